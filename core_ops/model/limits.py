@@ -1,0 +1,93 @@
+"""The limits in force, and allocation that respects them."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from core_ops.errors import Invalid, TooLarge
+from core_ops.model.operand import Array, Operand, Shape
+from core_ops.model.unknown import UNKNOWN
+
+MAX_OPERAND_BYTES = 2**32 - 1  # rule O7
+MAX_RANK = 32
+ALIGNMENT = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    max_bytes: int = 2**34  # of a call's or a graph's outputs, intermediates and scratch
+    max_values: int = 2**32  # elements in one `values` list
+    loop_seconds: float = 2.0
+    plan_cache_bytes: int = 256 * 2**20
+
+
+@dataclass(slots=True)
+class Meter:
+    """Counts the bytes allocated for one call or one plan."""
+
+    bytes: int = 0
+
+
+LIMITS: ContextVar[Limits] = ContextVar("limits", default=Limits())  # noqa: B039 (frozen)
+METER: ContextVar[Meter | None] = ContextVar("meter", default=None)
+
+
+@contextmanager
+def limited(limits: Limits) -> Iterator[None]:
+    token = LIMITS.set(limits)
+    try:
+        yield
+    finally:
+        LIMITS.reset(token)
+
+
+@contextmanager
+def metered(meter: Meter) -> Iterator[None]:
+    """Add up what is allocated inside, and hold the sum to the limit."""
+    token = METER.set(meter)
+    try:
+        yield
+    finally:
+        METER.reset(token)
+
+
+def check_bytes(nbytes: int, what: str) -> None:
+    limit = LIMITS.get().max_bytes
+    if nbytes > limit:
+        raise TooLarge(f"{what} would take {nbytes:,} bytes; the limit is {limit:,}")
+
+
+def check_operand_size(operand: Operand, what: str) -> None:
+    """Rule O7 and the rank limit. An empty or unknown dimension counts as 1."""
+    if operand.shape is UNKNOWN:
+        return
+    if len(operand.shape) > MAX_RANK:
+        raise TooLarge(f"{what} has rank {len(operand.shape)}; the limit is {MAX_RANK}")
+    extent = math.prod(size for size in operand.shape if size is not UNKNOWN and size)
+    nbytes = extent * operand.type.dtype.itemsize
+    if nbytes > MAX_OPERAND_BYTES:
+        if LIMITS.get().max_bytes < MAX_OPERAND_BYTES:
+            check_bytes(nbytes, what)
+        raise Invalid(
+            f"{what} would take {nbytes:,} bytes; no operand may exceed {MAX_OPERAND_BYTES:,}",
+            rule="O7",
+        )
+
+
+def allocate(shape: Shape | int, dtype: DTypeLike, what: str = "working memory") -> Array:
+    """An uninitialized array, refused before it is allocated if it is past the limit."""
+    dtype = np.dtype(dtype)
+    nbytes = (math.prod(shape) if isinstance(shape, tuple) else int(shape)) * dtype.itemsize
+    meter = METER.get()
+    check_bytes(nbytes + (meter.bytes if meter else 0), what)
+    if meter:
+        meter.bytes += nbytes
+    if nbytes < 2048:
+        return np.empty(shape, dtype)
+    block = np.empty(nbytes + ALIGNMENT, np.uint8)
+    return np.ndarray(shape, dtype, block, -block.ctypes.data % ALIGNMENT)

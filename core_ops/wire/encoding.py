@@ -1,0 +1,85 @@
+"""Operands and graphs as the contract's JSON."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pybase64
+from pydantic_core import to_json
+
+from core_ops.model import UNKNOWN, Array, Graph, Operand
+from core_ops.wire.requests import GRAPH_FORMAT_VERSION
+
+Json = dict[str, Any]
+
+_CHUNK = 3 * 2**20  # a multiple of 3, so that base64 pieces join without padding
+
+
+def metadata_to_json(operand: Operand) -> Json:
+    json: Json = {"type": operand.type.name}
+    if operand.type.is_tensor and operand.shape is not UNKNOWN:
+        json["shape"] = [None if size is UNKNOWN else size for size in operand.shape]
+    if operand.scale:
+        json["scale"], json["zero_point"] = operand.scale, operand.zero_point
+    if operand.channel_scales:
+        json["channel_scales"] = list(operand.channel_scales)
+        json["channel_dim"] = operand.channel_dim
+    return json
+
+
+def operand_to_json(operand: Operand, *, as_values: bool = False) -> Json:
+    """With `as_values`, a tensor carries a nested list in place of base64."""
+    json, data = metadata_to_json(operand), operand.data
+    if data is None:
+        return json
+    if not operand.type.is_tensor:
+        json["value"] = _spell(data.item())
+    elif as_values:
+        json["values"] = _spell((data.astype(float) if operand.type.is_float else data).tolist())
+    else:
+        json["data"] = pybase64.b64encode_as_string(raw_bytes(data))
+    return json
+
+
+def encode_chunks(operand: Operand) -> Iterator[bytes]:
+    """An operand's JSON text in pieces, so that a large one is never copied whole."""
+    if operand.data is None or not operand.type.is_tensor:
+        yield to_json(operand_to_json(operand))
+        return
+    yield to_json(metadata_to_json(operand))[:-1] + b',"data":"'
+    raw = raw_bytes(operand.data)
+    for start in range(0, len(raw), _CHUNK):
+        yield pybase64.b64encode(raw[start : start + _CHUNK])
+    yield b'"}'
+
+
+def raw_bytes(data: Array) -> memoryview:
+    return data.reshape(-1).view(np.uint8).data
+
+
+def _spell(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_spell(item) for item in value]
+    if not isinstance(value, float) or math.isfinite(value):
+        return value
+    return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
+
+
+def graph_to_json(graph: Graph) -> Json:
+    json = {"version": GRAPH_FORMAT_VERSION, **_body(graph)}
+    if graph.subgraphs:
+        json["subgraphs"] = {name: _body(inner) for name, inner in graph.subgraphs.items()}
+    return json
+
+
+def _body(graph: Graph) -> Json:
+    return {
+        "operands": {name: operand_to_json(operand) for name, operand in graph.operands.items()},
+        "operations": [
+            {"op": node.op, "inputs": list(node.inputs), "outputs": list(node.outputs)}
+            for node in graph.nodes
+        ],
+        "inputs": list(graph.inputs),
+        "outputs": list(graph.outputs),
+    }

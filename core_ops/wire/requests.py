@@ -1,0 +1,143 @@
+"""Request bodies and graphs."""
+
+import json
+from typing import Annotated, Any
+
+from pydantic import Field, StrictStr
+from pydantic_core import from_json
+
+from core_ops.errors import Invalid, Malformed, OpserveError, quote
+from core_ops.model import Graph, Node, Operand
+from core_ops.wire.operands import Whole, parse_operand
+from core_ops.wire.strict import WireModel, json_kind
+
+GRAPH_FORMAT_VERSION = 1
+
+Inputs = list[Operand | None] | dict[str, Operand | None]
+_Names = Annotated[list[StrictStr], Field(fail_fast=True)]
+
+
+class OperationRequest(WireModel):
+    inputs: Any
+    outputs: Any = None
+    arithmetic: StrictStr | None = None
+
+
+class GraphRequest(WireModel):
+    graph: Any
+    inputs: Any = None
+    arithmetic: StrictStr | None = None
+
+
+class NodeModel(WireModel):
+    op: StrictStr
+    inputs: Annotated[list[StrictStr | None], Field(fail_fast=True)]
+    outputs: _Names
+
+
+class SubgraphModel(WireModel):
+    version: Whole = 1
+    operands: dict[str, Any]
+    operations: list[Any]
+    inputs: _Names
+    outputs: _Names
+
+
+class GraphModel(SubgraphModel):
+    subgraphs: dict[str, Any] | None = None
+
+
+def parse_json(body: bytes | bytearray) -> Any:
+    """JSON in UTF-8, -16 or -32, with or without a byte order mark. Bare NaN is allowed."""
+    try:
+        return from_json(body, cache_strings="keys")
+    except ValueError as error:
+        cause = str(error)
+    encoding = json.detect_encoding(body)
+    if encoding != "utf-8":
+        try:
+            return from_json(body.decode(encoding), cache_strings="keys")
+        except UnicodeError:
+            cause = f"it starts as {encoding} but does not go on so"
+        except ValueError as error:
+            cause = str(error)
+    raise Malformed(f"the body is not JSON: {cause}" if body else "the body is empty; send JSON")
+
+
+def parse_inputs(raw: object) -> Inputs:
+    """A list of operands, or an object of them by name; null omits one."""
+    if isinstance(raw, list):
+        return [_optional(item, f"inputs[{index}]") for index, item in enumerate(raw)]
+    if isinstance(raw, dict):
+        if isinstance(raw.get("type"), str):
+            raise Invalid("`inputs` is one operand; put it in a list", operand="inputs")
+        named: dict[str, Operand | None] = {}
+        for name, item in raw.items():
+            # A variadic parameter's list becomes `name.0`, `name.1`...
+            is_list = isinstance(item, list) and all(isinstance(x, dict) for x in item) and item
+            items = {f"{name}.{i}": x for i, x in enumerate(item)} if is_list else {name: item}
+            named |= {key: _optional(x, f"inputs[{quote(key)}]") for key, x in items.items()}
+        return named
+    raise Invalid(
+        f"`inputs` is {json_kind(raw)}; give a list of operands, or an object of them by name",
+        operand="inputs",
+    )
+
+
+def parse_outputs(raw: object) -> list[Operand | None] | None:
+    """What a caller declares of an operation's outputs; null declares nothing of one."""
+    if raw is None:
+        return None
+    if not isinstance(raw, list | tuple):
+        raise Invalid(f"`outputs` is {json_kind(raw)}; give a list of metadata", operand="outputs")
+    return [_optional(item, f"outputs[{index}]") for index, item in enumerate(raw)]
+
+
+def _optional(raw: object, name: str) -> Operand | None:
+    return None if raw is None else parse_operand(raw, name)
+
+
+def parse_graph(raw: object) -> Graph:
+    version = raw.get("version") if isinstance(raw, dict) else None
+    if isinstance(version, int | float) and version != GRAPH_FORMAT_VERSION:
+        raise Invalid(
+            f"the graph has format version {version}; this opserve reads {GRAPH_FORMAT_VERSION}"
+        )
+    where = "graph"
+    try:
+        model = GraphModel.parse(raw)
+        subgraphs = {}
+        for name, inner in (model.subgraphs or {}).items():
+            where = f"subgraph {quote(name)}"
+            subgraphs[name] = _to_graph(SubgraphModel.parse(inner), {})
+        where = "graph"
+        return _to_graph(model, subgraphs)
+    except OpserveError as error:
+        error.locate(where)
+        raise
+
+
+def _to_graph(model: SubgraphModel, subgraphs: dict[str, Graph]) -> Graph:
+    nodes = tuple(_to_node(raw, position) for position, raw in enumerate(model.operations))
+    operands = {}
+    for name, raw in model.operands.items():
+        try:
+            operands[name] = parse_operand(raw, f"operand {quote(name)}")
+        except OpserveError as error:
+            error.operand = name
+            user = next((node for node in nodes if name in node.inputs + node.outputs), None)
+            if user:
+                error.operation = user.position
+                error.locate(f"operation {user.position}")
+            raise
+    return Graph(operands, nodes, tuple(model.inputs), tuple(model.outputs), subgraphs)
+
+
+def _to_node(raw: object, position: int) -> Node:
+    try:
+        model = NodeModel.parse(raw)
+    except OpserveError as error:
+        error.operation = position
+        error.locate(f"operation {position}")
+        raise
+    return Node(model.op, tuple(model.inputs), tuple(model.outputs), position)

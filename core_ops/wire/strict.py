@@ -1,0 +1,43 @@
+"""The base of the wire's pydantic models, and their errors in opserve's words."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from core_ops.errors import Invalid, either, quote, suggest
+
+
+class WireModel(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    @classmethod
+    def parse(cls, raw: object) -> Self:
+        if not isinstance(raw, dict):
+            fields = ", ".join(cls.model_fields)
+            raise Invalid(f"got {json_kind(raw)}; expected an object with the fields {fields}")
+        try:
+            parsed: Self = cls.__pydantic_validator__.validate_python(raw)
+        except ValidationError as error:
+            problems = error.errors(include_input=False, include_url=False)
+            # A misspelt field also shows as a missing one, and explains it.
+            first = min(problems, key=lambda problem: problem["type"] != "extra_forbidden")
+            raise Invalid(cls._explain(first)) from None
+        return parsed
+
+    @classmethod
+    def _explain(cls, problem: Any) -> str:
+        field, *path = problem["loc"] or ("",)
+        if problem["type"] == "extra_forbidden":
+            hint = suggest(field, cls.model_fields) or f"; use {either(cls.model_fields)}"
+            return f"there is no field {quote(field)}{hint}"
+        if problem["type"] == "missing":
+            return f"the field {quote(field)} is missing"
+        indices = "".join(f"[{part}]" for part in path if isinstance(part, int))
+        return f"field {quote(f'{field}{indices}')}: {problem['msg'].replace('Input ', 'it ', 1)}"
+
+
+def json_kind(value: object) -> str:
+    """What a JSON value is, without showing it."""
+    kinds = {dict: "an object", list: "a list", str: "a string", bool: "a boolean"}
+    numbers = {int: "a number", float: "a number", type(None): "null"}
+    return (kinds | numbers).get(type(value), f"a {type(value).__name__}")

@@ -1,0 +1,34 @@
+"""The `opserve` command. Each public module here holds one subcommand, as its `command` function,
+and imports what is heavy inside that function, so that `--help` is quick."""
+
+import pkgutil
+import sys
+from importlib import import_module
+
+import typer
+
+from core_ops.errors import OpserveError
+
+REFUSED = 2  # the exit status when the input cannot be used
+
+
+def build() -> typer.Typer:
+    app = typer.Typer(
+        add_completion=False,
+        no_args_is_help=True,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    app.callback(help="Exact NNAPI and LiteRT arithmetic on the CPU.")(lambda: None)
+    for module in pkgutil.iter_modules(__path__):
+        if not module.name.startswith("_"):
+            app.command(module.name)(import_module(f"{__name__}.{module.name}").command)
+    return app
+
+
+def main() -> None:
+    try:
+        build()(prog_name="opserve")
+    except (OpserveError, OSError) as error:
+        print(f"opserve: {error}", file=sys.stderr)
+        sys.exit(REFUSED)

@@ -1,0 +1,1 @@
+"""What the server and the client agree on. It imports neither's stack."""
