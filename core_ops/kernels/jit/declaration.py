@@ -1,0 +1,97 @@
+"""The `@kernel` and `@inline` decorators."""
+
+from collections.abc import Callable, Hashable
+from functools import cached_property, partial
+from typing import Any
+
+import numba
+
+from core_ops.kernels.jit import cache, clock
+from core_ops.kernels.jit.signatures import Signatures
+
+Launch = Callable[[], object]
+
+# No fastmath, which changes results. No runtime: a kernel cannot allocate, and calls cost less.
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+KERNELS: dict[str, "Kernel"] = {}
+
+
+class Kernel:
+    """A compiled loop that releases the GIL. Each signature is compiled or loaded on first use."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._modules = _name_uniquely(function)
+        self.name = f"{function.__module__}.{function.__qualname__}"
+        self._function = function
+        self._entry_points: dict[Hashable, Callable[..., Any]] = {}
+        self._dispatchers: list[object] = []  # they own the machine code
+        if KERNELS.setdefault(self.name, self) is not self:
+            raise TypeError(f"two kernels are named {self.name}")
+
+    @cached_property
+    def signatures(self) -> Signatures:
+        return Signatures(self._function)
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self._entry_point(arguments)(*arguments)
+
+    def on(self, *arguments: Any) -> Launch:
+        """The call, checked and compiled now, to be made later."""
+        return partial(self._entry_point(arguments), *arguments)
+
+    def _entry_point(self, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+        signatures = self.signatures
+        key = signatures.key(arguments)
+        for index in signatures.written:
+            if not arguments[index].flags.writeable:
+                raise TypeError(f"{self.name} writes to argument {index}, which is read-only")
+        return self._entry_points.get(key) or self.compile(key)
+
+    def compile(self, key: Hashable) -> Callable[..., Any]:
+        """Compile or load one of `signatures.by_key`."""
+        signature = self.signatures.by_key.get(key)
+        if signature is None:
+            raise TypeError(f"{self.name} takes no arrays of (dtype, rank, contiguous) {key}")
+        if key not in self._entry_points:
+            entry = cache.Entry(self.name, cache.source_hash(self._modules), signature)
+            with clock.compiling(), entry.lock():
+                dispatcher = numba.njit(nogil=True, **_OPTIONS)(self._function)
+                dispatcher._cache = entry
+                self._dispatchers.append(dispatcher)
+                self._entry_points[key] = dispatcher.compile(signature)
+        return self._entry_points[key]
+
+
+def kernel(function: Callable[..., Any]) -> Kernel:
+    """Declare a kernel. Its annotations are its signatures (see `signatures`)."""
+    return Kernel(function)
+
+
+def inline(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Declare a function for kernels to call. It is typed by each call, and inlined."""
+    modules = _name_uniquely(function)
+    options = {"forceinline": True, "no_cpython_wrapper": True, **_OPTIONS}
+    dispatcher = numba.njit(**options)(function)
+    dispatcher.source_modules = modules
+    compiled: Callable[..., Any] = dispatcher
+    return compiled
+
+
+def _name_uniquely(function: Callable[..., Any]) -> set[str]:
+    """Name a closure after what it captured, and return the modules that its code comes from.
+
+    Symbols and cache entries follow the name, so siblings would otherwise load each other's code.
+    """
+    modules, captured = {function.__module__}, []
+    for cell in function.__closure__ or ():
+        value = cell.cell_contents
+        modules |= getattr(value, "source_modules", set())
+        if hasattr(value, "__qualname__"):
+            modules.add(value.__module__)
+            captured.append(f"{value.__module__.rpartition('.')[2]}.{value.__qualname__}")
+        else:
+            captured.append(repr(value))
+    if captured:
+        function.__qualname__ += f"[{','.join(captured)}]"
+    return {module for module in modules if module.partition(".")[0] not in ("numpy", "builtins")}
