@@ -1,0 +1,1 @@
+"""What families of operations share: parameter groups, shape helpers and prepare adapters."""

@@ -1,0 +1,65 @@
+"""Small steps and views that many operations use."""
+
+import copy
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from core_ops.kernels.jit import Kernel, Launch
+from core_ops.model import Array
+from core_ops.schema import Launches, Operation, Prepare, Step
+
+Call = TypeVar("Call", bound=Operation)
+
+_UNSIGNED = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64}
+
+
+def bits(array: Array) -> Array:
+    """The elements as unsigned integers of their size, for kernels that only move them."""
+    return array.view(_UNSIGNED[array.itemsize])
+
+
+def storage(array: Array) -> Array:
+    """The elements as kernels take them: 16-bit floats as uint16, booleans as bytes."""
+    return array if array.dtype.kind in "iu" or array.itemsize >= 4 else bits(array)
+
+
+def flat(array: Array) -> Array:
+    return storage(array.reshape(-1))
+
+
+def copying(source: Array, target: Array) -> Launch:
+    """A launch that copies between views of any strides, broadcasting the source."""
+    return partial(target.__setitem__, ..., source)
+
+
+def copy_elements(call: Operation) -> Step:
+    """The prepare of an operation whose output holds its first input's bytes."""
+
+    def step(*arrays: Array) -> Launches:
+        yield copying(bits(arrays[0].reshape(-1)), bits(arrays[-1].reshape(-1)))
+
+    return step
+
+
+def mapping(kernel: Kernel) -> Prepare:
+    """The prepare of an operation that is one kernel over its flattened arrays."""
+
+    def step(*arrays: Array) -> Launches:
+        return (kernel.on(*map(flat, arrays)),)
+
+    return lambda call: step
+
+
+def variant(call: Call, **changes: Any) -> Call:
+    """The call with other values for some parameters, for an adapter to prepare."""
+    changed = copy.copy(call)
+    vars(changed).update(changes)
+    return changed
+
+
+def array_names(call: Operation) -> list[str]:
+    """The parameters whose arrays a step receives, in order."""
+    inputs = [name for name, p in call.input_parameters.items() if not p.is_value]
+    return inputs + [parameter.name for parameter in call.output_parameters]

@@ -1,0 +1,82 @@
+"""Mathematical functions of one tensor."""
+
+from core_ops.blocks.quantization import lookup_table
+from core_ops.blocks.steps import mapping
+from core_ops.blocks.unary import Unary
+from core_ops.kernels import unary
+from core_ops.kernels.jit import Kernel
+from core_ops.model.types import F16, F32, I32, QS8, QU8
+from core_ops.schema import Example, Output, Row, Tensor, sample
+
+_SIGNED = Example({"input": sample(F32, [[-1.5, 0.0], [0.5, 2.0]])})
+_POSITIVE = Example({"input": sample(F32, [[0.25, 1.0], [4.0, 16.0]])})
+
+
+def _floats(f32: Kernel, f16: Kernel, f32_level: int = 3) -> tuple[Row, ...]:
+    return Row(T=F32, level=f32_level, prepare=mapping(f32)), Row(
+        T=F16, level=3, prepare=mapping(f16)
+    )
+
+
+class Abs(Unary, name="ABS"):
+    """Computes the absolute value of each element.
+
+    The absolute value of the int32 −2³¹ is −2³¹. A scale on `TENSOR_INT32` is ignored: the output
+    has the one declared for it, or else the input's.
+    """
+
+    output = Output("T", "The result for each element.", like="input")
+    types = (
+        *_floats(unary.abs_f32, unary.abs_f16),
+        Row(T=I32, level=4, prepare=mapping(unary.abs_i32)),
+    )
+    example = _SIGNED
+
+
+class Floor(Unary, name="FLOOR"):
+    """Rounds each element down to a whole number.
+
+    The result is exact, and −0 stays −0.
+    """
+
+    input = Tensor("T", "A tensor.", nnapi_rank=4, rule="F1")
+    types = _floats(unary.floor_f32, unary.floor_f16, f32_level=1)
+    example = _SIGNED
+
+
+class Sqrt(Unary, name="SQRT"):
+    """Computes the square root of each element.
+
+    The IEEE square root in float32; float16 is widened first and rounded once. A negative input
+    gives NaN.
+    """
+
+    types = _floats(unary.sqrt_f32, unary.sqrt_f16)
+    example = _POSITIVE
+
+
+class Rsqrt(Unary, name="RSQRT"):
+    """Computes 1 / sqrt(x) for each element.
+
+    The square root is rounded to float32, and then the quotient is: two roundings, bit for bit.
+    A quantized input is dequantized in float32, and the result divided by the output's scale,
+    rounded half away from zero, offset and clamped. Zero and negative inputs then give the type's
+    maximum.
+    """
+
+    types = (
+        *_floats(unary.rsqrt_f32, unary.rsqrt_f16),
+        Row(T=(QU8, QS8), level=7, prepare=lookup_table(unary.rsqrt_f32)),
+    )
+    example = _POSITIVE
+
+
+class Exp(Unary, name="EXP"):
+    """Computes e to the power of each element.
+
+    Within 1 ULP of the correctly rounded result, subnormal results included. float16 is computed
+    in float32 and rounded once.
+    """
+
+    types = _floats(unary.exp_f32, unary.exp_f16)
+    example = _SIGNED

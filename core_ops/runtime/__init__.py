@@ -1,0 +1,1 @@
+"""Runs calls and graphs. It knows no operation by name."""

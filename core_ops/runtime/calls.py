@@ -1,0 +1,140 @@
+"""One call: bound, prepared, remembered, and run on fresh arrays."""
+
+from collections.abc import Hashable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from core_ops.model import Arithmetic, Array, Operand, is_known
+from core_ops.model.limits import METER, Meter, allocate, metered
+from core_ops.runtime.caches import BoundedCache
+from core_ops.schema import Argument, Computed, Ints, Launches, Operation, bind
+from core_ops.schema.binding import settle
+from core_ops.schema.forms import Form
+
+_CALL_BYTES = 8192  # a bound call's own objects, roughly
+
+
+class Prepared:
+    """A complete call with its step."""
+
+    def __init__(self, call: Operation) -> None:
+        self.call = call
+        # What a data-dependent output declares is no proof that it is empty.
+        is_empty = all(is_known(shape) and 0 in shape for shape in call.shapes())
+        self.step = None if is_empty else call.row.prepare(call)
+
+    @property
+    def is_computed(self) -> bool:
+        return isinstance(self.step, Computed)
+
+    def _arguments(self, inputs: Sequence[Array | None]) -> list[Any]:
+        return [
+            inputs[source]
+            if isinstance(source, int)
+            else None
+            if source is None
+            else [inputs[index] for index in source]
+            for source in self.call.sources
+        ]
+
+    def launches(self, inputs: Sequence[Array | None], outputs: Sequence[Array]) -> Launches:
+        """The calls that fill `outputs` from `inputs`, which stand in the order of the call."""
+        if self.step is None or isinstance(self.step, Computed):
+            return ()
+        parameters = self.call.output_parameters
+        if parameters[-1].variadic:
+            single = len(parameters) - 1
+            return self.step(*self._arguments(inputs), *outputs[:single], list(outputs[single:]))
+        return self.step(*self._arguments(inputs), *outputs)
+
+    def run(self, inputs: Sequence[Array | None]) -> list[Operand]:
+        results = self.call.results
+        token = METER.set(Meter())
+        try:
+            if isinstance(self.step, Computed):
+                return self._settled(self.step.function(*self._arguments(inputs)))
+            outputs = [allocate(r.shape, r.type.dtype, "the result") for r in results]
+            for launch in self.launches(inputs, outputs):
+                launch()
+        finally:
+            METER.reset(token)
+        return [result.holding(data) for result, data in zip(results, outputs, strict=True)]
+
+    def _settled(self, arrays: Sequence[Array]) -> list[Operand]:
+        operands = []
+        for index, (result, array) in enumerate(zip(self.call.results, arrays, strict=True)):
+            if array.dtype != result.type.dtype:
+                raise TypeError(f"{self.call.name} computed {array.dtype} for {result.type}")
+            settled = settle(self.call.output_parameter(index).name, result, array.shape)
+            operands.append(settled.holding(np.asarray(array, order="C")))
+        return operands
+
+
+class CallCache:
+    """Prepared calls by all that binding reads: types, shapes, and the values of parameters."""
+
+    def __init__(self, capacity_bytes: int, *, imported: bool = False) -> None:
+        self._cache: BoundedCache[Prepared] = BoundedCache(capacity_bytes)
+        self._imported = imported
+
+    def prepared(
+        self,
+        operation: type[Operation],
+        inputs: Sequence[Argument],
+        outputs: Sequence[Operand | None] | None,
+        arithmetic: Arithmetic,
+        *,
+        form: Form | None = None,
+        constants: frozenset[int] = frozenset(),
+    ) -> Prepared:
+        """The inputs at `constants` must be the same operands on every call to this cache."""
+        read = _value_positions(operation.name, len(inputs))
+        key: Any = (
+            operation,
+            arithmetic,
+            form,
+            tuple([_key(x, i in read) for i, x in enumerate(inputs) if i not in constants]),
+            None if outputs is None else tuple([_key(output, True) for output in outputs]),
+        )
+        prepared = self._cache.get(key)
+        if prepared is None:
+            arguments = [
+                x if i in constants else _as_keyed(x, i in read) for i, x in enumerate(inputs)
+            ]
+            call = bind(
+                operation, arguments, outputs, arithmetic, form=form, imported=self._imported
+            )
+            meter = Meter(_CALL_BYTES + 256 * len(inputs))
+            with metered(meter):
+                prepared = Prepared(call)
+            self._cache.put(key, prepared, meter.bytes + _channel_bytes(inputs))
+        return prepared
+
+
+@lru_cache(maxsize=1024)
+def _value_positions(name: str, count: int) -> frozenset[int]:
+    spreads = [form.spread(count) or () for form in Operation.declared[name].parsed_forms]
+    return frozenset(i for spread in spreads for i, p in enumerate(spread) if isinstance(p, Ints))
+
+
+def _key(argument: Argument, is_read: bool) -> Hashable:
+    if not isinstance(argument, Operand):
+        return repr(argument)  # tells 1 from 1.0 and True, and 0.0 from -0.0
+    if argument.data is not None and (is_read or not argument.type.is_tensor):
+        return argument.signature, argument.data.tobytes()
+    return argument.signature
+
+
+def _as_keyed(argument: Argument, is_read: bool) -> Argument:
+    """The argument without the data that its key leaves out, which must not look constant."""
+    if not isinstance(argument, Operand) or argument.data is None:
+        return argument
+    if is_read or not argument.type.is_tensor:
+        return argument.holding(argument.data.copy())
+    return argument.shaped(argument.shape)
+
+
+def _channel_bytes(inputs: Sequence[Argument]) -> int:
+    return sum(32 * len(x.channel_scales) for x in inputs if isinstance(x, Operand))

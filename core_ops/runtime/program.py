@@ -1,0 +1,121 @@
+"""A graph with its plans, and the cache that repeated graphs are found in."""
+
+import hashlib
+import threading
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any, NamedTuple, TypeVar
+
+from pydantic_core import PydanticSerializationError, to_json
+
+from core_ops.errors import Invalid, either, quote, suggest
+from core_ops.model import Arithmetic, Graph, Operand
+from core_ops.model.limits import LIMITS
+from core_ops.runtime.caches import BoundedCache
+from core_ops.runtime.plan import Plan
+from core_ops.runtime.schedule import Observer
+from core_ops.wire import parse_graph
+
+Given = TypeVar("Given")
+Inputs = Sequence[Operand | None] | Mapping[str, Operand | None]
+
+
+class Result(NamedTuple):
+    outputs: dict[str, Operand]
+    level: int | None
+
+
+class Program:
+    """A graph, and a plan for each arithmetic that it has been asked for."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.arithmetic = Arithmetic.LITERT_REFERENCE if graph.imported else Arithmetic.NNAPI
+        self._plans: dict[Arithmetic, Plan] = {}
+        self._lock = threading.Lock()
+
+    @property
+    def nbytes(self) -> int:
+        return sum(plan.nbytes for plan in list(self._plans.values()))
+
+    @property
+    def revision(self) -> int:
+        """Changes whenever `nbytes` may have, which takes far longer to add up."""
+        return sum(plan.revision for plan in list(self._plans.values()))
+
+    def plan(self, arithmetic: Arithmetic | None = None) -> Plan:
+        arithmetic = arithmetic or self.arithmetic
+        if arithmetic not in self._plans:
+            with self._lock:
+                if arithmetic not in self._plans:
+                    self._plans[arithmetic] = Plan(self.graph, arithmetic)
+        return self._plans[arithmetic]
+
+    def warm(self, arithmetic: Arithmetic | None = None) -> Plan:
+        """Check the graph and, if its input shapes are known, pack and compile all it needs."""
+        plan = self.plan(arithmetic)
+        if plan.is_static:
+            plan.schedule(plan.inputs)
+        return plan
+
+    def run(
+        self, inputs: Inputs, arithmetic: Arithmetic | None = None, observer: Observer | None = None
+    ) -> Result:
+        outputs, level = self.plan(arithmetic).run(in_order(self.graph, inputs), observer)
+        return Result(dict(zip(self.graph.outputs, outputs, strict=True)), level)
+
+
+def by_name(graph: Graph, inputs: Sequence[Given] | Mapping[str, Given]) -> Mapping[str, Given]:
+    names = graph.inputs
+    if not isinstance(inputs, Mapping):
+        if len(inputs) != len(names):
+            cause = f"got {len(inputs)} inputs; the graph takes {len(names)}: {_listed(names)}"
+            raise Invalid(cause, operand="inputs")
+        return dict(zip(names, inputs, strict=True))
+    for name in inputs.keys() - set(names):
+        hint = suggest(name, names[:2000]) or f"; it takes {_listed(names)}"
+        raise Invalid(f"the graph has no input {quote(name)}{hint}", operand=name)
+    return inputs
+
+
+def in_order(graph: Graph, inputs: Sequence[Given] | Mapping[str, Given]) -> Sequence[Given]:
+    if isinstance(inputs, list) and len(inputs) == len(graph.inputs):
+        return inputs
+    named = by_name(graph, inputs)
+    for name in graph.inputs:
+        if name not in named:
+            cause = f"is missing; give {graph.operands[name]}, or null to omit an optional one"
+            raise Invalid(f"input {quote(name)} {cause}", operand=name)
+    return [named[name] for name in graph.inputs]
+
+
+def _listed(names: Sequence[str]) -> str:
+    return either([*map(quote, names[:20]), *["..."] * (len(names) > 20)]).replace(" or ", ", ")
+
+
+def validate(graph: Graph, inputs: Inputs | None, arithmetic: Arithmetic | None) -> Result:
+    """The outputs' metadata. `inputs` may say more of some inputs, or omit them; nothing runs."""
+    given = by_name(graph, inputs) if inputs else None
+    plan = Plan(graph, arithmetic or Program(graph).arithmetic, fold=False, inputs=given)
+    return Result(dict(zip(graph.outputs, plan.outputs, strict=True)), plan.level)
+
+
+@cache
+def _programs(capacity: int) -> BoundedCache[Program]:
+    return BoundedCache(capacity)
+
+
+def run_json(raw: Any, inputs: Inputs, arithmetic: Arithmetic | None) -> Result:
+    """Run a GRAPH of the contract, reusing its plan if the same graph was run before."""
+    programs = _programs(LIMITS.get().plan_cache_bytes)
+    try:
+        key = hashlib.sha256(to_json(raw, bytes_mode="hex")).digest()
+    except PydanticSerializationError:
+        return Program(parse_graph(raw)).run(inputs, arithmetic)
+    program = programs.get(key) or Program(parse_graph(raw))
+    known = program.revision
+    try:
+        return program.run(inputs, arithmetic)
+    finally:
+        if program.revision != known:
+            programs.put(key, program, program.nbytes)

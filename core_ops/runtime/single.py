@@ -1,0 +1,80 @@
+"""A single operation, as the library and the service call it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from core_ops.errors import Invalid, OpserveError
+from core_ops.model import Arithmetic, Operand
+from core_ops.runtime.calls import CallCache, Prepared
+from core_ops.schema import Argument, Operation, bind
+from core_ops.schema.forms import Form, by_position, match
+
+Arguments = Sequence[Argument] | Mapping[str, Any]
+Declared = Sequence[Operand | None] | None
+
+_CALLS = CallCache(32 * 2**20)
+
+
+def validate(
+    operation: type[Operation], inputs: Arguments, outputs: Declared, arithmetic: Arithmetic
+) -> Operation:
+    """The bound call, with its `results` and `level`. Needs no tensor data and runs nothing."""
+    try:
+        form, arguments = _positional(operation, inputs)
+        return bind(operation, arguments, outputs, arithmetic, form=form)
+    except OpserveError as error:
+        error.locate(operation.name)
+        raise
+
+
+class Ready:
+    """A call that has passed every check that needs no kernel."""
+
+    def __init__(
+        self,
+        operation: type[Operation],
+        inputs: Arguments,
+        outputs: Declared,
+        arithmetic: Arithmetic,
+    ) -> None:
+        try:
+            form, arguments = _positional(operation, inputs)
+            self._arrays = [x.data if isinstance(x, Operand) else None for x in arguments]
+            for index, array in enumerate(self._arrays):
+                if array is None and isinstance(arguments[index], Operand):
+                    raise _without_data(operation, form, arguments, index)
+            self.prepared: Prepared = _CALLS.prepared(
+                operation, arguments, outputs, arithmetic, form=form
+            )
+        except OpserveError as error:
+            error.locate(operation.name)
+            raise
+
+    @property
+    def level(self) -> int | None:
+        return self.prepared.call.level
+
+    def run(self) -> list[Operand]:
+        try:
+            return self.prepared.run(self._arrays)
+        except OpserveError as error:
+            error.locate(self.prepared.call.name)
+            raise
+
+
+def _positional(
+    operation: type[Operation], inputs: Arguments
+) -> tuple[Form | None, Sequence[Argument]]:
+    if isinstance(inputs, list) or not isinstance(inputs, Mapping):
+        return None, inputs
+    return by_position(operation.parsed_forms, inputs)
+
+
+def _without_data(
+    operation: type[Operation], form: Form | None, arguments: Sequence[Argument], index: int
+) -> Invalid:
+    parameter = match([form] if form else operation.parsed_forms, arguments)[index]
+    return parameter.refuse(
+        f"(input {index}) is only metadata; give a tensor `data` or `values`, and a scalar `value`",
+        "O6",
+    )

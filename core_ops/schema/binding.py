@@ -1,0 +1,290 @@
+"""Checking a call against its declaration, and inferring its outputs and feature level."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from core_ops.errors import Invalid, either
+from core_ops.model import UNKNOWN, Arithmetic, NotYetKnown, Operand, is_known, show_shape
+from core_ops.model.limits import check_operand_size
+from core_ops.model.operand import merge_shapes
+from core_ops.model.types import BOOL, I32
+from core_ops.schema.forms import Argument, Form, match
+from core_ops.schema.operation import Operation
+from core_ops.schema.parameters import REQUIRED, Axis, Input, Output
+from core_ops.schema.rows import RowChooser
+
+__all__ = ["Argument", "bind", "highest", "scalar", "settle"]
+
+
+def highest(*levels: int | None) -> int | None:
+    """The feature level that covers all of these; None is outside NNAPI."""
+    return None if None in levels else max(filter(None, levels), default=1)
+
+
+def bind(
+    operation: type[Operation],
+    inputs: Sequence[Argument],
+    outputs: Sequence[Operand | None] | None,
+    arithmetic: Arithmetic,
+    *,
+    form: Form | None = None,
+    imported: bool = False,
+) -> Operation:
+    """A checked call. An input's `data` counts as constant; `outputs` is what the caller declares.
+
+    What NNAPI lacks is refused under its arithmetic, unless it is `imported` from a model file.
+    """
+    call = _Binder(operation, arithmetic, imported).bind(inputs, outputs, form)
+    if call.outside_nnapi and imported and arithmetic is Arithmetic.NNAPI:
+        call.arithmetic = Arithmetic.LITERT_REFERENCE
+    return call
+
+
+def scalar(parameter: Input[Any], number: Any, chooser: RowChooser) -> Operand:
+    """A Python number as the scalar type that the parameter calls for."""
+    accepted = chooser.accepted(parameter)
+    is_truth = isinstance(number, bool | np.bool_)
+    for type in accepted:
+        if type.kind != "scalar":
+            continue
+        if type is BOOL:
+            fits = is_truth or (isinstance(number, Integral) and int(number) in (0, 1))
+        elif type.is_float:
+            fits = not is_truth and not (isinstance(number, int) and number.bit_length() > 1023)
+        else:
+            fits = not is_truth and type.range[0] <= number <= type.range[1] and number % 1 == 0
+        if fits:
+            with np.errstate(over="ignore"):
+                return Operand(type, (), np.array(number, type.dtype))
+    raise parameter.refuse(f"is the number {number}; it must be {either(accepted)}", "G3")
+
+
+class _Binder:
+    def __init__(self, operation: type[Operation], arithmetic: Arithmetic, imported: bool) -> None:
+        self.call = call = operation()
+        call.arithmetic, call.is_complete = arithmetic, True
+        call.outside_nnapi, call.defaulted = [], set()
+        self.chooser = RowChooser(operation.types)
+        self.only_nnapi = arithmetic is Arithmetic.NNAPI and not imported
+        self.levels: list[int | None] = []
+        self.operands: list[Operand] = []
+
+    def bind(
+        self,
+        inputs: Sequence[Argument],
+        outputs: Sequence[Operand | None] | None,
+        form: Form | None,
+    ) -> Operation:
+        call = self.call
+        self._read_inputs(inputs, form)
+        parameters = self._output_parameters(outputs)
+        declared = outputs or [None] * len(parameters)
+        call.results = [
+            self._type_output(index, *pair)
+            for index, pair in enumerate(zip(parameters, declared, strict=True))
+        ]
+        self._set_outputs(parameters)
+        call.row = self.chooser.rows[0]
+        if call.row.level is None:
+            self._outside_nnapi(self._no_such_row())
+        if self._run_rules():
+            self._infer_shapes(parameters)
+        self._set_level()
+        return call
+
+    def _outside_nnapi(self, reason: Invalid) -> None:
+        if self.only_nnapi and not self.call.beyond_nnapi:
+            reason.detail += " (a limit of NNAPI; the arithmetic litert-reference lifts it)"
+            raise reason
+        self.call.outside_nnapi.append(reason)
+
+    def _no_such_row(self) -> Invalid:
+        rows = [row for row in self.call.types if row.level is not None]
+        if not rows:
+            return Invalid("NNAPI has no such operation")
+        # Choosing again among NNAPI's rows names the operand at fault and what it could be.
+        chooser = RowChooser(rows)
+        try:
+            for parameter, type in self.chooser.given:
+                chooser.give(parameter, type)
+        except Invalid as error:
+            return error
+        return Invalid("NNAPI does not have these types together", rule="G3")
+
+    def _read_inputs(self, inputs: Sequence[Argument], form: Form | None) -> None:
+        call, declared = self.call, self.call.input_parameters
+        parameters = match([form] if form else call.parsed_forms, inputs)
+        values: dict[str, Any] = {
+            name: None if p.default is REQUIRED else p.default for name, p in declared.items()
+        }
+        values |= {name: [] for name, parameter in declared.items() if parameter.variadic}
+        places: dict[str, Any] = {name: [] if p.variadic else None for name, p in declared.items()}
+        given: list[tuple[int, Input[Any], Operand]] = []
+        # Python numbers come last, as they take their type from the row that the rest chose.
+        for index in sorted(range(len(inputs)), key=lambda i: not isinstance(inputs[i], Operand)):
+            parameter, argument = parameters[index], inputs[index]
+            if argument is None:
+                if parameter.default is REQUIRED:
+                    raise parameter.refuse(f"(input {index}) is omitted, but required", "G2")
+                continue
+            if not isinstance(argument, Operand):
+                argument = scalar(parameter, argument, self.chooser)
+            value = self._read(parameter, argument)
+            given.append((index, parameter, argument))
+            if parameter.variadic:
+                values[parameter.name].append(value)
+                places[parameter.name].append(index)
+            else:
+                values[parameter.name], places[parameter.name] = value, index
+        self._resolve_values(values, given)
+        vars(call).update(values)
+        call.sources = [places[name] for name, p in declared.items() if not p.is_value]
+
+    def _read(self, parameter: Input[Any], operand: Operand) -> Any:
+        self.chooser.give(parameter, operand.type)
+        shape = operand.shape
+        if not is_known(shape):
+            self.call.is_complete = False
+        if shape is not UNKNOWN:
+            if not self.call.takes_empty and any(is_known(n) and n == 0 for n in shape):
+                cause = f"has shape {list(shape)}; no dimension may be 0"
+                raise parameter.refuse(cause, "G4")
+            limit = getattr(parameter, "nnapi_rank", None)
+            if limit and len(shape) > limit:
+                cause = f"has rank {len(shape)}; it may have rank {limit} at most"
+                self._outside_nnapi(parameter.refuse(cause, parameter.rule))
+        value = parameter.read(operand)
+        if value is UNKNOWN:
+            self.call.is_complete = False
+        return value
+
+    def _resolve_values(
+        self, values: dict[str, Any], given: list[tuple[int, Input[Any], Operand]]
+    ) -> None:
+        """Make axes positive, and tell the inputs that raise the level from spelt-out defaults."""
+        for index, parameter, operand in given:
+            value, defaults = values[parameter.name], [parameter.default]
+            if isinstance(parameter, Axis) and parameter.default is not REQUIRED:
+                defaults.append(parameter.resolve(parameter.default, values[parameter.of]))
+            is_scalar = parameter.is_value and not operand.type.is_tensor
+            if is_scalar and is_known(value) and value in filter(is_known, defaults):
+                self.call.defaulted.add(index)
+                continue
+            self.operands.append(operand)
+            self.levels.append(parameter.since)
+            if parameter.since is None:
+                self._outside_nnapi(parameter.refuse("is not an input that NNAPI has"))
+        for name, parameter in self.call.input_parameters.items():
+            if isinstance(parameter, Axis) and values[name] is not None:
+                values[name] = parameter.resolve(values[name], values[parameter.of])
+
+    def _output_parameters(self, outputs: Sequence[Operand | None] | None) -> list[Output]:
+        declared = len(outputs) if outputs else None
+        try:
+            count = self.call.output_count(declared)
+        except NotYetKnown:
+            count = UNKNOWN
+        if count is UNKNOWN:
+            if declared is None:
+                raise Invalid("the number of outputs is not known; declare `outputs`", rule="G1")
+            count = declared
+        parameters = self.call.output_parameters
+        if outputs is not None and len(outputs) != count:
+            names = ", ".join(parameter.name for parameter in parameters)
+            cause = f"got {len(outputs)} outputs; it has {count}: {names}"
+            raise Invalid(cause, operand="outputs", rule="G1")
+        return [self.call.output_parameter(index) for index in range(count)]
+
+    def _type_output(self, index: int, parameter: Output, declared: Operand | None) -> Operand:
+        if declared is not None and declared.data is not None:
+            raise parameter.refuse("is an output, so declare it without data")
+        declared = declared or self.call.implied_output(index)
+        accepted = [declared.type] if declared else self.chooser.accepted(parameter)
+        if len(accepted) != 1:
+            choices = either(accepted) if len(accepted) < 8 else "any tensor type"
+            raise parameter.refuse(f"needs a type ({choices}); declare it in `outputs`", "G3")
+        type = accepted[0]
+        self.chooser.give(parameter, type)
+        model = getattr(self.call, parameter.like) if parameter.like else None
+        model = model[0] if isinstance(model, list) else model
+        implied = None
+        if type in parameter.fixed:
+            implied = Operand(type, UNKNOWN, None, *parameter.fixed[type])
+        elif model is not None and model.type is type and (type.is_quantized or type is I32):
+            implied = model.shaped(UNKNOWN)
+        if declared is None:
+            if implied is None and (type.is_quantized or type.kind == "per channel"):
+                cause = f"is {type}, so declare it in `outputs` with its scale and zero_point"
+                raise parameter.refuse(cause, "O2")
+            return implied or Operand(type, UNKNOWN if type.is_tensor else ())
+        if implied and type.is_quantized and declared.quantization != implied.quantization:
+            source = "" if type in parameter.fixed else f", as `{parameter.like}` has"
+            error = parameter.refuse(
+                f"has scale {declared.scale:.9g} and zero_point {declared.zero_point}; it must"
+                f" have scale {implied.scale:.9g} and zero_point {implied.zero_point}{source}",
+                parameter.rule,
+            )
+            if type in parameter.fixed or self.call.beyond_nnapi:
+                raise error
+            self._outside_nnapi(error)
+        return declared
+
+    def _set_outputs(self, parameters: list[Output]) -> None:
+        for parameter in self.call.output_parameters:
+            own = [r for p, r in zip(parameters, self.call.results, strict=True) if p is parameter]
+            setattr(self.call, parameter.name, own if parameter.variadic else own[0])
+
+    def _run_rules(self) -> bool:
+        """Whether none had to be postponed. Later rules may rely on earlier ones."""
+        for check in self.call.rules:
+            try:
+                check(self.call)
+            except NotYetKnown:
+                if self.call.is_complete:
+                    raise
+                return False
+            except Invalid as error:
+                if not check.only_nnapi:  # type: ignore[attr-defined]
+                    raise
+                self._outside_nnapi(error)
+        return True
+
+    def _infer_shapes(self, parameters: list[Output]) -> None:
+        call = self.call
+        try:
+            shapes = call.shapes()
+        except NotYetKnown:
+            if call.is_complete:
+                raise
+            return
+        for index, (parameter, shape) in enumerate(zip(parameters, shapes, strict=True)):
+            call.results[index] = settle(parameter.name, call.results[index], shape)
+        self._set_outputs(parameters)
+
+    def _set_level(self) -> None:
+        call = self.call
+        try:
+            extra = call.extra_level()
+        except NotYetKnown:
+            extra = 1
+        types = [operand.type.level for operand in self.operands + call.results]
+        level = highest(call.row.level, 1 if extra is UNKNOWN else extra, *self.levels, *types)
+        call.level = None if call.outside_nnapi else level
+
+
+def settle(name: str, declared: Operand, shape: tuple[int, ...]) -> Operand:
+    """An output with its computed shape, which must agree with what was declared (rule G5)."""
+    merged = merge_shapes(declared.shape, shape)
+    if merged is None:
+        raise Invalid(
+            f"`{name}` is declared as {show_shape(declared.shape)}, but comes out as"
+            f" {show_shape(shape)}; declare that, or leave the shape out",
+            operand=name,
+            rule="G5",
+        )
+    result = declared.shaped(merged)
+    check_operand_size(result, f"`{name}`")
+    return result

@@ -1,0 +1,40 @@
+"""Choosing the row of an operation's type table, one operand at a time."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from core_ops.errors import either
+from core_ops.model import OperandType
+from core_ops.schema.operation import Row
+from core_ops.schema.parameters import Parameter
+
+
+class RowChooser:
+    """Keeps the rows that still fit, so that a refusal can say what would have."""
+
+    def __init__(self, rows: Sequence[Row]) -> None:
+        self.rows = rows
+        self.given: list[tuple[Parameter[Any], OperandType]] = []
+        self._bound: dict[str, tuple[OperandType, str]] = {}
+
+    def accepted(self, parameter: Parameter[Any]) -> Sequence[OperandType]:
+        spec = parameter.type
+        if not isinstance(spec, str):
+            return (spec,) if isinstance(spec, OperandType) else spec
+        if spec in self._bound:
+            return (self._bound[spec][0],)
+        return list(dict.fromkeys(type for row in self.rows for type in row.types.get(spec, ())))
+
+    def give(self, parameter: Parameter[Any], type: OperandType) -> None:
+        accepted, variable = self.accepted(parameter), parameter.type
+        if type not in accepted:
+            context = ""
+            if isinstance(variable, str) and self._bound:
+                other, name = self._bound.get(variable) or next(iter(self._bound.values()))
+                context = f"as `{name}` is {other}, "
+            wanted = f"be {either(accepted)}" if accepted else "be omitted"
+            raise parameter.refuse(f"is {type}; {context}it must {wanted}", "G3")
+        self.given.append((parameter, type))
+        if isinstance(variable, str) and variable not in self._bound:
+            self._bound[variable] = type, parameter.name
+            self.rows = [row for row in self.rows if type in row.types.get(variable, ())]
