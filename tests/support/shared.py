@@ -1,0 +1,19 @@
+"""The conformance cases and real models, which live outside the repository."""
+
+import importlib.util
+import os
+import sys
+from functools import cache
+from pathlib import Path
+
+SHARED = Path(os.environ.get("OPSERVE_SHARED", Path(__file__).parents[3] / "shared"))
+CONFORMANCE, MODELS = SHARED / "conformance", SHARED / "models"
+
+
+@cache
+def runner():
+    """conformance/run.py as a module. A test marked `shared` fails without it; it never skips."""
+    spec = importlib.util.spec_from_file_location("conformance_runner", CONFORMANCE / "run.py")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
