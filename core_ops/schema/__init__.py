@@ -1,7 +1,8 @@
 """The language that operations are declared in, and binding a call to its declaration."""
 
-from core_ops.schema.binding import Argument, bind
+from core_ops.schema.binding import bind
 from core_ops.schema.example import Example, sample
+from core_ops.schema.forms import Argument
 from core_ops.schema.operation import (
     Computed,
     Launches,

@@ -16,8 +16,6 @@ from core_ops.schema.operation import Operation
 from core_ops.schema.parameters import REQUIRED, Axis, Input, Output
 from core_ops.schema.rows import RowChooser
 
-__all__ = ["Argument", "bind", "highest", "scalar", "settle"]
-
 
 def highest(*levels: int | None) -> int | None:
     """The feature level that covers all of these; None is outside NNAPI."""
@@ -60,6 +58,20 @@ def scalar(parameter: Input[Any], number: Any, chooser: RowChooser) -> Operand:
             with np.errstate(over="ignore"):
                 return Operand(type, (), np.array(number, type.dtype))
     raise parameter.refuse(f"is the number {number}; it must be {either(accepted)}", "G3")
+
+
+def as_operands(
+    operation: type[Operation], inputs: Sequence[Argument], form: Form | None = None
+) -> list[Operand | None]:
+    """The inputs, with each Python number as a scalar operand."""
+    chooser = RowChooser(operation.types)
+    pairs = list(
+        zip(match([form] if form else operation.parsed_forms, inputs), inputs, strict=True)
+    )
+    for parameter, argument in pairs:
+        if isinstance(argument, Operand):
+            chooser.give(parameter, argument.type)
+    return [x if x is None or isinstance(x, Operand) else scalar(p, x, chooser) for p, x in pairs]
 
 
 class _Binder:

@@ -11,9 +11,8 @@ import core_ops
 from core_ops import ops
 from core_ops.model import UNKNOWN, Operand, OperandType
 from core_ops.model.operand import merge_shapes
-from core_ops.schema.binding import scalar
+from core_ops.schema.binding import as_operands
 from core_ops.schema.forms import match
-from core_ops.schema.rows import RowChooser
 from tests import cases
 from tests.support.comparing import argument, assert_matches, metadata
 from tests.support.drawing import Draw
@@ -48,16 +47,7 @@ def drawn(op, row, types, count):
 
 def as_graph(op, inputs, outputs, constant):
     """A graph of the one call; the inputs for which `constant(index)` is false come at run time."""
-    operation = OPERATIONS[op]
-    chooser, parameters = RowChooser(operation.types), match(operation.parsed_forms, inputs)
-    for parameter, x in zip(parameters, inputs, strict=True):
-        if isinstance(x, Operand):
-            chooser.give(parameter, x.type)
-    given = {
-        f"x{i}": x if isinstance(x, Operand) else scalar(parameters[i], x, chooser)
-        for i, x in enumerate(inputs)
-        if x is not None
-    }
+    given = {f"x{i}": x for i, x in enumerate(as_operands(OPERATIONS[op], inputs)) if x}
     late = {name: x for name, x in given.items() if not constant(int(name[1:]))}
     results = {f"y{i}": y for i, y in enumerate(outputs)}
     names = [None if x is None else f"x{i}" for i, x in enumerate(inputs)]

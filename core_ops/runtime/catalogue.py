@@ -1,0 +1,112 @@
+"""An operation's declaration as JSON, for the API, the reference pages and the playground."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from core_ops.model import Operand, OperandType
+from core_ops.schema import Operation, Output
+from core_ops.schema.binding import as_operands
+from core_ops.schema.forms import by_position
+from core_ops.schema.parameters import REQUIRED, Input, Parameter
+from core_ops.wire import operand_to_json
+
+Json = dict[str, Any]
+
+
+def is_nnapi(operation: type[Operation]) -> bool:
+    return any(row.level for row in operation.types)
+
+
+def summary(operation: type[Operation]) -> Json:
+    return {
+        "name": operation.name,
+        "summary": _doc(operation).partition("\n\n")[0].replace("\n", " "),
+        "feature_level": min((row.level for row in operation.types if row.level), default=None),
+    }
+
+
+def describe(operation: type[Operation]) -> Json:
+    """A parameter has either `types` of its own or a `type_variable`, which each row defines."""
+    return {
+        **summary(operation),
+        "description": _doc(operation).partition("\n\n")[2],
+        "inputs": [_input(parameter) for parameter in operation.input_parameters.values()],
+        "outputs": [_output(parameter) for parameter in operation.output_parameters],
+        "forms": [[p.name for p in form.parameters] for form in operation.parsed_forms],
+        "rows": [
+            {
+                "types": {
+                    variable: [t.name for t in row.types[variable]] for variable in row.types
+                },
+                "feature_level": row.level,
+            }
+            for row in operation.types
+        ],
+        "takes_empty_tensors": operation.takes_empty,
+        "example": example_request(operation),
+    }
+
+
+def example_request(operation: type[Operation]) -> Json:
+    """The `path` and `body` of a request that works."""
+    example = operation.example
+    if example.graph:
+        body = {"graph": example.graph, "inputs": _to_json(example.inputs)}
+        return {"path": "/v1/graphs/execute", "body": body}
+    form, arguments = by_position(operation.parsed_forms, example.inputs)
+    parameters = form.spread(len(arguments)) or ()
+    named: Json = {}
+    for parameter, operand in zip(parameters, as_operands(operation, arguments, form), strict=True):
+        if operand is not None:
+            earlier = named.get(parameter.name, [])
+            named[parameter.name] = [*earlier, operand] if parameter.variadic else operand
+    body = {"inputs": _to_json(named)}
+    if example.outputs:
+        body["outputs"] = _to_json(list(example.outputs))
+    if not is_nnapi(operation):
+        body["arithmetic"] = "litert-reference"
+    return {"path": f"/v1/ops/{operation.name}", "body": body}
+
+
+def _to_json(value: Any) -> Any:
+    if isinstance(value, Operand):
+        return operand_to_json(value, as_values=True)
+    if isinstance(value, Mapping):
+        return {name: _to_json(item) for name, item in value.items()}
+    return [_to_json(item) for item in value]
+
+
+def _doc(operation: type[Operation]) -> str:
+    return inspect.cleandoc(operation.__doc__ or "")
+
+
+def _parameter(parameter: Parameter[Any]) -> Json:
+    json: Json = {"name": parameter.name, "description": parameter.doc}
+    if isinstance(parameter.type, str):
+        json["type_variable"] = parameter.type
+    else:
+        types = (parameter.type,) if isinstance(parameter.type, OperandType) else parameter.type
+        json["types"] = [type.name for type in types]
+    return json | {"variadic": parameter.variadic}
+
+
+def _input(parameter: Input[Any]) -> Json:
+    json = _parameter(parameter)
+    json |= {"optional": parameter.default is not REQUIRED, "feature_level": parameter.since}
+    if isinstance(parameter.default, int | float):
+        default = parameter.default
+        json["default"] = default if isinstance(default, bool | float) else int(default)
+    return json | {k: value for k, value in parameter.constraints().items() if value is not None}
+
+
+def _output(parameter: Output) -> Json:
+    json = _parameter(parameter)
+    if parameter.like:
+        json["quantized_like"] = parameter.like
+    if parameter.fixed:
+        json["fixed_quantization"] = {
+            type.name: {"scale": scale, "zero_point": zero_point}
+            for type, (scale, zero_point) in parameter.fixed.items()
+        }
+    return json
