@@ -1,0 +1,99 @@
+"""Operations on two tensors that broadcast: their shapes, and the steps that walk them."""
+
+from collections.abc import Callable
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+
+from core_ops.blocks.quantization import every_byte
+from core_ops.blocks.steps import bits, flat
+from core_ops.kernels import pairs
+from core_ops.kernels.jit import Kernel
+from core_ops.kernels.maps import WIDTH
+from core_ops.model import UNKNOWN, Array, Operand, Shape
+from core_ops.model.limits import allocate
+from core_ops.schema import Launches, Operation, Output, Prepare, Step, Tensor, require
+
+A_DOC = "A tensor."
+B_DOC = "A tensor that broadcasts with `a`."
+
+
+class Binary(Operation):
+    a = Tensor("T", A_DOC)
+    b = Tensor("T", B_DOC)
+    output = Output("T", "The result for each pair of elements.")
+
+    def shapes(self) -> list[Shape]:
+        return [broadcast_shape(self.a.shape, self.b.shape, "b", "`a`")]
+
+    def work(self) -> float:
+        return self.output.size
+
+
+def broadcast_shape(first: Shape, second: Shape, parameter: str, other: str) -> Shape:
+    """The shape that both stretch to. A refusal blames `parameter`, whose shape is `second`."""
+    sizes = []
+    for m, n in zip_longest(reversed(tuple(first)), reversed(tuple(second)), fillvalue=1):
+        if m is UNKNOWN or n is UNKNOWN:
+            known = n if m is UNKNOWN else m
+            sizes.append(UNKNOWN if known is UNKNOWN or known == 1 else known)
+            continue
+        require(
+            m == n or 1 in (m, n),
+            parameter,
+            f"has shape {list(second)}, which does not broadcast with {list(first)} of {other};"
+            " counted from the last, each pair of dimensions must be equal or hold a 1",
+        )
+        sizes.append(n if m == 1 else m)
+    return tuple(reversed(sizes))
+
+
+def collapsed_axes(first: Shape, second: Shape) -> list[tuple[int, int, int]]:
+    """(length, first's stride, second's stride), innermost first, with like neighbours merged."""
+    axes: list[tuple[int, int, int]] = []
+    first_size = second_size = 1
+    for m, n in zip_longest(reversed(first), reversed(second), fillvalue=1):
+        if m == n == 1:
+            continue
+        if axes and (axes[-1][1] > 0, axes[-1][2] > 0) == (m > 1, n > 1):
+            axes[-1] = (axes[-1][0] * max(m, n), *axes[-1][1:])
+        else:
+            axes.append((max(m, n), first_size * (m > 1), second_size * (n > 1)))
+        first_size, second_size = first_size * m, second_size * n
+    return axes or [(1, 1, 1)]
+
+
+def _walk(first: Shape, second: Shape) -> Array:
+    """The argument `walk` of `pairs.pairwise`."""
+    (length, *strides), *outer = collapsed_axes(first, second)
+    periods = [1 - stride for stride in strides]
+    if not any(periods) and length < WIDTH and outer and length * outer[0][0] >= 8 * WIDTH:
+        # A short last axis stays in a register, so that a run can span the next axis too.
+        count, *strides = outer.pop(0)
+        length, periods = length * count, [0 if stride else length for stride in strides]
+    return np.array([(length, *periods), *(outer or [(1, 0, 0)])], np.int64)
+
+
+def pair_step(kernel: Kernel, a: Operand, b: Operand, settings: Any = ()) -> Step:
+    """The step `(a, b, out)` of a `pairwise` kernel. It writes 8-bit results as bytes."""
+    walk = _walk(a.shape, b.shape)
+
+    def step(x: Array, y: Array, out: Array) -> Launches:
+        target = bits(out) if out.itemsize == 1 else out
+        return (kernel.on(flat(x), flat(y), walk, settings, flat(target)),)
+
+    return step
+
+
+def pairing(kernel: Kernel) -> Prepare:
+    """The prepare of an operation that is one `pairwise` kernel without settings."""
+    return lambda call: pair_step(kernel, call.a, call.b)
+
+
+def pair_table_step(function: Callable[[Array, Array], Array], a: Operand, b: Operand) -> Step:
+    """For 8-bit tensors: `function` is asked once, for a column and a row of `every_byte`."""
+    table = allocate((256, 256), np.uint8)
+    table[...] = function(every_byte(a)[:, None], every_byte(b))
+    inner = pair_step(pairs.look_up, a, b, table.reshape(-1))
+    return lambda x, y, out: inner(bits(x), bits(y), out)
