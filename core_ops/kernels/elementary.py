@@ -1,9 +1,25 @@
 """exp, log and sin on float32 lanes: range reduction, then a minimax polynomial."""
 
+import math
+
 import numpy as np
 
 from core_ops.kernels.jit import inline
-from core_ops.kernels.vector import Vector, bitcast, fma, maximum, minimum
+from core_ops.kernels.vector import (
+    HAS_FMA,
+    Vector,
+    absolute,
+    any_lane,
+    bitcast,
+    convert,
+    fma,
+    lane,
+    lane_count,
+    maximum,
+    minimum,
+    select,
+    with_lane,
+)
 
 _ROUNDER = 1.5 * 2**23  # adding it leaves a float's nearest integer in the low bits
 _ROUNDER_BITS = 0x4B400000
@@ -26,3 +42,60 @@ def exp(x: Vector) -> Vector:
     half = power >> 1
     scaled = p * bitcast((half + 127) << 23, np.float32)
     return scaled * bitcast((power - half + 127) << 23, np.float32)
+
+
+@inline
+def log(x: Vector) -> Vector:
+    is_subnormal = x < 2.0**-126
+    bits = bitcast(select(is_subnormal, x * 2.0**23, x), np.int32)
+    power = (bits - 0x3F2AAAAB) >> 23  # leaves a mantissa from 2/3 to 4/3
+    f = bitcast(bits - (power << 23), np.float32) - 1.0
+    n = convert(power, np.float32)
+    n = select(is_subnormal, n - 23.0, n)
+    square = f * f
+    odd = fma(fma(fma(square, 0.13986723, 0.14005339), square, 0.20010445), square, 0.33333215)
+    even = fma(
+        fma(fma(square, -0.12882598, -0.121864684), square, -0.16680317), square, -0.24999802
+    )
+    p = fma(fma(even, f, odd), f, -0.5)
+    result = fma(n, _LN2_HIGH, fma(p, square, fma(n, _LN2_LOW, f)))
+    result = select(x < math.inf, result, x)
+    return select(x < 0.0, math.nan, select(x == 0.0, -math.inf, result))
+
+
+_FAR = 2.0**17  # beyond this, pi in three floats is not enough
+
+
+@inline
+def _reduce_in_float32(x: Vector, n: Vector) -> Vector:
+    r = fma(n, -3.1415927410125732, x)
+    return fma(n, 3.4302490200117637e-15, fma(n, 8.742277657347586e-08, r))
+
+
+@inline
+def _reduce_in_float64(x: Vector, n: Vector) -> Vector:
+    wide = convert(n, np.float64)
+    r = convert(x, np.float64) - wide * 3.1415926534682512 - wide * 1.2154201013012384e-10
+    return convert(r, np.float32)
+
+
+_subtract_half_turns = _reduce_in_float32 if HAS_FMA else _reduce_in_float64
+
+
+@inline
+def sin(x: Vector) -> Vector:
+    size = absolute(x)
+    shifted = fma(size, 1 / math.pi, _ROUNDER)
+    r = _subtract_half_turns(size, shifted - _ROUNDER)
+    square = r * r
+    p = fma(square, -2.5435176e-08, 2.7624494e-06)
+    p = fma(p, square, -0.0001984307)
+    p = fma(p, square, 0.0083333505)
+    p = fma(p, square, -0.16666667)
+    sign = (bitcast(shifted, np.uint32) << 31) ^ (bitcast(x, np.uint32) & 0x80000000)
+    result = bitcast(bitcast(fma(p * square, r, r), np.uint32) ^ sign, np.float32)
+    if any_lane(size > _FAR):
+        for i in range(lane_count(x)):
+            if lane(size, i) > _FAR:
+                result = with_lane(result, i, math.sin(np.float64(lane(x, i))))
+    return result

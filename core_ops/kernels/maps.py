@@ -20,6 +20,11 @@ WIDTH = 4 * LANES  # four registers in flight hide the latency of a long chain
 Lanewise = Callable[[Vector], Vector]
 
 
+@inline
+def unchanged(x: Vector) -> Vector:
+    return x
+
+
 def elementwise(function: Lanewise, source: Any, target: Any = None) -> Kernel:
     """A kernel `(x, out)` over flat arrays of equal length; the elements may be TypeVars."""
 
@@ -42,15 +47,5 @@ def on_halves(function: Lanewise) -> Kernel:
     return elementwise(through_float32, np.uint16)
 
 
-@inline
-def _widen(bits: Vector) -> Vector:
-    return half_to_float(bits)
-
-
-@inline
-def _narrow(floats: Vector) -> Vector:
-    return float_to_half(floats)
-
-
-widen_halves = elementwise(_widen, np.uint16, np.float32)
-narrow_to_halves = elementwise(_narrow, np.float32, np.uint16)
+widen_halves = elementwise(half_to_float, np.uint16, np.float32)
+narrow_to_halves = elementwise(float_to_half, np.float32, np.uint16)

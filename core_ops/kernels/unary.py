@@ -46,3 +46,5 @@ floor_f32, floor_f16 = elementwise(_floor, np.float32), on_halves(_floor_of_wide
 sqrt_f32, sqrt_f16 = elementwise(_sqrt, np.float32), on_halves(_sqrt)
 rsqrt_f32, rsqrt_f16 = elementwise(_rsqrt, np.float32), on_halves(_rsqrt)
 exp_f32, exp_f16 = elementwise(elementary.exp, np.float32), on_halves(elementary.exp)
+log_f32, log_f16 = elementwise(elementary.log, np.float32), on_halves(elementary.log)
+sin_f32, sin_f16 = elementwise(elementary.sin, np.float32), on_halves(elementary.sin)

@@ -13,8 +13,9 @@ _POSITIVE = Example({"input": sample(F32, [[0.25, 1.0], [4.0, 16.0]])})
 
 
 def _floats(f32: Kernel, f16: Kernel, f32_level: int = 3) -> tuple[Row, ...]:
-    return Row(T=F32, level=f32_level, prepare=mapping(f32)), Row(
-        T=F16, level=3, prepare=mapping(f16)
+    return (
+        Row(T=F32, level=f32_level, prepare=mapping(f32)),
+        Row(T=F16, level=3, prepare=mapping(f16)),
     )
 
 
@@ -79,4 +80,26 @@ class Exp(Unary, name="EXP"):
     """
 
     types = _floats(unary.exp_f32, unary.exp_f16)
+    example = _SIGNED
+
+
+class Log(Unary, name="LOG"):
+    """Computes the natural logarithm of each element.
+
+    Within 1 ULP of the correctly rounded result, subnormal inputs included. Zero gives −∞ and a
+    negative input NaN. float16 is computed in float32 and rounded once.
+    """
+
+    types = _floats(unary.log_f32, unary.log_f16)
+    example = _POSITIVE
+
+
+class Sin(Unary, name="SIN"):
+    """Computes the sine of each element, in radians.
+
+    Within 2 ULP of the correctly rounded result, up to the largest float32. Inputs beyond 2¹⁷
+    take a slower path. float16 is computed in float32 and rounded once.
+    """
+
+    types = _floats(unary.sin_f32, unary.sin_f16)
     example = _SIGNED

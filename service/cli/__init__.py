@@ -22,7 +22,9 @@ def build() -> typer.Typer:
     app.callback(help="Exact NNAPI and LiteRT arithmetic on the CPU.")(lambda: None)
     for module in pkgutil.iter_modules(__path__):
         if not module.name.startswith("_"):
-            app.command(module.name)(import_module(f"{__name__}.{module.name}").command)
+            source = import_module(f"{__name__}.{module.name}")
+            context = getattr(source, "CONTEXT", None)
+            app.command(module.name, context_settings=context)(source.command)
     return app
 
 

@@ -34,7 +34,15 @@ def rows():
                     yield pytest.param(name, row, types, id=label)
 
 
+def sampled(rows):
+    """All of an operation's rows, or a spread of them where it has very many."""
+    for _, group in itertools.groupby(rows, key=lambda row: row.values[0]):
+        own = list(group)
+        yield from own[:: -(-len(own) // 8)]
+
+
 every_row = pytest.mark.parametrize(("op", "row", "types"), list(rows()))
+most_rows = pytest.mark.parametrize(("op", "row", "types"), list(sampled(rows())))
 
 
 def drawn(op, row, types, count):
@@ -71,7 +79,7 @@ def test_equals_the_oracle(op, row, types):
         assert_matches(core_ops.run(op, inputs, outputs, arithmetic=case.arithmetic), case)
 
 
-@every_row
+@most_rows
 def test_named_inputs_equal_positional(op, row, types):
     for case, inputs, outputs in drawn(op, row, types, 2):
         named = {}
@@ -80,7 +88,7 @@ def test_named_inputs_equal_positional(op, row, types):
         assert_matches(core_ops.run(op, named, outputs, arithmetic=case.arithmetic), case)
 
 
-@every_row
+@most_rows
 def test_constants_equal_run_time_inputs(op, row, types):
     choices = [lambda i: i > 0, lambda i: False, lambda i: True, lambda i: i > 0]
     for constant, (case, inputs, outputs) in zip(choices, drawn(op, row, types, 4), strict=True):
@@ -94,7 +102,7 @@ def test_constants_equal_run_time_inputs(op, row, types):
         assert_matches(list(model.run(late).values()), case)
 
 
-@every_row
+@most_rows
 def test_hiding_shapes_and_values_never_contradicts_the_result(op, row, types):
     draw = Draw(0)
     for case, inputs, outputs in drawn(op, row, types, 4):

@@ -10,7 +10,7 @@ def metadata(tensor, *, shape=False):
     fields = {"type": tensor.type, "scale": tensor.scale, "zero_point": tensor.zero_point}
     if tensor.channel_scales is not None:
         fields |= {"channel_scales": list(tensor.channel_scales), "channel_dim": tensor.channel_dim}
-    return fields | {"shape": list(tensor.shape)} if shape else fields
+    return fields | {"shape": list(tensor.shape)} if shape or tensor.channel_scales else fields
 
 
 def argument(value):

@@ -32,6 +32,13 @@ def lane(typing: Any, vector: Any, index: Any) -> Typing:
 
 
 @intrinsic
+def lane_count(typing: Any, vector: Any) -> Typing:
+    return types.intp(vector), lambda context, b, s, a: context.get_constant(
+        types.intp, vector.lanes
+    )
+
+
+@intrinsic
 def with_lane(typing: Any, vector: Any, index: Any, scalar: Any) -> Typing:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.insert_element(args[0], args[2], args[1])

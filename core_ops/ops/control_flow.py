@@ -1,0 +1,230 @@
+"""IF and WHILE, which run subgraphs."""
+
+from collections.abc import Sequence
+from contextvars import ContextVar
+from typing import Any
+
+from core_ops.errors import Invalid, quote
+from core_ops.kernels.jit.clock import working_time
+from core_ops.model import UNKNOWN, Array, Operand, Shape
+from core_ops.model.limits import LIMITS
+from core_ops.model.operand import merge_shapes
+from core_ops.model.types import BOOL8, F32, I32
+from core_ops.schema import (
+    ANY,
+    Computed,
+    Example,
+    Operation,
+    Outputs,
+    Row,
+    Subgraph,
+    SubgraphName,
+    Tensor,
+    Tensors,
+    require,
+    require_equal,
+    rule,
+    sample,
+)
+
+# When the outermost running loop must end. The loops inside it share its time.
+_LOOP_DEADLINE: ContextVar[float | None] = ContextVar("loop_deadline", default=None)
+
+
+def _check_time() -> None:
+    deadline = _LOOP_DEADLINE.get()
+    if deadline is not None and working_time() > deadline:
+        limit = LIMITS.get().loop_seconds
+        raise Invalid(f"the loop ran past its limit of {limit:g} s; its condition must turn false")
+
+
+def _require_fit(
+    name: str, subgraph: Subgraph, side: str, own: Sequence[Operand], others: Sequence[Operand]
+) -> None:
+    where = f"is the subgraph {quote(subgraph.name)}"
+    cause = f"{where} with {len(own)} {side}s; it must have {len(others)}"
+    require(len(own) == len(others), name, cause)
+    for index, (mine, other) in enumerate(zip(own, others, strict=True)):
+        fits = (mine.type, mine.quantization) == (other.type, other.quantization)
+        require(
+            fits and merge_shapes(mine.shape, other.shape) is not None,
+            name,
+            f"{where}, whose {side} {index} is {mine}; it must be {other}",
+        )
+
+
+def _holding(operands: Sequence[Operand], arrays: Sequence[Array]) -> list[Operand]:
+    return [operand.holding(array) for operand, array in zip(operands, arrays, strict=True)]
+
+
+def _arrays(operands: Sequence[Operand]) -> list[Array]:
+    return [operand.__array__() for operand in operands]
+
+
+class _ControlFlow(Operation):
+    foldable = False
+
+    def shapes(self) -> list[Shape]:
+        return [UNKNOWN if result.type.is_tensor else () for result in self.results]
+
+    def extra_level(self) -> int | None:
+        names = [n for n, p in self.input_parameters.items() if isinstance(p, SubgraphName)]
+        levels = [getattr(self, name).level for name in names]
+        return None if None in levels else int(max(levels))
+
+
+def _prepare_if(call: "If") -> Computed:
+    def branch(condition: Array, arrays: list[Array]) -> list[Array]:
+        _check_time()
+        taken = call.then_branch if condition[0] else call.else_branch
+        return _arrays(taken.run(_holding(call.inputs, arrays)))
+
+    return Computed(branch)
+
+
+def _prepare_while(call: "While") -> Computed:
+    def loop(arrays: list[Array]) -> list[Array]:
+        state = _holding(call.inputs, arrays)
+        deadline = _LOOP_DEADLINE.get() or working_time() + LIMITS.get().loop_seconds
+        token = _LOOP_DEADLINE.set(deadline)
+        try:
+            while _is_true(call.condition.run(state)[0]):
+                _check_time()
+                updated = call.body.run(state)
+                state[: len(updated)] = updated
+        finally:
+            _LOOP_DEADLINE.reset(token)
+        # After no rounds at all, the state is still the caller's memory.
+        return [array.copy() for array in _arrays(state[: len(call.outputs)])]
+
+    return Computed(loop)
+
+
+def _is_true(condition: Operand) -> bool:
+    require_equal("condition", "an output of shape", condition.shape, (1,))
+    return bool(condition.__array__()[0])
+
+
+def _one_step(op: str, inputs: list[str], output: str, **operands: Any) -> dict[str, Any]:
+    """A subgraph of the examples: its inputs are those of its operands that have no value."""
+    given = [n for n, x in operands.items() if n != output and not {"value", "values"} & x.keys()]
+    node = {"op": op, "inputs": inputs, "outputs": [output]}
+    return {"operands": operands, "operations": [node], "inputs": given, "outputs": [output]}
+
+
+_FLOATS = {"type": F32.name, "shape": [2]}
+_COUNT = {"type": I32.name, "shape": [1]}
+_TRUTH = {"type": BOOL8.name, "shape": [1]}
+
+
+def _naming(subgraph: str) -> dict[str, str]:
+    return {"type": "SUBGRAPH", "value": subgraph}
+
+
+class If(_ControlFlow, name="IF"):
+    """Runs one of two subgraphs, as a condition says.
+
+    Both subgraphs take `inputs` and give `outputs`: the same types and quantization, and shapes
+    that do not contradict each other. Only the chosen one runs. IF exists only inside a graph.
+    """
+
+    condition = Tensor(BOOL8, "[1]: anything but 0 is true.", rank=1)
+    then_branch = SubgraphName("Runs if the condition is true.")
+    else_branch = SubgraphName("Runs otherwise.")
+    inputs = Tensors(ANY, "Passed to the subgraph.")
+    outputs = Outputs(ANY, "The subgraph's outputs.")
+
+    forms = ("condition then_branch else_branch [*inputs]",)
+    types = (Row(level=4, prepare=_prepare_if),)
+    example = Example(
+        {"pick": sample(BOOL8, [True]), "x": sample(F32, [-1.5, 2.5])},
+        graph=_one_step(
+            "IF",
+            ["pick", "then", "else", "x"],
+            "y",
+            **{"then": _naming("absolute"), "else": _naming("floor")},
+            pick=_TRUTH,
+            x=_FLOATS,
+            y=_FLOATS,
+        )
+        | {
+            "subgraphs": {
+                "absolute": _one_step("ABS", ["a"], "b", a=_FLOATS, b=_FLOATS),
+                "floor": _one_step("FLOOR", ["a"], "b", a=_FLOATS, b=_FLOATS),
+            }
+        },
+    )
+
+    def output_count(self, declared: int | None) -> int:
+        return len(self.then_branch.outputs)
+
+    @rule
+    def branches_fit(self) -> None:
+        require_equal("condition", "shape", self.condition.shape, (1,))
+        for name in "then_branch", "else_branch":
+            branch = getattr(self, name)
+            _require_fit(name, branch, "input", branch.inputs, self.inputs)
+            _require_fit(name, branch, "output", branch.outputs, self.outputs)
+
+
+class While(_ControlFlow, name="WHILE"):
+    """Runs a subgraph for as long as another says so.
+
+    Both subgraphs take all of `inputs`. The body's outputs replace the first of them for the next
+    round, and may change shape where it is declared unknown; the rest stay as they are. The
+    operation's outputs are the first of the final values. A loop, with all loops inside it, is
+    refused once it has run for the loop limit, 2 s by default. WHILE exists only inside a graph.
+    """
+
+    condition = SubgraphName("Gives one `TENSOR_BOOL8` of shape [1].")
+    body = SubgraphName("Gives the next values.")
+    inputs = Tensors(ANY, "The first values.")
+    outputs = Outputs(ANY, "The last values.")
+
+    types = (Row(level=4, prepare=_prepare_while),)
+    example = Example(
+        {"start": sample(I32, [3])},
+        graph=_one_step(
+            "WHILE",
+            ["test", "step", "start"],
+            "end",
+            test=_naming("below_100"),
+            step=_naming("double"),
+            start=_COUNT,
+            end=_COUNT,
+        )
+        | {
+            "subgraphs": {
+                "below_100": _one_step(
+                    "LESS", ["n", "top"], "go", n=_COUNT, top=_COUNT | {"values": [100]}, go=_TRUTH
+                ),
+                "double": _one_step(
+                    "ADD",
+                    ["n", "n", "none"],
+                    "next",
+                    n=_COUNT,
+                    none={"type": "INT32", "value": 0},
+                    next=_COUNT,
+                ),
+            }
+        },
+    )
+
+    def output_count(self, declared: int | None) -> int:
+        return declared or 1
+
+    @rule
+    def subgraphs_fit(self) -> None:
+        condition, body = self.condition, self.body
+        _require_fit("condition", condition, "input", condition.inputs, self.inputs)
+        _require_fit("condition", condition, "output", condition.outputs, [Operand(BOOL8, (1,))])
+        _require_fit("body", body, "input", body.inputs, self.inputs)
+        carried = len(body.outputs)
+        require(
+            len(self.outputs) <= carried <= len(self.inputs),
+            "body",
+            f"has {carried} outputs; it must have from {len(self.outputs)}, as the loop has,"
+            f" to {len(self.inputs)}, its inputs",
+        )
+        _require_fit("body", body, "output", body.outputs, body.inputs[:carried])
+        _require_fit("body", body, "output", body.outputs[: len(self.outputs)], self.outputs)
