@@ -37,7 +37,7 @@ rng = np.random.default_rng(0)
 def function_job(op, dtype, size):
     x = rng.uniform(0.1, 10, size).astype(dtype)
     in_numpy, in_onnx = FUNCTIONS[op]
-    names = ["x", "between"][: len(in_onnx)] + ["y"]
+    names = ["x", "y"] if len(in_onnx) == 1 else ["x", "between", "y"]
     nodes = [node(kind, [names[i]], [names[i + 1]]) for i, kind in enumerate(in_onnx)]
     return x, {
         "opserve": partial(core_ops.run, op, [x]),

@@ -15,7 +15,9 @@ def metadata(tensor, *, shape=False):
 
 def argument(value):
     """An input of a case, as core_ops.run takes it."""
-    return core_ops.tensor(value.data, **metadata(value)) if isinstance(value, Tensor) else value
+    if not isinstance(value, Tensor):
+        return value
+    return core_ops.tensor(value.data, **{k: v for k, v in metadata(value).items() if k != "shape"})
 
 
 def ulp_distance(got, want):
