@@ -59,13 +59,13 @@ def _aligner(
     total = np.float32 if element is np.float32 else np.int32
 
     def align(
-        x: In4[element],  # type: ignore[valid-type]
+        x: In4[element],
         batch_index: In1[np.int32],
         grids: In3[np.float32],
         factors: In2[np.int64],  # samples across and down, then the multiplier and the shift
         quantization: Quantization,
         sums: Out1[total],  # type: ignore[valid-type]
-        out: Out4[element],  # type: ignore[valid-type]
+        out: Out4[element],
     ) -> None:
         _, height, width, depth = x.shape
         for box in range(out.shape[0]):

@@ -166,7 +166,8 @@ def best_foreground(scores: In1[np.float32], classes: int, out: Out1[np.float32]
 def _sift(scores: In1[np.float32], heap: Out1[np.int32], size: int, top: int, item: int) -> None:
     """Puts `item` in place of `heap[top]`: the hole sinks to a leaf, then the item rises."""
     hole = top
-    while (child := 2 * hole + 1) < size:
+    while 2 * hole + 1 < size:
+        child = 2 * hole + 1
         if child + 1 < size and not scores[heap[child + 1]] > scores[heap[child]]:
             child += 1
         heap[hole], hole = heap[child], child

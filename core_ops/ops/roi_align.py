@@ -46,7 +46,7 @@ def _lay_grids(
     check_corners("boxes", real)
     with np.errstate(all="ignore"):
         strides = np.array([call.width_stride, call.height_stride], np.float32)
-        corners = real.astype(precision).reshape(-1, 2, 2) * (1 / strides).astype(precision)
+        corners: Array = real.astype(precision).reshape(-1, 2, 2) * (1 / strides).astype(precision)
         extent: Array = np.array([image.width, image.height]).astype(precision)
         start, end = corners[:, 0], corners[:, 1]
         is_inside = (real[:, :2] >= 0) & (start <= extent) & (end <= extent) & np.isfinite(end)
