@@ -1,0 +1,111 @@
+"""What the operations that move elements, without computing any, have in common."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from core_ops.blocks.regions import Move, Region
+from core_ops.model import UNKNOWN, Array, Operand, OperandType
+from core_ops.model.types import BOOL, BOOL8, F16, F32, FLOAT16, FLOAT32, I32, I64, INT32, QS8, QU8
+from core_ops.schema import (
+    Launches,
+    Operation,
+    Output,
+    Prepare,
+    Row,
+    Step,
+    Tensor,
+    require,
+    require_equal,
+)
+
+MOVABLE = (F32, F16, QU8, QS8, I32, I64, BOOL8, OperandType.TENSOR_UINT8, OperandType.TENSOR_INT8)
+_SCALAR_OF = {F32: FLOAT32, F16: FLOAT16, BOOL8: BOOL}
+
+Levels = Mapping[OperandType, int]
+
+
+def from_level(first: int, *also: OperandType) -> dict[OperandType, int]:
+    """The float and 8-bit quantized types, and `also`, in an operation new at level `first`."""
+    return {type: max(first, type.level or 1) for type in (F32, QU8, *also, F16, QS8)}
+
+
+def movement_rows(
+    prepare: Prepare, levels: Levels, *, indexed: bool = False, scalar: bool = False
+) -> list[Row]:
+    """Rows for every movable T: at its level, or else outside NNAPI.
+
+    `indexed` adds I, the type of indices and shapes, which outside NNAPI may be int64. `scalar`
+    adds S, the scalar type that holds an element of T.
+    """
+    groups: dict[tuple[int | None, OperandType, OperandType], list[OperandType]] = defaultdict(list)
+    for index in (I32, I64) if indexed else (I32,):
+        for type in dict.fromkeys((*levels, *MOVABLE)):
+            level = levels.get(type) if index is I32 else None
+            groups[level, index, _SCALAR_OF.get(type, INT32) if scalar else INT32].append(type)
+    rows = []
+    for (level, index, value), types in groups.items():
+        variables = ({"I": index} if indexed else {}) | ({"S": value} if scalar else {})
+        rows.append(Row(level=level, prepare=prepare, T=types, **variables))
+    return rows
+
+
+class Movement(Operation):
+    """One tensor in, and some or all of its elements out."""
+
+    input = Tensor("T", "A tensor of any rank.")
+    output = Output("T", "The result, quantized as the input is.", like="input")
+
+    @property
+    def itemsize(self) -> int:
+        return self.input.type.dtype.itemsize
+
+    def selection(self) -> Region:
+        """For `prepare_selection`: the input's elements in the order that the output has them."""
+        raise NotImplementedError
+
+    def work(self) -> float:
+        return self.output.size
+
+
+def prepare_selection(call: Movement) -> Step:
+    move = Move(call.itemsize, call.selection())
+
+    def step(x: Array, out: Array) -> Launches:
+        return (move(x, out),)
+
+    return step
+
+
+def element(value: float, tensor: Operand) -> Array:
+    """A scalar as an element of the tensor's type. An integer keeps its low bits."""
+    return np.array(value).astype(tensor.type.dtype)
+
+
+def checked_axis(parameter: str, axis: int, rank: int) -> int:
+    """As 0 or more, where an `Axis` will not do: in a tensor, or if its sign matters to a rule."""
+    require(
+        (axis >= -rank) & (axis < rank),
+        parameter,
+        f"names axis {axis}; it must lie from {-rank} to {rank - 1}",
+    )
+    return axis % rank
+
+
+def require_at_least(parameter: str, values: Sequence[int], lowest: int) -> None:
+    if values is not UNKNOWN:
+        for value in values:
+            require(value >= lowest, parameter, f"holds {value}; each must be {lowest} or more")
+
+
+def require_one_for_each_axis(parameter: str, values: Sequence[int], tensor: Operand) -> None:
+    if values is not UNKNOWN:
+        require_equal(parameter, "length", len(values), tensor.rank, "the input's rank")
+
+
+def require_margins(parameter: str, margins: Sequence[Sequence[int]], axes: int) -> None:
+    """A count before and a count after, for each of so many axes."""
+    if margins is not UNKNOWN:
+        require_equal(parameter, "shape", (len(margins), len(margins[0])), (axes, 2))
+        require_at_least(parameter, [count for pair in margins for count in pair], 0)

@@ -1,0 +1,155 @@
+"""Strided parts of tensors, and copies between them that are planned before there is any data."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from core_ops.blocks.steps import copying
+from core_ops.kernels import strided, transpose
+from core_ops.kernels.jit import Launch
+from core_ops.kernels.runs import BLOCK, ELEMENT_SIZES
+from core_ops.model import Array, Shape
+
+_CACHE_LINE = 64
+_SHORT_LOOP = 8  # fewer turns than this cost more to start than to make
+
+
+class Region(NamedTuple):
+    """Like a NumPy view without its array. Strides and the offset count elements."""
+
+    shape: Shape
+    strides: tuple[int, ...]
+    offset: int = 0
+
+    @classmethod
+    def whole(cls, shape: Shape) -> "Region":
+        return cls(shape, tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))))
+
+    def permuted(self, order: Sequence[int]) -> "Region":
+        shape = tuple(self.shape[axis] for axis in order)
+        return Region(shape, tuple(self.strides[axis] for axis in order), self.offset)
+
+    def along(self, axis: int, kept: range) -> "Region":
+        shape, strides = list(self.shape), list(self.strides)
+        shape[axis], strides[axis] = len(kept), strides[axis] * kept.step
+        return Region(tuple(shape), tuple(strides), self.offset + kept.start * self.strides[axis])
+
+    def sliced(self, kept: Iterable[range]) -> "Region":
+        region = self
+        for axis, indices in enumerate(kept):
+            region = region.along(axis, indices)
+        return region
+
+
+class _Loop(NamedTuple):
+    turns: int
+    stride: int
+    out_stride: int
+
+
+def as_bytes(array: Array) -> Array:
+    return array.reshape(-1).view(np.uint8)
+
+
+class _Walk:
+    """Two regions of one shape, neither empty, as runs of bytes under the fewest loops."""
+
+    def __init__(self, source: Region, target: Region, itemsize: int) -> None:
+        self.at, self.to = source.offset * itemsize, target.offset * itemsize
+        loops = [_Loop(itemsize, 1, 1)]
+        axes = zip(source.shape, source.strides, target.strides, strict=True)
+        for turns, stride, out_stride in reversed([axis for axis in axes if axis[0] != 1]):
+            inner, loop = loops[-1], _Loop(turns, stride * itemsize, out_stride * itemsize)
+            if loop[1:] == (inner.turns * inner.stride, inner.turns * inner.out_stride):
+                loops[-1] = inner._replace(turns=inner.turns * turns)
+            else:
+                loops.append(loop)
+        self.length, self.loops = loops[0].turns, loops[1:]
+
+    def table(self) -> Array:
+        idle = [_Loop(1, 0, 0)] * (2 - len(self.loops))
+        return np.array([(self.length, self.at, self.to), *self.loops, *idle], np.int64)
+
+    def as_matrices(self) -> Shape | None:
+        """[count, rows, columns], if all this does is transpose matrices that lie end to end."""
+        size = self.length
+        if size not in ELEMENT_SIZES or len(self.loops) not in (2, 3):
+            return None
+        rows, columns, count = [*(loop.turns for loop in self.loops), 1][:3]
+        matrix = rows * columns * size
+        wanted = [
+            (rows, columns * size, size),
+            (columns, size, rows * size),
+            (count, matrix, matrix),
+        ]
+        return (count, rows, columns) if self.loops == wanted[: len(self.loops)] else None
+
+    def tune(self) -> None:
+        """Reorder the loops, which walk the target in order, where short runs gain by it."""
+        loops = self.loops
+        if self.length >= _CACHE_LINE or len(loops) < 2:
+            return
+        # The loop that walks the source in order goes second, to use a line while it is cached.
+        if abs(loops[0].stride) >= _CACHE_LINE:
+            nearest = min(range(1, len(loops)), key=lambda index: abs(loops[index].stride))
+            loops.insert(1, loops.pop(nearest))
+        if loops[0].turns < _SHORT_LOOP <= loops[1].turns:
+            loops[:2] = loops[1], loops[0]
+
+
+class Move:
+    """Copies a region of one array to a region of another; by default, to all of it.
+
+    The regions have one shape, which is not empty. Calling it with the arrays gives the launch.
+    """
+
+    def __init__(self, itemsize: int, source: Region, target: Region | None = None) -> None:
+        self._walk = walk = _Walk(source, target or Region.whole(source.shape), itemsize)
+        self._matrices = walk.as_matrices()
+        size, loops = walk.length, walk.loops
+        repeats = size in ELEMENT_SIZES and loops and loops[0][1:] == (0, size)
+        if repeats and loops[0].turns * size >= BLOCK:
+            self._kernel = strided.REPEAT_ELEMENTS[size]
+            walk.length *= loops.pop(0).turns
+            self._is_one_run = False
+        else:
+            self._kernel = strided.COPY_ELEMENTS.get(size, strided.copy_runs)
+            self._is_one_run = not loops
+            walk.tune()
+        self._table = walk.table()
+
+    def __call__(self, x: Array, out: Array) -> Launch:
+        x, out, walk = as_bytes(x), as_bytes(out), self._walk
+        if self._is_one_run:
+            return copying(x[walk.at : walk.at + walk.length], out[walk.to : walk.to + walk.length])
+        if self._matrices:
+            (count, rows, columns), element = self._matrices, f"u{walk.length}"
+            return transpose.swap_inner_axes.on(
+                np.ndarray((count, rows, columns), element, x, walk.at),
+                np.ndarray((count, columns, rows), element, out, walk.to),
+            )
+        return self._kernel.on(x, self._table, out)
+
+
+class Surround:
+    """Copies an array into a larger one, with `filler` before and after it on each axis."""
+
+    def __init__(self, shape: Shape, margins: Sequence[Sequence[int]], filler: Array) -> None:
+        self.shape = widened_by(shape, margins)
+        inside = Region.whole(self.shape).sliced(inner_ranges(shape, margins))
+        self._table = _Walk(Region.whole(shape), inside, filler.itemsize).table()
+        self._filler = as_bytes(np.full(BLOCK // filler.itemsize, filler))
+
+    def __call__(self, x: Array, out: Array) -> Launch:
+        return strided.copy_and_fill.on(as_bytes(x), self._table, self._filler, as_bytes(out))
+
+
+def widened_by(shape: Shape, margins: Sequence[Sequence[int]]) -> Shape:
+    return tuple(margins[axis][0] + size + margins[axis][1] for axis, size in enumerate(shape))
+
+
+def inner_ranges(shape: Shape, margins: Sequence[Sequence[int]]) -> list[range]:
+    """Where a tensor of `shape` lies once it has its margins."""
+    return [range(before, before + size) for size, (before, _) in zip(shape, margins, strict=True)]
