@@ -1,0 +1,82 @@
+"""How the front process and a worker talk: messages on a socket, payloads in shared memory."""
+
+import mmap
+import os
+import pickle
+import struct
+import tempfile
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from service.engine.job import Bytes
+from service.settings import MIB
+
+LENGTH = struct.Struct("<Q")
+OUT_OF_MEMORY = 12  # a worker's exit status
+LARGE = 8 * MIB  # a payload past this is moved off the event loop, and its pages are given back
+_PIECE = 2 * MIB
+
+
+class Compiling(NamedTuple):
+    """A worker has started, or has finished, compiling a kernel."""
+
+    started: bool
+
+
+class Done(NamedTuple):
+    """A worker has finished a job, or starting up. The payload is in its outbox."""
+
+    size: int = 0
+    info: Any = None
+    error: Exception | None = None
+
+
+def frame(message: object) -> bytes:
+    pickled = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+    return LENGTH.pack(len(pickled)) + pickled
+
+
+class Region:
+    """Shared memory for one payload at a time. It has no name, so it goes with its processes."""
+
+    def __init__(self, descriptor: int | None = None) -> None:
+        self.descriptor = _anonymous_file() if descriptor is None else descriptor
+        self._mapping: mmap.mmap | None = None
+
+    def write(self, chunks: Iterable[Bytes]) -> int:
+        size = 0
+        for chunk in chunks:
+            rest = memoryview(chunk)
+            while rest.nbytes:
+                written = os.pwrite(self.descriptor, rest, size)
+                size += written
+                rest = rest.cast("B")[written:]
+        return size
+
+    def read(self, size: int) -> list[bytes]:
+        starts = range(0, size, _PIECE)
+        return [os.pread(self.descriptor, min(_PIECE, size - start), start) for start in starts]
+
+    def view(self, size: int) -> memoryview:
+        """The payload without a copy."""
+        if not size:
+            return memoryview(b"")
+        mapping = self._mapping
+        if mapping is None or len(mapping) < size:
+            mapping = mmap.mmap(self.descriptor, size, access=mmap.ACCESS_READ)
+            self._mapping = mapping if size <= LARGE else None
+        return memoryview(mapping)[:size]
+
+    def shrink(self) -> None:
+        """Give back the pages of a large payload."""
+        os.ftruncate(self.descriptor, LARGE)
+
+    def close(self) -> None:
+        os.close(self.descriptor)
+
+
+def _anonymous_file() -> int:
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create("opserve")
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())

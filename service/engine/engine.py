@@ -1,0 +1,78 @@
+"""The one object that every transport talks to."""
+
+import hmac
+import time
+
+from core_ops.schema import Operation
+from service.engine import inline, jobs
+from service.engine.admission import Admission, Ticket
+from service.engine.job import Job, Reply
+from service.engine.metrics import Metrics
+from service.engine.pool import Pool
+from service.protocol.problems import Unauthorized
+from service.settings import BYTES_PER_WORKER, REQUESTS_PER_WORKER, Settings
+
+
+class Engine:
+    def __init__(self, settings: Settings, pool: Pool) -> None:
+        self.settings = settings
+        self.is_stopping = False
+        self._pool = pool
+        self._key = settings.api_key.encode() if settings.api_key else None
+        self._inline = inline.Inline(settings) if settings.inline else None
+        admission = Admission(
+            settings.max_requests or REQUESTS_PER_WORKER * pool.size,
+            settings.max_bytes_in_flight or BYTES_PER_WORKER * pool.size,
+            settings.max_body_bytes,
+        )
+        self.admit = admission.admit
+        self.run = pool.run
+        self.metrics = Metrics(admission, pool)
+
+    def start(self) -> None:
+        pass
+
+    def close(self) -> None:
+        if self._inline:
+            self._inline.close()
+
+    @property
+    def not_ready_because(self) -> str | None:
+        if self.is_stopping:
+            return "the server is stopping"
+        if not self._pool.ready_workers:
+            return "no worker is ready yet"
+        return None
+
+    def authorize(self, authorization: bytes, api_key: bytes) -> None:
+        """Takes the values of the `Authorization` and `X-API-Key` headers, empty if absent."""
+        if self._key is None:
+            return
+        scheme, _, token = authorization.partition(b" ")
+        offered = token.strip() if scheme.lower() == b"bearer" else b"", api_key
+        if not any([hmac.compare_digest(key, self._key) for key in offered]):  # noqa: C419
+            raise Unauthorized(
+                "the API key is missing or wrong; send it as `Authorization: Bearer KEY`"
+                " or `X-API-Key: KEY`"
+            )
+
+    async def run_operation(
+        self, operation: type[Operation], body: list[bytes], encoding: str | None, ticket: Ticket
+    ) -> Reply:
+        """`jobs.run_operation`, without the trip to a worker if the call is tiny."""
+        job = Job(jobs.run_operation, (operation.name,), body, encoding)
+        if not self._inline or encoding or sum(map(len, body)) > inline.MAX_BODY_BYTES:
+            return await self.run(job, ticket)
+        text, started = b"".join(body), time.perf_counter()
+        try:
+            answer = self._inline.run(operation, text)
+        except inline.NotCompiled:
+            pass
+        else:
+            if answer is None:
+                return await self.run(job, ticket)
+            ticket.stages["inline"] = time.perf_counter() - started
+            return Reply([answer])
+        reply = await self.run(job, ticket)
+        self._inline.load_kernels(operation, text)
+        return reply

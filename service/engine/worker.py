@@ -1,0 +1,101 @@
+"""A worker process: it runs one job at a time until the front process goes away."""
+
+import gc
+import os
+import pickle
+import signal
+import socket
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from typing import Any, BinaryIO
+
+from core_ops.errors import OpserveError
+from service.engine import host
+from service.engine.channel import LARGE, LENGTH, OUT_OF_MEMORY, Compiling, Done, Region, frame
+from service.engine.job import Answer, WorkerBug
+from service.settings import Settings
+
+
+class _Loop:
+    def __init__(self, connection: socket.socket, inbox: Region, outbox: Region) -> None:
+        self._connection, self._inbox, self._outbox = connection, inbox, outbox
+        self._messages: BinaryIO = connection.makefile("rb")
+
+    def serve(self) -> None:
+        # Imported here, so that the signal handlers and the lifeline come first.
+        from core_ops import ops
+        from core_ops.kernels.jit import clock
+        from service.engine import bodies
+
+        settings: Settings = self._receive()
+        bodies.apply_limits(settings)
+        self._inflate = lambda body, encoding: bodies.inflate(body, encoding, settings)
+        ops.catalogue()
+        clock.LISTENERS.append(lambda started: self._send(Compiling(started)))
+        gc.freeze()
+        gc.enable()
+        self._send(Done())
+        while True:
+            function, arguments, size, encoding = self._receive()
+            done = self._run(function, arguments, size, encoding)
+            if size > LARGE:
+                self._inbox.shrink()
+            if encoding or max(size, done.size) > LARGE:
+                host.release_freed_memory()
+            self._send(done)
+
+    def _run(
+        self,
+        function: Callable[..., Answer],
+        arguments: tuple[Any, ...],
+        size: int,
+        encoding: str | None,
+    ) -> Done:
+        try:
+            body = self._inbox.view(size)
+            answer = function(self._inflate(body, encoding) if encoding else body, *arguments)
+            del body
+            return Done(self._outbox.write(answer.chunks), answer.info)
+        except OpserveError as error:
+            error.__context__ = None  # it and the traceback would keep the request's tensors alive
+            return Done(error=error.with_traceback(None))
+        except Exception as error:
+            if host.is_out_of_memory(error):
+                os._exit(OUT_OF_MEMORY)
+            return Done(error=WorkerBug(traceback.format_exc()))
+
+    def _receive(self) -> Any:
+        header = self._messages.read(LENGTH.size)
+        if not header:
+            sys.exit()
+        return pickle.loads(self._messages.read(*LENGTH.unpack(header)))
+
+    def _send(self, message: object) -> None:
+        self._connection.sendall(frame(message))
+
+
+def _exit_with_parent() -> None:
+    """Only the front process holds standard input open, so this ends even a busy worker."""
+    os.read(0, 1)
+    os._exit(0)
+
+
+def main() -> None:
+    # A terminal or a service manager signals the whole group; the front process drains first.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    gc.disable()  # importing makes no garbage, and collecting slows it
+    host.keep_freed_memory()
+    host.volunteer_for_oom_kill()
+    connection, inbox, outbox = map(int, sys.argv[1:])
+    try:
+        _Loop(socket.socket(fileno=connection), Region(inbox), Region(outbox)).serve()
+    except ConnectionError:
+        sys.exit()
+
+
+if __name__ == "__main__":
+    main()

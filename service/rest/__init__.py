@@ -1,0 +1,1 @@
+"""HTTP in front of the engine. It translates and decides nothing."""

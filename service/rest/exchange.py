@@ -1,0 +1,154 @@
+"""One request and its response, on bare ASGI."""
+
+import asyncio
+import itertools
+import os
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from time import perf_counter
+
+from starlette.types import Message, Receive, Scope, Send
+
+from core_ops.errors import quote
+from service.engine.admission import SMALL, Ticket
+from service.engine.engine import Engine
+from service.engine.job import Answer, Job, Reply
+from service.engine.pool import ClientGone
+from service.rest.problems import HttpRefusal, Response
+
+_ENCODINGS = {b"gzip": "gzip", b"x-gzip": "gzip", b"deflate": "deflate", b"identity": None}
+_SAFE_ID = re.compile(rb"[\w.:/+=@-]{1,128}")
+_ID_PREFIX = os.urandom(6).hex().encode()
+_CLOSE = (b"connection", b"close")
+_serial = itertools.count(1)
+
+
+class Exchange:
+    """Reading the body takes a ticket from the engine; the gate gives it back."""
+
+    def __init__(self, engine: Engine, scope: Scope, receive: Receive, send: Send) -> None:
+        self.started = perf_counter()
+        self.engine, self.scope, self._receive, self._send = engine, scope, receive, send
+        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        given = self.headers.get(b"x-request-id")
+        is_usable = given and _SAFE_ID.fullmatch(given)
+        self.id = given if given and is_usable else b"%b-%x" % (_ID_PREFIX, next(_serial))
+        self.target = ""  # the operation or model, for metrics, once it is known to exist
+        self.ticket: Ticket | None = None
+        self.stages: dict[str, float] = {}
+        self.encoding: str | None = None
+        self.status = self.received = self.sent = 0
+        self._is_read = False
+
+    async def read(self) -> tuple[list[bytes], Ticket]:
+        """Admit the request, and only then read its body, which is still in `self.encoding`."""
+        if encoding := self.headers.get(b"content-encoding"):
+            self.encoding = _encoding(encoding)
+        ticket = self.ticket = self.engine.admit(int(self.headers.get(b"content-length", 0)))
+        ticket.until_gone, self.stages = self._receive, ticket.stages
+        chunks: list[bytes] = []
+        patience, milestone = self.engine.settings.client_timeout, SMALL
+        try:
+            async with asyncio.timeout(patience) as timeout:
+                while not self._is_read:
+                    chunks.append(await self._next_chunk())
+                    ticket.grow_to(self.received)
+                    if self.received >= milestone:
+                        milestone = self.received + SMALL
+                        timeout.reschedule(asyncio.get_running_loop().time() + patience)
+        except TimeoutError:
+            cause = f"the body came too slowly; send {SMALL:,} bytes or more every {patience:g} s"
+            raise HttpRefusal(408, cause, [_CLOSE]) from None
+        self.stages["read"] = perf_counter() - self.started
+        return chunks, ticket
+
+    async def run(self, function: Callable[..., Answer], *arguments: object) -> Reply:
+        """Read the body, and call `function(body, *arguments)` in a worker."""
+        body, ticket = await self.read()
+        return await self.engine.run(Job(function, arguments, body, self.encoding), ticket)
+
+    async def respond(self, response: Response) -> None:
+        chunks, status, headers = response
+        size = sum(map(len, chunks))
+        headers = [*headers, (b"content-length", b"%d" % size)] if status != 204 else []
+        is_unread = not self._is_read and self._has_body()
+        must_drain = is_unread and status != 408 and self._will_close()
+        if is_unread and not self.ticket and b"expect" in self.headers:
+            headers.append(_CLOSE)  # the body may never come, so nothing can follow it
+        await self.send({"type": "http.response.start", "status": status, "headers": headers})
+        self.sent = size
+        if size <= SMALL and not must_drain:
+            await self._send({"type": "http.response.body", "body": b"".join(chunks)})
+        elif await self._stream(chunks):
+            if must_drain:
+                await self._discard_body()
+            await self._send({"type": "http.response.body"})
+
+    async def send(self, message: Message) -> None:
+        """ASGI's `send`, adding the headers that every response has."""
+        if message["type"] == "http.response.start":
+            self.status = message["status"]
+            self.stages["total"] = perf_counter() - self.started
+            timing = ", ".join([f"{name};dur={1e3 * s:.3f}" for name, s in self.stages.items()])
+            message["headers"] = [
+                *message.get("headers", ()),
+                (b"x-request-id", self.id),
+                (b"server-timing", timing.encode()),
+                (b"x-content-type-options", b"nosniff"),
+            ]
+        else:
+            self.sent += len(message.get("body", b""))
+        await self._send(message)
+
+    async def _next_chunk(self) -> bytes:
+        message = await self._receive()
+        if message["type"] == "http.disconnect":
+            raise ClientGone
+        chunk: bytes = message["body"]
+        self.received += len(chunk)
+        self._is_read = not message["more_body"]
+        return chunk
+
+    async def _stream(self, chunks: list[bytes]) -> bool:
+        """Each send waits for the one before to leave, so the ticket covers what is buffered."""
+        patience, buffered = self.engine.settings.client_timeout, 0
+        chunks.append(b"")
+        chunks.reverse()
+        try:
+            while chunks:
+                chunk = chunks.pop()
+                async with asyncio.timeout(patience * (1 + buffered / SMALL)):
+                    await self._send(
+                        {"type": "http.response.body", "body": chunk, "more_body": True}
+                    )
+                buffered = len(chunk)
+        except TimeoutError:
+            return False
+        return True
+
+    def _has_body(self) -> bool:
+        return b"transfer-encoding" in self.headers or b"content-length" in self.headers
+
+    def _will_close(self) -> bool:
+        """On a connection that stays open, uvicorn skips an unread body by itself."""
+        asked = b"close" in self.headers.get(b"connection", b"").lower()
+        return asked or self.scope["http_version"] == "1.0" or self.engine.is_stopping
+
+    async def _discard_body(self) -> None:
+        """Closing with bytes unread resets the connection, and the client loses the answer."""
+        with suppress(TimeoutError, ClientGone):
+            async with asyncio.timeout(self.engine.settings.client_timeout):
+                while not self._is_read:
+                    await self._next_chunk()
+
+
+def _encoding(header: bytes) -> str | None:
+    if header.lower() not in _ENCODINGS:
+        raise HttpRefusal(
+            415,
+            f"the Content-Encoding {quote(header.decode('latin-1'))} is not supported;"
+            " use gzip, deflate or none",
+            [(b"accept-encoding", b"gzip, deflate")],
+        )
+    return _ENCODINGS[header.lower()]

@@ -1,0 +1,69 @@
+"""Starting and stopping the server."""
+
+import asyncio
+import gc
+import os
+import signal
+import socket
+
+import uvloop
+
+from service.engine import host, logs
+from service.engine.pool import Pool
+from service.settings import Settings, variable
+
+_BACKLOG = 4096
+
+
+def serve(settings: Settings) -> None:
+    """Returns after SIGTERM or SIGINT, once the requests in flight have been answered."""
+    if settings.models and not settings.models.is_dir():
+        raise NotADirectoryError(f"--models takes a folder, and {settings.models} is not one")
+    if settings.cache_dir:  # the kernel cache reads it, here and in the workers
+        os.environ[variable("cache_dir")] = str(settings.cache_dir)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    host.keep_freed_memory()
+    logs.configure(settings.log_level)
+    with _listen(settings) as listener:
+        uvloop.run(_serve(settings, listener))
+
+
+def _listen(settings: Settings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    listener = socket.create_server(
+        (settings.host, settings.port),
+        family=family,
+        backlog=_BACKLOG,
+        dualstack_ipv6=settings.host == "::",
+    )
+    if hasattr(socket, "TCP_USER_TIMEOUT"):  # frees the buffers of a client that stopped reading
+        milliseconds = min(int(3000 * settings.client_timeout), 2**31 - 1)
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
+    return listener
+
+
+async def _serve(settings: Settings, listener: socket.socket) -> None:
+    # These cover start-up, and absorb the signal that uvicorn raises again once it has drained.
+    signals: list[int] = []
+    for number in signal.SIGTERM, signal.SIGINT:
+        signal.signal(number, lambda received, _: signals.append(received))
+    pool = Pool(settings, settings.workers or host.usable_cpus())
+    pool.start()
+    try:
+        await asyncio.sleep(0)  # the workers now import what they need while this process does
+        gc.disable()
+        from service.engine.engine import Engine
+        from service.rest.listener import HttpServer
+
+        engine = Engine(settings, pool)
+        server = HttpServer(engine, _BACKLOG)
+        gc.freeze()  # a full collection of Numba's objects would stall the loop for 0.1 s
+        gc.enable()
+        engine.start()
+        try:
+            if not signals:
+                await server.serve([listener])
+        finally:
+            engine.close()
+    finally:
+        await pool.close()

@@ -1,0 +1,83 @@
+"""Every setting of the server. A field is at once a flag and an OPSERVE_* variable."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+MIB = 2**20
+REQUESTS_PER_WORKER = 64
+BYTES_PER_WORKER = 64 * MIB
+
+
+class LogLevel(StrEnum):
+    DEBUG = "debug"
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
+
+
+def setting(default: object, help: str, *, secret: bool = False, **bounds: float) -> Any:
+    return field(default=default, repr=not secret, metadata={"help": help, **bounds})
+
+
+def variable(name: str) -> str:
+    return f"OPSERVE_{name.upper()}"
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    host: str = setting("127.0.0.1", "The address to listen on.")
+    port: int = setting(8000, "The port to listen on; 0 picks a free one.", min=0, max=65535)
+    workers: int | None = setting(
+        None, "Worker processes. By default, the CPUs that affinity and quota allow.", min=1
+    )
+    api_key: str | None = setting(
+        None, "A key that every route but health requires. Prefer the variable.", secret=True
+    )
+    models: Path | None = setting(None, "A folder of models to serve.")
+    allow_model_changes: bool = setting(False, "Let requests store, replace and delete models.")
+    cache_dir: Path | None = setting(
+        None, "Where compiled kernels are kept. By default, the user's cache folder."
+    )
+    inline: bool = setting(True, "Run tiny single operations in the front process.")
+
+    max_requests: int | None = setting(
+        None, f"Requests in flight. By default, {REQUESTS_PER_WORKER} a worker.", min=1
+    )
+    max_bytes_in_flight: int | None = setting(
+        None,
+        f"Bytes of bodies and answers in flight. By default, {BYTES_PER_WORKER // MIB} MiB"
+        " a worker.",
+        min=1,
+    )
+    max_body_bytes: int = setting(160 * MIB, "One request's body, sent or inflated.", min=1)
+    max_result_bytes: int = setting(
+        1024 * MIB, "One request's outputs, intermediates and scratch.", min=1
+    )
+    max_values: int = setting(2**22, "Elements in a `values` list.", min=1)
+    plan_cache_bytes: int = setting(256 * MIB, "Each worker's cache of compiled graphs.", min=0)
+
+    deadline: float = setting(
+        30.0, "Seconds that a request may run in a worker, compilation aside.", min=0.001
+    )
+    loop_timeout: float = setting(2.0, "Seconds that a WHILE loop may run.", min=0.001)
+    queue_timeout: float = setting(60.0, "Seconds that a request may wait for a worker.", min=0.001)
+    load_timeout: float = setting(
+        120.0, "Seconds that a model may take to load, compilation aside.", min=0.001
+    )
+    client_timeout: float = setting(
+        10.0, "Seconds that a client may take over each 64 KiB of a body or an answer.", min=0.001
+    )
+    idle_timeout: float = setting(
+        75.0, "Seconds that a connection may stay open without a request.", min=0.001
+    )
+    stop_delay: float = setting(
+        0.0, "Seconds to keep serving, but not ready, after SIGTERM.", min=0
+    )
+    stop_timeout: float = setting(
+        60.0, "Seconds that requests in flight may take to finish on stopping.", min=0.001
+    )
+
+    log_level: LogLevel = setting(LogLevel.INFO, "The least severe events to log.")
+    access_log: bool = setting(False, "Log every request, not only refusals and faults.")
