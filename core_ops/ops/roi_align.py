@@ -51,7 +51,7 @@ def _lay_grids(
         start, end = corners[:, 0], corners[:, 1]
         is_inside = (real[:, :2] >= 0) & (start <= extent) & (end <= extent) & np.isfinite(end)
         requirement = f"over the strides it must lie within the {image.width} × {image.height} map"
-        check_boxes("boxes", real, is_inside.all(axis=1), requirement)
+        check_boxes("boxes", real, is_inside[:, 0] & is_inside[:, 1], requirement)
         bins: Array = np.array([call.output_width, call.output_height]).astype(precision)
         bin_size = np.maximum(end - start, 1) / bins
         ratios = np.array([call.width_sampling_ratio, call.height_sampling_ratio])
