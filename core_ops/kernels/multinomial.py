@@ -1,0 +1,65 @@
+"""Drawing classes by their logits, from the Philox 4x32-10 stream that TensorFlow uses."""
+
+import math
+
+import numpy as np
+
+from core_ops.kernels.jit import In1, In2, Out1, Out2, inline, kernel
+
+_LOW = 2**32 - 1
+
+
+@inline
+def _product(a: int, b: int) -> int:
+    """All 64 bits, which a signed product would overflow."""
+    return int(np.int64(np.uint64(a) * np.uint64(b)))
+
+
+@inline
+def _philox(block: int, key: int, stream: int) -> tuple[int, int, int, int]:
+    """Four 32-bit words. The counter is `block`, then `stream`; each is 64 bits, as `key` is."""
+    a, b, c, d = block & _LOW, block >> 32, stream & _LOW, (stream >> 32) & _LOW
+    key_low, key_high = key & _LOW, (key >> 32) & _LOW
+    for _ in range(10):
+        first, second = _product(0xD2511F53, a), _product(0xCD9E8D57, c)
+        a, c = ((second >> 32) ^ b ^ key_low) & _LOW, ((first >> 32) ^ d ^ key_high) & _LOW
+        b, d = second & _LOW, first & _LOW
+        key_low += 0x9E3779B9
+        key_high += 0xBB67AE85
+    return a, b, c, d
+
+
+@inline
+def _fraction(high: int, low: int) -> float:
+    """From 0 up to 1, out of the low 52 of these 64 bits."""
+    return (((high & 0xFFFFF) << 32) | low) * 2.0**-52
+
+
+@kernel
+def draw(
+    logits: In2[np.float32], seeds: In1[np.int64], sums: Out1[np.float64], out: Out2[np.int32]
+) -> None:
+    """`sums` has room for a row of logits. One stream runs on through all the rows."""
+    drawn, spare = 0, 0.0
+    for row in range(len(logits)):
+        highest, total = -math.inf, 0.0
+        for logit in logits[row]:
+            if math.isfinite(logit):
+                highest = max(highest, logit)
+        for i in range(sums.size):
+            if math.isfinite(logits[row, i]):
+                total += math.exp(np.float64(logits[row, i]) - highest)
+            sums[i] = total
+        for sample in range(out.shape[1]):
+            fraction = spare
+            if drawn & 1 == 0:
+                a, b, c, d = _philox(drawn >> 1, seeds[0], seeds[1])
+                fraction, spare = _fraction(a, b), _fraction(c, d)
+            drawn += 1
+            # The first sum above the target, without a branch that the draws would mispredict.
+            target, first, left = fraction * total, 0, sums.size
+            while left > 1:
+                half = left >> 1
+                first += half * (sums[np.uintp(first + half - 1)] <= target)
+                left -= half
+            out[row, sample] = first + (sums[first] <= target)

@@ -1,0 +1,78 @@
+"""Data movement, on bare arrays. What NumPy has a function for needs nothing here."""
+
+import numpy as np
+
+from tests.oracle.tensors import half_away
+
+
+def requantize_for_concatenation(x, output):
+    if (x.scale, x.zero_point) == (output.scale, output.zero_point):
+        return x.data
+    low, high = x.range
+    scale = np.float32(x.scale) * (np.float32(1) / np.float32(output.scale))
+    bias = np.float32(-(x.zero_point - low)) * scale
+    scaled = (x.data.astype(np.float32) - low) * scale + bias
+    return np.clip(half_away(scaled) + output.zero_point, low, high).astype(x.data.dtype)
+
+
+def depth_to_space(x, side):
+    batches, height, width, depth = x.shape
+    out = np.empty((batches, height * side, width * side, depth // side**2), x.dtype)
+    for index, part in enumerate(np.split(x, side**2, axis=3)):
+        out[:, index // side :: side, index % side :: side] = part
+    return out
+
+
+def space_to_depth(x, side):
+    return np.concatenate([x[:, i::side, j::side] for i, j in np.ndindex(side, side)], axis=3)
+
+
+def _phases(block):
+    for start in np.ndindex(*block):
+        yield slice(None), *(slice(i, None, step) for i, step in zip(start, block, strict=True))
+
+
+def space_to_batch(x, block, paddings, zero):
+    padded = np.pad(x, [(0, 0), *paddings, (0, 0)], constant_values=zero)
+    return np.concatenate([padded[phase] for phase in _phases(block)])
+
+
+def batch_to_space(x, block, crops):
+    parts = np.split(x, np.prod(block))
+    out = np.empty((len(parts[0]), *np.multiply(x.shape[1:-1], block), x.shape[-1]), x.dtype)
+    for phase, part in zip(_phases(block), parts, strict=True):
+        out[phase] = part
+    kept = [slice(a, size - b) for (a, b), size in zip(crops, out.shape[1:-1], strict=True)]
+    return out[(slice(None), *kept)]
+
+
+def channel_shuffle(x, groups, axis):
+    size = x.shape[axis] // groups
+    return np.take(x, [g * size + k for k in range(size) for g in range(groups)], axis)
+
+
+def gather(x, axis, indices, batch_dims):
+    if batch_dims == 0:
+        return np.take(x, indices, axis)
+    pairs = zip(x, indices, strict=True)
+    return np.stack([gather(part, axis - 1, own, batch_dims - 1) for part, own in pairs])
+
+
+def hashtable_lookup(lookups, keys, values):
+    rows = dict(zip(keys.tolist(), values, strict=True))
+    found = [rows.get(key, np.zeros_like(values[0])) for key in lookups.tolist()]
+    return np.stack(found), np.isin(lookups, keys)
+
+
+def one_hot(indices, depth, on, off, axis):
+    return np.moveaxis(np.where(indices[..., None] == np.arange(depth), on, off), -1, axis)
+
+
+def counted(start, limit, delta):
+    """Each argument is a NumPy scalar of the result's type."""
+    if start.dtype.kind == "i":
+        return list(range(start, limit, delta))
+    values = [start]
+    for _ in range(int(np.ceil(abs((limit - start) / delta)))):
+        values.append(values[-1] + delta)
+    return values[:-1]
