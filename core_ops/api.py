@@ -20,6 +20,7 @@ Outputs = Sequence[Mapping[str, Any] | Operand | None] | None
 GraphSource = Mapping[str, Any] | str | os.PathLike[str]
 
 _NUMBERS = int, float, np.number, np.bool_
+_LISTS = list, tuple
 
 
 class Validation(NamedTuple):
@@ -101,7 +102,7 @@ def compile(graph: GraphSource, *, arithmetic: str | None = None) -> Model:
 
 
 def _collection(inputs: Inputs) -> Inputs:
-    if not isinstance(inputs, list | tuple | Mapping):
+    if not isinstance(inputs, _LISTS) and not isinstance(inputs, Mapping):
         raise Invalid("`inputs` must be a list or a dict; write [x] for one", operand="inputs")
     return inputs
 
@@ -113,7 +114,7 @@ def _call(
     inputs = _collection(inputs)
     arguments: single.Arguments
     try:
-        if isinstance(inputs, list | tuple):
+        if isinstance(inputs, _LISTS):
             arguments = [_argument(x, f"inputs[{i}]") for i, x in enumerate(inputs)]
         else:
             assert isinstance(inputs, Mapping)
@@ -132,9 +133,11 @@ def _named(operation: type[Operation], name: str, value: Any) -> Argument | list
 
 
 def _argument(value: Any, name: str) -> Argument:
+    if isinstance(value, np.ndarray):
+        return as_operand(value, name)
     if value is None or isinstance(value, _NUMBERS):
         return value
-    if isinstance(value, list | tuple):  # shapes and axes are written as plain lists
+    if isinstance(value, _LISTS):  # shapes and axes are written as plain lists
         operand = as_operand(value, name)
         return tensor(value, "TENSOR_INT32") if operand.type.dtype.kind == "i" else operand
     return as_operand(value, name)

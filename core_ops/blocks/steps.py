@@ -12,7 +12,7 @@ from core_ops.schema import Launches, Operation, Prepare, Step
 
 Call = TypeVar("Call", bound=Operation)
 
-_UNSIGNED = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64}
+_UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 
 
 def bits(array: Array) -> Array:
@@ -22,11 +22,11 @@ def bits(array: Array) -> Array:
 
 def storage(array: Array) -> Array:
     """The elements as kernels take them: 16-bit floats as uint16, booleans as bytes."""
-    return array if array.dtype.kind in "iu" or array.itemsize >= 4 else bits(array)
+    return array if array.itemsize >= 4 or array.dtype.kind in "iu" else bits(array)
 
 
 def flat(array: Array) -> Array:
-    return storage(array.reshape(-1))
+    return storage(array if array.ndim == 1 else array.reshape(-1))
 
 
 def copying(source: Array, target: Array) -> Launch:

@@ -13,7 +13,7 @@ class Arithmetic(StrEnum):
 
     @classmethod
     def named(cls, name: str) -> "Arithmetic":
-        found = _BY_NAME.get(str(name).lower().replace("_", "-"))
+        found = _BY_NAME.get(name) or _BY_NAME.get(str(name).lower().replace("_", "-"))
         if found is None:
             raise Invalid(
                 f"there is no arithmetic {quote(name)}{suggest(name, cls)}; use {either(cls)}",

@@ -1,5 +1,6 @@
 """The limits in force, and allocation that respects them."""
 
+import ctypes
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from core_ops.model.unknown import UNKNOWN
 MAX_OPERAND_BYTES = 2**32 - 1  # rule O7
 MAX_RANK = 32
 ALIGNMENT = 64
+_PAGE = 4096
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,13 +83,17 @@ def check_operand_size(operand: Operand, what: str) -> None:
 
 def allocate(shape: Shape | int, dtype: DTypeLike, what: str = "working memory") -> Array:
     """An uninitialized array, refused before it is allocated if it is past the limit."""
-    dtype = np.dtype(dtype)
-    nbytes = (math.prod(shape) if isinstance(shape, tuple) else int(shape)) * dtype.itemsize
-    meter = METER.get()
-    check_bytes(nbytes + (meter.bytes if meter else 0), what)
-    if meter:
-        meter.bytes += nbytes
-    if nbytes < 2048:
+    if not isinstance(dtype, np.dtype):
+        dtype = np.dtype(dtype)
+    nbytes = total = (math.prod(shape) if isinstance(shape, tuple) else int(shape)) * dtype.itemsize
+    if meter := METER.get():
+        total = meter.bytes = meter.bytes + nbytes
+    check_bytes(total, what)
+    if nbytes < _PAGE:
         return np.empty(shape, dtype)
-    block = np.empty(nbytes + ALIGNMENT, np.uint8)
-    return np.ndarray(shape, dtype, block, -block.ctypes.data % ALIGNMENT)
+    # Large inputs tend to start a page. An output that starts just after them in its own page
+    # makes every load wait on the store before it, so these start in the middle.
+    period = _PAGE if nbytes >= 32 * _PAGE else ALIGNMENT
+    block = np.empty(nbytes + period, np.uint8)
+    address = ctypes.addressof(ctypes.c_char.from_buffer(block.data))
+    return np.ndarray(shape, dtype, block, (_PAGE // 2 - address) % period)

@@ -17,7 +17,8 @@ Shape = tuple[int, ...]  # a dimension, or the whole shape, may be UNKNOWN
 _UNKNOWN_COUNT: int = UNKNOWN
 
 
-@dataclass(frozen=True, slots=True, weakref_slot=True, eq=False, repr=False)
+# Never changed once made; `frozen` would triple the cost of making one, on every call.
+@dataclass(slots=True, weakref_slot=True, eq=False, repr=False)
 class Operand:
     """A tensor or a scalar. `numpy.asarray(operand)` gives its elements.
 
@@ -55,15 +56,15 @@ class Operand:
     @property
     def signature(self) -> Hashable:
         """Everything but the data, as a cache key."""
-        return self.type, self.shape, self.quantization
+        return (self.type, self.shape, self.scale, self.zero_point, self.channel_scales, self.channel_dim)
 
     def shaped(self, shape: Shape, data: Array | None = None) -> "Operand":
         """The same type and quantization with another shape."""
-        return Operand(self.type, shape, data, *self.quantization)
+        return Operand(self.type, shape, data, self.scale, self.zero_point, self.channel_scales, self.channel_dim)
 
     def holding(self, data: Array) -> "Operand":
         """The same type and quantization with these elements."""
-        return Operand(self.type, data.shape, data, *self.quantization)
+        return self.shaped(data.shape, data)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         if self.data is None:

@@ -1,37 +1,39 @@
 """A cache that threads can share."""
 
 import threading
+from collections import OrderedDict
 from collections.abc import Hashable
 from typing import Generic, TypeVar
-
-from cachetools import LRUCache
 
 Item = TypeVar("Item")
 
 
 class BoundedCache(Generic[Item]):
-    """Drops the least recently used items once their costs add up to more than `capacity`."""
+    """Drops the least recently used items once their costs add up to more than `capacity`.
+
+    Every call looks in one, so a hit takes no lock; with cachetools it would cost a microsecond.
+    """
 
     def __init__(self, capacity: int) -> None:
-        self.capacity = capacity
-        self._entries: LRUCache[Hashable, tuple[Item, int]] = LRUCache(
-            capacity, getsizeof=lambda entry: entry[1]
-        )
+        self.capacity, self._cost = capacity, 0
+        self._entries: OrderedDict[Hashable, tuple[Item, int]] = OrderedDict()
         self._lock = threading.Lock()
 
     def get(self, key: Hashable) -> Item | None:
-        with self._lock:
-            try:
-                return self._entries[key][0]
-            except KeyError:
-                return None
+        try:
+            self._entries.move_to_end(key)
+            return self._entries[key][0]
+        except KeyError:
+            return None
 
     def put(self, key: Hashable, item: Item, cost: int = 1) -> None:
         with self._lock:
+            self._cost -= self._entries.pop(key, (item, 0))[1]
             if cost <= self.capacity:
                 self._entries[key] = item, cost
-            else:
-                self._entries.pop(key, None)
+                self._cost += cost
+            while self._cost > self.capacity:
+                self._cost -= self._entries.popitem(last=False)[1][1]
 
     def items(self) -> list[Item]:
         with self._lock:

@@ -24,12 +24,15 @@ class Prepared:
         # What a data-dependent output declares is no proof that it is empty.
         is_empty = all(is_known(shape) and 0 in shape for shape in call.shapes())
         self.step = None if is_empty else call.row.prepare(call)
+        self._is_in_order = call.sources == list(range(len(call.sources)))
 
     @property
     def is_computed(self) -> bool:
         return isinstance(self.step, Computed)
 
-    def _arguments(self, inputs: Sequence[Array | None]) -> list[Any]:
+    def _arguments(self, inputs: Sequence[Array | None]) -> Sequence[Any]:
+        if self._is_in_order:
+            return inputs[: len(self.call.sources)]
         return [
             inputs[source]
             if isinstance(source, int)
@@ -60,7 +63,7 @@ class Prepared:
                 launch()
         finally:
             METER.reset(token)
-        return [result.holding(data) for result, data in zip(results, outputs, strict=True)]
+        return list(map(Operand.holding, results, outputs))
 
     def _settled(self, arrays: Sequence[Array]) -> list[Operand]:
         operands = []

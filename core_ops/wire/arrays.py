@@ -45,20 +45,22 @@ def tensor(
 
 def as_operand(value: object, name: str) -> Operand:
     """An Operand, its JSON, or a bare array, which has the plain type of its dtype."""
-    if isinstance(value, Operand | dict):
+    if type(value) is np.ndarray and value.flags.c_contiguous and 0 < value.ndim <= MAX_RANK:
+        plain = PLAIN_TYPE_OF.get(value.dtype)
+        if plain and value.nbytes <= MAX_OPERAND_BYTES:
+            return Operand(plain, value.shape, value)
+    if isinstance(value, (Operand, dict)):
         return parse_operand(value, name)
     try:
         data = as_array(value)
-        type = _plain_type(data)
         _check_rank(data)
-        operand = Operand(type, data.shape, elements.convert(data, type))
-        if data.nbytes > MAX_OPERAND_BYTES or data.ndim > MAX_RANK:
-            check_operand_size(operand, "the array")
+        operand = Operand(_plain_type(data), data.shape)
+        check_operand_size(operand, "the array")
+        return operand.holding(elements.convert(data, operand.type))
     except OpserveError as error:
         error.operand = name
         error.locate(name)
         raise
-    return operand
 
 
 def as_declared(value: object, declared: Operand, name: str) -> Operand | None:

@@ -43,6 +43,11 @@ def decode_base64(text: str | Bytes) -> Bytes:
     )
 
 
+def from_data(data: str | Bytes, type: OperandType, shape: Shape) -> Array:
+    """Base64 text, or bytes that a transport has already decoded."""
+    return from_bytes(decode_base64(data) if isinstance(data, str) else data, type, shape)
+
+
 def from_bytes(raw: Bytes, type: OperandType, shape: Shape) -> Array:
     count = math.prod(shape)
     needed = count * type.dtype.itemsize

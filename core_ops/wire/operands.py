@@ -145,10 +145,8 @@ class OperandModel(WireModel):
         return metadata if data is None else metadata.holding(data)
 
     def _elements(self, shape: Shape) -> Array | None:
-        if isinstance(self.data, str):
-            return elements.from_bytes(elements.decode_base64(self.data), self.operand_type, shape)
-        if isinstance(self.data, elements.Bytes):  # a transport has already decoded it
-            return elements.from_bytes(self.data, self.operand_type, shape)
+        if isinstance(self.data, str | elements.Bytes):
+            return elements.from_data(self.data, self.operand_type, shape)
         if self.data is not None:
             raise Invalid(
                 f"`data` is {json_kind(self.data)}; it takes base64, and `values` a list", rule="O6"
@@ -198,6 +196,33 @@ def _model_for(type: OperandType) -> "type[OperandModel]":
 OPERAND_MODELS = {type: _model_for(type) for type in OperandType}
 
 
+_DATA = str, bytes, bytearray, memoryview, type(None)
+_CHECKED: dict[str, Operand] = {}
+
+
+def _parse(raw: dict[str, Any]) -> Operand:
+    """Clients send the same few types and shapes over and over, so each is checked once."""
+    text = raw.get("data")
+    if "values" in raw or "channel_scales" in raw or not isinstance(text, _DATA):
+        return _checked(raw)
+    key = repr(raw if text is None else {**raw, "data": ""})
+    known = _CHECKED.get(key)
+    if known is None:
+        operand = _checked(raw)
+        if len(_CHECKED) >= 1024:
+            _CHECKED.clear()
+        if len(key) < 256:
+            _CHECKED[key] = operand if text is None else operand.shaped(operand.shape)
+        return operand
+    if text is None:
+        return known
+    return known.holding(elements.from_data(text, known.type, known.shape))
+
+
+def _checked(raw: dict[str, Any]) -> Operand:
+    return OPERAND_MODELS[OperandType.named(raw["type"])].parse(raw).to_operand()
+
+
 def parse_operand(raw: object, name: str) -> Operand:
     """One OPERAND or METADATA of the contract. Errors call it `name`."""
     if isinstance(raw, Operand):
@@ -211,7 +236,7 @@ def parse_operand(raw: object, name: str) -> Operand:
         if "type" not in raw:
             _Untyped.parse(raw)  # names a misspelt field
             raise Invalid(f"the field 'type' is missing; use {either(OperandType)}", rule="O1")
-        return OPERAND_MODELS[OperandType.named(raw["type"])].parse(raw).to_operand()
+        return _parse(raw)
     except OpserveError as error:
         error.operand = name
         error.locate(name)

@@ -88,7 +88,7 @@ def parse_outputs(raw: object) -> list[Operand | None] | None:
     """What a caller declares of an operation's outputs; null declares nothing of one."""
     if raw is None:
         return None
-    if not isinstance(raw, list | tuple):
+    if not isinstance(raw, (list, tuple)):
         raise Invalid(f"`outputs` is {json_kind(raw)}; give a list of metadata", operand="outputs")
     return [_optional(item, f"outputs[{index}]") for index, item in enumerate(raw)]
 

@@ -3,6 +3,7 @@
 import inspect
 import itertools
 from collections.abc import Callable, Hashable
+from operator import attrgetter
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
 
 import numba
@@ -28,6 +29,7 @@ Out2 = Annotated[NDArray[Element], Layout(2, True)]
 Out3 = Annotated[NDArray[Element], Layout(3, True)]
 Out4 = Annotated[NDArray[Element], Layout(4, True)]
 
+_FORM = attrgetter("dtype", "ndim", "flags.c_contiguous")
 _PYTHON_SCALARS = {int: types.intp, float: types.float64, bool: types.boolean}
 
 
@@ -51,8 +53,7 @@ class Signatures:
             self.by_key[key] = tuple(_numba_type(hint, chosen) for hint in hints)
 
     def key(self, arguments: tuple[Any, ...]) -> Hashable:
-        arrays = [arguments[i] for i in self.arrays]
-        return tuple([(array.dtype, array.ndim, array.flags.c_contiguous) for array in arrays])
+        return tuple([_FORM(arguments[i]) for i in self.arrays])
 
 
 def _element(hint: Any) -> Any:
