@@ -10,7 +10,7 @@ import numpy as np
 from core_ops import ops
 from core_ops.errors import Invalid, OpserveError, quote
 from core_ops.model import Arithmetic, Graph, Operand
-from core_ops.runtime import program, single
+from core_ops.runtime import program, shortcut, single
 from core_ops.schema import Argument, Operation
 from core_ops.wire import as_operand, parse_graph, parse_json, parse_outputs, tensor
 from core_ops.wire.arrays import as_declared
@@ -40,7 +40,13 @@ def run(
     numbers and None. `outputs` declares what the inputs do not determine, such as
     `[{"type": "TENSOR_UINT8"}]`.
     """
-    return single.Ready(*_call(op, inputs, outputs, arithmetic)).run()
+    return shortcut.run(op, inputs, outputs, arithmetic) or _run(op, inputs, outputs, arithmetic)
+
+
+def _run(op: str, inputs: Inputs, outputs: Outputs, arithmetic: str) -> list[Operand]:
+    ready = single.Ready(*_call(op, inputs, outputs, arithmetic))
+    shortcut.remember(op, inputs, outputs, arithmetic, ready)
+    return ready.run()
 
 
 def validate(

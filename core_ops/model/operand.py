@@ -56,11 +56,26 @@ class Operand:
     @property
     def signature(self) -> Hashable:
         """Everything but the data, as a cache key."""
-        return (self.type, self.shape, self.scale, self.zero_point, self.channel_scales, self.channel_dim)
+        return (
+            self.type,
+            self.shape,
+            self.scale,
+            self.zero_point,
+            self.channel_scales,
+            self.channel_dim,
+        )
 
     def shaped(self, shape: Shape, data: Array | None = None) -> "Operand":
         """The same type and quantization with another shape."""
-        return Operand(self.type, shape, data, self.scale, self.zero_point, self.channel_scales, self.channel_dim)
+        return Operand(
+            self.type,
+            shape,
+            data,
+            self.scale,
+            self.zero_point,
+            self.channel_scales,
+            self.channel_dim,
+        )
 
     def holding(self, data: Array) -> "Operand":
         """The same type and quantization with these elements."""

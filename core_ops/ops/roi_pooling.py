@@ -5,14 +5,18 @@ from functools import partial
 import numpy as np
 
 from core_ops.blocks.boxes import BOX_SCALE, Regions
-from core_ops.blocks.layout import via_nhwc
+from core_ops.blocks.layout import Image, to_nchw, to_nhwc
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.steps import storage
 from core_ops.errors import Invalid
 from core_ops.kernels import roi_pooling
+from core_ops.kernels.jit import Launch
 from core_ops.model import Array
 from core_ops.model.types import F16, F32, FLOAT16, FLOAT32, I32, QS8, QU8, QU16
 from core_ops.schema import Example, Launches, Output, Row, Step, sample
+
+_CACHED_BYTES = 256 * 1024
+_MOST_PARTS = 256
 
 
 def _find_bins(
@@ -50,7 +54,6 @@ def _bad_box(box: int, axis: str, ends: Array, size: int, stride: float) -> Inva
     return Invalid(f"`boxes`: box {box} {cause}", operand="boxes", rule=rule)
 
 
-@via_nhwc
 def _prepare(call: "RoiPooling") -> Step:
     pool = roi_pooling.POOL[call.input.type.dtype.type]
 
@@ -59,7 +62,24 @@ def _prepare(call: "RoiPooling") -> Step:
         rows = scratch((len(boxes), call.output_height, 2), np.int32)
         corners = scratch(boxes.shape, np.float32)
         yield partial(_find_bins, call, boxes, images, corners, (columns, rows))
-        yield pool.on(storage(x), images, rows, columns, call.input.zero_point, storage(out))
+
+        def pooling(nhwc: Array, part: slice, result: Array) -> Launch:
+            bins = images[part], rows[part], columns[part]
+            return pool.on(storage(nhwc), *bins, call.input.zero_point, storage(result))
+
+        if not call.nchw:
+            yield pooling(x, slice(None), out)
+            return
+        # A few boxes at a time are pooled and transposed while they are in cache.
+        count = max(_CACHED_BYTES // out[0].nbytes, len(out) // _MOST_PARTS, 1)
+        nhwc = scratch(call.image.shape(False), x.dtype)
+        pooled = scratch(Image.of(out[:count].shape, True).shape(False), x.dtype)
+        yield to_nhwc(x, nhwc)
+        for start in range(0, len(out), count):
+            part = slice(start, start + count)
+            result = pooled[: len(out[part])]
+            yield pooling(nhwc, part, result)
+            yield to_nchw(result, out[part])
 
     return step
 

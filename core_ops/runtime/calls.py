@@ -20,7 +20,7 @@ class Prepared:
     """A complete call with its step."""
 
     def __init__(self, call: Operation) -> None:
-        self.call = call
+        self.call, self.nbytes = call, _CALL_BYTES
         # What a data-dependent output declares is no proof that it is empty.
         is_empty = all(is_known(shape) and 0 in shape for shape in call.shapes())
         self.step = None if is_empty else call.row.prepare(call)
@@ -93,7 +93,7 @@ class CallCache:
         constants: frozenset[int] = frozenset(),
     ) -> Prepared:
         """The inputs at `constants` must be the same operands on every call to this cache."""
-        read = _value_positions(operation.name, len(inputs))
+        read = value_positions(operation.name, len(inputs))
         key: Any = (
             operation,
             arithmetic,
@@ -109,15 +109,16 @@ class CallCache:
             call = bind(
                 operation, arguments, outputs, arithmetic, form=form, imported=self._imported
             )
-            meter = Meter(_CALL_BYTES + 256 * len(inputs))
+            meter = Meter()
             with metered(meter):
                 prepared = Prepared(call)
-            self._cache.put(key, prepared, meter.bytes + _channel_bytes(inputs))
+            prepared.nbytes += meter.bytes + 256 * len(inputs) + _channel_bytes(inputs)
+            self._cache.put(key, prepared, prepared.nbytes)
         return prepared
 
 
 @lru_cache(maxsize=1024)
-def _value_positions(name: str, count: int) -> frozenset[int]:
+def value_positions(name: str, count: int) -> frozenset[int]:
     spreads = [form.spread(count) or () for form in Operation.declared[name].parsed_forms]
     return frozenset(i for spread in spreads for i, p in enumerate(spread) if isinstance(p, Ints))
 

@@ -39,8 +39,8 @@ class Ready:
     ) -> None:
         try:
             form, arguments = _positional(operation, inputs)
-            self._arrays = [x.data if isinstance(x, Operand) else None for x in arguments]
-            for index, array in enumerate(self._arrays):
+            self.arrays = [x.data if isinstance(x, Operand) else None for x in arguments]
+            for index, array in enumerate(self.arrays):
                 if array is None and isinstance(arguments[index], Operand):
                     raise _without_data(operation, form, arguments, index)
             self.prepared: Prepared = _CALLS.prepared(
@@ -56,7 +56,7 @@ class Ready:
 
     def run(self) -> list[Operand]:
         try:
-            return self.prepared.run(self._arrays)
+            return self.prepared.run(self.arrays)
         except OpserveError as error:
             error.locate(self.prepared.call.name)
             raise

@@ -1,0 +1,47 @@
+"""Inputs few enough to try them all, and a sweep across float32."""
+
+import numpy as np
+import pytest
+
+import core_ops
+from core_ops.kernels import lookup
+from tests.oracle.tensors import F16, F32, Tensor
+from tests.oracle.unary import ON_FLOAT32, unary
+from tests.support.comparing import assert_elements_match
+
+pytestmark = pytest.mark.vector
+
+HALVES = np.arange(2**16, dtype=np.uint16).view(np.float16)
+FLOATS = np.arange(0, 2**32, 10_007, dtype=np.uint32).view(np.float32)
+MAX_ULP = {"EXP": 1, "LOG": 1, "SIN": 2}
+
+
+@pytest.mark.parametrize("op", ON_FLOAT32)
+@pytest.mark.parametrize("x", [Tensor(F16, HALVES), Tensor(F32, FLOATS)], ids=["f16", "f32"])
+def test_every_magnitude(op, x):
+    allowed = min(MAX_ULP.get(op, 0), 1 if x.type == F16 else 2)
+    assert_elements_match(core_ops.run(op, [x.data])[0], unary(op, x, x).data, allowed)
+
+
+def test_sine_beside_multiples_of_pi():
+    near = (np.arange(1, 50_000) * np.pi).astype(np.float32)
+    x = Tensor(F32, np.concatenate([near, np.nextafter(near, 0), -np.nextafter(near, np.inf)]))
+    assert_elements_match(core_ops.run("SIN", [x.data])[0], unary("SIN", x, x).data, 2)
+
+
+@np.errstate(all="ignore")
+def test_float16_conversions_on_and_beside_every_tie():
+    widened = HALVES.astype(np.float32)
+    assert_elements_match(core_ops.run("CAST", [HALVES], [{"type": F32}])[0], widened)
+    ties = (widened[:-1] + widened[1:]) / 2
+    x = np.concatenate([ties, np.nextafter(ties, 0), np.nextafter(ties, 2 * ties), FLOATS])
+    assert_elements_match(core_ops.run("CAST", [x], [{"type": F16}])[0], x.astype(np.float16))
+
+
+@pytest.mark.parametrize("length", [0, 31, 32, 33, 1000])
+def test_a_table_maps_every_byte(length):
+    rng = np.random.default_rng(length)
+    table, x = rng.integers(0, 256, 256, np.uint8), np.arange(length).astype(np.uint8)
+    out = np.empty_like(x)
+    lookup.map_bytes(x, table, out)
+    np.testing.assert_array_equal(out, table[x])
