@@ -43,7 +43,7 @@ def bind(
 
 def scalar(parameter: Input[Any], number: Any, chooser: RowChooser) -> Operand:
     """A Python number as the scalar type that the parameter calls for."""
-    accepted = chooser.accepted(parameter)
+    accepted = chooser.for_number(parameter, isinstance(number, Integral))
     is_truth = isinstance(number, bool | np.bool_)
     for type in accepted:
         if type.kind != "scalar":
@@ -78,7 +78,7 @@ class _Binder:
     def __init__(self, operation: type[Operation], arithmetic: Arithmetic, imported: bool) -> None:
         self.call = call = operation()
         call.arithmetic, call.is_complete = arithmetic, True
-        call.outside_nnapi, call.defaulted = [], set()
+        call.outside_nnapi = []
         self.chooser = RowChooser(operation.types)
         self.only_nnapi = arithmetic is Arithmetic.NNAPI and not imported
         self.levels: list[int | None] = []
@@ -91,6 +91,8 @@ class _Binder:
         form: Form | None,
     ) -> Operation:
         call = self.call
+        if outputs and outputs[0]:
+            self.chooser.expect(call.output_parameters[0], outputs[0].type)
         self._read_inputs(inputs, form)
         parameters = self._output_parameters(outputs)
         declared = outputs or [None] * len(parameters)
@@ -134,7 +136,7 @@ class _Binder:
         }
         values |= {name: [] for name, parameter in declared.items() if parameter.variadic}
         places: dict[str, Any] = {name: [] if p.variadic else None for name, p in declared.items()}
-        given: list[tuple[int, Input[Any], Operand]] = []
+        given: list[tuple[Input[Any], Operand]] = []
         # Python numbers come last, as they take their type from the row that the rest chose.
         for index in sorted(range(len(inputs)), key=lambda i: not isinstance(inputs[i], Operand)):
             parameter, argument = parameters[index], inputs[index]
@@ -145,7 +147,7 @@ class _Binder:
             if not isinstance(argument, Operand):
                 argument = scalar(parameter, argument, self.chooser)
             value = self._read(parameter, argument)
-            given.append((index, parameter, argument))
+            given.append((parameter, argument))
             if parameter.variadic:
                 values[parameter.name].append(value)
                 places[parameter.name].append(index)
@@ -174,16 +176,13 @@ class _Binder:
         return value
 
     def _resolve_values(
-        self, values: dict[str, Any], given: list[tuple[int, Input[Any], Operand]]
+        self, values: dict[str, Any], given: list[tuple[Input[Any], Operand]]
     ) -> None:
         """Make axes positive, and tell the inputs that raise the level from spelt-out defaults."""
-        for index, parameter, operand in given:
-            value, defaults = values[parameter.name], [parameter.default]
-            if isinstance(parameter, Axis) and parameter.default is not REQUIRED:
-                defaults.append(parameter.resolve(parameter.default, values[parameter.of]))
+        for parameter, operand in given:
+            value = values[parameter.name]
             is_scalar = parameter.is_value and not operand.type.is_tensor
-            if is_scalar and is_known(value) and value in filter(is_known, defaults):
-                self.call.defaulted.add(index)
+            if is_scalar and is_known(value) and value == parameter.default:
                 continue
             self.operands.append(operand)
             self.levels.append(parameter.since)

@@ -64,7 +64,6 @@ class Operation:
     outside_nnapi: list[Invalid]  # why the level is None
     results: list[Operand]  # every output, in order
     sources: list[int | list[int] | None]  # where each array of the step stands in the call
-    defaulted: set[int]  # inputs that only spell out a default
     is_complete: bool  # every shape and value was known, so every rule has run
 
     def __init_subclass__(cls, name: str | None = None) -> None:

@@ -13,7 +13,7 @@ class RowChooser:
     """Keeps the rows that still fit, so that a refusal can say what would have."""
 
     def __init__(self, rows: Sequence[Row]) -> None:
-        self.rows = rows
+        self.rows = self._expected = rows
         self.given: list[tuple[Parameter[Any], OperandType]] = []
         self._bound: dict[str, tuple[OperandType, str]] = {}
 
@@ -24,6 +24,16 @@ class RowChooser:
         if spec in self._bound:
             return (self._bound[spec][0],)
         return list(dict.fromkeys(type for row in self.rows for type in row.types.get(spec, ())))
+
+    def expect(self, output: Parameter[Any], type: OperandType) -> None:
+        """A declared output, which may decide what a Python number stands for (FILL's value)."""
+        self._expected = [row for row in self.rows if type in row.types.get(str(output.type), ())]
+
+    def for_number(self, parameter: Parameter[Any], is_whole: bool) -> Sequence[OperandType]:
+        """The accepted types, the likeliest first."""
+        variable = str(parameter.type)
+        likely = {type for row in self._expected for type in row.types.get(variable, ())}
+        return sorted(self.accepted(parameter), key=lambda t: (t not in likely, t.is_float == is_whole))
 
     def give(self, parameter: Parameter[Any], type: OperandType) -> None:
         accepted, variable = self.accepted(parameter), parameter.type
