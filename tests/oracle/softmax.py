@@ -1,0 +1,45 @@
+import numpy as np
+
+from tests.oracle.fixed_functions import bit_length, exp_of_negative, one_over_one_plus
+from tests.oracle.fixed_point import (
+    divide_by_power_of_two,
+    doubling_high_multiply,
+    multiplier_and_shift,
+    rescale,
+)
+from tests.oracle.tensors import Tensor
+
+
+@np.errstate(all="ignore")
+def log_softmax(x, beta, axis):
+    """The logits are float32; the rest is float64."""
+    real = x.real()
+    logits = ((real - real.max(axis, keepdims=True)) * np.float32(beta)).astype(np.float64)
+    return logits - np.log(np.exp(logits).sum(axis, keepdims=True))
+
+
+def softmax(x, beta, axis):
+    if not x.is_quantized:
+        return x.holding(np.exp(log_softmax(x, beta, axis)))
+    multiplier, shift = multiplier_and_shift(min(beta * x.scale * 2**26, 2**31 - 1))
+    below = x.steps() - x.steps().max(axis, keepdims=True)
+    counts = -below <= 31 * 2**26 // 2**shift
+    powers = counts * exp_of_negative(rescale(below * counts, multiplier, shift), 5)
+    total = divide_by_power_of_two(powers, 12).sum(axis, keepdims=True)
+    length = bit_length(total)
+    scale = one_over_one_plus((total << (32 - length)) - 2**31)
+    levels = divide_by_power_of_two(doubling_high_multiply(scale, powers), length + 3)
+    low = x.range[0]
+    return Tensor(x.type, x.data, 1 / 256, low).holding(np.minimum(levels, 255) + low)
+
+
+def quantized_log_softmax(x, axis):
+    """LiteRT's optimized kernel. Its reference kernel is compared with LiteRT itself."""
+    scale, stored = np.float32(x.scale), x.data.astype(np.float32)
+    top = stored.max(axis, keepdims=True)
+    powers = np.exp(((stored - top) * scale).astype(np.float64)).astype(np.float32)
+    total = np.cumsum(powers, axis).take([-1], axis)
+    offset = (scale * top + np.log(total.astype(np.float64)).astype(np.float32)) * 16
+    high = x.range[1]
+    levels = np.clip(np.rint(scale * 16 * stored - offset) + high, *x.range)
+    return Tensor(x.type, x.data, 1 / 16, high).holding(levels)
