@@ -1,0 +1,150 @@
+"""A convolution or a matrix product as the kernels see it, and how it is cut into bands."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from core_ops.blocks.layout import Image
+from core_ops.blocks.quantization import Activation
+from core_ops.blocks.requantization import Rounding, plan_requantization
+from core_ops.blocks.window import Sweep
+from core_ops.kernels.bands import Bands
+from core_ops.kernels.requantize import Requantization
+from core_ops.kernels.vector import LANES
+from core_ops.model import Array, Operand
+from core_ops.model.limits import allocate
+
+# From the filter's array to `[channels, height, width, depth]`. It keys a cache, so is hashable.
+FilterView = Callable[[Array], Array]
+
+
+@dataclass(frozen=True)
+class Layer:
+    """The operands give types, quantization and constants; `image` and the rest give the shapes.
+
+    A bias or per-channel scales that are shorter than `channels` repeat.
+    """
+
+    input: Operand
+    filter: Operand
+    bias: Operand | None
+    output: Operand
+    image: Image
+    rows: Sweep
+    columns: Sweep
+    channels: int
+    activation: Activation
+    bounds: tuple[float, float]  # of results that are not quantized
+    rounding: Rounding
+    view: FilterView = np.asarray
+    groups: int = 1
+    per_image: bool = False  # whether the view has `channels` filters for each image in turn
+
+    @property
+    def is_quantized(self) -> bool:
+        return self.input.type.is_quantized
+
+    @property
+    def flip(self) -> int:
+        """What makes the input's bytes unsigned when they are XORed with it."""
+        return -self.input.type.range[0]
+
+    def trimmed(self) -> "Layer":
+        """Without the taps that meet nothing but padding, which a huge dilation leaves."""
+        (rows, down), (columns, across) = _trim(self.rows), _trim(self.columns)
+        return replace(self, rows=rows, columns=columns, view=_Taps(self.view, down, across))
+
+    def requantization(self, channels: Array) -> tuple[Requantization, Array]:
+        operands = self.input, self.filter, self.output
+        return plan_requantization(*operands, self.activation, self.rounding, channels)
+
+
+@dataclass(frozen=True)
+class _Taps:
+    view: FilterView
+    down: range
+    across: range
+
+    def __call__(self, filter: Array) -> Array:
+        down, across = self.down, self.across
+        return self.view(filter)[:, down.start : down.stop, across.start : across.stop]
+
+
+def _trim(sweep: Sweep) -> tuple[Sweep, range]:
+    stride = sweep.stride if sweep.outputs > 1 else 1
+    travel = (sweep.outputs - 1) * stride
+    first = max(-((travel - sweep.before) // sweep.dilation), 0)
+    taps = range(first, min((sweep.size - 1 + sweep.before) // sweep.dilation + 1, sweep.taps))
+    if not taps:
+        return Sweep(sweep.size, 0, 1, 1, 0, sweep.outputs - 1 - sweep.size), range(0)
+    before = sweep.before - first * sweep.dilation
+    after = travel + (len(taps) - 1) * sweep.dilation + 1 - before - sweep.size
+    return Sweep(sweep.size, len(taps), stride, sweep.dilation, before, after), taps
+
+
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
+def lane_channels(channels: int, sets: int = 1) -> Array:
+    """The channel in each `[set, column, lane]`, for that many sets of `channels` in a row."""
+    starts = np.clip(np.arange(0, channels, LANES), 0, max(channels - LANES, 0))
+    own = np.minimum(starts[:, None] + np.arange(LANES), channels - 1)
+    return np.arange(sets)[:, None, None] * channels + own
+
+
+def padded_width(columns: Sweep) -> int:
+    return max(columns.before, 0) + columns.size + max(columns.after, 0)
+
+
+def plan_bands(layer: Layer, rows: int, steps: int) -> Bands:
+    """Bands of about that many output rows, evened out."""
+    down, across = layer.rows, layer.columns
+    rows = math.ceil(down.outputs / math.ceil(down.outputs / rows))
+    return Bands(
+        *layer.image,
+        out_height=down.outputs,
+        out_width=across.outputs,
+        out_depth=layer.channels,
+        rows=rows,
+        stride=down.stride,
+        extent=down.extent,
+        top=down.before,
+        left=max(across.before, 0),
+        pitch=padded_width(across),
+        steps=steps,
+    )
+
+
+def staged_pixels(bands: Bands) -> int:
+    return ((bands.rows - 1) * bands.stride + bands.extent) * bands.pitch
+
+
+def plan_offsets(layer: Layer, bands: Bands, unit: int, run: range, spare: int = 0) -> Array:
+    """The kernels' `offsets` for pixels of `unit` elements, followed by `spare` zeros.
+
+    The steps go through `run` from each tap on, or from each row's first tap if they are fewer.
+    """
+    down, across = layer.rows, layer.columns
+    offsets = allocate(bands.steps + bands.rows * bands.out_width + spare, np.intp)
+
+    def grid(count: int, step: int, row_count: int, row_step: int) -> Array:
+        rows = np.arange(row_count)[:, None] * (row_step * bands.pitch)
+        return (rows + np.arange(count) * step).reshape(-1) * unit
+
+    if bands.steps:
+        runs = bands.steps // (down.taps * len(run))
+        taps = grid(runs, across.dilation, down.taps, down.dilation)
+        offsets[: bands.steps] = (taps[:, None] + np.arange(0, run.stop, run.step)).reshape(-1)
+    pixels = grid(bands.out_width, across.stride, bands.rows, down.stride)
+    offsets[bands.steps : offsets.size - spare] = pixels + (bands.left - across.before) * unit
+    offsets[offsets.size - spare :] = 0
+    return offsets
+
+
+def pack_biases(filter: Array, bias: Array | None, channels: int, sets: int, out: Array) -> None:
+    """A `Derived` fill."""
+    order = lane_channels(channels, sets).reshape(-1)
+    out[...] = 0 if bias is None else np.take(bias, order, mode="wrap")

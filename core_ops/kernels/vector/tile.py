@@ -1,0 +1,156 @@
+"""Tiles of sums that stay in registers: a tuple of rows, each a tuple of vectors.
+
+A row belongs to one output pixel. A column is one vector of output channels.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from core_ops.kernels.vector.dot import emit_dot
+from core_ops.kernels.vector.memory import address
+from core_ops.kernels.vector.type import Typing, as_vectors, broadcast, intrinsic, literal
+
+Tile = Any  # in annotations
+
+
+def _unpack(builder: Any, tile: Any) -> list[list[Any]]:
+    return [cgutils.unpack_tuple(builder, row) for row in cgutils.unpack_tuple(builder, tile)]
+
+
+def _pack(builder: Any, rows: list[list[Any]]) -> Any:
+    return cgutils.pack_array(builder, [cgutils.pack_array(builder, row) for row in rows])
+
+
+def _pointer(context: Any, builder: Any, array: Any, value: Any, offset: Any, count: int) -> Any:
+    return address(context, builder, array, value, offset, offset.type(count))
+
+
+def _read(builder: Any, pointer: Any, type: Any) -> Any:
+    return builder.load(builder.bitcast(pointer, type.as_pointer()), align=1, typ=type)
+
+
+@intrinsic
+def repeated(typing: Any, row: Any, rows: Any) -> Typing:
+    """A tile with the same tuple of vectors in each row."""
+    if (count := literal(rows)) is None:
+        return None
+    signature = types.UniTuple(row, count)(row, rows)
+    return signature, lambda c, builder, s, a: cgutils.pack_array(builder, [a[0]] * count)
+
+
+@intrinsic
+def row_starts(typing: Any, offsets: Any, first: Any, base: Any, rows: Any) -> Typing:
+    """The tuple of `base + offsets[first + row]`."""
+    if (count := literal(rows)) is None:
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pointer = _pointer(context, builder, offsets, args[0], args[1], count)
+        values = [builder.load(cgutils.gep(builder, pointer, row)) for row in range(count)]
+        return cgutils.pack_array(builder, [builder.add(args[2], value) for value in values])
+
+    return types.UniTuple(types.intp, count)(offsets, types.intp, types.intp, rows), generate
+
+
+def _accumulation(*, across_lanes: bool) -> Callable[..., Any]:
+    def typer(
+        typing: Any, tile: Any, x: Any, starts: Any, step: Any, weights: Any, at: Any, gap: Any
+    ) -> Typing:
+        lanes, group = tile.dtype.dtype.lanes, 32 // x.dtype.bitwidth
+        inputs_type, weights_type = x.dtype, weights.dtype
+
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            sums, source, offsets, offset, packed, position, distance = args
+            vectors = [
+                ir.VectorType(context.get_value_type(element), lanes * group)
+                for element in (inputs_type, weights_type)
+            ]
+            columns = []
+            for _ in range(tile.dtype.count):
+                pointer = _pointer(context, builder, weights, packed, position, lanes * group)
+                columns.append(_read(builder, pointer, vectors[1]))
+                position = builder.add(position, distance)
+
+            def inputs(start: Any) -> Any:
+                count = group if across_lanes else lanes
+                _pointer(context, builder, x, source, builder.add(start, offset), count)
+                # In two steps, so that each row's own pointer leaves the loop.
+                data = context.make_array(x)(context, builder, source).data
+                pointer = builder.gep(builder.gep(data, [start]), [offset])
+                if not across_lanes:
+                    return _read(builder, pointer, vectors[0])
+                word = _read(builder, pointer, context.get_value_type(tile.dtype.dtype.element))
+                return builder.bitcast(broadcast(builder, word, lanes), vectors[0])
+
+            rows = _unpack(builder, sums)
+            for row, start in zip(rows, cgutils.unpack_tuple(builder, offsets), strict=True):
+                given = inputs(start)
+                row[:] = [emit_dot(builder, s, given, w) for s, w in zip(row, columns, strict=True)]
+            return _pack(builder, rows)
+
+        return tile(tile, x, starts, types.intp, weights, types.intp, types.intp), generate
+
+    return intrinsic(typer)
+
+
+# (tile, x, starts, step, weights, at, gap): adds the inputs at `starts[row] + step` times the
+# weights at `at + column * gap`. Either all lanes share 32 bits of input, or each has its own.
+add_shared_products = _accumulation(across_lanes=True)
+add_lanewise_products = _accumulation(across_lanes=False)
+
+
+@intrinsic
+def clamp_tile(typing: Any, tile: Any, low: Any, high: Any) -> Typing:
+    """NaN stays NaN."""
+    vector = tile.dtype.dtype
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        bounds = as_vectors(context, builder, args[1:], signature.args[1:], vector)
+        compare = builder.fcmp_ordered if vector.is_float else builder.icmp_signed
+
+        def clamp(value: Any) -> Any:
+            for sign, bound in zip("><", bounds, strict=True):
+                value = builder.select(compare(sign, bound, value), bound, value)
+            return value
+
+        return _pack(builder, [list(map(clamp, row)) for row in _unpack(builder, args[0])])
+
+    return tile(tile, low, high), generate
+
+
+@intrinsic
+def store_tile(typing: Any, array: Any, at: Any, pitch: Any, gap: Any, tile: Any) -> Typing:
+    """Writes each vector at `at + row * pitch + column * gap`, row by row."""
+    vector = tile.dtype.dtype
+    if vector.element != array.dtype or not array.mutable:
+        return None
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        target, start, down, across, sums = args
+        for row in _unpack(builder, sums):
+            offset = start
+            for value in row:
+                pointer = _pointer(context, builder, array, target, offset, vector.lanes)
+                builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=1)
+                offset = builder.add(offset, across)
+            start = builder.add(start, down)
+
+    return types.none(array, types.intp, types.intp, types.intp, tile), generate
+
+
+@intrinsic
+def permute(typing: Any, vector: Any, order: Any) -> Typing:
+    """`vector[order[lane]]` in each lane. Every index must be one of its lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        result = args[0]
+        for index in map(ir.IntType(32), range(vector.lanes)):
+            chosen = builder.extract_element(args[0], builder.extract_element(args[1], index))
+            result = builder.insert_element(result, chosen, index)
+        return result
+
+    return vector(vector, order), generate
