@@ -33,7 +33,9 @@ class RowChooser:
         """The accepted types, the likeliest first."""
         variable = str(parameter.type)
         likely = {type for row in self._expected for type in row.types.get(variable, ())}
-        return sorted(self.accepted(parameter), key=lambda t: (t not in likely, t.is_float == is_whole))
+        return sorted(
+            self.accepted(parameter), key=lambda t: (t not in likely, t.is_float == is_whole)
+        )
 
     def give(self, parameter: Parameter[Any], type: OperandType) -> None:
         accepted, variable = self.accepted(parameter), parameter.type

@@ -11,14 +11,14 @@ from core_ops.runtime import program, single
 from tests.support.shared import CONFORMANCE, runner
 
 
-def execute(case, as_single):
+def execute(case, as_single, arithmetic=Arithmetic.NNAPI):
     """The outputs by name, and the feature level."""
     _, body = runner().build_request(case, as_single)
     if not as_single:
-        return program.run_json(body["graph"], wire.parse_inputs(body["inputs"]), None)
+        return program.run_json(body["graph"], wire.parse_inputs(body["inputs"]), arithmetic)
     (node,) = case["graph"]["operations"]
     inputs, outputs = wire.parse_inputs(body["inputs"]), wire.parse_outputs(body["outputs"])
-    ready = single.Ready(ops.find(node["op"]), inputs, outputs, Arithmetic.NNAPI)
+    ready = single.Ready(ops.find(node["op"]), inputs, outputs, arithmetic)
     return dict(zip(node["outputs"], ready.run(), strict=True)), ready.level
 
 

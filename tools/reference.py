@@ -1,0 +1,146 @@
+"""Writes docs/operations/ from the declarations: python -m tools.reference"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from core_ops import ops, wire
+from core_ops.model import Arithmetic
+from core_ops.runtime import catalogue, program, single
+
+FOLDER = Path(__file__).parents[1] / "docs" / "operations"
+NOTICE = "<!-- Written by `python -m tools.reference` from the declarations in core_ops/ops. -->"
+LIMITS = {"minimum": "At least {}.", "above": "Above {}.", "maximum": "At most {}."}
+
+
+def table(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(str(c).replace("|", "\\|") for c in r) + " |" for r in lines)
+
+
+def level(number):
+    return "outside NNAPI" if number is None else number
+
+
+def type_names(names):
+    if len(names) >= 18:
+        return "any tensor" if len(names) == 18 else "any"
+    return ", ".join(f"`{name}`" for name in names) or "omitted"
+
+
+def notes(parameter):
+    yield parameter["description"]
+    if parameter["variadic"]:
+        yield "One or more."
+    if ranks := parameter.get("ranks"):
+        yield f"Rank {' or '.join(map(str, ranks))}."
+    if highest := parameter.get("nnapi_highest_rank"):
+        yield f"Rank {highest} at most in NNAPI."
+    yield from (text.format(parameter[key]) for key, text in LIMITS.items() if key in parameter)
+    if choices := parameter.get("choices"):
+        yield ", ".join(f"{code} `{name}`" for name, code in choices.items()) + "."
+    if "default" in parameter:
+        yield f"Default {json.dumps(parameter['default'])}."
+    elif parameter.get("optional"):
+        yield "Optional."
+    if (since := parameter.get("feature_level", 1)) != 1:
+        yield "Outside NNAPI." if since is None else f"Needs level {since}."
+    if like := parameter.get("quantized_like"):
+        yield f"Quantized like `{like}`."
+    for name, fixed in parameter.get("fixed_quantization", {}).items():
+        yield f"`{name}`: scale {fixed['scale']}, zero point {fixed['zero_point']}."
+
+
+def parameters(title, described):
+    rows = [
+        [f"`{p['name']}`", p.get("type_variable") or type_names(p["types"]), " ".join(notes(p))]
+        for p in described
+    ]
+    return table([title, "Type", "Meaning"], rows)
+
+
+def types(rows):
+    variables = list(dict.fromkeys(variable for row in rows for variable in row["types"]))
+    cells = [
+        [*(type_names(row["types"].get(v, ())) for v in variables), level(row["feature_level"])]
+        for row in rows
+    ]
+    return table([*variables, "Feature level"], cells)
+
+
+def compact(value, indent=""):
+    """JSON that breaks a line only where it is long, and never inside a list of numbers."""
+    line = json.dumps(value)
+    if len(indent + line) <= 90 or "{" not in line[1:]:
+        return line
+    inner = indent + "  "
+    if isinstance(value, dict):
+        items = [f"{json.dumps(key)}: {compact(item, inner)}" for key, item in value.items()]
+    else:
+        items = [compact(item, inner) for item in value]
+    return line[0] + ",".join(f"\n{inner}{item}" for item in items) + f"\n{indent}{line[-1]}"
+
+
+def answer(operation, body):
+    """The example's outputs, by name. Floats show four decimals, which every CPU agrees on."""
+    inputs = wire.parse_inputs(body["inputs"])
+    arithmetic = Arithmetic.named(body.get("arithmetic", "nnapi"))
+    if "graph" in body:
+        named = program.run_json(body["graph"], inputs, arithmetic).outputs.items()
+    else:
+        ready = single.Ready(operation, inputs, wire.parse_outputs(body.get("outputs")), arithmetic)
+        call = ready.prepared.call
+        named = [(call.output_parameter(i).name, y) for i, y in enumerate(ready.run())]
+    for name, y in named:
+        values = np.round(y.data.astype(float), 4) + 0.0 if y.type.is_float else y.data
+        yield f"- `{name}`, {y}: `{json.dumps(values.tolist())}`"
+
+
+def page(operation):
+    described = catalogue.describe(operation)
+    example, forms = described["example"], described["forms"]
+    parts = [f"# {operation.name}", NOTICE, described["summary"], described["description"]]
+    parts += ["## Parameters", parameters("Input", described["inputs"])]
+    if len(forms) > 1 or forms[0] != [p["name"] for p in described["inputs"]]:
+        parts += ["As a list, the inputs come in one of these orders:"]
+        parts += ["\n".join(f"- `{' '.join(form)}`" for form in forms)]
+    empty = "may" if described["takes_empty_tensors"] else "may not"
+    parts += [f"Inputs {empty} have a dimension of 0.", parameters("Output", described["outputs"])]
+    parts += ["## Types", types(described["rows"]), "## Example", f"`POST {example['path']}`"]
+    parts += [f"```json\n{compact(example['body'])}\n```", "The answer, decoded:"]
+    parts += ["\n".join(answer(operation, example["body"]))]
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def index():
+    summaries = [catalogue.summary(operation) for operation in ops.catalogue().values()]
+    links = {s["name"]: f"[{s['name']}]({s['name']}.md)" for s in summaries}
+    nnapi = [
+        [links[s["name"]], s["feature_level"], s["summary"]]
+        for s in summaries
+        if s["feature_level"]
+    ]
+    others = [[links[s["name"]], s["summary"]] for s in summaries if not s["feature_level"]]
+    parts = [
+        "# Operations",
+        NOTICE,
+        f"## NNAPI's {len(nnapi)}",
+        table(["Operation", "From level", "Summary"], nnapi),
+        "## Outside NNAPI",
+        "For `.tflite` models. A direct call needs an `arithmetic` other than `nnapi`.",
+        table(["Operation", "Summary"], others),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def pages():
+    return {"README.md": index()} | {f"{name}.md": page(op) for name, op in ops.catalogue().items()}
+
+
+if __name__ == "__main__":
+    FOLDER.mkdir(exist_ok=True)
+    for stale in FOLDER.glob("*.md"):
+        stale.unlink()
+    for name, text in pages().items():
+        (FOLDER / name).write_text(text, "utf-8")
