@@ -121,3 +121,52 @@ def test_cumsum(type):
             "CumsumOptions",
             **fields,
         )
+
+
+@every_back_end
+@both_types
+@pytest.mark.parametrize("op", ["RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"])
+def test_resizing(arithmetic, type, op):
+    options = op.title().replace("_", "") + "Options"
+    for draw in draws():
+        x = draw.tensor(type, (2, draw.int(1, 9), draw.int(1, 33), draw.choice([1, 3, 8, 21])))
+        times = draw.choice([2, 8])
+        size = draw.choice([[draw.int(1, 40), draw.int(1, 130)], [times * n for n in x.shape[1:3]]])
+        for align, half in (False, False), (True, False), (False, True):
+            inputs = [x, size[1], size[0], False, align, half]
+            fields = {"alignCorners": align, "halfPixelCenters": half}
+            assert_same(arithmetic, op, inputs, [x], op, [ints(size)], options, **fields)
+
+
+@every_back_end
+@both_types
+def test_nearest_neighbours_on_which_the_back_ends_disagree(arithmetic, type):
+    x = Draw(0).tensor(type, (1, 26, 14, 4), special=False)
+    op, options = "RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighborOptions"
+    assert_same(arithmetic, op, [x, 46, 22, False], [x], op, [ints([22, 46])], options)
+
+
+@every_back_end
+@both_types
+def test_l2_normalization(arithmetic, type):
+    for draw in draws():
+        x = draw.tensor(type, (50, draw.length()))
+        y = draw.output(type, scale=1 / 128, zero_point=x.range[0] + 128)
+        assert_same(
+            arithmetic, "L2_NORMALIZATION", [x], [y], "L2_NORMALIZATION", [], "L2NormOptions"
+        )
+
+
+@every_back_end
+@pytest.mark.parametrize("type", [QU8, QS8, I32, F32])
+def test_ranking_and_extremes_with_ties(arithmetic, type):
+    for draw in draws():
+        x = draw.tensor(type, (5, draw.length()), special=False)
+        x = x.holding(draw.rng.choice(x.data.ravel()[:9], x.shape))
+        k, axis = draw.int(1, x.shape[1]), draw.axis(2)
+        assert_same(arithmetic, "TOPK_V2", [x, k], [x, ints(0)], "TOPK_V2", [ints(k)], None)
+        end, axes, longs = draw.choice(["MAX", "MIN"]), ints([axis]), draw.output(I64)
+        op, options = f"ARG_{end}", f"Arg{end.title()}Options"
+        assert_same(arithmetic, f"ARG{end}", [x, axis], [longs], op, [axes], options, outputType=4)
+        op = f"REDUCE_{end}"
+        assert_same(arithmetic, op, [x, axes, False], [x], op, [axes], "ReducerOptions")
