@@ -1,0 +1,1 @@
+"""Recurrent layers: the LSTMs, the RNNs and SVDF."""

@@ -1,0 +1,167 @@
+"""The plain recurrent layers."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from core_ops.blocks.memory import scratch
+from core_ops.blocks.steps import copying
+from core_ops.kernels.recurrent import floats
+from core_ops.kernels.recurrent.floats import Nonlinearity
+from core_ops.model import Array, Operand, Shape
+from core_ops.model.types import F32
+from core_ops.ops.recurrent.base import Arrays, OptionalSized, Parameters, Sized
+from core_ops.ops.recurrent.sequences import (
+    ACTIVATION_DOC,
+    DIRECTIONS,
+    INPUT_SIZES,
+    MERGE_DOC,
+    TIME_MAJOR_DOC,
+    Bidirectional,
+    Layer,
+    Layered,
+    Unidirectional,
+    auxiliary_input,
+    float_rows,
+    prepare_layers,
+    sequence_input,
+)
+from core_ops.ops.recurrent.weights import Matrices, Vectors
+from core_ops.schema import Bool, Choice, Example, Int, Launches, Output, Outputs, sample
+
+
+class _RnnCell:
+    def __init__(self, layer: Layer) -> None:
+        self.walk, self.activation = layer.walk, int(vars(layer.call)["activation"])
+        matrices = ["weights", "aux_weights"][: len(layer.sources)]
+        self.of_input = Matrices(layer.tensor, [matrices])
+        self.of_state = Matrices(layer.tensor, [["recurrent_weights"]])
+        self.bias = Vectors(layer.tensor, ["bias"], layer.size("units"))
+
+    def launches(self, arrays: Arrays, x: Array, out: Array, states: Sequence[Array]) -> Launches:
+        initial = arrays["hidden_state_in"]
+        sums = yield from self.of_input.times(arrays, x)
+        recurrent = yield from self.of_state.packed(arrays)
+        bias = yield from self.bias.rows(arrays)
+        products, state = scratch((2, len(initial), self.of_state.width), np.float32)
+        weights = recurrent, bias
+        yield floats.rnn.on(
+            sums, *weights, initial, self.walk, self.activation, products, state, out
+        )
+        for target in states:
+            yield copying(state[:, : target.shape[1]], target)
+
+
+def _cell(prefix: str = "") -> Parameters:
+    units, input_size = f"{prefix}units", INPUT_SIZES.get(prefix, "input_size")
+    return {
+        f"{prefix}weights": Sized("T", f"{units} {input_size}", "The input weights"),
+        f"{prefix}recurrent_weights": Sized("T", f"{units} {units}", "The recurrent weights"),
+        f"{prefix}bias": Sized("T", units, "The bias"),
+        f"{prefix}hidden_state_in": Sized("T", f"batches {units}", "The previous output"),
+    }
+
+
+def _activation() -> Choice[Nonlinearity]:
+    known = [member for member in Nonlinearity if member is not Nonlinearity.SIGN_BIT]
+    return Choice(Nonlinearity, ACTIVATION_DOC, only=known)
+
+
+def _example(input: Any, prefixes: Sequence[str] = ("",), **flags: int) -> Example:
+    inputs: dict[str, Operand | int] = {"input": sample(F32, input)}
+    for prefix in prefixes:
+        inputs[f"{prefix}weights"] = sample(F32, [[0.5, -0.25], [0.75, 1.0]])
+        inputs[f"{prefix}recurrent_weights"] = sample(F32, [[0.25, 0.0], [-0.5, 0.25]])
+        inputs[f"{prefix}bias"] = sample(F32, [0.0, 0.5])
+        inputs[f"{prefix}hidden_state_in"] = sample(F32, [[0.0, 0.0]])
+    return Example(inputs | {"activation": 4} | flags)
+
+
+_SEQUENCE = [[[1.0, 2.0]], [[-1.0, 0.5]], [[0.0, 1.0]]]
+_prepare = partial(prepare_layers, _RnnCell)
+
+
+class _PlainRnn(Layered):
+    state_sizes = ("units",)
+
+
+class Rnn(_PlainRnn, name="RNN"):
+    """Runs one step of a plain recurrent layer.
+
+    The output is `activation(weights · input + recurrent_weights · hidden_state_in + bias)`.
+
+    Sums are float32, in another order than NNAPI's. float16 is computed in float32 and rounded
+    once, where NNAPI rounds every partial sum. A NaN passes through every activation. NNAPI's
+    documentation lists the four fuse codes; its code also has `TANH` and `LOGISTIC`, and stops
+    the process on `RELU1`. All six work here.
+    """
+
+    input = Sized("T", "batches input_size", "The input")
+    vars().update(_cell())
+    activation = _activation()
+    hidden_state_out = Output("T", "A copy of `output`.")
+    output = Output("T", "The output: `[batches, units]`.")
+
+    types = float_rows(_prepare, level=1)
+    example = _example(_SEQUENCE[0])
+
+    def shapes(self) -> list[Shape]:
+        return [self.output_shape()] * 2
+
+
+class UnidirectionalRnn(_PlainRnn, Unidirectional, name="UNIDIRECTIONAL_SEQUENCE_RNN"):
+    """Runs a plain recurrent layer over a sequence.
+
+    Each step is that of `RNN`. With float16, the state stays in float32 from step to step.
+
+    Declare two outputs to get the last state too, which needs feature level 4.
+    """
+
+    input = sequence_input()
+    vars().update(_cell())
+    activation = _activation()
+    time_major = Int(f"{TIME_MAJOR_DOC} 1 or 0.", minimum=0, maximum=1)
+    output = Output("T", "Each step's output, laid out like `input`, and `units` wide.")
+    states = Outputs("T", "Optional: the last hidden state.")
+
+    types = float_rows(_prepare, level=3)
+    example = _example(_SEQUENCE, time_major=1)
+
+
+class BidirectionalRnn(_PlainRnn, Bidirectional, name="BIDIRECTIONAL_SEQUENCE_RNN"):
+    """Runs one plain recurrent layer forward over a sequence, and another backward.
+
+    Each step is that of `RNN`. Both outputs are in the order of the input.
+
+    | Linking | Given | The forward layer reads | The backward layer reads |
+    |---|---|---|---|
+    | None | | `input` | `input` |
+    | Parallel | `aux_input` | `input` | `aux_input` |
+    | Cross | `aux_input` and both layers' weights for it | both | both |
+
+    `bw_input_size` is `aux_size` with parallel linking, and otherwise `input_size`. NNAPI accepts
+    an `aux_size` other than `input_size`, but then misreads `aux_input`; here it is read whole.
+
+    Declare two more outputs to get the last states too, which needs feature level 4.
+    """
+
+    input = sequence_input()
+    vars().update(_cell("fw_") | _cell("bw_"))
+    aux_input = auxiliary_input()
+    fw_aux_weights = OptionalSized("T", "fw_units aux_size", "The weights for `aux_input`")
+    bw_aux_weights = OptionalSized("T", "bw_units aux_size", "The weights for `aux_input`")
+    activation = _activation()
+    time_major = Bool(TIME_MAJOR_DOC)
+    merge_outputs = Bool(MERGE_DOC)
+    fw_output = Output("T", "The forward layer's outputs, or both layers', laid out like `input`.")
+    other_outputs = Outputs(
+        "T",
+        "The backward layer's outputs, unless they are merged. Then, optional and together: the"
+        " forward layer's last hidden state, and the backward layer's.",
+    )
+
+    types = float_rows(_prepare, level=3)
+    example = _example(_SEQUENCE, DIRECTIONS, time_major=True, merge_outputs=True)
+    aux_weights = "aux_weights"

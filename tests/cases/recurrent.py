@@ -1,0 +1,257 @@
+"""Calls of the recurrent layers. Inputs are drawn by name, and put in NNAPI's order here."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from tests.cases import Case, case
+from tests.oracle import quantized_lstm as integer
+from tests.oracle import recurrent as oracle
+from tests.oracle.recurrent import GATES
+from tests.oracle.tensors import F16, F32, I32, QS8, QU8, SYMM8, SYMM16, Tensor
+
+
+def each(pattern, gates=GATES):
+    return [pattern.format(gate) for gate in gates]
+
+
+MATRICES = each("input_to_{}_weights") + each("recurrent_to_{}_weights")
+PEEPHOLES = each("cell_to_{}_weights", ("input", "forget", "output"))
+BIASES, NORMS = each("{}_gate_bias"), each("{}_layer_norm_weights")
+AUX = each("aux_input_to_{}_weights")
+WEIGHTS = [*MATRICES, *PEEPHOLES, *BIASES, "projection_weights", "projection_bias"]
+STATES, CLIPS = ["output_state_in", "cell_state_in"], ["cell_clip", "projection_clip"]
+RNN_CELL = ["weights", "recurrent_weights", "bias", "hidden_state_in"]
+SCALES = each("{}_intermediate_scale")
+SMOOTH_ACTIVATIONS = [0, 1, 2, 3, 4, 4, 6]  # the sign bit would magnify a rounding error
+
+
+def both(names):
+    return [prefix + name for prefix in ("fw_", "bw_") for name in names]
+
+
+ORDER = {
+    "LSTM": ["input", *WEIGHTS, *STATES, "activation", *CLIPS, *NORMS],
+    "UNIDIRECTIONAL_SEQUENCE_LSTM": [
+        *("input", *WEIGHTS, *STATES, "activation", *CLIPS, "time_major", *NORMS)
+    ],
+    "BIDIRECTIONAL_SEQUENCE_LSTM": [
+        *("input", *both(WEIGHTS), *both(STATES), "aux_input", *both(AUX)),
+        *("activation", *CLIPS, "merge_outputs", "time_major", *both(NORMS)),
+    ],
+    "RNN": ["input", *RNN_CELL, "activation"],
+    "UNIDIRECTIONAL_SEQUENCE_RNN": ["input", *RNN_CELL, "activation", "time_major"],
+    "BIDIRECTIONAL_SEQUENCE_RNN": [
+        *("input", *both(RNN_CELL), "aux_input", *both(["aux_weights"])),
+        *("activation", "time_major", "merge_outputs"),
+    ],
+    "QUANTIZED_LSTM": [
+        *("input", *WEIGHTS, *STATES, *NORMS, *CLIPS, *SCALES),
+        *("hidden_state_zero_point", "hidden_state_scale"),
+    ],
+    "QUANTIZED_16BIT_LSTM": ["input", *MATRICES, *BIASES, *reversed(STATES)],
+}
+
+
+def in_order(op, named):
+    return [named.get(name) for name in ORDER[op]]
+
+
+def lstm_shapes(draw, batches, width, aux_width=0, *, normalized=None):
+    """The shapes of a cell's tensors, with each optional part there or not."""
+    units = outputs = draw.choice([1, 3, 8, 9, 16, 20, 33, 70])
+    shapes = {}
+    if draw.chance():
+        outputs = draw.choice([1, 5, 16, 19, 67])
+        shapes["projection_weights"] = outputs, units
+        if draw.chance():
+            shapes["projection_bias"] = (outputs,)
+    has_peepholes = draw.chance()
+    normalized = units > 3 and draw.chance() if normalized is None else normalized
+    for gate in GATES if draw.chance() else GATES[1:]:
+        shapes[f"input_to_{gate}_weights"] = units, width
+        shapes[f"recurrent_to_{gate}_weights"] = units, outputs
+        shapes[f"{gate}_gate_bias"] = (units,)
+        if aux_width:
+            shapes[f"aux_input_to_{gate}_weights"] = units, aux_width
+        if has_peepholes and gate != "cell":
+            shapes[f"cell_to_{gate}_weights"] = (units,)
+        if normalized:
+            shapes[f"{gate}_layer_norm_weights"] = (units,)
+    return shapes | {"output_state_in": (batches, outputs), "cell_state_in": (batches, units)}
+
+
+def rnn_shapes(draw, batches, width, aux_width=0):
+    units = draw.length()
+    shapes = [(units, width), (units, units), (units,), (batches, units)]
+    aux = {"aux_weights": (units, aux_width)} if aux_width else {}
+    return dict(zip(RNN_CELL, shapes, strict=True)) | aux
+
+
+def floats(draw, type, shapes):
+    """Matrices shrink with their width, so that a long run does not magnify rounding errors."""
+    spreads = {
+        name: 0.6 / np.sqrt(shape[1]) if name.endswith("weights") and len(shape) == 2 else 0.6
+        for name, shape in shapes.items()
+    }
+    return {
+        name: draw.tensor(type, shape, special=False, spread=spreads[name])
+        for name, shape in shapes.items()
+    }
+
+
+def float_input(draw, type, shape, special):
+    x = draw.tensor(type, shape, special=False, spread=draw.choice([0.5, 2.0]))
+    if special and draw.chance(0.25):
+        x.data.flat[draw.int(0, x.data.size - 1)] = draw.choice([np.nan, np.inf, -np.inf])
+    return x
+
+
+def real(tensor):
+    return None if tensor is None else tensor.data.astype(np.float64)
+
+
+def float_case(inputs, results):
+    """The allowance is a float32 sum's error, relative to the largest result."""
+    largest = max(np.abs(y[np.isfinite(y)]).max(initial=1.0) for y in results)
+    max_ulp = 1 if inputs[0].type == F16 else 0
+    return Case(inputs, [inputs[0].holding(y) for y in results], max_ulp, 1e-5 * largest)
+
+
+def draw_layers(draw, op, type=F32, *, special=True, alike=False):
+    """A call of a float LSTM or RNN by name, with its sequences and its last states.
+
+    With `alike`, both directions have the same shapes.
+    """
+    is_lstm, is_bidirectional = op.endswith("LSTM"), op.startswith("BI")
+    shapes, step = (lstm_shapes, oracle.lstm_step) if is_lstm else (rnn_shapes, oracle.rnn_step)
+    batches, width = draw.choice([1, 1, 2, 3, 4, 7, 13]), draw.choice([1, 2, 7, 16, 35])
+    steps, time_major = draw.int(1, 4) if "SEQUENCE" in op else 1, draw.chance()
+    leading = (steps, batches) if time_major else (batches, steps)
+    named = {"input": float_input(draw, type, (*leading, width), special)}
+    scalars = {"activation": draw.choice(SMOOTH_ACTIVATIONS)}
+    if is_lstm:
+        scalars |= {name: draw.choice([0.0, 0.25, 1.5]) for name in CLIPS}
+    linking = draw.choice([None, "parallel", "cross"]) if is_bidirectional else None
+    if linking:
+        aux_width = width if alike or (is_lstm and linking == "cross") else draw.choice([width, 5])
+        named["aux_input"] = float_input(draw, type, (*leading, aux_width), special)
+    sequences, states, sizes = [], [], None
+    for prefix in ("fw_", "bw_") if is_bidirectional else ("",):
+        x = named["aux_input" if (linking, prefix) == ("parallel", "bw_") else "input"]
+        aux = named["aux_input"] if linking == "cross" else None
+        if not (alike and sizes):
+            sizes = shapes(draw, batches, x.shape[2], aux.shape[2] if aux else 0)
+        tensors = floats(draw, type, sizes)
+        named |= {prefix + name: tensor for name, tensor in tensors.items()}
+        cell = {name: real(tensor) for name, tensor in tensors.items()}
+        initial = [cell[name] for name in cell if name.endswith("state_in")]
+        arguments = step, cell, real(x), real(aux), initial, *scalars.values()
+        outputs, last = oracle.unroll(*arguments, time_major=time_major, backward=prefix == "bw_")
+        sequences.append(outputs)
+        states += last
+    if "SEQUENCE" not in op:
+        named["input"] = replace(named["input"], data=named["input"].data.reshape(batches, width))
+        return named | scalars, [sequences[0].reshape(batches, -1)], states
+    named["time_major"] = int(time_major) if op == "UNIDIRECTIONAL_SEQUENCE_RNN" else time_major
+    if is_bidirectional:
+        named["merge_outputs"] = draw.chance()
+        sequences = [np.concatenate(sequences, -1)] if named["merge_outputs"] else sequences
+    return named | scalars, sequences, states
+
+
+@case("LSTM")
+def lstm(draw, types, op):
+    named, outputs, states = draw_layers(draw, op, types["T"])
+    inputs = in_order(op, named)
+    if NORMS[-1] not in named and draw.chance():
+        del inputs[23:]
+    cleared = np.tile(np.zeros_like(states[1]), 4 if BIASES[0] in named else 3)
+    return float_case(inputs, [cleared, *states, *outputs])
+
+
+@case("RNN")
+def rnn(draw, types, op):
+    named, outputs, states = draw_layers(draw, op, types["T"])
+    return float_case(in_order(op, named), states + outputs)
+
+
+@case(*(op for op in ORDER if "SEQUENCE" in op))
+def sequence(draw, types, op):
+    named, outputs, states = draw_layers(draw, op, types["T"])
+    return float_case(in_order(op, named), outputs + states * draw.chance())
+
+
+@case("SVDF")
+def svdf(draw, types, op, special=True):
+    batches, width, memory_size = draw.int(1, 3), draw.length(), draw.choice([1, 2, 8, 9, 10, 35])
+    units, rank = draw.choice([1, 4, 9, 33]), draw.int(1, 3)
+    shapes = {
+        "feature_weights": (units * rank, width),
+        "time_weights": (units * rank, memory_size),
+        "bias": (units,),
+        "state": (batches, units * rank * memory_size),
+    }
+    x = float_input(draw, types["T"], (batches, width), special)
+    tensors = [x, *floats(draw, types["T"], shapes).values()]
+    if draw.chance():
+        tensors[3] = None
+    scalars = [rank, draw.choice(SMOOTH_ACTIVATIONS)]
+    return float_case(tensors + scalars, oracle.svdf(*map(real, tensors), *scalars))
+
+
+def near(draw, exponent):
+    """A scale a little above a power of two, or that power itself, which makes ties."""
+    return float(np.float32(2.0 ** (exponent + draw.chance() * draw.rng.uniform(0, 1))))
+
+
+def draw_quantized_lstm(draw):
+    batches, width = draw.int(1, 3), draw.length()
+    named = {"input": draw.tensor(QS8, (batches, width), scale=near(draw, -7))}
+    for name, shape in lstm_shapes(draw, batches, width, normalized=draw.chance(0.7)).items():
+        if name == "output_state_in":
+            named[name] = draw.tensor(QS8, shape, scale=near(draw, -7))
+        elif name == "cell_state_in":
+            named[name] = draw.tensor(SYMM16, shape, scale=2.0 ** draw.int(-17, -9))
+        elif name.endswith("bias"):
+            named[name] = draw.tensor(I32, shape)
+            named[name].data[:] >>= draw.choice([0, 8, 20])
+        elif len(shape) == 2:
+            named[name] = draw.tensor(SYMM8, shape, scale=near(draw, draw.int(-11, -6)))
+        else:
+            named[name] = draw.tensor(SYMM16, shape, scale=near(draw, draw.int(-16, -12)))
+    named |= {name: near(draw, draw.choice([-14, -12, -12, -7, 0])) for name in SCALES}
+    named |= {name: draw.choice([0.0, 0.0, -1.0, 1e-4, 0.125, 1.5, 1e9]) for name in CLIPS}
+    zero_point = draw.choice([0, 0, -7, 30, 300])
+    return named | {"hidden_state_zero_point": zero_point, "hidden_state_scale": near(draw, -8)}
+
+
+@case("QUANTIZED_LSTM")
+def quantized_lstm(draw, types, op):
+    named = draw_quantized_lstm(draw)
+    output, cell_state = integer.quantized_lstm(named)
+    return Case(in_order(op, named), [output, cell_state, output])
+
+
+def draw_16bit_lstm(draw):
+    batches, width, units = draw.int(1, 3), draw.length(), draw.choice([1, 4, 17, 40])
+    unit, scale = {"scale": 1 / 128, "zero_point": 128}, near(draw, draw.int(-10, -4))
+    named = {
+        "input": draw.tensor(QU8, (batches, width), **unit),
+        "output_state_in": draw.tensor(QU8, (batches, units), **unit),
+        "cell_state_in": draw.tensor(SYMM16, (batches, units), scale=2.0**-11),
+    }
+    zero_point = draw.choice([0, 100, 128, 255])
+    for name in MATRICES:
+        shape = units, width if name.startswith("input") else units
+        named[name] = draw.tensor(QU8, shape, scale=scale, zero_point=zero_point)
+    for name in BIASES:
+        bias = draw.tensor(I32, (units,)).data >> draw.choice([0, 16, 16])
+        named[name] = Tensor(I32, bias, scale / 128)
+    return named
+
+
+@case("QUANTIZED_16BIT_LSTM")
+def quantized_16bit_lstm(draw, types, op):
+    named = draw_16bit_lstm(draw)
+    return Case(in_order(op, named), list(integer.quantized_16bit_lstm(named)))
