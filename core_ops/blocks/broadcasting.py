@@ -8,7 +8,8 @@ import numpy as np
 
 from core_ops.blocks.quantization import every_byte
 from core_ops.blocks.steps import bits, flat
-from core_ops.kernels import pairs
+from core_ops.kernels import integer_pairs, pairs
+from core_ops.kernels.integer_pairs import Function
 from core_ops.kernels.jit import Kernel
 from core_ops.kernels.maps import WIDTH
 from core_ops.model import UNKNOWN, Array, Operand, Shape
@@ -19,16 +20,27 @@ A_DOC = "A tensor."
 B_DOC = "A tensor that broadcasts with `a`."
 
 
-class Binary(Operation):
-    a = Tensor("T", A_DOC)
-    b = Tensor("T", B_DOC)
+class Broadcasting(Operation):
+    """An operation whose first two inputs broadcast, whatever their names."""
+
     output = Output("T", "The result for each pair of elements.")
 
+    @property
+    def pair(self) -> tuple[Operand, Operand]:
+        first, second, *_ = self.input_parameters
+        return getattr(self, first), getattr(self, second)
+
     def shapes(self) -> list[Shape]:
-        return [broadcast_shape(self.a.shape, self.b.shape, "b", "`a`")]
+        first, second, *_ = self.input_parameters
+        return [broadcast_shape(self.pair[0].shape, self.pair[1].shape, second, f"`{first}`")]
 
     def work(self) -> float:
         return self.output.size
+
+
+class Binary(Broadcasting):
+    a = Tensor("T", A_DOC)
+    b = Tensor("T", B_DOC)
 
 
 def broadcast_shape(first: Shape, second: Shape, parameter: str, other: str) -> Shape:
@@ -86,14 +98,24 @@ def pair_step(kernel: Kernel, a: Operand, b: Operand, settings: Any = ()) -> Ste
     return step
 
 
-def pairing(kernel: Kernel) -> Prepare:
-    """The prepare of an operation that is one `pairwise` kernel without settings."""
-    return lambda call: pair_step(kernel, call.a, call.b)
+def pairing(kernel: Kernel, settings: Any = ()) -> Prepare:
+    """The prepare of an operation that is one `pairwise` kernel with fixed settings."""
+    return lambda call: pair_step(kernel, call.pair[0], call.pair[1], settings)
+
+
+def on_integers(function: Function) -> Prepare:
+    return lambda call: pairing(integer_pairs.apply, (function.value, *call.output.type.range))(
+        call
+    )
+
+
+def on_bytes(step: Step) -> Step:
+    """A step of three 8-bit arrays that takes them all as uint8."""
+    return lambda a, b, out: step(bits(a), bits(b), bits(out))
 
 
 def pair_table_step(function: Callable[[Array, Array], Array], a: Operand, b: Operand) -> Step:
     """For 8-bit tensors: `function` is asked once, for a column and a row of `every_byte`."""
     table = allocate((256, 256), np.uint8)
     table[...] = function(every_byte(a)[:, None], every_byte(b))
-    inner = pair_step(pairs.look_up, a, b, table.reshape(-1))
-    return lambda x, y, out: inner(bits(x), bits(y), out)
+    return on_bytes(pair_step(pairs.look_up, a, b, table.reshape(-1)))

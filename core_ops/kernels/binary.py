@@ -1,6 +1,4 @@
-"""Functions of two floats or integers."""
-
-from typing import NamedTuple, TypeVar
+"""Functions of two floats."""
 
 import numpy as np
 
@@ -10,6 +8,7 @@ from core_ops.kernels.pairs import NoSettings, Pairwise, pairwise
 from core_ops.kernels.vector import (
     Vector,
     convert,
+    floor,
     lane,
     maximum,
     minimum,
@@ -17,18 +16,15 @@ from core_ops.kernels.vector import (
     with_lane,
 )
 
-Number = TypeVar("Number", np.float32, np.int32, np.int64)
-Integer = TypeVar("Integer", np.int32, np.int64)
 
-
-def _activated(function: Pairwise, element: object) -> Kernel:
+def _activated(function: Pairwise) -> Kernel:
     """A kernel whose settings are the lowest and the highest result. NaN passes."""
 
     @inline
     def clamped(a: Vector, b: Vector, bounds: tuple[float, float]) -> Vector:
         return minimum(bounds[1], maximum(bounds[0], function(a, b, ())))
 
-    return pairwise(clamped, element, settings_type=tuple[element, element])  # type: ignore[valid-type]
+    return pairwise(clamped, np.float32, settings_type=tuple[float, float])
 
 
 @inline
@@ -52,38 +48,36 @@ def _divide(a: Vector, b: Vector, _: NoSettings) -> Vector:
 
 
 @inline
-def _floor_quotient(a: Vector, b: Vector, _: NoSettings) -> Vector:
-    """Dividing by 0 gives 0, and the lowest integer divided by -1 stays as it is."""
-    quotient, divisor = a, select((b == 0) | (b == -1), 1, b)
+def _extreme(a: Vector, b: Vector, is_maximum: bool) -> Vector:
+    return maximum(b, a) if is_maximum else minimum(b, a)
+
+
+@inline
+def _prelu(x: Vector, alpha: Vector, _: NoSettings) -> Vector:
+    return select(x >= 0.0, x, x * alpha)
+
+
+@inline
+def _squared_difference(a: Vector, b: Vector, _: NoSettings) -> Vector:
+    return (a - b) * (a - b)
+
+
+@inline
+def _floor_divide(a: Vector, b: Vector, _: NoSettings) -> Vector:
+    return convert(floor(convert(a, np.float64) / convert(b, np.float64)), np.float32)
+
+
+@inline
+def _floor_modulo(a: Vector, b: Vector, _: NoSettings) -> Vector:
+    rest = a
     for index in range(WIDTH):
-        quotient = with_lane(quotient, index, lane(a, index) // lane(divisor, index))
-    return select(b == 0, 0, select(b == -1, -a, quotient))
+        rest = with_lane(rest, index, np.fmod(lane(a, index), lane(b, index)))
+    return select((rest != 0.0) & ((rest < 0.0) ^ (b < 0.0)), rest + b, rest)
 
 
-@inline
-def _truncated_quotient(a: Vector, b: Vector, _: NoSettings) -> Vector:
-    floored = _floor_quotient(a, b, ())
-    return select((floored < 0) & (floored * b != a), floored + 1, floored)
-
-
-add, subtract = _activated(_add, Number), _activated(_subtract, Number)
-multiply, divide = _activated(_multiply, Number), _activated(_divide, np.float32)
-floor_quotient = _activated(_floor_quotient, Integer)
-truncated_quotient = _activated(_truncated_quotient, Integer)
-
-
-class Relation(NamedTuple):
-    """Which outcomes of comparing a with b count, and whether the answer is then inverted."""
-
-    less: bool
-    equal: bool
-    inverted: bool
-
-
-@inline
-def _compare(a: Vector, b: Vector, relation: Relation) -> Vector:
-    holds = ((a < b) & relation.less) | ((a == b) & relation.equal)
-    return convert(holds ^ relation.inverted, np.uint8)
-
-
-compare = pairwise(_compare, Number, np.uint8, Relation)
+add, subtract, multiply, divide = map(_activated, (_add, _subtract, _multiply, _divide))
+extreme = pairwise(_extreme, np.float32, settings_type=bool)
+prelu = pairwise(_prelu, np.float32)
+squared_difference = pairwise(_squared_difference, np.float32)
+floor_divide = pairwise(_floor_divide, np.float32)
+floor_modulo = pairwise(_floor_modulo, np.float32)

@@ -24,10 +24,10 @@ def pairwise(
     """
 
     def apply(
-        a: In1[source],  # type: ignore[valid-type]
-        b: In1[source],  # type: ignore[valid-type]
+        a: In1[source],
+        b: In1[source],
         walk: In2[np.int64],
-        settings: settings_type,  # type: ignore[valid-type]
+        settings: settings_type,
         out: Out1[target or source],  # type: ignore[valid-type]
     ) -> None:
         length, a_period, b_period = walk[0, 0], walk[0, 1], walk[0, 2]

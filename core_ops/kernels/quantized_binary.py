@@ -1,4 +1,4 @@
-"""Sums and products of 8-bit quantized tensors."""
+"""Sums, products and PRELU of 8-bit quantized tensors."""
 
 from typing import NamedTuple, TypeVar
 
@@ -38,8 +38,9 @@ class Factor(NamedTuple):
 
 
 @inline
-def to_bytes(levels: Vector, target: Target) -> Vector:
-    """Clamps int32 lanes, to which the zero point has been added, and narrows them."""
+def to_bytes(steps: Vector, target: Target) -> Vector:
+    """Adds the zero point to int32 lanes, clamps them and narrows them."""
+    levels = steps + target.zero_point
     saturated = convert(minimum(maximum(levels, 0), 255), np.uint8)  # one packing instruction
     return minimum(maximum(saturated, target.low), target.high) ^ target.flip
 
@@ -91,19 +92,19 @@ def _addend(steps: Vector, factor: Factor, truncates: bool) -> Vector:
 def _add(a: Vector, b: Vector, plan: Sum) -> Vector:
     x, y, estimate = convert(a, np.int32), convert(b, np.int32), plan.estimate
     total = x * estimate.a_weight + y * estimate.b_weight + estimate.bias
-    levels = total >> estimate.shift
+    steps = total >> estimate.shift
     if any_lane((total & ((1 << estimate.shift) - 1)) < estimate.doubt):
         x = _addend(x - plan.a_zero_point, plan.a_factor, plan.truncates)
         y = _addend(y - plan.b_zero_point, plan.b_factor, plan.truncates)
-        levels = _rescale(x + y * plan.b_sign, plan.factor) + plan.target.zero_point
-    return to_bytes(levels, plan.target)
+        steps = _rescale(x + y * plan.b_sign, plan.factor)
+    return to_bytes(steps, plan.target)
 
 
 class Product(NamedTuple):
     a_zero_point: int
     b_zero_point: int
     factor: Factor
-    float_factor: np.float32  # if not 0, it replaces `factor`, and ties go to even
+    float_factor: float  # if not 0, it replaces `factor`, and ties go to even
     target: Target
 
 
@@ -114,8 +115,24 @@ def _multiply(a: Vector, b: Vector, plan: Product) -> Vector:
         steps = convert(rint(convert(x * y, np.float32) * plan.float_factor), np.int32)
     else:
         steps = _rescale(x * y, plan.factor)
-    return to_bytes(steps + plan.target.zero_point, plan.target)
+    return to_bytes(steps, plan.target)
 
 
+class Slopes(NamedTuple):
+    zero_point: int
+    alpha_zero_point: int
+    positive: Factor
+    negative: Factor
+    target: Target
+
+
+@inline
+def _prelu(a: Vector, b: Vector, plan: Slopes) -> Vector:
+    x, alpha = convert(a, np.int32) - plan.zero_point, convert(b, np.int32) - plan.alpha_zero_point
+    steps = select(x >= 0, _rescale(x, plan.positive), _rescale(x * alpha, plan.negative))
+    return to_bytes(steps, plan.target)
+
+
+prelu = pairwise(_prelu, Byte, np.uint8, Slopes)
 add = pairwise(_add, Byte, np.uint8, Sum)
 multiply = pairwise(_multiply, Byte, np.uint8, Product)

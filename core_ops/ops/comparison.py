@@ -8,8 +8,8 @@ from core_ops.blocks.broadcasting import Binary, pair_step, pair_table_step
 from core_ops.blocks.float16 import via_float32
 from core_ops.blocks.quantization import dequantize
 from core_ops.blocks.rescaling import factor, rescale, steps
-from core_ops.kernels import binary
-from core_ops.kernels.binary import Relation
+from core_ops.kernels import logic
+from core_ops.kernels.logic import Relation
 from core_ops.model import Arithmetic, Array, Operand
 from core_ops.model.types import BOOL8, F16, F32, I32, I64, QS8, QU8
 from core_ops.schema import Example, Output, Row, Step, sample
@@ -25,7 +25,7 @@ _RULES = """
     """
 
 # Of each test, what the kernel asks and whether it takes the inputs in reverse.
-_RELATIONS = {
+_RELATIONS: dict[np.ufunc, tuple[Relation, bool]] = {
     np.equal: (Relation(less=False, equal=True, inverted=False), False),
     np.not_equal: (Relation(less=False, equal=True, inverted=True), False),
     np.less: (Relation(less=True, equal=False, inverted=False), False),
@@ -38,8 +38,8 @@ _RELATIONS = {
 def _numbers(call: "_Comparison") -> Step:
     relation, is_reversed = _RELATIONS[call.test]
     if not is_reversed:
-        return pair_step(binary.compare, call.a, call.b, relation)
-    step = pair_step(binary.compare, call.b, call.a, relation)
+        return pair_step(logic.compare, call.a, call.b, relation)
+    step = pair_step(logic.compare, call.b, call.a, relation)
     return lambda a, b, out: step(b, a, out)
 
 

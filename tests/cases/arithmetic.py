@@ -4,7 +4,7 @@ import numpy as np
 
 from tests.cases import Case, case
 from tests.oracle import arithmetic as oracle
-from tests.oracle.tensors import I32, I64
+from tests.oracle.tensors import BOOL8, F16, F32, I32, I64
 
 
 def broadcasting_shapes(draw, count=2, *, rank=None, empty=False):
@@ -47,3 +47,39 @@ def arithmetic(draw, types, op):
 def comparison(draw, types, op):
     a, b = (with_ties(draw, x) for x in pair(draw, types["T"], rank=draw.int(1, 6)))
     return Case([a, b], [oracle.comparison(op, a, b)])
+
+
+@case("MAXIMUM", "MINIMUM")
+def extreme(draw, types, op):
+    a, b = (with_ties(draw, x) for x in pair(draw, types["T"], rank=draw.int(1, 6)))
+    output = draw.output(a.type)
+    if draw.chance():
+        b, output = a.holding(b.data), a
+    return Case([a, b], [oracle.extreme(op, a, b, output)])
+
+
+@case("POW", "SQUARED_DIFFERENCE", "FLOOR_DIV", "FLOOR_MOD", "PRELU")
+def binary(draw, types, op):
+    a, b = pair(draw, types["T"], rank=draw.int(1, 6))
+    if op == "POW" and draw.chance():
+        b = b.holding(
+            draw.rng.integers(-3, 9, b.shape) if draw.chance(0.7) else np.full(b.shape, 2)
+        )
+    is_inexact = op == "POW" and a.type in (F32, F16)
+    return Case([a, b], [oracle.binary(op, a, b, draw.output(a.type))], max_ulp=int(is_inexact))
+
+
+@case("LOGICAL_AND", "LOGICAL_OR", "LOGICAL_NOT")
+def logical(draw, types, op):
+    inputs = pair(draw, BOOL8, rank=draw.int(1, 6))[: 1 if op == "LOGICAL_NOT" else 2]
+    return Case(inputs, [inputs[0].holding(getattr(np, op.lower())(*(x.data for x in inputs)))])
+
+
+@case("SELECT")
+def select(draw, types, op):
+    type = types["T"]
+    broadcasts = "QUANT" not in type and draw.chance()
+    shapes = broadcasting_shapes(draw, 3) if broadcasts else [draw.shape(draw.int(1, 6))] * 3
+    inputs = [draw.tensor(*typed) for typed in zip((BOOL8, type, type), shapes, strict=True)]
+    expected = oracle.select(*inputs, inputs[1] if draw.chance() else draw.output(type))
+    return Case(inputs, [expected], arithmetic="litert-reference" if broadcasts else "nnapi")

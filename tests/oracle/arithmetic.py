@@ -4,13 +4,14 @@ import operator
 
 import numpy as np
 
+from tests.oracle.fixed_functions import bit_length, one_over_one_plus
 from tests.oracle.fixed_point import (
     ACTIVATION_BOUNDS,
     activation_range,
     multiplier_and_shift,
     rescale,
 )
-from tests.oracle.tensors import BOOL8, Tensor
+from tests.oracle.tensors import BOOL8, Tensor, half_away
 
 OPERATORS = {"ADD": operator.add, "SUB": operator.sub, "MUL": operator.mul, "DIV": operator.truediv}
 COMPARISONS = {
@@ -33,7 +34,18 @@ def wrapped(function, a, b):
     return (exact % 2**64).astype(np.uint64).astype(a.data.dtype)
 
 
+def _quotient(a, b, output):
+    x, y = a.steps() * np.sign(b.steps()), np.maximum(np.abs(b.steps()), 1)
+    y_bits, x_bits = bit_length(y), bit_length(np.maximum(x, -1 - x))
+    reciprocal = one_over_one_plus(y * 2 ** (32 - y_bits) - 2**31)
+    multiplier, shift = multiplier_and_shift(a.scale / (b.scale * output.scale))
+    unscaled = rescale(x, reciprocal, 31 - x_bits)
+    return rescale(unscaled, multiplier, shift - (y_bits - 1) - (31 - x_bits))
+
+
 def _quantized(op, a, b, output):
+    if op == "DIV":
+        return _quotient(a, b, output)
     if op == "MUL":
         product = float(np.float32(a.scale) * np.float32(b.scale))
         return times(a.steps() * b.steps(), product / output.scale)
@@ -68,3 +80,61 @@ def arithmetic(op, a, b, activation, output, *, truncating=False):
 def comparison(op, a, b):
     x, y = (t.real() if t.is_quantized else t.data for t in (a, b))
     return Tensor(BOOL8, COMPARISONS[op](x, y))
+
+
+def requantized(x, output):
+    if not x.is_quantized:
+        return x.data
+    levels = half_away(x.real().astype(np.float64) / output.scale + output.zero_point)
+    return np.clip(levels, *output.range)
+
+
+def extreme(op, a, b, output):
+    x, y = requantized(a, output), requantized(b, output)
+    return output.holding(np.where(x < y if op == "MAXIMUM" else y < x, y, x))
+
+
+def select(condition, a, b, output):
+    return output.holding(np.where(condition.data, requantized(a, output), requantized(b, output)))
+
+
+def _integer_power(x, n):
+    if n < 0:
+        return x ** (n % 2) if abs(x) == 1 else 0
+    return pow(x, n, 2**64)
+
+
+ON_INTEGERS = {
+    "POW": _integer_power,
+    "SQUARED_DIFFERENCE": lambda x, y: (x - y) ** 2,
+    "FLOOR_DIV": _floored,
+    "FLOOR_MOD": lambda x, y: x % y if y else 0,
+}
+ON_FLOAT32 = {
+    "POW": lambda x, y: np.power(x.astype(np.float64), y.astype(np.float64)),
+    "SQUARED_DIFFERENCE": lambda x, y: np.square(x - y),
+    "FLOOR_DIV": lambda x, y: np.floor(x.astype(np.float64) / y),
+    "FLOOR_MOD": lambda x, y: np.where(np.fmod(x, y) == 0, np.fmod(x, y), np.mod(x, y)),
+    "PRELU": lambda x, alpha: np.where(x >= 0, x, x * alpha),
+}
+
+
+def _squared_difference(a, b, output):
+    common = 2 * max(a.scale, b.scale)
+    x, y = (times(t.steps() * 2**7, t.scale / common) for t in (a, b))
+    return times((x - y) ** 2, common**2 / (2**14 * output.scale))
+
+
+def _prelu(x, alpha, output):
+    positive = times(x.steps(), np.float32(x.scale) / np.float32(output.scale))
+    return np.where(x.steps() >= 0, positive, _quantized("MUL", x, alpha, output))
+
+
+@np.errstate(all="ignore")
+def binary(op, a, b, output):
+    if a.is_quantized:
+        steps = (_prelu if op == "PRELU" else _squared_difference)(a, b, output)
+        return output.holding(np.clip(steps + output.zero_point, *output.range))
+    if a.data.dtype.kind == "i":
+        return output.holding(wrapped(ON_INTEGERS[op], a, b))
+    return output.holding(ON_FLOAT32[op](a.real(), b.real()).astype(np.float32))

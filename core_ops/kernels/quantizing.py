@@ -1,0 +1,78 @@
+"""Between float32 and 8-bit quantized elements."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from core_ops.kernels.adjustable import adjustable
+from core_ops.kernels.jit import inline
+from core_ops.kernels.quantized_binary import Byte, Target, to_bytes
+from core_ops.kernels.rounding import half_away_lanes
+from core_ops.kernels.vector import Vector, convert, maximum, minimum, rint, select, trunc
+
+Scaled = tuple[float, Target]  # the output's scale, or its reciprocal
+
+
+@inline
+def _bounded(steps: Vector) -> Vector:
+    return maximum(minimum(steps, 256.0), -256.0)  # in this order, NaN becomes the highest
+
+
+@inline
+def _stored(whole: Vector, target: Target) -> Vector:
+    return to_bytes(convert(whole, np.int32), target)
+
+
+@inline
+def _by_quotient(x: Vector, settings: Scaled) -> Vector:
+    return _stored(half_away_lanes(_bounded(x / settings[0])), settings[1])
+
+
+@inline
+def _by_float64_quotient(x: Vector, settings: Scaled) -> Vector:
+    steps = _bounded(convert(x, np.float64) / settings[0])
+    return _stored(trunc(select(steps < 0.0, steps - 0.5, steps + 0.5)), settings[1])
+
+
+@inline
+def _by_reciprocal(x: Vector, settings: Scaled) -> Vector:
+    return _stored(rint(_bounded(x * settings[0])), settings[1])
+
+
+by_quotient = adjustable(_by_quotient, np.float32, np.uint8, Scaled)
+by_float64_quotient = adjustable(_by_float64_quotient, np.float32, np.uint8, Scaled)
+by_reciprocal = adjustable(_by_reciprocal, np.float32, np.uint8, Scaled)
+
+
+class Line(NamedTuple):
+    """(q - zero_point) * scale + offset, rounded to float32 at each step."""
+
+    zero_point: int
+    scale: float
+    offset: float = 0.0
+
+
+@inline
+def _dequantize(stored: Vector, line: Line) -> Vector:
+    steps = convert(convert(stored, np.int32) - line.zero_point, np.float32)
+    return steps * line.scale + line.offset
+
+
+dequantize = adjustable(_dequantize, Byte, np.float32, Line)
+
+
+class Clamp(NamedTuple):
+    """Bytes are XORed with `flip`, clamped as uint8, and XORed with `output_flip`."""
+
+    flip: int
+    low: int
+    high: int
+    output_flip: int
+
+
+@inline
+def _clamp_bytes(x: Vector, clamp: Clamp) -> Vector:
+    return minimum(maximum(x ^ clamp.flip, clamp.low), clamp.high) ^ clamp.output_flip
+
+
+clamp_bytes = adjustable(_clamp_bytes, np.uint8, np.uint8, Clamp)
