@@ -31,7 +31,7 @@ def apply_limits(settings: Settings) -> None:
     LIMITS.set(core_limits(settings))
 
 
-def inflate(body: memoryview, encoding: str, settings: Settings) -> memoryview:
+def inflate(body: memoryview, encoding: str, limit: int) -> memoryview:
     """gzip, of one member or several, and deflate, with or without its zlib wrapper."""
     is_wrapped = len(body) > 1 and body[0] & 15 == 8 and (body[0] << 8 | body[1]) % 31 == 0
     window = 31 if encoding == "gzip" else 15 if is_wrapped else -15
@@ -45,9 +45,8 @@ def inflate(body: memoryview, encoding: str, settings: Settings) -> memoryview:
                     inflater = zlib.decompressobj(window)
                 inflated += inflater.decompress(piece)
                 piece = inflater.unused_data
-            if len(inflated) > settings.max_body_bytes:
-                limit = f"{settings.max_body_bytes:,} bytes"
-                raise TooLarge(f"the body inflates to more than {limit}, the limit")
+            if len(inflated) > limit:
+                raise TooLarge(f"the body inflates to more than {limit:,} bytes, the limit")
     except zlib.error as error:
         raise Malformed(f"the body is not {encoding}, as its encoding says: {error}") from None
     if not inflater.eof:

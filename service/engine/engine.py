@@ -9,6 +9,7 @@ from service.engine.admission import Admission, Ticket
 from service.engine.job import Job, Reply
 from service.engine.metrics import Metrics
 from service.engine.pool import Pool
+from service.engine.store import ModelStore
 from service.protocol.problems import Unauthorized
 from service.settings import BYTES_PER_WORKER, REQUESTS_PER_WORKER, Settings
 
@@ -28,11 +29,13 @@ class Engine:
         self.admit = admission.admit
         self.run = pool.run
         self.metrics = Metrics(admission, pool)
+        self.models = ModelStore(settings, pool)
 
     def start(self) -> None:
-        pass
+        self.models.start()
 
     def close(self) -> None:
+        self.models.close()
         if self._inline:
             self._inline.close()
 
@@ -42,6 +45,8 @@ class Engine:
             return "the server is stopping"
         if not self._pool.ready_workers:
             return "no worker is ready yet"
+        if self.models.is_loading:
+            return "the models are still loading"
         return None
 
     def authorize(self, authorization: bytes, api_key: bytes) -> None:

@@ -9,6 +9,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
+from functools import partial
 from typing import Any, BinaryIO
 
 from core_ops.errors import OpserveError
@@ -31,7 +32,7 @@ class _Loop:
 
         settings: Settings = self._receive()
         bodies.apply_limits(settings)
-        self._inflate = lambda body, encoding: bodies.inflate(body, encoding, settings)
+        self._inflate = partial(bodies.inflate, limit=settings.max_body_bytes)
         ops.catalogue()
         clock.LISTENERS.append(lambda started: self._send(Compiling(started)))
         gc.freeze()

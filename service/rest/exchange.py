@@ -24,6 +24,10 @@ _CLOSE = (b"connection", b"close")
 _serial = itertools.count(1)
 
 
+def new_request_id() -> bytes:
+    return b"%b-%x" % (_ID_PREFIX, next(_serial))
+
+
 class Exchange:
     """Reading the body takes a ticket from the engine; the gate gives it back."""
 
@@ -32,8 +36,7 @@ class Exchange:
         self.engine, self.scope, self._receive, self._send = engine, scope, receive, send
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
         given = self.headers.get(b"x-request-id")
-        is_usable = given and _SAFE_ID.fullmatch(given)
-        self.id = given if given and is_usable else b"%b-%x" % (_ID_PREFIX, next(_serial))
+        self.id = given if given and _SAFE_ID.fullmatch(given) else new_request_id()
         self.target = ""  # the operation or model, for metrics, once it is known to exist
         self.ticket: Ticket | None = None
         self.stages: dict[str, float] = {}

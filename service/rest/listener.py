@@ -8,6 +8,7 @@ import uvicorn
 
 from service.engine.engine import Engine
 from service.rest.app import create_app
+from service.rest.connection import Connection
 
 _log = logging.getLogger("opserve")
 
@@ -17,7 +18,7 @@ class HttpServer(uvicorn.Server):
         settings, self._engine = engine.settings, engine
         config = uvicorn.Config(
             create_app(engine),
-            http="httptools",
+            http=Connection,
             ws="none",
             lifespan="off",
             interface="asgi3",

@@ -9,9 +9,11 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
 import psutil
@@ -90,12 +92,34 @@ class Server:
         return psutil.Process(self.process.pid).children()
 
     def memory(self):
-        """Resident bytes of the front process and the workers together."""
+        """Private resident bytes of the front process and the workers, and their shared memory."""
         total = 0
         for process in psutil.Process(self.process.pid), *self.workers():
             with suppress(psutil.NoSuchProcess):
-                total += process.memory_info().rss
+                usage = process.memory_info()
+                total += usage.rss - usage.shared
+        for descriptor in Path(f"/proc/{self.process.pid}/fd").iterdir():
+            with suppress(OSError):
+                if "memfd:" in os.readlink(descriptor):
+                    total += 512 * descriptor.stat().st_blocks
         return total
+
+    @contextmanager
+    def watching_memory(self):
+        """Afterwards, `.peak` is the most that `memory` was seen to grow by."""
+        start, growth, ended = self.memory(), SimpleNamespace(peak=0), threading.Event()
+
+        def watch():
+            while not ended.wait(0.005):
+                growth.peak = max(growth.peak, self.memory() - start)
+
+        watcher = threading.Thread(target=watch)
+        watcher.start()
+        try:
+            yield growth
+        finally:
+            ended.set()
+            watcher.join()
 
     def metric(self, name, **labels):
         """The sum of the samples of that name that have these labels."""

@@ -1,0 +1,105 @@
+"""The jobs of stored models, and the models that this worker holds."""
+
+import gc
+import re
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+from pydantic import StrictStr
+
+from core_ops.errors import Invalid, Unavailable
+from core_ops.model import Graph, Operand, OperandType
+from core_ops.runtime.program import Program, by_name
+from core_ops.wire import parse_graph, parse_inputs
+from core_ops.wire.encoding import Json, metadata_to_json
+from core_ops.wire.strict import WireModel
+from service.engine import host
+from service.engine.bodies import parse_body
+from service.engine.job import Answer
+from service.engine.jobs import encode_result, parse_arithmetic, parse_request
+
+_JSON_OBJECT = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]{0,256}\{")  # in any Unicode encoding
+_programs: dict[int, Program] = {}
+
+
+class ModelRequest(WireModel):
+    inputs: Any
+    arithmetic: StrictStr | None = None
+
+
+def held(key: int) -> Program:
+    """The model that `load_model` keeps under a `ModelVersion.key`."""
+    if key not in _programs:
+        raise Unavailable("the model is no longer loaded")
+    return _programs[key]
+
+
+def load_model(body: memoryview, key: int, format: str | None) -> Answer:
+    """Check, compile and keep a model. The answer's `info` describes it."""
+    if format is None:
+        format = "json" if body[4:8] != b"TFL3" and _JSON_OBJECT.match(body) else "tflite"
+    warnings: Sequence[str] = ()
+    if format == "json":
+        graph = parse_graph(parse_body(body))
+    else:
+        model = import_module("core_ops.tflite").read(bytes(body))  # few workers need it
+        graph, warnings = model.graph, model.warnings
+    program = Program(graph)
+    plan = program.warm()
+    _programs[key] = program
+    description = {
+        "format": format,
+        "arithmetic": str(program.arithmetic),
+        "feature_level": plan.level,
+        "inputs": _named(graph.inputs, plan.inputs),
+        "outputs": _named(graph.outputs, plan.outputs),
+        "operations": [
+            {"position": n.position, "op": n.op, "inputs": n.inputs, "outputs": n.outputs}
+            for n in graph.nodes
+        ],
+        "warnings": list(warnings),
+    }
+    return Answer(info=description)
+
+
+def unload_model(body: memoryview, key: int) -> Answer:
+    del _programs[key]
+    gc.collect()  # plans have cycles
+    host.release_freed_memory()
+    return Answer()
+
+
+def run_model(body: memoryview, key: int) -> Answer:
+    program, request = held(key), parse_request(ModelRequest, body)
+    inputs = parse_inputs(_with_quantization(request.inputs, program.graph))
+    return Answer(encode_result(*program.run(inputs, parse_arithmetic(request.arithmetic))))
+
+
+def _named(names: Sequence[str], operands: Sequence[Operand]) -> list[Json]:
+    return [{"name": n, **metadata_to_json(x)} for n, x in zip(names, operands, strict=True)]
+
+
+def _with_quantization(inputs: Any, graph: Graph) -> Any:
+    is_named = isinstance(inputs, dict) and not isinstance(inputs.get("type"), str)
+    if not is_named and not isinstance(inputs, list):
+        return inputs
+    return {name: _labelled(x, graph.operands[name]) for name, x in by_name(graph, inputs).items()}
+
+
+def _labelled(raw: Any, declared: Operand) -> Any:
+    """An operand that has the right elements but no scale takes the model's type and scale."""
+    if not isinstance(raw, dict) or raw.get("scale") or raw.get("channel_scales"):
+        return raw
+    try:
+        type = OperandType.named(raw.get("type"))
+    except Invalid:
+        return raw  # parsing refuses it, and says which input it is
+    is_plain = type.kind == "plain" and type.dtype == declared.type.dtype
+    if not declared.type.is_tensor or not (is_plain or type is declared.type):
+        return raw
+    label = metadata_to_json(declared)
+    label.pop("shape", None)
+    if raw.get("zero_point"):  # if it contradicts the model's, that is refused
+        label.pop("zero_point", None)
+    return raw | label

@@ -1,0 +1,233 @@
+"""The models that are served: their versions and states, and changes to them."""
+
+import asyncio
+import itertools
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, TypeVar
+
+from core_ops.errors import NotFound, OpserveError, Unavailable, either, quote, suggest
+from service.engine import model_jobs
+from service.engine.job import Job
+from service.engine.model_files import ModelFolder, check_name
+from service.engine.pool import Pool, Resident
+from service.protocol.problems import Forbidden
+from service.settings import Settings
+
+Result = TypeVar("Result")
+
+_log = logging.getLogger("opserve")
+_keys = itertools.count()
+
+
+class State(StrEnum):
+    """The Open Inference Protocol's names."""
+
+    LOADING = "LOADING"
+    READY = "READY"
+    UNAVAILABLE = "UNAVAILABLE"
+
+
+@dataclass(eq=False, slots=True)
+class ModelVersion:
+    name: str
+    version: str
+    key: int = field(default_factory=_keys.__next__)  # what jobs pass to `model_jobs.held`
+    description: dict[str, Any] = field(default_factory=dict)
+    resident: Resident | None = None
+    failure: str | None = None
+    users: int = 0
+    is_retired: bool = False
+
+    @property
+    def reason(self) -> str | None:
+        """Why it is unavailable."""
+        return self.failure or (self.resident.lost_because if self.resident else None)
+
+    @property
+    def state(self) -> State:
+        if self.reason:
+            return State.UNAVAILABLE
+        return State.READY if self.resident else State.LOADING
+
+
+class ModelStore:
+    """Changes happen one at a time. A version stays in the workers until its last request ends."""
+
+    def __init__(self, settings: Settings, pool: Pool) -> None:
+        self._pool = pool
+        self._folder = ModelFolder(settings.models) if settings.models else None
+        self._may_change = settings.allow_model_changes
+        self._models: dict[str, list[ModelVersion]] = {}  # lowest version first
+        self._changing = asyncio.Lock()
+        self._first_load: asyncio.Task[None] | None = None
+
+    def start(self) -> None:
+        files = self._folder.scan() if self._folder else {}
+        self._models = {name: [ModelVersion(name, v) for v in files[name]] for name in files}
+        self._first_load = asyncio.create_task(self._load_all(files))
+
+    def close(self) -> None:
+        if self._first_load:
+            self._first_load.cancel()
+
+    @property
+    def is_loading(self) -> bool:
+        return self._first_load is None or not self._first_load.done()
+
+    def names(self) -> list[str]:
+        return sorted(self._models)
+
+    def index(self) -> list[ModelVersion]:
+        return [model for name in self.names() for model in self._models[name]]
+
+    def versions(self, name: str) -> list[ModelVersion]:
+        if name not in self._models:
+            raise self._no_model(name)
+        return self._models[name]
+
+    def find(self, name: str, version: str | None = None) -> ModelVersion:
+        """In any state. Without `version`: the highest that is not unavailable, if there is one."""
+        versions = self.versions(name)
+        if not version:
+            return next((model for model in reversed(versions) if not model.reason), versions[-1])
+        for model in versions:
+            if model.version == version:
+                return model
+        known = either(model.version for model in versions)
+        raise NotFound(f"model {quote(name)} has no version {quote(version)}; use {known}")
+
+    @contextmanager
+    def using(self, name: str, version: str | None = None) -> Iterator[ModelVersion]:
+        """A ready version, which every worker keeps until the block ends."""
+        model = self.find(name, version)
+        if model.reason:
+            raise NotFound(f"model {quote(name)} is not served: {model.reason}")
+        if not model.resident:
+            raise Unavailable(f"model {quote(name)} is still loading; try again shortly")
+        model.users += 1
+        try:
+            yield model
+        finally:
+            model.users -= 1
+            self._drop_if_unused(model)
+
+    def changeable_folder(self) -> ModelFolder:
+        if not self._may_change or not self._folder:
+            raise Forbidden(
+                "this server does not change its models; start it with"
+                " `--models DIR --allow-model-changes`"
+            )
+        return self._folder
+
+    async def put(self, name: str, content: list[bytes]) -> ModelVersion:
+        """Check and compile a model in every worker, then write it, and only then serve it."""
+        folder, model = self.changeable_folder(), ModelVersion(name, "")
+        check_name(name)
+        async with self._changing:
+            await self._install(model, content, None)
+            try:
+                format = model.description["format"]
+                model.version = await _on_disk(folder.store, name, format, content)
+            except BaseException:
+                self._retire([model])
+                raise
+            older = [m for m in self._models.get(name, ()) if int(m.version) < int(model.version)]
+            self._replace(name, [*older, model])
+        return model
+
+    async def delete(self, name: str) -> None:
+        folder = self.changeable_folder()
+        async with self._changing:
+            self.versions(name)
+            await _on_disk(folder.delete, name)
+            self._replace(name, [])
+
+    async def load(self, name: str) -> None:
+        """Read a model from the folder again. If none of it loads, what is served stays."""
+        folder = self.changeable_folder()
+        async with self._changing:
+            files = (await _on_disk(folder.scan)).get(name)
+            if not files:
+                raise self._no_model(name)
+            fresh = [ModelVersion(name, version) for version in files]
+            try:
+                errors = [await self._load_file(model, files[model.version]) for model in fresh]
+            except BaseException:
+                self._retire(fresh)
+                raise
+            if not all(errors) or all(model.reason for model in self._models.get(name, ())):
+                self._replace(name, fresh)
+            if all(errors) and errors[-1]:
+                raise errors[-1]
+
+    async def unload(self, name: str) -> None:
+        """Stop serving a model, and leave its files."""
+        self.changeable_folder()
+        async with self._changing:
+            versions = self.versions(name)
+            self._replace(
+                name, [ModelVersion(name, m.version, failure="unloaded") for m in versions]
+            )
+
+    async def _load_all(self, files: dict[str, dict[str, Path]]) -> None:
+        async with self._changing:
+            await asyncio.gather(
+                *(self._load_file(m, files[m.name][m.version]) for m in self.index())
+            )
+
+    async def _load_file(self, model: ModelVersion, path: Path) -> OpserveError | None:
+        facts = {"model": model.name, "version": model.version, "file": str(path)}
+        try:
+            await self._install(model, [await _on_disk(path.read_bytes)], path.suffix[1:])
+        except Exception as error:
+            is_bug = not isinstance(error, OpserveError)
+            refusal = (
+                error if isinstance(error, OpserveError) else OpserveError("opserve has a bug")
+            )
+            refusal.locate(path.name)
+            model.failure = facts["reason"] = refusal.detail
+            _log.error("model refused", extra={"facts": facts}, exc_info=is_bug)
+            return refusal
+        warnings = model.description["warnings"]
+        _log.info("model ready", extra={"facts": {**facts, "warnings": warnings}})
+        return None
+
+    async def _install(self, model: ModelVersion, content: list[bytes], format: str | None) -> None:
+        # The content is kept, so a replaced worker loads these bytes even if the file has changed.
+        resident = Resident(
+            load=Job(model_jobs.load_model, (model.key, format), content),
+            unload=Job(model_jobs.unload_model, (model.key,)),
+        )
+        model.description = await self._pool.install(resident)
+        model.resident = resident
+
+    def _replace(self, name: str, versions: list[ModelVersion]) -> None:
+        self._retire([model for model in self._models.pop(name, ()) if model not in versions])
+        if versions:
+            self._models[name] = versions
+
+    def _retire(self, models: list[ModelVersion]) -> None:
+        for model in models:
+            model.is_retired = True
+            self._drop_if_unused(model)
+
+    def _drop_if_unused(self, model: ModelVersion) -> None:
+        if model.is_retired and model.resident and not model.users:
+            self._pool.uninstall(model.resident)
+
+    def _no_model(self, name: str) -> NotFound:
+        advice = "GET /v1/models lists them" if self._folder else "the server has no `--models DIR`"
+        hint = suggest(name, self._models) or f"; {advice}"
+        return NotFound(f"there is no model {quote(name)}{hint}")
+
+
+async def _on_disk(action: Callable[..., Result], *arguments: Any) -> Result:
+    try:
+        return await asyncio.to_thread(action, *arguments)
+    except OSError as error:
+        raise Unavailable(f"the models folder cannot be used: {error.strerror}") from None

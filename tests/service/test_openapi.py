@@ -1,0 +1,119 @@
+"""The OpenAPI document is true, and nothing derived from it draws a 500."""
+
+import copy
+import json
+import random
+import re
+
+import hypothesis
+import jsonschema_rs
+import pytest
+import schemathesis
+
+from core_ops.model import OperandType
+
+# Their kernels are few, and other tests have compiled them; the rest are validated, not run.
+EXECUTED = "ABS", "RSQRT", "CAST", "ROI_POOLING", "ADD", "RESHAPE", "CONCATENATION", "WHILE"
+ODD_VALUES = (
+    *(0, -1, 1, 3, 2**31 - 1, -(2**31), 2**64, 1e-45, 3e38, 0.5, float("nan"), float("inf")),
+    *(None, True, "", "NaN", "x", "\ud800", "AAAA", [], [[]], [0], [None], {}, {"type": "INT32"}),
+    *OperandType.__members__,
+)
+
+
+@pytest.fixture(scope="module")
+def document(server):
+    return server.http.get("/openapi.json").json()
+
+
+@pytest.fixture(scope="module")
+def examples(server):
+    listing = server.http.get("/v1/ops").json()
+    names = [entry["name"] for entry in listing["operations"] + listing["outside_nnapi"]]
+    return {name: server.http.get(f"/v1/ops/{name}").json()["example"] for name in names}
+
+
+def validator(document, schema):
+    return jsonschema_rs.validator_for({**schema, "components": document["components"]})
+
+
+def test_every_operation_is_documented_with_an_example_that_works(server, document, examples):
+    assert set(OperandType.__members__) <= document["components"]["schemas"].keys()
+    assert set(EXECUTED) <= examples.keys()
+    for name, example in examples.items():
+        operation = document["paths"][example["path"]]["post"]
+        media = operation["requestBody"]["content"]["application/json"]
+        body = media["example"] if "example" in media else media["examples"][name]["value"]
+        validator(document, media["schema"]).validate(body)
+        check_path = example["path"].removesuffix("/execute") + "/validate"
+        response = server.http.post(example["path"] if name in EXECUTED else check_path, json=body)
+        assert response.status_code == 200, response.text
+        result = operation["responses"]["200"]["content"]["application/json"]["schema"]
+        validator(document, result).validate(response.json())
+
+
+def test_the_docs_page_needs_no_other_host(server):
+    addresses = re.findall(r'(?:src|href)="([^"]+)"', server.http.get("/docs").text)
+    assert any(address.endswith(".js") for address in addresses)
+    for address in addresses:
+        assert re.match("/[^/]", address)
+        assert server.http.get(address).status_code == 200
+
+
+def test_schemathesis_finds_no_fault(server, document):
+    # One route serves the paths of all operations, so two of those stand for the rest.
+    paths = {
+        path: item
+        for path, item in document["paths"].items()
+        if not re.fullmatch(r"/v1/ops/(?!ABS|CAST)[A-Z0-9_]+", path)
+    }
+    schema = schemathesis.openapi.from_dict({**document, "paths": paths})
+    checks = schemathesis.checks
+    wanted = [checks.not_a_server_error, checks.response_schema_conformance]
+    statuses = set()
+    for result in schema.get_all_operations():
+
+        @hypothesis.given(result.ok().as_strategy())
+        @hypothesis.settings(
+            max_examples=8,
+            derandomize=True,
+            deadline=None,
+            database=None,
+            suppress_health_check=list(hypothesis.HealthCheck),
+        )
+        def probe(case):
+            statuses.add(case.call_and_validate(base_url=server.url, checks=wanted).status_code)
+
+        probe()
+    assert {200, 404, 422} <= statuses
+
+
+def places(node):
+    keys = node if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else ()
+    for key in keys:
+        yield node, key
+        yield from places(node[key])
+
+
+def mutated(body, rng):
+    body = copy.deepcopy(body)
+    parent, key = rng.choice(list(places(body)))
+    if rng.random() < 0.15:
+        del parent[key]
+    else:
+        parent[key] = rng.choice(ODD_VALUES)
+    text = bytearray(json.dumps(body).encode())
+    if rng.random() < 0.1:
+        text[rng.randrange(len(text))] = rng.randrange(256)
+    return bytes(text)
+
+
+def test_mutated_requests_get_no_server_error(server, examples):
+    rng, statuses = random.Random(0), set()
+    for name in EXECUTED:
+        for _ in range(150):
+            body = mutated(examples[name]["body"], rng)
+            response = server.http.post(examples[name]["path"], content=body)
+            assert response.status_code < 500, (name, body, server.log()[-2000:])
+            statuses.add(response.status_code)
+    assert {200, 400, 422} <= statuses
