@@ -67,7 +67,9 @@ def occupy(server):
     return worker, connection
 
 
-@pytest.mark.parametrize(("how", "reason"), [(signal.SIGKILL, "killed"), (signal.SIGSEGV, "crashed")])
+@pytest.mark.parametrize(
+    ("how", "reason"), [(signal.SIGKILL, "killed"), (signal.SIGSEGV, "crashed")]
+)
 def test_a_lost_worker_fails_only_its_own_request(tight, how, reason):
     worker, doomed = occupy(tight)
     worker.rlimit(psutil.RLIMIT_CORE, (0, 0))

@@ -99,7 +99,9 @@ def test_the_highest_version_that_loads_is_the_default(store, folder):
     assert run(store, "layered") == run(store, "layered/versions/10") == [-2, 2]
     assert run(store, "layered/versions/2") == [1.5, 2.25]
     assert_problem(store.http.get("/v1/models/layered/versions/3"), 404, "2, 10 or 11")
-    assert store.http.put("/v1/models/layered", json=one_node_graph("ABS")).json()["version"] == "12"
+    assert (
+        store.http.put("/v1/models/layered", json=one_node_graph("ABS")).json()["version"] == "12"
+    )
     assert run(store, "layered") == [1.5, 2.25]
     assert store.http.delete("/v1/models/layered").status_code == 204
     assert not (folder / "layered").exists()

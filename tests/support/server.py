@@ -20,7 +20,7 @@ import psutil
 from prometheus_client.parser import text_string_to_metric_families
 
 ROOT = Path(__file__).parents[2]
-PATIENCE = 120  # seconds; only a hang should ever take this long, however busy the machine
+PATIENCE = 60  # seconds; only a hang should ever take this long, however busy the machine
 
 
 def wait_until(condition, what="the condition"):
