@@ -49,8 +49,9 @@ def lstm_step(cell, x, aux, states, activation, cell_clip=0.0, projection_clip=0
     g = ACTIVATIONS[activation]
     forget = logistic(gate("forget", c))
     admit = logistic(gate("input", c)) if "input_gate_bias" in cell else 1 - forget
-    c = clipped(forget * c + admit * g(gate("cell", None)), cell_clip)
-    h = logistic(gate("output", c)) * g(c)
+    candidate = g(gate("cell", None))
+    c = clipped(forget * c + admit * candidate, cell_clip)
+    h = logistic(gate("output", c)) * (g(c) if activation else candidate)
     if "projection_weights" in cell:
         h = dense(h, cell["projection_weights"]) + cell.get("projection_bias", 0)
         h = clipped(h, projection_clip)

@@ -170,7 +170,10 @@ def _run_gates(
     _complete(np.intp(_OUTPUT), gates, batch, cell, units, vectors, options)
     for i in range(0, units, LANES):
         release = logistic(_biased(np.intp(_OUTPUT), gates, batch, pitch, i, vectors))
-        _put(hidden, batch, i, release * _activate(_get(cell, batch, i), options.activation))
+        released = _activate(_get(cell, batch, i), options.activation)
+        if options.activation == Nonlinearity.NONE:  # NNAPI's buffer still holds the cell gate
+            released = _biased(np.intp(_CELL), gates, batch, pitch, i, vectors)
+        _put(hidden, batch, i, release * released)
 
 
 @kernel

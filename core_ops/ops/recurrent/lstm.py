@@ -182,6 +182,9 @@ class Lstm(_FloatLstm, name="LSTM"):
     projection, `output_size` equals `units`. Omit an input with `null`: a tensor with a dimension
     of 0 is refused.
 
+    With the activation `NONE`, h' is o times the cell gate's sum, not o ⊙ c'. NNAPI documents
+    the latter, but its code and LiteRT's compute the former.
+
     Sums are float32, in another order than NNAPI's. float16 is computed in float32, and rounded
     once. A NaN passes through the activations and clips, where NNAPI may give a bound. NNAPI
     leaves working values in `scratch_buffer`; here it holds zeros.

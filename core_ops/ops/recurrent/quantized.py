@@ -160,9 +160,9 @@ class QuantizedLstm(Recurrent, name="QUANTIZED_LSTM"):
       output around 0. A clip that comes to less than one step does not clip.
     - With a cell scale below 2⁻¹⁵, the input gate stands in for the tanh of the cell state.
 
-    With peepholes NNAPI reads memory that it has not written. Here the input and forget gates see
-    the previous cell state, and the output gate the new one. A projection without a bias, which
-    crashes NNAPI, has a bias of 0.
+    With peepholes NNAPI reads memory that it has not written. Here every unit's input and forget
+    gates see the previous cell state, and its output gate the new one. A projection without a
+    bias, which crashes NNAPI, has a bias of 0.
     """
 
     input = Sized(QS8, "batches input_size", "The input")
