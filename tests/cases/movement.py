@@ -36,7 +36,7 @@ def some_axis(draw, rank, negative):
 def some_scalar(draw, types):
     """A scalar of the row's type, and the element that it makes."""
     value = draw.tensor(types["S"], (1,)).data.reshape(())
-    return Tensor(types["S"], value), value.astype(DTYPES[types["T"]])
+    return value.item(), value.astype(DTYPES[types["T"]])
 
 
 @case("RESHAPE")
