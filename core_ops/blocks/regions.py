@@ -49,8 +49,11 @@ class _Loop(NamedTuple):
     out_stride: int
 
 
+_IDLE = _Loop(1, 0, 0)
+
+
 def as_bytes(array: Array) -> Array:
-    return array.reshape(-1).view(np.uint8)
+    return np.frombuffer(array, np.uint8)
 
 
 class _Walk:
@@ -69,7 +72,7 @@ class _Walk:
         self.length, self.loops = loops[0].turns, loops[1:]
 
     def table(self) -> Array:
-        idle = [_Loop(1, 0, 0)] * (2 - len(self.loops))
+        idle = [_IDLE] * (2 - len(self.loops))
         return np.array([(self.length, self.at, self.to), *self.loops, *idle], np.int64)
 
     def as_matrices(self) -> Shape | None:
@@ -108,29 +111,30 @@ class Move:
     def __init__(self, itemsize: int, source: Region, target: Region | None = None) -> None:
         self._walk = walk = _Walk(source, target or Region.whole(source.shape), itemsize)
         self._matrices = walk.as_matrices()
-        size, loops = walk.length, walk.loops
-        repeats = size in ELEMENT_SIZES and loops and loops[0][1:] == (0, size)
-        if repeats and loops[0].turns * size >= BLOCK:
-            self._kernel = strided.REPEAT_ELEMENTS[size]
-            walk.length *= loops.pop(0).turns
-            self._is_one_run = False
+        self._is_one_run = not walk.loops
+        size, (turns, stride, out_stride) = walk.length, (walk.loops or [_IDLE])[0]
+        if (size, stride) in strided.FILL_RUNS and out_stride == size and turns * size >= BLOCK:
+            self._kernel = strided.FILL_RUNS[size, stride]
+            walk.length, walk.loops = turns * size, walk.loops[1:]
         else:
             self._kernel = strided.COPY_ELEMENTS.get(size, strided.copy_runs)
-            self._is_one_run = not loops
             walk.tune()
         self._table = walk.table()
 
     def __call__(self, x: Array, out: Array) -> Launch:
-        x, out, walk = as_bytes(x), as_bytes(out), self._walk
+        walk = self._walk
         if self._is_one_run:
-            return copying(x[walk.at : walk.at + walk.length], out[walk.to : walk.to + walk.length])
+            return copying(
+                np.ndarray(walk.length, np.uint8, x, walk.at),
+                np.ndarray(walk.length, np.uint8, out, walk.to),
+            )
         if self._matrices:
             (count, rows, columns), element = self._matrices, f"u{walk.length}"
             return transpose.swap_inner_axes.on(
                 np.ndarray((count, rows, columns), element, x, walk.at),
                 np.ndarray((count, columns, rows), element, out, walk.to),
             )
-        return self._kernel.on(x, self._table, out)
+        return self._kernel.on(as_bytes(x), self._table, as_bytes(out))
 
 
 class Surround:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from core_ops.kernels.jit import inline
-from core_ops.kernels.vector import Vector, bitcast, lane, load, splat, store
+from core_ops.kernels.vector import Vector, bitcast, lane, load, splat, store, strided_lanes
 
 RunCopier = Callable[..., None]
 
@@ -70,5 +70,21 @@ def _repeating(size: int) -> RunCopier:
     return repeating
 
 
+def _reversing(size: int) -> RunCopier:
+    """Fills a run of `BLOCK` bytes or more with the element at `at`, then those before it."""
+    element, lanes, last = np.dtype(f"u{size}").type, BLOCK // size, BLOCK // size - 1
+
+    @inline
+    def reversing(x: Vector, at: int, out: Vector, to: int, length: int) -> None:
+        for start in range(0, length, BLOCK):
+            i = min(start, length - BLOCK)
+            block = bitcast(load(x, at + size - BLOCK - i, BLOCK), element)
+            store(out, to + i, bitcast(strided_lanes(block, last, -1, lanes), np.uint8))
+
+    return reversing
+
+
 COPY_ELEMENT = {size: _exactly(size) for size in ELEMENT_SIZES}
-REPEAT_ELEMENT = {size: _repeating(size) for size in ELEMENT_SIZES}
+# By the size of an element, and the stride in bytes from each to the next in `x`.
+FILL_RUN = {(size, 0): _repeating(size) for size in ELEMENT_SIZES}
+FILL_RUN |= {(size, -size): _reversing(size) for size in ELEMENT_SIZES}

@@ -8,7 +8,7 @@ count, and its stride in `x` and in `out`.
 import numpy as np
 
 from core_ops.kernels.jit import In1, In2, Kernel, Out1, inline, kernel
-from core_ops.kernels.runs import BLOCK, COPY_ELEMENT, REPEAT_ELEMENT, RunCopier, copy_run
+from core_ops.kernels.runs import BLOCK, COPY_ELEMENT, FILL_RUN, RunCopier, copy_run
 from core_ops.kernels.vector import Vector, load, store_upto
 
 _OUTER = 3  # the first row of `loops` that the kernels do not spell out as a loop
@@ -51,7 +51,7 @@ def _walking(copy: RunCopier) -> Kernel:
 
 copy_runs = _walking(copy_run)
 COPY_ELEMENTS = {size: _walking(copy) for size, copy in COPY_ELEMENT.items()}
-REPEAT_ELEMENTS = {size: _walking(copy) for size, copy in REPEAT_ELEMENT.items()}
+FILL_RUNS = {key: _walking(copy) for key, copy in FILL_RUN.items()}
 
 
 @inline

@@ -89,7 +89,7 @@ class StridedSlice(Movement, name="STRIDED_SLICE"):
     insists that its slice has exactly one element. If no axis is left, the output has shape [1].
 
     Outside NNAPI there may be fewer entries than axes, and the other axes are taken whole. An entry
-    may also stand for `...` or for a new axis of size 1, as in LiteRT.
+    may also stand for `...` or for a new axis of size 1, as in TensorFlow and NumPy.
     """
 
     input = Tensor("T", "A tensor.", nnapi_rank=4)

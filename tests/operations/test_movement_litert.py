@@ -18,7 +18,10 @@ def first_of(tensor):
 
 def strided_slice(x, begin, end, strides, *masks):
     names = "beginMask", "endMask", "shrinkAxisMask", "ellipsisMask", "newAxisMask"
-    return [x, begin, end, strides], "StridedSliceOptions", dict(zip(names, masks, strict=False))
+    options = dict(zip(names, masks, strict=False))
+    if options.get("ellipsisMask") and len(begin.data) == x.data.ndim + 2:
+        return None  # beside a new axis, LiteRT misreads a `...` that stands for no axis
+    return [x, begin, end, strides], "StridedSliceOptions", options
 
 
 def gather(x, axis, indices, batch_dims=0):
@@ -54,7 +57,7 @@ def same_inputs(*inputs):
 # From our inputs to LiteRT's inputs, options table and options.
 TRANSLATIONS = {
     "BATCH_TO_SPACE_ND": batch_and_space,
-    "BROADCAST_TO": same_inputs,
+    "BROADCAST_TO": lambda *inputs: (inputs, None, {"version": 3}),
     "DEPTH_TO_SPACE": depth_and_space("DepthToSpaceOptions"),
     "EMBEDDING_LOOKUP": same_inputs,
     "GATHER": gather,
