@@ -92,7 +92,7 @@ def lane_channels(channels: int, sets: int = 1) -> Array:
     """The channel in each `[set, column, lane]`, for that many sets of `channels` in a row."""
     starts = np.clip(np.arange(0, channels, LANES), 0, max(channels - LANES, 0))
     own = np.minimum(starts[:, None] + np.arange(LANES), channels - 1)
-    return np.arange(sets)[:, None, None] * channels + own
+    return np.asarray(np.arange(sets)[:, None, None] * channels + own)
 
 
 def padded_width(columns: Sweep) -> int:

@@ -52,9 +52,8 @@ def _multipliers(input: Operand, filter: Operand, output: Operand, rounding: Rou
     products = scale_products(input, filter, np.float32 if is_narrow else np.float64)
     dtype = np.float32 if rounding is Rounding.FLOAT32 else np.float64
     with np.errstate(all="ignore"):
-        return np.asarray(
-            np.minimum(products.astype(dtype) / dtype(output.scale), np.finfo(dtype).max)
-        )
+        quotients = np.divide(products, output.scale, dtype=dtype)
+    return np.asarray(np.minimum(quotients, np.finfo(dtype).max))
 
 
 def _fixed_points(reals: Array) -> tuple[Array, Array]:

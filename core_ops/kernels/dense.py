@@ -17,6 +17,7 @@ from core_ops.kernels.vector.tile import (
     Tile,
     add_shared_products,
     clamp_tile,
+    keep_rolled,
     repeated,
     row_starts,
     store_tile,
@@ -29,7 +30,7 @@ Number = TypeVar("Number", np.float32, np.int32)
 
 
 class Groups(NamedTuple):
-    count: int
+    number: int
     depth: int  # input channels in each
     channels: int  # output channels in each
     columns: int  # of packed weights in each
@@ -39,6 +40,7 @@ class Groups(NamedTuple):
 @inline
 def _fill(staged: Any, begin: int, end: int, padding: Vector) -> None:
     for at in range(begin, end, RUN):
+        keep_rolled()
         store(staged, at, padding)
 
 
@@ -70,11 +72,10 @@ def _tile(
     weights: Any, column: int,
 ) -> Tile:  # fmt: skip
     tile, starts = repeated(initial, rows), row_starts(offsets, steps + pixel, base, rows)
-    width = LANES * (4 // x.itemsize)
-    at = column * steps * width
     for step in range(steps):
-        tile = add_shared_products(tile, x, starts, offsets[step], weights, at, steps * width)
-        at += width
+        keep_rolled()
+        at = column * steps + step
+        tile = add_shared_products(tile, x, starts, offsets[step], weights, at, steps)
     return tile
 
 
@@ -105,7 +106,7 @@ def _target(
 ) -> Target:
     at = (image * bands.out_height + row) * bands.out_width * bands.out_depth
     at += group * groups.channels + column_start(column, groups.channels)
-    limit = size if groups.count == 1 or groups.channels >= LANES else 0
+    limit = size if groups.number == 1 or groups.channels >= LANES else 0
     return Target(at, bands.out_depth, min(groups.channels, LANES), limit)
 
 
@@ -126,7 +127,7 @@ def plain(
             else:
                 base = image * bands.height + row * bands.stride - bands.top
                 base *= bands.width * bands.depth
-            for group in range(groups.count):
+            for group in range(groups.number):
                 start = base + group * groups.depth
                 for own in range(0, groups.columns, 2):
                     column = (image * groups.per_image + group) * groups.columns + own
@@ -160,13 +161,13 @@ def quantized(
 
     Weights with a zero point have it in an extra first column, whose sums the others exceed by.
     """
-    padding, zeros = splat(Widened(zero_point), RUN), splat(np.int32(0), LANES)
+    padding, zeros = splat(staged.dtype.type(zero_point), RUN), splat(np.int32(0), LANES)
     extra, slot = groups.columns - (groups.channels + LANES - 1) // LANES, sums.size // 3
     for image in range(bands.images):
         for row in range(0, bands.out_height, bands.rows):
             pixels = min(bands.rows, bands.out_height - row) * bands.out_width
             _stage(x, image, row, bands, flip, padding, staged)
-            for group in range(groups.count):
+            for group in range(groups.number):
                 start = group * groups.depth
                 for own in range(0, groups.columns, 2):
                     column = (image * groups.per_image + group) * groups.columns + own

@@ -17,9 +17,8 @@ from core_ops.kernels.vector import (
     Vector,
     bitcast,
     convert,
-    iota,
+    gather,
     load,
-    load_upto,
     splat,
     store,
     with_lane,
@@ -28,7 +27,7 @@ from core_ops.kernels.vector.tile import (
     Tile,
     add_lanewise_products,
     clamp_tile,
-    permute,
+    keep_rolled,
     repeated,
     row_starts,
     store_tile,
@@ -65,24 +64,27 @@ def _stage(
 ) -> None:
     """The inputs of the output channels from `channel` on."""
     first, _, begin, end = input_rows(bands, row)
-    depth, width, multiplier = bands.depth, bands.width, bands.out_depth // bands.depth
-    order = iota(LANES)
-    if multiplier > 1:
-        for lane in range(LANES):
-            order = with_lane(order, lane, (channel % multiplier + lane) // multiplier)
-        channel //= multiplier
+    depth, width = bands.depth, bands.width
+    last = ((image * bands.height + first + end) * width - 1) * depth + channel
+    if depth == bands.out_depth and last + LANES <= x.size:
+        for y in range(begin, end):
+            source = (image * bands.height + first + y) * width * depth + channel
+            at = (y * bands.pitch + bands.left) * LANES
+            for _ in range(width):
+                keep_rolled()
+                store(staged, at, _as_floats(load(x, source, LANES), coding))
+                source, at = source + depth, at + LANES
+        return
+    channels, multiplier = splat(np.int64(0), LANES), bands.out_depth // depth
+    for lane in range(LANES):
+        keep_rolled()
+        channels = with_lane(channels, lane, min((channel + lane) // multiplier, depth - 1))
     for y in range(begin, end):
-        source = (image * bands.height + first + y) * width * depth + channel
-        at = (y * bands.pitch + bands.left) * LANES
-        if multiplier == 1 and source + (width - 1) * depth + LANES <= x.size:
-            for i in range(width):
-                store(
-                    staged, at + i * LANES, _as_floats(load(x, source + i * depth, LANES), coding)
-                )
-            continue
         for i in range(width):
-            pixel = load_upto(x, source + i * depth, x.size - source - i * depth, LANES)
-            store(staged, at + i * LANES, permute(_as_floats(pixel, coding), order))
+            keep_rolled()
+            pixel = x[((image * bands.height + first + y) * width + i) * depth :]
+            at = (y * bands.pitch + bands.left + i) * LANES
+            store(staged, at, _as_floats(gather(pixel, channels), coding))
 
 
 @inline
@@ -91,7 +93,8 @@ def _tile(
 ) -> Tile:
     tile, starts = repeated((initial,), ROWS), row_starts(offsets, steps + pixel, 0, ROWS)
     for step in range(steps):
-        at = (column * steps + step) * LANES
+        keep_rolled()
+        at = column * steps + step
         tile = add_lanewise_products(tile, staged, starts, offsets[step], weights, at, 0)
     return tile
 

@@ -27,6 +27,7 @@ from core_ops.kernels.vector import (
     strided_lanes,
 )
 from core_ops.kernels.vector.dot import high_words, wide_products
+from core_ops.kernels.vector.tile import keep_rolled
 
 TABLE_ROWS = 3
 PIXELS = 4  # at a time, whose bytes fill a register; sums are read up to a multiple of it
@@ -120,6 +121,7 @@ def _store_pixels(results: Vector, first: int, count: int, out: Any, target: Tar
         store(out, at + 3 * pitch, strided_lanes(results, _THREE, 1, LANES))
         return
     for pixel in range(min(count - first, PIXELS)):
+        keep_rolled()
         lanes = strided_lanes(results, 0, 1, LANES)
         store_upto(out, at + pixel * pitch, target.channels, lanes)
         results = concatenate(
@@ -138,6 +140,7 @@ def _column_by(prepare: Callable[..., Any], rescale: Callable[..., Any]) -> Call
     ) -> None:  # fmt: skip
         constants = prepare(table, at, how.lift)
         for pixel in range(0, count, PIXELS):
+            keep_rolled()
             i = pixel * LANES
             totals = convert(load(sums, first + i, _FOUR), np.int32)
             if excess:

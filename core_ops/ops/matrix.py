@@ -100,7 +100,7 @@ class FullyConnected(Operation, name="FULLY_CONNECTED"):
     example = Example(
         {
             "input": sample(F32, [[1, 2, 3], [4, 5, 6]]),
-            "weights": sample(F32, [[1, 0, -1], [0.5, 0.5, 0.5]]),
+            "weights": sample(F32, [[1.0, 0.0, -1.0], [0.5, 0.5, 0.5]]),
             "bias": sample(F32, [0, 1]),
             "activation": 0,
         }

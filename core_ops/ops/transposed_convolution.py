@@ -56,7 +56,7 @@ class _Spread(NamedTuple):
 
 class _Phases(NamedTuple):
     first: int
-    count: int
+    number: int
     taps: int
     stride: int
 
@@ -68,7 +68,7 @@ class _Phases(NamedTuple):
 
     def filter_taps(self) -> Array:
         """`[phase, tap]`, in the order that an ordinary convolution meets them."""
-        phases = np.arange(self.first, self.first + self.count)
+        phases = np.arange(self.first, self.first + self.number)
         return phases[:, None] + self.stride * np.arange(self.taps)[::-1]
 
     def plan(self, axis: _Spread) -> tuple[Sweep, Weave]:
@@ -76,7 +76,7 @@ class _Phases(NamedTuple):
         cells = (axis.cropped + axis.outputs - 1) // self.stride + 1 - first
         sweep = Sweep(axis.size, self.taps, 1, 1, self.taps - 1 - first, first + cells - axis.size)
         start = first * self.stride + self.first - axis.cropped
-        return sweep, Weave(cells, self.count, start, self.stride)
+        return sweep, Weave(cells, self.number, start, self.stride)
 
 
 @dataclass(frozen=True)
@@ -154,7 +154,7 @@ class TransposeConv2d(Windowed, name="TRANSPOSE_CONV_2D"):
     example = Example(
         {
             "input": sample(F32, [[[[1], [2]], [[3], [4]]]]),
-            "filter": sample(F32, [[[[1], [0.5]], [[0.5], [0]]]]),
+            "filter": sample(F32, [[[[1.0], [0.5]], [[0.5], [0.0]]]]),
             "bias": sample(F32, [0]),
             "shape": sample(I32, [1, 4, 4, 1]),
             "padding": 1,

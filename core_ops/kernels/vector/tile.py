@@ -71,7 +71,8 @@ def _accumulation(*, across_lanes: bool) -> Callable[..., Any]:
             ]
             columns = []
             for _ in range(tile.dtype.count):
-                pointer = _pointer(context, builder, weights, packed, position, lanes * group)
+                at = builder.mul(position, position.type(lanes * group))
+                pointer = _pointer(context, builder, weights, packed, at, lanes * group)
                 columns.append(_read(builder, pointer, vectors[1]))
                 position = builder.add(position, distance)
 
@@ -98,7 +99,8 @@ def _accumulation(*, across_lanes: bool) -> Callable[..., Any]:
 
 
 # (tile, x, starts, step, weights, at, gap): adds the inputs at `starts[row] + step` times the
-# weights at `at + column * gap`. Either all lanes share 32 bits of input, or each has its own.
+# vector of weights number `at + column * gap`.
+# Either all lanes share 32 bits of input, or each has its own.
 add_shared_products = _accumulation(across_lanes=True)
 add_lanewise_products = _accumulation(across_lanes=False)
 
@@ -143,14 +145,10 @@ def store_tile(typing: Any, array: Any, at: Any, pitch: Any, gap: Any, tile: Any
 
 
 @intrinsic
-def permute(typing: Any, vector: Any, order: Any) -> Typing:
-    """`vector[order[lane]]` in each lane. Every index must be one of its lanes."""
+def keep_rolled(typing: Any) -> Typing:
+    """Stops LLVM from unrolling the loop that calls it, which costs registers and compile time."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        result = args[0]
-        for index in map(ir.IntType(32), range(vector.lanes)):
-            chosen = builder.extract_element(args[0], builder.extract_element(args[1], index))
-            result = builder.insert_element(result, chosen, index)
-        return result
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
 
-    return vector(vector, order), generate
+    return types.none(), generate
