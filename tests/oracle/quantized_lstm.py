@@ -4,12 +4,8 @@ import math
 
 import numpy as np
 
-from tests.oracle.fixed_point import (
-    divide_by_power_of_two,
-    doubling_high_multiply,
-    multiplier_and_shift,
-    rescale,
-)
+from tests.oracle.fixed_functions import inverse_sqrt
+from tests.oracle.fixed_point import divide_by_power_of_two, multiplier_and_shift, rescale
 from tests.oracle.recurrent import GATES
 
 f32 = np.float32
@@ -72,19 +68,6 @@ def tanh(a, integer_bits=3):
     return np.sign(a) * saturate(4 * (newton_reciprocal(exp) - 8192))
 
 
-def inverse_root(value):
-    if value <= 1:
-        return 2**31 - 1, 0
-    pairs = (29 - value.bit_length()) // 2
-    value = value << 2 * pairs if pairs >= 0 else value >> -2 * pairs
-    half, x, mul = divide_by_power_of_two(value // 2, 1), 2**28, doubling_high_multiply
-    for _ in range(5):
-        cube = saturate(mul(mul(x, x), x) * 64, np.int32)
-        x = saturate((mul(2**28 + 2**27, x) - mul(half, cube)) * 8, np.int32)
-    x, right = mul(x, 1518500250), 11 - pairs
-    return (x, -right) if right >= 0 else (wrap(x << -right, np.int32), 0)
-
-
 def scaled(x, real, extra_shift=0):
     multiplier, shift = multiplier_and_shift(f32(real))
     return rescale(wrap(x, np.int32), multiplier, shift + extra_shift)
@@ -93,7 +76,7 @@ def scaled(x, real, extra_shift=0):
 def layer_norm(row, weights, bias):
     mean = toward_zero(row.sum() * 1024, len(row))
     variance = toward_zero((row * row).sum() * (2**20 // len(row)) - mean * mean, 2**20)
-    standard = rescale(1024 * row - mean, *inverse_root(int(variance)))
+    standard = rescale(1024 * row - mean, *inverse_sqrt(np.maximum(variance, 1)))
     weighted = wrap(standard * weights.steps() + bias.steps(), np.int32)
     rounded = toward_zero(weighted + np.where(weighted > 0, 512, -512), 1024)
     return saturate(scaled(rounded, weights.scale, 12))

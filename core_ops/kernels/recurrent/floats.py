@@ -198,14 +198,14 @@ def lstm(
     _pad_rows(first_cell, cell)
     for step in range(walk.steps):
         first = walk.first + step * walk.step
-        multiply(state, recurrent, gates)
+        multiply(state, recurrent, step, gates)
         for batch in range(batches):
             row = first + batch * walk.batch
             for i in range(0, gates.shape[1], LANES):
                 _put(gates, batch, i, _get(gates, batch, i) + _get(sums, row, i))
             _run_gates(gates, batch, units, vectors, options, cell, hidden)
         if projection.size:
-            multiply(hidden, projection, state)
+            multiply(hidden, projection, step, state)
             clip = options.projection_clip
             for batch in range(batches):
                 for i in range(0, outputs, LANES):
@@ -230,7 +230,7 @@ def rnn(
     _pad_rows(first_state, state)
     for step in range(walk.steps):
         first = walk.first + step * walk.step
-        multiply(state, recurrent, products)
+        multiply(state, recurrent, step, products)
         for batch in range(batches):
             for i in range(0, units, LANES):
                 total = _get(sums, first + batch * walk.batch, i) + load(bias, i, LANES)

@@ -4,17 +4,10 @@ from typing import TypeVar
 
 import numpy as np
 
+from core_ops.kernels.fixed_point import inverse_sqrt
 from core_ops.kernels.jit import In1, In2, Out1, Out2, inline, kernel
 from core_ops.kernels.recurrent.squashing import multiply, saturate
-from core_ops.kernels.rounding import (
-    INT32_MAX,
-    INT32_MIN,
-    clamp,
-    doubling_high_multiply,
-    rescale,
-    rounding_shift,
-    wrap_int32,
-)
+from core_ops.kernels.rounding import clamp, rescale, rounding_shift, wrap_int32
 from core_ops.kernels.vector import LANES, Vector, convert, load, reduce_sum, splat, strided_lanes
 from core_ops.model import Array
 
@@ -23,8 +16,6 @@ Narrow = TypeVar("Narrow", np.int8, np.int16)
 Scale = tuple[int, int]  # a multiplier and a shift, for `rescale`
 
 _PAIRS = 2 * LANES
-_ONE_Q3 = 2**28
-_HALF_ROOT_TWO = round(2**30.5)
 
 
 @inline
@@ -44,19 +35,26 @@ def add_products(
 ) -> None:
     """sums += (x[:, start:start + depth] - x_zero) @ (weights - zero).T"""
     units, depth = weights.shape
-    whole = depth - depth % _PAIRS
-    for unit in range(units):
+    whole, quarter, last = depth - depth % _PAIRS, (units + 3) // 4, (units - 1) * depth
+    # Four rows share each load of x. They lie far apart, so each is one run for the prefetcher.
+    for unit in range(quarter):
+        row, gap = unit * depth, quarter * depth
+        rows = row, min(row + gap, last), min(row + 2 * gap, last), min(row + 3 * gap, last)
         for batch in range(x.shape[0]):
             first = batch * x.shape[1] + start
-            lanes = splat(np.int32(0), LANES)
+            a = b = c = d = splat(np.int32(0), LANES)
             for k in range(0, whole, _PAIRS):
-                lanes += _pair_products(
-                    _steps(x, first + k, x_zero), _steps(weights, unit * depth + k, zero)
-                )
-            total = sums[batch, unit] + reduce_sum(lanes)
-            for k in range(whole, depth):
-                total += (x[batch, start + k] - x_zero) * (weights[unit, k] - zero)
-            sums[batch, unit] = total
+                steps = _steps(x, first + k, x_zero)
+                a += _pair_products(steps, _steps(weights, rows[0] + k, zero))
+                b += _pair_products(steps, _steps(weights, rows[1] + k, zero))
+                c += _pair_products(steps, _steps(weights, rows[2] + k, zero))
+                d += _pair_products(steps, _steps(weights, rows[3] + k, zero))
+            totals = reduce_sum(a), reduce_sum(b), reduce_sum(c), reduce_sum(d)
+            for index, own in enumerate(range(unit, units, quarter)):
+                total = sums[batch, own] + totals[index]
+                for k in range(whole, depth):
+                    total += (x[batch, start + k] - x_zero) * (weights[own, k] - zero)
+                sums[batch, own] = total
 
 
 @kernel
@@ -88,26 +86,6 @@ def _divide(x: int, divisor: int) -> int:
     return x // divisor if x >= 0 else -(-x // divisor)
 
 
-@inline
-def _inverse_root(x: int) -> Scale:
-    """1 / sqrt(x), by five steps of Newton's method with 3 integer bits."""
-    if x <= 1:
-        return INT32_MAX, 0
-    shift = 11
-    while x >= 2**29:
-        x, shift = x >> 2, shift + 1
-    while x < 2**27:
-        x, shift = x << 2, shift - 1
-    half, root = rounding_shift(x >> 1, 1), _ONE_Q3
-    for _ in range(5):
-        cube = doubling_high_multiply(doubling_high_multiply(root, root), root)
-        excess = doubling_high_multiply(half, clamp(cube << 6, INT32_MIN, INT32_MAX))
-        root = doubling_high_multiply(_ONE_Q3 * 3 // 2, root) - excess
-        root = clamp(root << 3, INT32_MIN, INT32_MAX)
-    root = doubling_high_multiply(root, _HALF_ROOT_TWO)
-    return wrap_int32(root << max(-shift, 0)), min(-shift, 0)
-
-
 @kernel
 def normalize(
     weights: In1[np.int16], bias: In1[np.int32], scale: Scale, gate: Out2[np.int16]
@@ -120,7 +98,7 @@ def normalize(
             total += gate[batch, unit]
             squares += gate[batch, unit] * gate[batch, unit]
         mean = _divide(total * 1024, units)
-        multiplier, shift = _inverse_root((squares * (2**20 // units) - mean * mean) >> 20)
+        multiplier, shift = inverse_sqrt((squares * (2**20 // units) - mean * mean) >> 20)
         for unit in range(units):
             standard = rescale(1024 * gate[batch, unit] - mean, multiplier, shift)
             weighted = rounding_shift(wrap_int32(standard * weights[unit] + bias[unit]), 10)

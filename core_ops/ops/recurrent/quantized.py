@@ -9,6 +9,7 @@ import numpy as np
 
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.quantization import fixed_point
+from core_ops.blocks.rescaling import float32_quotient, scale_ratio
 from core_ops.blocks.steps import copying, flat
 from core_ops.kernels.jit import Launch
 from core_ops.kernels.recurrent import integer, squashing
@@ -56,21 +57,19 @@ def _cell_exponent(cell_state: Operand, allowed: range) -> int:
     return round(exact)
 
 
-def _multiplier(name: str, real: float | np.float32) -> integer.Scale:
+def _multiplier(name: str, real: float) -> integer.Scale:
     """A factor that NNAPI holds in float32, in fixed point."""
-    with np.errstate(over="ignore"):
-        factor = float(np.float32(real))
+    factor = float32_quotient(real, 1)
     require(math.isfinite(factor), name, "has a scale that makes its multiplier overflow float32")
     return fixed_point(factor)
 
 
-def _ratio(first: float, second: float, divisor: float) -> np.float32:
-    with np.errstate(all="ignore"):
-        return np.float32(first) * np.float32(second) / np.float32(divisor)
+def _ratio(first: float, second: float, divisor: float) -> float:
+    return scale_ratio(Arithmetic.NNAPI, (first, second), divisor)
 
 
 def _clip_bounds(clip: float, scale: float, limits: tuple[int, int]) -> tuple[int, int]:
-    steps = int(min(float(_ratio(clip, 1, scale)), limits[1])) if clip > 0 else 0
+    steps = int(min(float32_quotient(clip, scale), limits[1])) if clip > 0 else 0
     return (-steps, steps) if steps else limits
 
 
@@ -221,7 +220,7 @@ class QuantizedLstm(Recurrent, name="QUANTIZED_LSTM"):
         """By the name of the input whose products each rescales."""
         cell_scale, state_scale = 2.0 ** self.cell_exponent(), self.output_state_in.scale
         hidden_scale = self._scale("hidden_state_scale")
-        reals: dict[str, float | np.float32] = {"hidden_state_scale": 2.0**-30 / hidden_scale}
+        reals: dict[str, float] = {"hidden_state_scale": 2.0**-30 / hidden_scale}
         for gate in GATES if self.has(INPUT_WEIGHTS.format("input")) else GATES[1:]:
             target = self._scale(_INTERMEDIATE_SCALE.format(gate))
             for pattern, scale in (

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from core_ops.blocks.layer import round_up
 from core_ops.blocks.memory import Derived, scratch
 from core_ops.blocks.steps import bits
 from core_ops.kernels import transpose
@@ -19,7 +20,7 @@ Deriving = Generator[Launch, None, Array]
 
 def padded(size: int) -> int:
     """Up to whole vectors."""
-    return size + -size % LANES
+    return round_up(size, LANES)
 
 
 def _pack(*arguments: Any) -> None:
