@@ -83,8 +83,27 @@ def _row_folder(combine: Combine) -> Callable[..., Any]:
 _row_sum, _row_product, row_maximum = map(_row_folder, (_plus, _times, larger))
 
 
-def _folding(combine: Combine, fold_row: Callable[..., Any], source: Any, total: Any) -> Kernel:
-    """A kernel from [outer, count, inner] to [outer * inner]. Results are XORed with `unflip`."""
+@inline
+def _as_they_are(elements: Vector) -> Vector:
+    return elements
+
+
+@inline
+def _in_16_bits(elements: Vector) -> Vector:
+    return convert(elements, np.uint16)
+
+
+def _folding(
+    combine: Combine,
+    fold_row: Callable[..., Any],
+    source: Any,
+    total: Any,
+    interim: Callable[[Vector], Vector] = _as_they_are,
+) -> Kernel:
+    """A kernel from [outer, count, inner] to [outer * inner]. Results are XORed with `unflip`.
+
+    `interim` converts to a type that can hold the result of a few rows.
+    """
 
     def fold(x: In3[source], start: total, flip: int, unflip: int, out: Out1[total]) -> None:
         outer, count, inner = x.shape
@@ -96,13 +115,19 @@ def _folding(combine: Combine, fold_row: Callable[..., Any], source: Any, total:
             for top in range(0, count, _STREAMS):
                 for column in range(0, inner, 32):
                     to, at = i * inner + column, (i * count + top) * inner + column
-                    result = splat(start, 32)
-                    if top:
-                        result = flip_bits(load_upto(out, to, out.size - to, 32), unflip)
-                    for _ in range(min(_STREAMS, count - top)):
-                        more = flip_bits(load_upto(x, at, x.size - at, 32), flip)
-                        result = combine(result, convert(more, out.dtype))
+                    rows, part = min(_STREAMS, count - top), interim(splat(start, 32))
+                    whole = rows if at + (rows - 1) * inner + 32 <= x.size else 0
+                    for _ in range(whole):
+                        part = combine(part, interim(flip_bits(load(x, at, 32), flip)))
                         at += inner
+                    for _ in range(rows - whole):
+                        more = load_upto(x, at, x.size - at, 32)
+                        part = combine(part, interim(flip_bits(more, flip)))
+                        at += inner
+                    result = convert(part, out.dtype)
+                    if top:
+                        before = flip_bits(load_upto(out, to, out.size - to, 32), unflip)
+                        result = combine(before, result)
                     store_upto(out, to, out.size - to, flip_bits(result, unflip))
 
     fold.__qualname__ += f"_{source.__name__}"
@@ -110,7 +135,7 @@ def _folding(combine: Combine, fold_row: Callable[..., Any], source: Any, total:
 
 
 sums = _folding(_plus, _row_sum, Summed, Summed)
-byte_sums = _folding(_plus, _row_sum, np.uint8, np.int32)
+byte_sums = _folding(_plus, _row_sum, np.uint8, np.int32, _in_16_bits)
 products = _folding(_times, _row_product, Multiplied, Multiplied)
 maxima = _folding(larger, row_maximum, Compared, Compared)
 

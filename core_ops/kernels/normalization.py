@@ -44,7 +44,7 @@ def l2_bytes(x: In2[np.uint8], flip: int, zero_point: int, early: int, out: Out2
     Of the output's 7 fraction bits, `early` are added to the elements and the rest to the shift.
     """
     for row in range(x.shape[0]):
-        line, results, total = x[row], out[row], 0
+        line, results, total = x[row], out[row], np.int64(0)
         for i in range(line.size):
             steps = (np.int64(line[i]) ^ flip) - zero_point
             total += steps * steps

@@ -14,12 +14,14 @@ from core_ops.kernels.quantized_binary import Target, to_bytes
 from core_ops.kernels.vector import (
     Vector,
     convert,
+    load,
     load_upto,
     maximum,
     minimum,
     select,
     splat,
     sqrt,
+    store,
     store_upto,
 )
 
@@ -37,6 +39,15 @@ class Bounds(NamedTuple):
     high: np.float32
 
 
+@inline
+def _next_slot(slot: tuple[int, int, int], lanes: int, depth: int, step: int) -> Any:
+    """A slot is its place in the input, its place in the output, and its first channel."""
+    at, to, channel = slot
+    if channel + lanes < depth:
+        return at + lanes, to + lanes, channel + lanes
+    return at - channel + step, to - channel + depth, 0
+
+
 def _pooling(
     element: Any,
     limits: Any,
@@ -47,6 +58,54 @@ def _pooling(
 ) -> Kernel:
     """A window's result is `finish(total, count, limit)`, after `take(total, taps, limit)`."""
 
+    @inline
+    def four_slots(x: Any, at: Any, rows: int, columns: int, limit: Any) -> Any:
+        """Four windows at once share the cost of the short loops, and hide each other's latency."""
+        a = b = c = d = splat(start, lanes)
+        depth, offset, column = x.shape[3], 0, 0
+        skip = (x.shape[2] - columns) * depth
+        for _ in range(rows * columns):
+            a = take(a, load(x, at[0] + offset, lanes), limit)
+            b = take(b, load(x, at[1] + offset, lanes), limit)
+            c = take(c, load(x, at[2] + offset, lanes), limit)
+            d = take(d, load(x, at[3] + offset, lanes), limit)
+            offset, column = offset + depth, column + 1
+            if column == columns:
+                offset, column = offset + skip, 0
+        return a, b, c, d
+
+    @inline
+    def one_slot(x: Any, at: int, rows: int, columns: int, limit: Any) -> Vector:
+        total = splat(start, lanes)
+        for row in range(rows):
+            for column in range(columns):
+                tap = at + (row * x.shape[2] + column) * x.shape[3]
+                total = take(total, load_upto(x, tap, x.size - tap, lanes), limit)
+        return total
+
+    @inline
+    def run(x: Any, at: int, shape: Any, limit: Any, out: Any, to: int) -> None:
+        """Windows of one size, `step` elements apart. A slot is a vector of a window's channels."""
+        rows, columns, pixels, depth, step = shape
+        count, end = rows * columns, to + pixels * depth
+        last_safe = x.size - lanes - ((rows - 1) * x.shape[2] + columns - 1) * x.shape[3]
+        s = at, to, 0
+        while s[1] < end:
+            t = _next_slot(s, lanes, depth, step)
+            u = _next_slot(t, lanes, depth, step)
+            v = _next_slot(u, lanes, depth, step)
+            if v[1] < end and v[0] <= last_safe and v[1] + lanes <= out.size:
+                a, b, c, d = four_slots(x, (s[0], t[0], u[0], v[0]), rows, columns, limit)
+                store(out, s[1], finish(a, count, limit))
+                store(out, t[1], finish(b, count, limit))
+                store(out, u[1], finish(c, count, limit))
+                store(out, v[1], finish(d, count, limit))
+                s = _next_slot(v, lanes, depth, step)
+            else:
+                total = one_slot(x, s[0], rows, columns, limit)
+                store_upto(out, s[1], out.size - s[1], finish(total, count, limit))
+                s = t
+
     def pool(x: In4[element], down: Slide, along: Slide, limit: limits, out: Out4[element]) -> None:
         batches, height, width, depth = x.shape
         to = 0
@@ -54,27 +113,19 @@ def _pooling(
             for row in range(out.shape[1]):
                 top = row * down.stride - down.before
                 rows = min(top + down.taps, height) - max(top, 0)
-                line = (batch * height + max(top, 0)) * width
                 column = 0
                 while column < out.shape[2]:
                     left = column * along.stride - along.before
                     columns = min(left + along.taps, width) - max(left, 0)
-                    # With a stride of 1, all the whole windows of a row are like one deep pixel.
-                    is_run = along.stride == 1 and columns == along.taps
-                    pixels = width - columns - left + 1 if is_run else 1
-                    for channel in range(0, pixels * depth, lanes):
-                        total = splat(start, lanes)
-                        first = (line + max(left, 0)) * depth + channel
-                        for _ in range(rows):
-                            at = first
-                            for _ in range(columns):
-                                total = take(total, load_upto(x, at, x.size - at, lanes), limit)
-                                at += depth
-                            first += width * depth
-                        at = to + channel
-                        store_upto(out, at, out.size - at, finish(total, rows * columns, limit))
-                    column += pixels
-                    to += pixels * depth
+                    pixels = 1
+                    if columns == along.taps:
+                        pixels += (width - columns - left) // along.stride
+                    shape = rows, columns, pixels, depth, along.stride * depth
+                    if along.stride == 1:  # adjacent windows are like one deep one
+                        shape = rows, columns, 1, pixels * depth, pixels * depth
+                    at = ((batch * height + max(top, 0)) * width + max(left, 0)) * depth
+                    run(x, at, shape, limit, out, to)
+                    column, to = column + pixels, to + pixels * depth
 
     return kernel(pool)
 

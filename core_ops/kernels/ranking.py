@@ -29,6 +29,15 @@ _INDEX_BITS = 2**32 - 1
 def first_greatest(x: In2[Compared], flip: int, out: Out1[np.int32]) -> None:
     """NaN is skipped, unless it comes first: nothing is greater than it then."""
     rows, count = x.shape
+    if count <= 4:
+        for row in range(rows):
+            best, index = flipped(x[row, 0], flip), 0
+            for i in range(1, count):
+                element = flipped(x[row, i], flip)
+                index = i if element > best else index
+                best = element if element > best else best
+            out[row] = index
+        return
     for row in range(rows):
         at = row * count
         best = flipped(row_maximum(x, at, count, flipped(x[row, 0], flip), flip, x.dtype), flip)

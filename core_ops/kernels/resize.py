@@ -1,6 +1,6 @@
 """Resizing NHWC images, by tables of the rows and columns that each output reads.
 
-Channels fill the lanes. Loads and stores may run past a pixel, as in `folds`, so any depth is fast.
+Loads and stores may run past a pixel or a row, as in `folds`, so any depth is fast.
 """
 
 from collections.abc import Callable
@@ -8,10 +8,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from core_ops.kernels.jit import In1, In2, In4, Kernel, Out4, inline, kernel
-from core_ops.kernels.vector import Vector, convert, load_upto, select, store_upto
+from core_ops.kernels.jit import In1, In2, In4, Kernel, Out2, Out4, inline, kernel
+from core_ops.kernels.vector import (
+    Vector,
+    convert,
+    load,
+    load_upto,
+    select,
+    splat,
+    store,
+    store_upto,
+)
 
 FRACTION_BITS = 11  # of the fixed-point weights
+WIDTH = 16
 
 
 @inline
@@ -44,81 +54,103 @@ class Bytes(NamedTuple):
     downward: int = 0  # fixed-point ties go down where the unsigned result is under this
 
 
-def _bilinear(element: Any, weight: Any, blend: Callable[..., Vector]) -> Kernel:
-    """`rows` and `columns` hold the two neighbours of each output, and the weights the second's."""
+def _bilinear(
+    element: Any, number: Any, spread: Callable[..., Any], blend: Callable[..., Vector]
+) -> Kernel:
+    """Each input row is spread to the output's width once, as two lines, and kept while it is used.
+
+    An output row is then a blend of whole lines, whatever the depth. `lines` has five rows, with
+    WIDTH elements to spare: two for even input rows, two for odd ones, and the columns' weights.
+    """
+
+    @inline
+    def spread_row(x: Any, row: int, columns: Any, weights: Any, form: Bytes, lines: Any) -> None:
+        depth, pitch = x.shape[3], lines.shape[1]
+        at, to = row * x.shape[2] * depth, 2 * (row & 1) * pitch
+        for j in range(weights.size):
+            left, right = at + columns[j, 0] * depth, at + columns[j, 1] * depth
+            for c in range(0, depth, 8):
+                room = x.size - right - c
+                pair = load_upto(x, left + c, room, 8), load_upto(x, right + c, room, 8)
+                first, second = spread(pair[0], pair[1], weights[j], form)
+                store(lines, to + c, first)
+                store(lines, to + pitch + c, second)
+            to += depth
 
     def interpolate(
         x: In4[element],
         rows: In2[np.intp],
-        row_weights: In1[weight],
+        row_weights: In1[number],
         columns: In2[np.intp],
-        column_weights: In1[weight],
+        column_weights: In1[number],
         form: Bytes,
+        lines: Out2[number],
         out: Out4[element],
     ) -> None:
-        batches, height, width, depth = x.shape
-        to = 0
+        """`rows` and `columns` hold each output's two neighbours; the weights are the second's."""
+        batches, height, _, depth = x.shape
+        length, pitch = out.shape[2] * depth, lines.shape[1]
+        for j in range(column_weights.size):
+            for c in range(0, depth, 8):
+                store(lines, 4 * pitch + j * depth + c, splat(column_weights[j], 8))
+        to, even, odd = 0, -1, -1
         for batch in range(batches):
             for i in range(row_weights.size):
-                top = (batch * height + rows[i, 0]) * width * depth
-                bottom = (batch * height + rows[i, 1]) * width * depth
+                for side in range(2):
+                    row = batch * height + rows[i, side]
+                    if row != even and row != odd:
+                        spread_row(x, row, columns, column_weights, form, lines)
+                        even, odd = (even, row) if row & 1 else (row, odd)
+                top = 2 * ((batch * height + rows[i, 0]) & 1) * pitch
+                bottom = 2 * ((batch * height + rows[i, 1]) & 1) * pitch
                 down = row_weights[i]
-                for j in range(column_weights.size):
-                    left, right, along = (
-                        columns[j, 0] * depth,
-                        columns[j, 1] * depth,
-                        column_weights[j],
+                for c in range(0, length, WIDTH):
+                    corners = (
+                        load(lines, top + c, WIDTH),
+                        load(lines, top + pitch + c, WIDTH),
+                        load(lines, bottom + c, WIDTH),
+                        load(lines, bottom + pitch + c, WIDTH),
                     )
-                    for c in range(0, depth, 8):
-                        room = x.size - bottom - right - c  # the last corner has the least
-                        corners = (
-                            load_upto(x, top + left + c, room, 8),
-                            load_upto(x, top + right + c, room, 8),
-                            load_upto(x, bottom + left + c, room, 8),
-                            load_upto(x, bottom + right + c, room, 8),
-                        )
-                        store_upto(
-                            out, to + c, out.size - to - c, blend(corners, down, along, form)
-                        )
-                    to += depth
+                    result = blend(corners, down, load(lines, 4 * pitch + c, WIDTH), form)
+                    store_upto(out, to + c, out.size - to - c, result)
+                to += length
 
     return kernel(interpolate)
 
 
 @inline
-def _blend(corners: Any, down: Any, along: Any) -> Vector:
+def _spread_floats(left: Vector, right: Vector, along: Any, form: Bytes) -> Any:
+    return left, right
+
+
+@inline
+def _spread_bytes(left: Vector, right: Vector, along: Any, form: Bytes) -> Any:
+    return (
+        convert((convert(left, np.int32) ^ form.flip) - form.flip, np.float32),
+        convert((convert(right, np.int32) ^ form.flip) - form.flip, np.float32),
+    )
+
+
+@inline
+def _spread_fixed(left: Vector, right: Vector, along: Any, form: Bytes) -> Any:
+    """Integers are exact in any order, so the blend along the row is done here."""
+    low, high = convert(left, np.int32) ^ form.flip, convert(right, np.int32) ^ form.flip
+    line = (low << FRACTION_BITS) + (high - low) * along
+    return line, line
+
+
+@inline
+def _blend(corners: Any, down: Any, along: Vector) -> Vector:
     """Each corner times one weight, then the other."""
     top_left, top_right, bottom_left, bottom_right = corners
-    up, back = np.float32(1) - down, np.float32(1) - along
+    up, back = np.float32(1) - down, 1 - along
     left = top_left * up * back + bottom_left * down * back
     return left + top_right * up * along + bottom_right * down * along
 
 
 @inline
-def _blend_floats(corners: Any, down: Any, along: Any, form: Bytes) -> Vector:
+def _blend_floats(corners: Any, down: Any, along: Vector, form: Bytes) -> Vector:
     return _blend(corners, down, along) + 0.0  # as in NNAPI, no result is -0
-
-
-@inline
-def _widened(corners: Any, flip: int) -> Any:
-    a, b, c, d = corners
-    return (
-        convert(a, np.int32) ^ flip,
-        convert(b, np.int32) ^ flip,
-        convert(c, np.int32) ^ flip,
-        convert(d, np.int32) ^ flip,
-    )
-
-
-@inline
-def _as_floats(corners: Any, flip: int) -> Any:
-    a, b, c, d = _widened(corners, flip)
-    return (
-        convert(a - flip, np.float32),
-        convert(b - flip, np.float32),
-        convert(c - flip, np.float32),
-        convert(d - flip, np.float32),
-    )
 
 
 @inline
@@ -127,31 +159,29 @@ def _rounded(real: Vector) -> Vector:
 
 
 @inline
-def _blend_bytes(corners: Any, down: Any, along: Any, form: Bytes) -> Vector:
-    return _rounded(_blend(_as_floats(corners, form.flip), down, along))
+def _blend_bytes(corners: Any, down: Any, along: Vector, form: Bytes) -> Vector:
+    return _rounded(_blend(corners, down, along))
 
 
 @inline
-def _blend_bytes_by_areas(corners: Any, down: Any, along: Any, form: Bytes) -> Vector:
-    """Each corner times the product of its weights. For uint8."""
-    top_left, top_right, bottom_left, bottom_right = _as_floats(corners, 0)
-    up, back = np.float32(1) - down, np.float32(1) - along
+def _blend_bytes_by_areas(corners: Any, down: Any, along: Vector, form: Bytes) -> Vector:
+    """Each corner times the product of its weights."""
+    top_left, top_right, bottom_left, bottom_right = corners
+    up, back = np.float32(1) - down, 1 - along
     top = top_left * (up * back) + top_right * (up * along)
     return _rounded(top + bottom_left * (down * back) + bottom_right * (down * along))
 
 
 @inline
-def _blend_fixed(corners: Any, down: Any, along: Any, form: Bytes) -> Vector:
-    top_left, top_right, bottom_left, bottom_right = _widened(corners, form.flip)
-    top = (top_left << FRACTION_BITS) + (top_right - top_left) * along
-    bottom = (bottom_left << FRACTION_BITS) + (bottom_right - bottom_left) * along
+def _blend_fixed(corners: Any, down: Any, along: Vector, form: Bytes) -> Vector:
+    top, _, bottom, _ = corners
     total = (top << FRACTION_BITS) + (bottom - top) * down
     total = select(total < form.downward << 2 * FRACTION_BITS, total - 1, total)
     level = (total + (1 << 2 * FRACTION_BITS - 1)) >> 2 * FRACTION_BITS
-    return convert(level ^ form.flip, np.uint8)
+    return convert(level, np.uint8) ^ form.flip
 
 
-bilinear_floats = _bilinear(np.float32, np.float32, _blend_floats)
-bilinear_bytes = _bilinear(np.uint8, np.float32, _blend_bytes)
-bilinear_bytes_by_areas = _bilinear(np.uint8, np.float32, _blend_bytes_by_areas)
-bilinear_fixed = _bilinear(np.uint8, np.int32, _blend_fixed)
+bilinear_floats = _bilinear(np.float32, np.float32, _spread_floats, _blend_floats)
+bilinear_bytes = _bilinear(np.uint8, np.float32, _spread_bytes, _blend_bytes)
+bilinear_bytes_by_areas = _bilinear(np.uint8, np.float32, _spread_bytes, _blend_bytes_by_areas)
+bilinear_fixed = _bilinear(np.uint8, np.int32, _spread_fixed, _blend_fixed)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from core_ops.blocks.axes import order_flip, via_rows
-from core_ops.blocks.float16 import via_float32
+from core_ops.blocks.float_rows import float_rows
 from core_ops.blocks.layout import NCHW_DOC, via_nhwc
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.steps import bits
@@ -11,7 +11,7 @@ from core_ops.blocks.unary import Unary
 from core_ops.kernels import normalization
 from core_ops.kernels.normalization import WIDTH
 from core_ops.model import Array
-from core_ops.model.types import F16, F32, FLOAT16, FLOAT32, QS8, QU8
+from core_ops.model.types import F32, QS8, QU8
 from core_ops.schema import (
     Axis,
     Bool,
@@ -20,7 +20,6 @@ from core_ops.schema import (
     Int,
     Launches,
     Output,
-    Prepare,
     Row,
     Step,
     Tensor,
@@ -36,13 +35,6 @@ class _AlongAxis(Unary):
 
     def extra_level(self) -> int:
         return 1 if self.input.rank == 4 else 3
-
-
-def _float_rows(prepare: Prepare, level: int) -> tuple[Row, Row]:
-    return (
-        Row(T=F32, S=FLOAT32, level=level, prepare=prepare),
-        Row(T=F16, S=FLOAT16, level=3, prepare=via_float32(prepare)),
-    )
 
 
 def _prepare_l2_floats(call: "L2Normalization") -> Step:
@@ -76,8 +68,7 @@ class L2Normalization(_AlongAxis, name="L2_NORMALIZATION"):
     output = Output("T", "The scaled tensor.", fixed={QU8: (1 / 128, 128), QS8: (1 / 128, 0)})
 
     types = (
-        Row(T=F32, level=1, prepare=via_rows(_prepare_l2_floats)),
-        Row(T=F16, level=3, prepare=via_float32(via_rows(_prepare_l2_floats))),
+        *float_rows(via_rows(_prepare_l2_floats), level=1),
         Row(T=QU8, level=3, prepare=via_rows(_prepare_l2_bytes)),
         Row(T=QS8, level=4, prepare=via_rows(_prepare_l2_bytes)),
     )
@@ -106,7 +97,7 @@ class LocalResponseNormalization(_AlongAxis, name="LOCAL_RESPONSE_NORMALIZATION"
     beta = Float("The exponent.", type="S")
 
     forms = ("input radius bias alpha beta [axis]",)
-    types = _float_rows(via_rows(_prepare_local_response), level=1)
+    types = float_rows(via_rows(_prepare_local_response), level=1, scalars=True)
     example = Example({"input": _PIXELS, "radius": 1, "bias": 1.0, "alpha": 0.5, "beta": 0.75})
 
     def work(self) -> float:
@@ -138,5 +129,5 @@ class InstanceNormalization(Unary, name="INSTANCE_NORMALIZATION"):
     epsilon = Float("What is added to the variance.", type="S")
     nchw = Bool(NCHW_DOC)
 
-    types = _float_rows(via_nhwc(_prepare_instances), level=3)
+    types = float_rows(via_nhwc(_prepare_instances), level=3, scalars=True)
     example = Example({"input": _PIXELS, "gamma": 1.0, "beta": 0.0, "epsilon": 1e-4, "nchw": False})

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from core_ops.blocks.float16 import via_float32
+from core_ops.blocks.float_rows import float_rows
 from core_ops.blocks.layout import via_nhwc
 from core_ops.blocks.rescaling import target
 from core_ops.blocks.steps import bits
@@ -13,7 +13,7 @@ from core_ops.blocks.window import EXPLICIT, IMPLICIT, Windowed
 from core_ops.kernels import pooling
 from core_ops.kernels.jit import Kernel
 from core_ops.model import Arithmetic, Shape
-from core_ops.model.types import F16, F32, QS8, QU8
+from core_ops.model.types import F32, QS8, QU8
 from core_ops.schema import Example, Int, Output, Row, Step, rule, sample
 
 _TAIL = "filter_width filter_height activation [nchw]"
@@ -84,8 +84,7 @@ def _prepare_bytes(kernel: Kernel, call: _Pool) -> Step:
 
 
 def _float_rows(kernel: Kernel) -> tuple[Row, Row]:
-    prepare = via_nhwc(partial(_prepare_floats, kernel))
-    return Row(T=F32, level=1, prepare=prepare), Row(T=F16, level=3, prepare=via_float32(prepare))
+    return float_rows(via_nhwc(partial(_prepare_floats, kernel)), level=1)
 
 
 def _byte_rows(kernel: Kernel) -> tuple[Row, Row]:

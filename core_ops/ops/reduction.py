@@ -10,6 +10,7 @@ import numpy as np
 
 from core_ops.blocks.axes import around, comparable, order_flip
 from core_ops.blocks.float16 import via_float32
+from core_ops.blocks.float_rows import float_rows
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.quantized_sums import finish_mean, finish_sum
 from core_ops.blocks.steps import bits, copying
@@ -94,7 +95,13 @@ def _passes(call: _Reduction) -> Iterator[Shape]:
     if not chosen:
         yield 1, 1, call.input.size
     for index in sorted(chosen, key=lambda index: -runs[index][1]):
-        yield around(tuple(sizes), index)
+        outer, count, inner = around(tuple(sizes), index)
+        if 1 < inner < 128 and count >= 1024:
+            # Narrow rows fill few lanes, so several are first folded as one.
+            group = max(size for size in range(1, 512 // inner + 1) if count % size == 0)
+            yield outer, count // group, group * inner
+            count = group
+        yield outer, count, inner
         sizes[index] = 1
 
 
@@ -174,12 +181,6 @@ def _integer_rows(prepare: Callable[[_Reduction], Step]) -> tuple[Row, Row]:
     return Row(T=I32, level=None, prepare=via_int64), Row(T=I64, level=None, prepare=prepare)
 
 
-def _float_rows(prepare: Callable[[_Reduction], Step], level: int = 3) -> tuple[Row, Row]:
-    return Row(T=F32, level=level, prepare=prepare), Row(
-        T=F16, level=3, prepare=via_float32(prepare)
-    )
-
-
 def _extreme_rows(*, least: bool) -> tuple[Row, ...]:
     def starting(start: float) -> Callable[[_Reduction], Step]:
         return partial(_prepare_extreme, least=least, start=start)
@@ -212,7 +213,7 @@ class Mean(_Reduction, name="MEAN"):
 
     keep_dims = Int("If above 0, the reduced axes stay, with size 1.")
     types = (
-        *_float_rows(_prepare_mean, level=2),
+        *float_rows(_prepare_mean, level=2),
         Row(T=QU8, level=2, prepare=_prepare_quantized_mean),
         Row(T=QS8, level=4, prepare=_prepare_quantized_mean),
         *_integer_rows(_prepare_mean),
@@ -232,7 +233,7 @@ class ReduceSum(_Reduction, name="REDUCE_SUM"):
     """
 
     types = (
-        *_float_rows(_prepare_sum),
+        *float_rows(_prepare_sum, level=3),
         Row(T=(QU8, QS8), level=None, prepare=_prepare_quantized_sum),
         *_integer_rows(_prepare_sum),
     )
@@ -245,7 +246,7 @@ class ReduceProd(_Reduction, name="REDUCE_PROD"):
     NNAPI, a zero among the factors gives +0, even beside an infinity or NaN. Integers wrap.
     """
 
-    types = (*_float_rows(_prepare_product), *_integer_rows(_prepare_product))
+    types = (*float_rows(_prepare_product, level=3), *_integer_rows(_prepare_product))
 
 
 class _Extreme(_Reduction):

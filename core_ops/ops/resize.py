@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from core_ops.blocks.float16 import via_float32
+from core_ops.blocks.float_rows import float_rows
 from core_ops.blocks.layout import NCHW_DOC, Image, via_nhwc
+from core_ops.blocks.memory import scratch
 from core_ops.blocks.rescaling import float32_product
 from core_ops.blocks.sampling import Sampling
 from core_ops.kernels import resize
@@ -19,6 +20,7 @@ from core_ops.schema import (
     Example,
     Float,
     Int,
+    Launches,
     Operation,
     Output,
     Row,
@@ -64,8 +66,8 @@ class _Resize(Operation):
 
     @rule
     def only_batches_are_empty(self) -> None:
-        for name, size in zip(Image._fields[1:], self.image[1:], strict=True):
-            require(size > 0, "input", f"has {name} 0; only the number of batches may be 0")
+        cause = f"has shape {list(self.input.shape)}; only the number of batches may be 0"
+        require(math.prod(self.image[1:]) > 0, "input", cause)
 
     @property
     def image(self) -> Image:
@@ -111,7 +113,13 @@ def _bilinear(
     rows, columns = map(tables, call.samplings())
     settings: tuple[Any, ...] = *rows, *columns, resize.Bytes(**form)
     element = np.uint8 if call.input.type.is_quantized else np.float32
-    return lambda x, out: (kernel.on(x.view(element), *settings, out.view(element)),)
+
+    def step(x: Array, out: Array) -> Launches:
+        pitch = (out.shape[2] * out.shape[3] // resize.WIDTH + 2) * resize.WIDTH
+        lines = scratch((5, pitch), rows[1].dtype)
+        yield kernel.on(x.view(element), *settings, lines, out.view(element))
+
+    return step
 
 
 def _prepare_floats(call: _Resize) -> Step:
@@ -150,8 +158,7 @@ class ResizeBilinear(_Resize, name="RESIZE_BILINEAR"):
 
     forms = (f"{_SIZES} [{_FLAGS}]", f"{_SCALES} [{_FLAGS}]")
     types = (
-        Row(T=F32, S=FLOAT32, level=1, prepare=via_nhwc(_prepare_floats)),
-        Row(T=F16, S=FLOAT16, level=3, prepare=via_float32(via_nhwc(_prepare_floats))),
+        *float_rows(via_nhwc(_prepare_floats), level=1, scalars=True),
         Row(T=QU8, S=FLOAT32, level=3, prepare=via_nhwc(_prepare_bytes)),
         Row(T=QS8, S=FLOAT32, level=4, prepare=via_nhwc(_prepare_bytes)),
     )

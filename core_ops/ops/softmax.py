@@ -1,12 +1,11 @@
 """Softmax and its logarithm."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from core_ops.blocks.axes import order_flip, via_rows
-from core_ops.blocks.float16 import via_float32
+from core_ops.blocks.float_rows import float_rows
 from core_ops.blocks.quantization import fixed_point
 from core_ops.blocks.rescaling import float32_product
 from core_ops.blocks.steps import bits
@@ -15,12 +14,13 @@ from core_ops.kernels import softmax
 from core_ops.kernels.jit import Kernel
 from core_ops.model import Arithmetic, Array
 from core_ops.model.limits import allocate
-from core_ops.model.types import F16, F32, FLOAT16, FLOAT32, QS8, QU8
+from core_ops.model.types import F32, FLOAT32, QS8, QU8
 from core_ops.schema import (
     Axis,
     Example,
     Float,
     Output,
+    Prepare,
     Row,
     Step,
     Tensor,
@@ -34,16 +34,11 @@ _LOGITS = sample(F32, [[1, 2, 3], [0, 0, 0]])
 _FLOAT_TABLES = (Arithmetic.LITERT_OPTIMIZED, Arithmetic.XNNPACK)
 
 
-def _prepare_floats(call: Any, *, logarithm: bool) -> Step:
-    return lambda x, out: (softmax.floats.on(x, call.beta, logarithm, out),)
+def _on_floats(*, logarithm: bool) -> Prepare:
+    def prepare(call: Any) -> Step:
+        return lambda x, out: (softmax.floats.on(x, call.beta, logarithm, out),)
 
-
-def _float_rows(level: int, *, logarithm: bool) -> tuple[Row, Row]:
-    prepare = via_rows(partial(_prepare_floats, logarithm=logarithm))
-    return (
-        Row(T=F32, S=FLOAT32, level=level, prepare=prepare),
-        Row(T=F16, S=FLOAT16, level=3, prepare=via_float32(prepare)),
-    )
+    return via_rows(prepare)
 
 
 def _fixed_tables(call: Any) -> tuple[Array, Array]:
@@ -103,7 +98,7 @@ class Softmax(Unary, name="SOFTMAX"):
 
     takes_empty = True
     types = (
-        *_float_rows(1, logarithm=False),
+        *float_rows(_on_floats(logarithm=False), level=1, scalars=True),
         Row(T=QU8, S=FLOAT32, level=1, prepare=via_rows(_prepare_bytes)),
         Row(T=QS8, S=FLOAT32, level=4, prepare=via_rows(_prepare_bytes)),
     )
@@ -138,7 +133,7 @@ class LogSoftmax(Unary, name="LOG_SOFTMAX"):
     output = Output("T", "The logarithms.", fixed={QU8: (1 / 16, 255), QS8: (1 / 16, 127)})
 
     types = (
-        *_float_rows(3, logarithm=True),
+        *float_rows(_on_floats(logarithm=True), level=3, scalars=True),
         Row(T=(QU8, QS8), S=FLOAT32, level=None, prepare=via_rows(_prepare_log_bytes)),
     )
     example = Example({"input": _LOGITS, "beta": 1.0, "axis": -1})
