@@ -41,7 +41,7 @@ def through_floats(call: Any, function: Callable[[Array], Array], *, is_xnnpack:
 def gelu(x: Array, approximate: bool) -> Array:
     if approximate:
         inner = np.float32(math.sqrt(2 / math.pi)) * (x + np.float32(0.044715) * x * x * x)
-        return 0.5 * x * (1 + rounded(np.tanh, inner))
+        return np.asarray(0.5 * x * (1 + rounded(np.tanh, inner)))
     return 0.5 * x * rounded(np.vectorize(math.erfc), x * np.float32(-math.sqrt(0.5)))
 
 

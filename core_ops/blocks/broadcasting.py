@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from core_ops.blocks.quantization import every_byte
-from core_ops.blocks.steps import bits, flat
+from core_ops.blocks.steps import bits
 from core_ops.kernels import integer_pairs, pairs
 from core_ops.kernels.integer_pairs import Function
 from core_ops.kernels.jit import Kernel
@@ -87,13 +87,16 @@ def _walk(first: Shape, second: Shape) -> Array:
     return np.array([(length, *periods), *(outer or [(1, 0, 0)])], np.int64)
 
 
+def _flat(array: Array) -> Array:
+    return bits(array.reshape(-1)) if array.itemsize == 1 else array.reshape(-1)
+
+
 def pair_step(kernel: Kernel, a: Operand, b: Operand, settings: Any = ()) -> Step:
-    """The step `(a, b, out)` of a `pairwise` kernel. It writes 8-bit results as bytes."""
+    """The step `(a, b, out)` of a `pairwise` kernel. Its 8-bit elements are all uint8."""
     walk = _walk(a.shape, b.shape)
 
     def step(x: Array, y: Array, out: Array) -> Launches:
-        target = bits(out) if out.itemsize == 1 else out
-        return (kernel.on(flat(x), flat(y), walk, settings, flat(target)),)
+        return (kernel.on(_flat(x), _flat(y), walk, settings, _flat(out)),)
 
     return step
 
@@ -109,13 +112,8 @@ def on_integers(function: Function) -> Prepare:
     )
 
 
-def on_bytes(step: Step) -> Step:
-    """A step of three 8-bit arrays that takes them all as uint8."""
-    return lambda a, b, out: step(bits(a), bits(b), bits(out))
-
-
 def pair_table_step(function: Callable[[Array, Array], Array], a: Operand, b: Operand) -> Step:
     """For 8-bit tensors: `function` is asked once, for a column and a row of `every_byte`."""
     table = allocate((256, 256), np.uint8)
     table[...] = function(every_byte(a)[:, None], every_byte(b))
-    return on_bytes(pair_step(pairs.look_up, a, b, table.reshape(-1)))
+    return pair_step(pairs.look_up, a, b, table.reshape(-1))

@@ -19,6 +19,7 @@ from core_ops.blocks.rescaling import (
     steps,
     stored,
     target,
+    unsigned_zero_point,
 )
 from core_ops.kernels import fixed_tables, quantized_binary
 from core_ops.kernels.quantized_binary import Estimate, Factor, Product, Sum
@@ -42,12 +43,11 @@ def sum_step(call: Any, sign: int) -> Step:
     common = 2 * max(a.scale, b.scale)
     plan = Sum(
         _estimate(call, sign),
-        a.zero_point,
-        b.zero_point,
+        unsigned_zero_point(a),
+        unsigned_zero_point(b),
         factor(a.scale / common, _HEADROOM),
         factor(b.scale / common, _HEADROOM),
         sign,
-        False,
         factor(common / (2**_HEADROOM * output.scale)),
         target(output, call.activation),
     )
@@ -82,7 +82,8 @@ def _xnnpack_sum(call: Any, sign: int) -> Estimate | None:
 
 def _weighted(call: Any, a_ratio: float, b_ratio: float, shift: int, error: int) -> Estimate:
     a_weight, b_weight = round(a_ratio * 2**shift), round(b_ratio * 2**shift)
-    bias = (1 << shift - 1) - a_weight * call.a.zero_point - b_weight * call.b.zero_point
+    bias = 1 << shift - 1
+    bias -= a_weight * unsigned_zero_point(call.a) + b_weight * unsigned_zero_point(call.b)
     return Estimate(a_weight, b_weight, bias + error, shift, 2 * error)
 
 
@@ -92,18 +93,19 @@ def _optimized_sum(call: Any, plan: Sum) -> Step:
     if not _VECTORIZED_BROADCASTS.fullmatch(pattern):
         return _sum(call, plan)
     if call.a.type is QS8 and pattern[0] == "=":
-        block, changed = 16, _with_shifts_first(plan)
+        block, change = 16, _shifting_first
     else:
-        block, changed = 8, plan._replace(truncates=True)
+        block, change = 8, _truncating
+    changed = plan._replace(a_factor=change(plan.a_factor), b_factor=change(plan.b_factor))
     return by_position(_sum(call, changed), _sum(call, plan), axes[0][0], block)
 
 
-def _with_shifts_first(plan: Sum) -> Sum:
-    a_factor, b_factor = (
-        Factor(f.left - f.right, f.multiplier, 0) if f.right <= f.left else f
-        for f in (plan.a_factor, plan.b_factor)
-    )
-    return plan._replace(a_factor=a_factor, b_factor=b_factor)
+def _shifting_first(by: Factor) -> Factor:
+    return Factor(by.left - by.right, by.multiplier, 0) if by.right <= by.left else by
+
+
+def _truncating(by: Factor) -> Factor:
+    return by._replace(rounds=False)
 
 
 def product_step(call: Any) -> Step:
@@ -115,7 +117,9 @@ def product_step(call: Any) -> Step:
     if call.arithmetic in (Arithmetic.XNNPACK, Arithmetic.LITERT_OPTIMIZED) and real >= 2**31:
         real = 0.0  # a vector's lanes are shifted out altogether
     limits = target(output, call.activation)
-    plan = Product(a.zero_point, b.zero_point, factor(real), float_factor, limits)
+    plan = Product(
+        unsigned_zero_point(a), unsigned_zero_point(b), factor(real), float_factor, limits
+    )
     return pair_step(quantized_binary.multiply, a, b, plan)
 
 

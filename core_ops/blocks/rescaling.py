@@ -43,10 +43,14 @@ def factor(real: float, left: int = 0) -> Factor:
     return Factor((left + max(shift, 0)) % 32, multiplier, max(-shift, 0))
 
 
+def unsigned_zero_point(operand: Operand) -> int:
+    return operand.zero_point - operand.type.range[0]
+
+
 def target(output: Operand, activation: Activation = Activation.NONE) -> Target:
     flip = -output.type.range[0]
     low, high = activation.quantized_bounds(output)
-    return Target(output.zero_point + flip, low + flip, high + flip, flip)
+    return Target(unsigned_zero_point(output), low + flip, high + flip, flip)
 
 
 def steps(stored: Array, operand: Operand) -> Array:

@@ -1,16 +1,18 @@
 """Between float32 and 8-bit quantized elements."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from core_ops.kernels.adjustable import adjustable
 from core_ops.kernels.jit import inline
-from core_ops.kernels.quantized_binary import Byte, Target, to_bytes
-from core_ops.kernels.rounding import half_away_lanes
-from core_ops.kernels.vector import Vector, convert, maximum, minimum, rint, select, trunc
+from core_ops.kernels.quantized_binary import Target, to_bytes
+from core_ops.kernels.vector import Vector, bitcast, convert, maximum, minimum, rint, select
 
+Byte = TypeVar("Byte", np.uint8, np.int8)
 Scaled = tuple[float, Target]  # the output's scale, or its reciprocal
+
+_BELOW_HALF_BITS = 0x3EFFFFFF  # adding 0.5 itself would carry 0.49999997 up to 1
 
 
 @inline
@@ -19,24 +21,26 @@ def _bounded(steps: Vector) -> Vector:
 
 
 @inline
-def _stored(whole: Vector, target: Target) -> Vector:
-    return to_bytes(convert(whole, np.int32), target)
+def _truncated(steps: Vector, target: Target) -> Vector:
+    return to_bytes(convert(steps, np.int32), target)
 
 
 @inline
 def _by_quotient(x: Vector, settings: Scaled) -> Vector:
-    return _stored(half_away_lanes(_bounded(x / settings[0])), settings[1])
+    steps = _bounded(x / settings[0])
+    sign = bitcast(steps, np.uint32) & 0x80000000
+    return _truncated(steps + bitcast(sign | _BELOW_HALF_BITS, np.float32), settings[1])
 
 
 @inline
 def _by_float64_quotient(x: Vector, settings: Scaled) -> Vector:
     steps = _bounded(convert(x, np.float64) / settings[0])
-    return _stored(trunc(select(steps < 0.0, steps - 0.5, steps + 0.5)), settings[1])
+    return _truncated(select(steps < 0.0, steps - 0.5, steps + 0.5), settings[1])
 
 
 @inline
 def _by_reciprocal(x: Vector, settings: Scaled) -> Vector:
-    return _stored(rint(_bounded(x * settings[0])), settings[1])
+    return _truncated(rint(_bounded(x * settings[0])), settings[1])
 
 
 by_quotient = adjustable(_by_quotient, np.float32, np.uint8, Scaled)

@@ -1,10 +1,15 @@
 """The logistic function and tanh on float32 lanes."""
 
+import math
+
 import numpy as np
 
 from core_ops.kernels.elementary import exp
 from core_ops.kernels.jit import inline
-from core_ops.kernels.vector import Vector, absolute, bitcast, fma, select
+from core_ops.kernels.vector import Vector, absolute, bitcast, fma, minimum
+
+_ROUNDER = 1.5 * 2**23 + 127  # adding it leaves the nearest integer in the low bits, biased
+_HALF_LN2 = math.log(2) / 2
 
 
 @inline
@@ -14,12 +19,13 @@ def logistic(x: Vector) -> Vector:
 
 @inline
 def tanh(x: Vector) -> Vector:
-    size, square = absolute(x), x * x
-    p = fma(square, -0.006096714, 0.02099718)
-    p = fma(p, square, -0.053850908)
-    p = fma(p, square, 0.1333277)
-    p = fma(p, square, -0.33333328)
-    near_zero = fma(p * square, size, size)  # where the quotient would cancel
-    result = select(size < 0.625, near_zero, 1.0 - 2.0 / (exp(size + size) + 1.0))
+    """m / (m + 2), where m = exp(2|x|) - 1 is taken without cancelling."""
+    size = minimum(10.0, absolute(x))  # in this order, NaN passes through
+    shifted = fma(size, 1 / _HALF_LN2, _ROUNDER)
+    r = fma(shifted - _ROUNDER, -_HALF_LN2, size)
+    p = fma(fma(fma(r, 4 / 315, 2 / 45), r, 2 / 15), r, 1 / 3)
+    half_rise = fma(fma(fma(p, r, 2 / 3), r, 1.0), r * r, r)  # (exp(2r) - 1) / 2
+    power = bitcast(bitcast(shifted, np.int32) << 23, np.float32)
+    half_m = fma(half_rise, power, fma(power, 0.5, -0.5))
     sign = bitcast(x, np.uint32) & 0x80000000
-    return bitcast(bitcast(result, np.uint32) | sign, np.float32)
+    return bitcast(bitcast(half_m / (half_m + 1.0), np.uint32) | sign, np.float32)

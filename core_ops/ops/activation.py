@@ -20,6 +20,7 @@ from core_ops.blocks.rescaling import (
     steps,
     stored,
     target,
+    unsigned_zero_point,
 )
 from core_ops.blocks.steps import mapping
 from core_ops.blocks.unary import Unary
@@ -300,7 +301,11 @@ def _quantized_prelu(call: "Prelu") -> Step:
     positive = scale_ratio(call.arithmetic, [input.scale], output.scale)
     negative = product_ratio(call.arithmetic, input, alpha, output)
     plan = quantized_binary.Slopes(
-        input.zero_point, alpha.zero_point, factor(positive), factor(negative), target(output)
+        unsigned_zero_point(input),
+        unsigned_zero_point(alpha),
+        factor(positive),
+        factor(negative),
+        target(output),
     )
     return pair_step(quantized_binary.prelu, input, alpha, plan)
 

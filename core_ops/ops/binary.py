@@ -7,7 +7,6 @@ import numpy as np
 from core_ops.blocks.broadcasting import (
     Binary,
     Broadcasting,
-    on_bytes,
     on_integers,
     pair_step,
     pair_table_step,
@@ -56,7 +55,7 @@ def _quantized_extreme(call: "_Extreme") -> Step:
     a_table, b_table = (moved_bytes(x, call.output, call.arithmetic) for x in call.pair)
     if a_table is None and b_table is None:
         order = logic.Order(-call.a.type.range[0] ^ (0 if call.is_maximum else 255))
-        return on_bytes(pair_step(logic.highest_byte, call.a, call.b, order))
+        return pair_step(logic.highest_byte, call.a, call.b, order)
 
     def extreme(a: Array, b: Array) -> Array:
         x, y = (q if t is None else t[bits(q)] for q, t in ((a, a_table), (b, b_table)))
