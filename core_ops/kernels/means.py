@@ -60,8 +60,8 @@ def rescale_fixed(
             high = (convert(raised, np.int64) * np.int32(factor.multiplier) + 2**30) >> 31
             if half and column >= upward:
                 high += high >> 63
-            levels = convert((high + half) >> factor.right, np.int32) + target.zero_point
-            store_upto(out, i, out.size - i, to_bytes(levels, target))
+            steps = convert((high + half) >> factor.right, np.int32)
+            store_upto(out, i, out.size - i, to_bytes(steps, target))
 
 
 @kernel
@@ -79,5 +79,4 @@ def rescale_float(
         total = convert(load_upto(sums, i, out.size - i, _WIDTH) - excess, np.float32)
         real = minimum(maximum(total * scale + offset, -512.0), 512.0)
         whole = rint(real) if to_even else half_away_lanes(real)
-        levels = convert(whole, np.int32) + target.zero_point
-        store_upto(out, i, out.size - i, to_bytes(levels, target))
+        store_upto(out, i, out.size - i, to_bytes(convert(whole, np.int32), target))

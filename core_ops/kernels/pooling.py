@@ -171,7 +171,7 @@ def _mean_bytes(total: Vector, count: int, target: Target) -> Vector:
     stored = convert(total - target.flip * count, np.float64)
     half = splat(count / 2 + 0.25, 16)
     quotient = (stored + select(stored < 0, -half, half)) * (1 / count)
-    return to_bytes(convert(quotient, np.int32) + target.flip, target)
+    return to_bytes(convert(quotient, np.int32) + (target.flip - target.zero_point), target)
 
 
 @inline
