@@ -1,34 +1,24 @@
 """The library's functions. Each runs on the calling thread."""
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from core_ops import ops
-from core_ops.errors import Invalid, OpserveError, quote
+from core_ops.errors import OpserveError
 from core_ops.model import Arithmetic, Graph, Operand
 from core_ops.runtime import program, shortcut, single
-from core_ops.schema import Argument, Operation
-from core_ops.wire import as_operand, parse_graph, parse_json, parse_outputs, tensor
+from core_ops.schema import Operation
+from core_ops.wire import parse_graph, parse_json, parse_outputs
+from core_ops.wire.arguments import (
+    GraphSource,
+    Inputs,
+    Outputs,
+    Validation,
+    as_arguments,
+    as_collection,
+)
 from core_ops.wire.arrays import as_declared
-
-Inputs = Sequence[Any] | Mapping[str, Any]
-Outputs = Sequence[Mapping[str, Any] | Operand | None] | None
-GraphSource = Mapping[str, Any] | str | os.PathLike[str]
-
-_NUMBERS = int, float, np.number, np.bool_
-_LISTS = list, tuple
-
-
-class Validation(NamedTuple):
-    """The outputs' metadata (a list for an operation, by name for a graph) and the lowest NNAPI
-    feature level that accepts the call, or None if none does."""
-
-    outputs: Any
-    feature_level: int | None
 
 
 def run(
@@ -97,7 +87,7 @@ class Model:
 
     def _operands(self, inputs: Inputs) -> list[Operand | None]:
         graph = self._program.graph
-        pairs = zip(graph.inputs, program.in_order(graph, _collection(inputs)), strict=True)
+        pairs = zip(graph.inputs, program.in_order(graph, as_collection(inputs)), strict=True)
         return [as_declared(value, graph.operands[name], name) for name, value in pairs]
 
 
@@ -107,43 +97,13 @@ def compile(graph: GraphSource, *, arithmetic: str | None = None) -> Model:
     return Model(parse_graph(raw), arithmetic)
 
 
-def _collection(inputs: Inputs) -> Inputs:
-    if not isinstance(inputs, _LISTS) and not isinstance(inputs, Mapping):
-        raise Invalid("`inputs` must be a list or a dict; write [x] for one", operand="inputs")
-    return inputs
-
-
 def _call(
     op: str, inputs: Inputs, outputs: Outputs, arithmetic: str
 ) -> tuple[type[Operation], single.Arguments, single.Declared, Arithmetic]:
     operation = ops.find(op)
-    inputs = _collection(inputs)
-    arguments: single.Arguments
     try:
-        if isinstance(inputs, _LISTS):
-            arguments = [_argument(x, f"inputs[{i}]") for i, x in enumerate(inputs)]
-        else:
-            assert isinstance(inputs, Mapping)
-            arguments = {name: _named(operation, name, x) for name, x in inputs.items()}
+        arguments = as_arguments(inputs, operation.input_parameters)
         return operation, arguments, parse_outputs(outputs), Arithmetic.named(arithmetic)
     except OpserveError as error:
         error.locate(operation.name)
         raise
-
-
-def _named(operation: type[Operation], name: str, value: Any) -> Argument | list[Argument]:
-    parameter, where = operation.input_parameters.get(name), f"inputs[{quote(name)}]"
-    if parameter and parameter.variadic and isinstance(value, list | tuple):
-        return [_argument(item, f"{where}[{index}]") for index, item in enumerate(value)]
-    return _argument(value, where)
-
-
-def _argument(value: Any, name: str) -> Argument:
-    if isinstance(value, np.ndarray):
-        return as_operand(value, name)
-    if value is None or isinstance(value, _NUMBERS):
-        return value
-    if isinstance(value, _LISTS):  # shapes and axes are written as plain lists
-        operand = as_operand(value, name)
-        return tensor(value, "TENSOR_INT32") if operand.type.dtype.kind == "i" else operand
-    return as_operand(value, name)

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic_core import PydanticSerializationError, to_json
 
-from core_ops.errors import Invalid, either, quote, suggest
+from core_ops.errors import Invalid, quote
 from core_ops.model import Arithmetic, Graph, Operand
 from core_ops.model.limits import LIMITS
 from core_ops.runtime.caches import BoundedCache
 from core_ops.runtime.plan import Plan
 from core_ops.runtime.schedule import Observer
 from core_ops.wire import parse_graph
+from core_ops.wire.arguments import keyed
 
 Given = TypeVar("Given")
 Inputs = Sequence[Operand | None] | Mapping[str, Operand | None]
@@ -66,16 +67,7 @@ class Program:
 
 
 def by_name(graph: Graph, inputs: Sequence[Given] | Mapping[str, Given]) -> Mapping[str, Given]:
-    names = graph.inputs
-    if not isinstance(inputs, Mapping):
-        if len(inputs) != len(names):
-            cause = f"got {len(inputs)} inputs; the graph takes {len(names)}: {_listed(names)}"
-            raise Invalid(cause, operand="inputs")
-        return dict(zip(names, inputs, strict=True))
-    for name in inputs.keys() - set(names):
-        hint = suggest(name, names[:2000]) or f"; it takes {_listed(names)}"
-        raise Invalid(f"the graph has no input {quote(name)}{hint}", operand=name)
-    return inputs
+    return keyed(graph.inputs, inputs)
 
 
 def in_order(graph: Graph, inputs: Sequence[Given] | Mapping[str, Given]) -> Sequence[Given]:
@@ -87,10 +79,6 @@ def in_order(graph: Graph, inputs: Sequence[Given] | Mapping[str, Given]) -> Seq
             cause = f"is missing; give {graph.operands[name]}, or null to omit an optional one"
             raise Invalid(f"input {quote(name)} {cause}", operand=name)
     return [named[name] for name in graph.inputs]
-
-
-def _listed(names: Sequence[str]) -> str:
-    return either([*map(quote, names[:20]), *["..."] * (len(names) > 20)]).replace(" or ", ", ")
 
 
 def validate(graph: Graph, inputs: Inputs | None, arithmetic: Arithmetic | None) -> Result:
