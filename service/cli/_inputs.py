@@ -1,0 +1,268 @@
+"""Inputs as people give them on the command line: `[NAME=]SOURCE[,option=value]...`.
+
+A source is a .npy, .npz, raw or photo file, or a JSON literal. Every failure is an OpserveError
+that names the source.
+"""
+
+import math
+import os
+import sys
+import warnings
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from core_ops.errors import Invalid, Malformed, OpserveError, quote, suggest
+from core_ops.model import UNKNOWN, Array, Operand, OperandType, Shape, show_shape
+from core_ops.model.operand import merge_shapes
+from core_ops.model.types import F32, I32
+from core_ops.wire import as_operand, elements, parse_json, parse_operand
+from core_ops.wire.arrays import as_array
+from service.cli import _photos, _specs
+
+RAW_SUFFIXES = ".bin", ".raw"
+
+_OPTIONS = *_specs.METADATA_OPTIONS, "range"
+_WORDS = {"nan": math.nan, "inf": math.inf, "-inf": -math.inf, "true": True, "false": False}
+
+
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Put the name of a file or an argument before whatever is wrong with it."""
+    try:
+        yield
+    except OpserveError as error:
+        if not error.detail.startswith(f"{source}:"):
+            error.locate(str(source))
+        raise
+    except OSError as error:
+        raise Malformed(f"{source}: {error.strerror or error}") from None
+
+
+@contextmanager
+def _decoding(kind: str) -> Iterator[None]:
+    """NumPy, zipfile and Pillow raise a dozen classes between them for a damaged file."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except OpserveError:
+        raise
+    except Exception as error:
+        if isinstance(error, OSError) and error.filename:
+            raise
+        cause = " ".join(str(error).split())[:160] or type(error).__name__
+        raise Malformed(f"it cannot be read as {kind}: {cause}") from None
+
+
+def read_npy(path: Path) -> Array:
+    with _decoding("a .npy file"), path.open("rb") as stream:
+        return _read_array(stream)
+
+
+def read_npz(path: Path) -> dict[str, Array]:
+    arrays = {}
+    with _decoding("a .npz file"), zipfile.ZipFile(path) as archive:
+        for member in archive.namelist():
+            with archive.open(member) as stream:
+                arrays[member.removesuffix(".npy")] = _read_array(stream)
+    if not arrays:
+        raise Malformed("it holds no arrays")
+    return arrays
+
+
+def _read_array(stream: IO[bytes]) -> Array:
+    try:
+        return np.lib.format.read_array(stream, allow_pickle=False)
+    except ValueError as error:
+        if "allow_pickle" in str(error):
+            raise Malformed(
+                "it holds pickled objects, which are never loaded; save numbers"
+            ) from None
+        raise
+
+
+def read_raw(path: Path, wanted: Operand) -> Array:
+    """Headerless little-endian elements. One unknown dimension follows from the length."""
+    raw = path.read_bytes()
+    shape = _completed(wanted.shape or (UNKNOWN,), len(raw) // wanted.type.dtype.itemsize)
+    try:
+        return elements.from_bytes(bytearray(raw), wanted.type, shape)
+    except Invalid as error:
+        raise Invalid(error.detail.replace("`data`", "it")) from None
+
+
+def _completed(shape: Shape, count: int) -> Shape:
+    known = [size for size in shape if size is not UNKNOWN]
+    if len(shape) - len(known) > 1:
+        raise Invalid(f"shape {show_shape(shape)} is open in two places; add one as in shape=2x3")
+    missing = max(count // max(math.prod(known), 1), 1 if count else 0)
+    return tuple(missing if size is UNKNOWN else size for size in shape)
+
+
+def as_wanted(array: Array, wanted: Operand) -> Operand:
+    """The array with this type and quantization. A value that does not fit is refused."""
+    data = elements.convert(array, wanted.type)
+    if wanted.type.is_float and array.dtype != data.dtype:
+        overflowed = np.isinf(data) & np.isfinite(array)
+        if overflowed.any():
+            raise Invalid(f"element {int(overflowed.argmax())} is too large for {wanted.type}")
+    if not wanted.type.is_tensor:
+        if data.size != 1:
+            raise Invalid(f"it has {data.size} elements; {wanted.type} takes one number")
+        return wanted.holding(data.reshape(()))
+    for shape in data.shape, (1, *data.shape):  # people leave out a batch of one
+        if shape and merge_shapes(wanted.shape, shape) is not None:
+            return wanted.holding(data.reshape(shape))
+    raise Invalid(f"it has shape {list(data.shape)}; it must be {wanted}")
+
+
+def _natural_type(array: Array) -> OperandType:
+    """float64 and int64 are what NumPy makes of untyped literals, so they are narrowed."""
+    if array.dtype.kind == "f" and array.dtype.itemsize > 4:
+        return F32
+    if array.dtype.kind == "i" and array.dtype.itemsize > 4:
+        low, high = I32.range
+        if ((low <= array) & (array <= high)).all():
+            return I32
+    return as_operand(np.empty(1, array.dtype), "its elements").type
+
+
+@dataclass(frozen=True)
+class _Given:
+    label: str
+    name: str | None
+    source: Any  # a Path, an array out of a .npz file, or a literal's value
+    options: dict[str, str] = field(default_factory=dict)
+
+    def read(self, declared: Operand | None) -> Any:
+        with naming(self.label):
+            if self.source is None or isinstance(self.source, dict):
+                return self.source and parse_operand(self.source, "the operand")
+            if isinstance(self.source, Path) and self.source.suffix.lower() != ".npy":
+                return self._read_untyped_file(declared)
+            if isinstance(self.source, int | float) and not declared and not self.options:
+                return self.source
+            is_file = isinstance(self.source, Path)
+            return self._fit(read_npy(self.source) if is_file else as_array(self.source), declared)
+
+    def _fit(self, array: Array, declared: Operand | None) -> Any:
+        if not declared and not self.options and not array.ndim and array.dtype.kind in "biuf":
+            return array.item()
+        if not declared:
+            shape = UNKNOWN if "shape" in self.options else array.shape or (1,)
+            declared = Operand(_natural_type(array), shape)
+        wanted = _specs.metadata(self.options, declared)
+        if "shape" in self.options:
+            shape = _completed(wanted.shape, array.size)
+            array = array.reshape(shape) if math.prod(shape) == array.size else array
+        return as_wanted(array, wanted)
+
+    def _read_untyped_file(self, declared: Operand | None) -> Operand:
+        path: Path = self.source
+        path.stat()
+        if path.suffix.lower() in RAW_SUFFIXES:
+            wanted = _specs.metadata(self.options, declared)
+            return as_wanted(read_raw(path, wanted), wanted)
+        if path.suffix.lower() not in _photos.SUFFIXES:
+            raise Malformed("its kind is not known; give a .npy, .npz, .bin, .raw or photo file")
+        wanted, span = _specs.metadata(self.options, declared or Operand(F32)), None
+        if "range" in self.options:
+            low, high = _specs.numbers(self.options, "range", 2)
+            span = low, high
+        with _decoding("a photo"):
+            pixels = _photos.read_photo(path, wanted, span)
+        if wanted.type.is_float and not span:
+            hint = f"{path},range=-1:1 or range=0:255 changes that"
+            print(f"opserve: pixels were scaled to 0..1; {hint}", file=sys.stderr)
+        return as_wanted(pixels, wanted)
+
+
+def _parse(text: str) -> list[_Given]:
+    with naming(text[:200]):
+        source, options = _specs.split_options(text, _OPTIONS)
+    name = None
+    if "=" in source and not os.path.exists(source) and not source.startswith("{"):
+        name, _, source = source.partition("=")
+    if source.startswith("--"):
+        raise Invalid(f"there is no option {quote(source)}; --help lists them")
+    with naming(source[:200]):
+        if not source.lower().endswith(".npz"):
+            return [_Given(source[:200], name, _literal_or_path(source), options)]
+        arrays = read_npz(Path(source))
+        if name is not None and len(arrays) > 1:
+            raise Invalid(f"it holds {len(arrays)} arrays, so it cannot be {quote(name)} alone")
+    # numpy.savez calls the arrays that it was given no names for arr_0, arr_1...
+    return [
+        _Given(
+            f"{source}[{key}]", name or (None if key.startswith("arr_") else key), array, options
+        )
+        for key, array in arrays.items()
+    ]
+
+
+def _literal_or_path(source: str) -> Any:
+    if source.startswith(("[", "{")) and not os.path.exists(source):
+        return parse_json(source.encode())
+    if source.lower() in ("null", "none", *_WORDS):
+        return _WORDS.get(source.lower())
+    for number in int, float:
+        try:
+            return number(source)
+        except ValueError:
+            continue
+    return Path(source)
+
+
+def operation_inputs(texts: Sequence[str], photo_range: str | None = None) -> Any:
+    """A list or a dict for `core_ops.run`."""
+    given = _parse_all(texts, photo_range)
+    if len(given) == 1 and isinstance(given[0].source, np.ndarray) and "=" not in texts[0]:
+        return [given[0].read(None)]  # whatever the one array of a .npz file is called
+    if all(item.name is None for item in given):
+        return [item.read(None) for item in given]
+    named: dict[str, Any] = {}
+    for item in given:
+        if item.name is None:
+            raise Invalid(f"{item.label}: write it as NAME={item.label}; name every input or none")
+        if item.name in named:
+            raise Invalid(f"{item.label}: the input {quote(item.name)} is given twice")
+        named[item.name] = item.read(None)
+    return named
+
+
+def model_inputs(
+    texts: Sequence[str], declared: Mapping[str, Operand], photo_range: str | None = None
+) -> dict[str, Operand | None]:
+    """Every input of a model or a graph. Those without a name fill the gaps, in order."""
+    given, names = _parse_all(texts, photo_range), list(declared)
+    takes = "; ".join(f"{quote(name)}, {operand}" for name, operand in declared.items())
+    if len(given) != len(names):
+        files = ", ".join(item.label for item in given) or "none"
+        raise Invalid(f"got {len(given)} inputs ({files}); it takes {len(names)}: {takes}")
+    if len(given) == 1 and isinstance(given[0].source, np.ndarray):
+        given = [replace(given[0], name=None)]
+    chosen: dict[str, _Given] = {}
+    for item in sorted(given, key=lambda item: item.name is None):
+        name = item.name or next(name for name in names if name not in chosen)
+        if name not in declared:
+            hint = suggest(name, names) or f"; it takes {takes}"
+            raise Invalid(f"{item.label}: there is no input {quote(name)}{hint}")
+        if chosen.setdefault(name, item) is not item:
+            raise Invalid(f"{item.label}: the input {quote(name)} is given twice")
+    return {name: chosen[name].read(declared[name]) for name in names}
+
+
+def _parse_all(texts: Sequence[str], photo_range: str | None) -> list[_Given]:
+    given = [item for text in texts for item in _parse(text)]
+    for item in given:
+        is_photo = isinstance(item.source, Path) and item.source.suffix.lower() in _photos.SUFFIXES
+        if is_photo and photo_range:
+            item.options.setdefault("range", photo_range)
+        elif not is_photo and "range" in item.options:
+            raise Invalid(f"{item.label}: `range` is only for photos")
+    return given

@@ -1,0 +1,59 @@
+"""A photo as a tensor."""
+
+from pathlib import Path
+
+import numpy as np
+
+from core_ops.errors import Invalid
+from core_ops.model import UNKNOWN, Array, Operand
+
+SUFFIXES = ".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm"
+DEFAULT_RANGE = 0.0, 1.0
+
+_CHANNELS = {1: "L", 3: "RGB", 4: "RGBA"}
+
+
+def read_photo(path: Path, wanted: Operand, span: tuple[float, float] | None) -> Array:
+    """The whole photo, resized bilinearly to the wanted shape. `span` is what black and white
+    become; without it, 8-bit tensors take the pixels (less 128 if signed) and floats 0 to 1."""
+    height, width, channels, is_planar = _layout(wanted)
+    pixels = _pixels(path, height, width, _CHANNELS[channels])
+    pixels = pixels.reshape(*pixels.shape[:2], channels)
+    pixels = pixels.transpose(2, 0, 1) if is_planar else pixels
+    pixels = pixels[None] if wanted.shape is UNKNOWN or wanted.rank == 4 else pixels
+    type = wanted.type
+    if span is None and not type.is_float:
+        return pixels.astype(np.int16) - 128 if type.dtype == np.int8 else pixels
+    low, high = span or DEFAULT_RANGE
+    real: Array = pixels * ((high - low) / 255) + low
+    if type.is_float:
+        return real
+    stored: Array = np.rint(real / (wanted.scale or 1)) + wanted.zero_point
+    return stored.clip(*type.range)
+
+
+def _layout(wanted: Operand) -> tuple[int, int, int, bool]:
+    """Height, width, channels, and whether channels come first. 0 keeps the photo's own size."""
+    if wanted.shape is UNKNOWN:
+        return 0, 0, 3, False
+    shape = [0 if size is UNKNOWN else size for size in wanted.shape]
+    if len(shape) == 3 or (len(shape) == 4 and shape[0] <= 1):
+        first, second, third = shape[-3:]
+        if (third or 3) in _CHANNELS:
+            return first, second, third or 3, False
+        if first in _CHANNELS:
+            return second, third, first, True
+    raise Invalid(f"a photo cannot become {wanted}; it needs a shape such as [1, height, width, 3]")
+
+
+def _pixels(path: Path, height: int, width: int, mode: str) -> Array:
+    try:
+        from PIL import Image, ImageOps
+    except ImportError:
+        raise Invalid("photos need Pillow; install opserve with its extra `image`") from None
+    with Image.open(path) as opened:
+        photo = ImageOps.exif_transpose(opened)
+    if photo.mode.startswith("I"):  # Pillow would clip 16-bit gray, not scale it
+        photo = Image.fromarray((np.asarray(photo) >> 8).astype(np.uint8))
+    size = width or photo.width, height or photo.height
+    return np.asarray(photo.convert(mode).resize(size, Image.Resampling.BILINEAR))

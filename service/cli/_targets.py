@@ -1,0 +1,59 @@
+"""What a command's TARGET names."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import core_ops
+from core_ops.errors import NotFound
+from core_ops.model import Operand
+from core_ops.wire import parse_json
+from service.cli._inputs import naming
+from service.client import Client
+from service.client.arguments import graph_inputs
+
+
+def is_graph(target: str) -> bool:
+    return Path(target).suffix.lower() == ".json"
+
+
+def is_file(target: str) -> bool:
+    path = Path(target)
+    return path.suffix.lower() in (".json", ".tflite") or (bool(path.suffix) and path.is_file())
+
+
+def is_operation(target: str, client: Client | None) -> bool:
+    """A name is an operation's if there is one so called, and otherwise a served model's."""
+    if client is None or is_file(target):
+        return not is_file(target)
+    try:
+        client.operation(target)
+    except NotFound as no_operation:
+        try:
+            client.model(target)
+        except NotFound as no_model:
+            raise NotFound(f"{no_operation}, and {no_model}") from None
+        return False
+    return True
+
+
+def served_name(target: str) -> str:
+    """A server calls NAME.tflite and NAME/VERSION/model.tflite NAME."""
+    path = Path(target)
+    if path.name == "model.tflite" and path.absolute().parent.name.isdigit():
+        return path.absolute().parents[1].name
+    return path.stem if path.suffix.lower() == ".tflite" else target
+
+
+def read_graph(target: str) -> tuple[Mapping[str, Any], dict[str, Operand]]:
+    """A graph's JSON, and its inputs' metadata by name."""
+    with naming(target):
+        raw = parse_json(Path(target).read_bytes())
+        return raw, graph_inputs(raw)
+
+
+def load_model(target: str, arithmetic: str | None) -> "core_ops.Model":
+    with naming(target):
+        if is_graph(target):
+            return core_ops.compile(target, arithmetic=arithmetic)
+        return core_ops.load(target, arithmetic=arithmetic)

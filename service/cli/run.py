@@ -1,0 +1,111 @@
+"""`opserve run`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+if TYPE_CHECKING:
+    from core_ops.model import Operand
+    from service.client import Client
+
+CONTEXT = {"ignore_unknown_options": True}  # so that -1 is an input
+
+
+def command(
+    target: Annotated[
+        str,
+        Argument(help="An operation, a graph .json, a .tflite file, or a served model's name."),
+    ],
+    inputs: Annotated[
+        list[str] | None,
+        Argument(
+            help="Each is [NAME=]SOURCE[,OPTION=VALUE]... A source is a .npy, .npz, .bin, .raw or"
+            " photo file, or a literal such as 7, 0.5, true, null or [1,2]. The options are type,"
+            " shape, scale, zero_point, channel_scales, channel_dim and range.",
+        ),
+    ] = None,
+    output: Annotated[
+        list[Path] | None,
+        Option("--output", "-o", help="A .npz or .json file, or a .npy or .bin for each output."),
+    ] = None,
+    output_type: Annotated[
+        list[str] | None,
+        Option(help="TYPE[,scale=S][,zero_point=Z], for each output of an operation."),
+    ] = None,
+    arithmetic: Annotated[
+        str | None, Option(help="nnapi, litert-reference, litert-optimized or xnnpack.")
+    ] = None,
+    photo_range: Annotated[
+        str | None, Option("--range", help="What a photo's black and white become, as in -1:1.")
+    ] = None,
+    labels: Annotated[
+        Path | None, Option(help="A file with a label on each line; prints the top classes.")
+    ] = None,
+    top: Annotated[int, Option(min=1, help="How many classes to print.")] = 5,
+    url: Annotated[
+        str | None, Option(help="Run on this server, with the key in OPSERVE_API_KEY if set.")
+    ] = None,
+) -> None:
+    """Run an operation, a graph or a model on files."""
+    from contextlib import nullcontext
+
+    from core_ops.errors import Invalid
+    from service.cli import _inputs, _outputs, _targets
+    from service.client import Client
+
+    _outputs.check_paths(output or ())
+    names = _outputs.read_labels(labels) if labels else []
+    texts = inputs or []
+    with Client(url) if url else nullcontext() as client:
+        if _targets.is_operation(target, client):
+            arguments = _inputs.operation_inputs(texts, photo_range)
+            results = _run_operation(client, target, arguments, output_type or [], arithmetic)
+        elif output_type:
+            raise Invalid("--output-type is for operations; a model declares its own outputs")
+        else:
+            results = _run_model(client, target, texts, photo_range, arithmetic)
+    _outputs.write(output or (), results)
+    _outputs.show(results, values=not output and not labels)
+    if labels:
+        with _inputs.naming(labels):
+            _outputs.show_classes(results, names, top)
+
+
+def _run_operation(
+    client: "Client | None",
+    op: str,
+    arguments: list[object] | dict[str, object],
+    output_types: list[str],
+    arithmetic: str | None,
+) -> dict[str, "Operand"]:
+    import core_ops
+    from service.cli import _inputs, _specs
+
+    with _inputs.naming("--output-type"):
+        declared = [_specs.output_metadata(text) for text in output_types] or None
+    run = client.run if client else core_ops.run
+    results = run(op, arguments, declared, arithmetic=arithmetic or "nnapi")
+    return {f"output_{index}": operand for index, operand in enumerate(results)}
+
+
+def _run_model(
+    client: "Client | None",
+    target: str,
+    texts: list[str],
+    photo_range: str | None,
+    arithmetic: str | None,
+) -> dict[str, "Operand"]:
+    from service.cli import _targets
+    from service.cli._inputs import model_inputs
+
+    if client is None:
+        model = _targets.load_model(target, arithmetic)
+        return model.run(model_inputs(texts, model.inputs, photo_range))
+    if _targets.is_graph(target):
+        graph, declared = _targets.read_graph(target)
+        inputs = model_inputs(texts, declared, photo_range)
+        return client.run_graph(graph, inputs, arithmetic=arithmetic)
+    name = _targets.served_name(target)
+    inputs = model_inputs(texts, client.model_inputs(name), photo_range)
+    return client.run_model(name, inputs, arithmetic=arithmetic)

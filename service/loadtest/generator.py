@@ -1,0 +1,193 @@
+"""One process's share of the load."""
+
+import asyncio
+import gc
+import random
+import signal
+import ssl
+import sys
+import time
+from array import array
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from itertools import accumulate, count
+from multiprocessing.connection import Connection as Pipe
+from typing import Any
+
+import httpx
+
+from service.loadtest.connection import Answer, Connection, to_bytes
+from service.loadtest.probes import Probe
+
+WRONG = "wrong answer"
+_TICK = 0.25
+_TIMER_STEP = 0.001  # event loops keep time in milliseconds
+_PAUSE_AFTER_FAILURE = 0.01  # or a closed port would be tried in a tight loop
+
+
+@dataclass(frozen=True)
+class Plan:
+    url: str
+    headers: Mapping[str, str]
+    probes: Sequence[Probe]
+    warm_up: float
+    duration: float
+    timeout: float
+    max_connections: int
+
+
+@dataclass(frozen=True)
+class Stage:
+    """Clients that each wait for their answer, or arrivals a second whatever the server does."""
+
+    concurrency: int = 0
+    rate: float = 0.0
+
+    def __str__(self) -> str:
+        return f"rate {self.rate:g}/s" if self.rate else f"concurrency {self.concurrency}"
+
+
+@dataclass
+class Tally:
+    """What happened to the requests that were due after the warm-up."""
+
+    latencies: "array[float]" = field(default_factory=lambda: array("d"))  # of right answers
+    errors: Counter[str] = field(default_factory=Counter)
+    late: int = 0  # arrivals that the generator got to over 10 ms after their time
+    held: int = 0  # arrivals that found every connection busy
+    seconds: float = 0.0  # from the end of the warm-up to the last answer
+    cpu_share: float = 0.0  # of one core, in the busiest process
+
+    def add(self, other: "Tally") -> None:
+        self.latencies += other.latencies
+        self.errors += other.errors
+        self.late += other.late
+        self.held += other.held
+        self.seconds = max(self.seconds, other.seconds)
+        self.cpu_share = max(self.cpu_share, other.cpu_share)
+
+
+class Generator:
+    def __init__(self, plan: Plan, index: int, processes: int) -> None:
+        self._plan, self._index, self._processes = plan, index, processes
+        self._url = httpx.URL(plan.url)
+        self._tls = ssl.create_default_context() if self._url.scheme == "https" else None
+        self._messages = [(p, to_bytes(p.request, self._url, plan.headers)) for p in plan.probes]
+        self._weights = list(accumulate(probe.weight for probe in plan.probes))
+        self._random = random.Random(index)
+        self._idle: list[Connection] = []
+        self._tally = Tally()
+
+    async def run(self, stage: Stage, report: Callable[[Tally], None]) -> None:
+        start = time.perf_counter()
+        self._begin = start + self._plan.warm_up
+        self._end = self._begin + self._plan.duration
+        self._slots = asyncio.Semaphore(max(1, self._plan.max_connections // self._processes))
+        work: asyncio.Future[Any]
+        if stage.rate:
+            work = asyncio.gather(self._arrivals(start, stage.rate))
+        else:
+            clients = range(self._index, stage.concurrency, self._processes)
+            work = asyncio.gather(*(self._client() for _ in clients))
+        await asyncio.sleep(self._plan.warm_up)
+        cpu = time.process_time()
+        while not work.done():
+            await asyncio.wait([work], timeout=_TICK)
+            tally, self._tally = self._tally, Tally()
+            tally.seconds = time.perf_counter() - self._begin
+            if tally.seconds >= self._plan.duration or work.done():
+                tally.cpu_share = (time.process_time() - cpu) / max(tally.seconds, _TICK)
+            report(tally)
+        await work
+        report(self._tally)
+        self._tally = Tally()
+        while self._idle:
+            self._idle.pop().close()
+
+    async def _client(self) -> None:
+        while (now := time.perf_counter()) < self._end:
+            await self._request(now)
+
+    async def _arrivals(self, start: float, rate: float) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for number in count(self._index, self._processes):
+                due = start + number / rate
+                if due >= self._end:
+                    break
+                await asyncio.sleep(0)
+                while (early := due - time.perf_counter()) > 0:
+                    await asyncio.sleep(max(early, _TIMER_STEP))
+                self._tally.late += early < -0.01 and due >= self._begin
+                if -early > self._plan.timeout:
+                    self._tally.errors["not sent"] += due >= self._begin
+                else:
+                    tasks.create_task(self._request(due, self._slots))
+
+    async def _request(self, due: float, slots: asyncio.Semaphore | None = None) -> None:
+        """Latency counts from `due`, so a stall is charged to every request that it delayed."""
+        probe, message = self._random.choices(self._messages, cum_weights=self._weights)[0]
+        is_counted, error = due >= self._begin, None
+        try:
+            async with asyncio.timeout(due + self._plan.timeout - time.perf_counter()):
+                if slots:
+                    self._tally.held += is_counted and slots.locked()
+                async with slots or nullcontext():
+                    answer = await self._exchange(message)
+            latency = time.perf_counter() - due
+            if answer.status != httpx.codes.OK:
+                error = str(answer.status)
+            elif not probe.is_answered_by(answer.body, answer.headers):
+                error, is_counted = WRONG, True  # a warm-up excuses slowness, not this
+        except TimeoutError:
+            error = "timeout"
+        except OSError:
+            error = "connection"
+            await asyncio.sleep(_PAUSE_AFTER_FAILURE)
+        if is_counted and error:
+            self._tally.errors[error] += 1
+        elif is_counted:
+            self._tally.latencies.append(latency)
+
+    async def _exchange(self, message: bytes) -> Answer:
+        while self._idle and not self._idle[-1].is_open:
+            self._idle.pop()
+        connection = self._idle.pop() if self._idle else await self._connect()
+        try:
+            answer = await connection.send(message)
+        except BaseException:
+            connection.close()
+            raise
+        self._idle.append(connection)
+        return answer
+
+    async def _connect(self) -> Connection:
+        port = self._url.port or (443 if self._tls else 80)
+        loop = asyncio.get_running_loop()
+        _, made = await loop.create_connection(Connection, self._url.host, port, ssl=self._tls)
+        if not made.is_open:
+            raise ConnectionResetError
+        return made
+
+
+def serve(pipe: Pipe, index: int, processes: int) -> None:
+    """A process's life: takes a Plan, then Stages, and sends Tallies with None after each stage."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends it
+    try:
+        generator = Generator(pipe.recv(), index, processes)
+        gc.freeze()
+        with asyncio.Runner(loop_factory=_event_loop) as runner:
+            while True:
+                pipe.send(None)
+                runner.run(generator.run(pipe.recv(), pipe.send))
+    except (EOFError, BrokenPipeError):
+        return
+
+
+def _event_loop() -> asyncio.AbstractEventLoop:
+    if sys.platform == "win32":
+        return asyncio.new_event_loop()
+    import uvloop
+
+    return uvloop.new_event_loop()

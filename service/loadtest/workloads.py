@@ -1,0 +1,98 @@
+"""The probes of one target. Expected answers come from the library, in this process."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import core_ops
+from core_ops.errors import Invalid
+from core_ops.model import Operand, OperandType
+from core_ops.wire.arguments import GraphSource
+from service.client import Client, calls
+from service.loadtest import examples
+from service.loadtest.probes import Probe
+
+VARIANTS = 4  # different inputs for each target
+
+Named = Mapping[str, Operand | None]
+
+
+@dataclass(frozen=True)
+class Workload:
+    description: str
+    probes: list[Probe]
+
+
+def _describe(name: str, inputs: Any) -> str:
+    values = inputs.values() if isinstance(inputs, Mapping) else inputs
+    tensors = [x for x in values if isinstance(x, Operand) and x.type.is_tensor]
+    shown = [f"{x.type} {list(x.shape)}" for x in tensors[:3]] + ["..."] * (len(tensors) > 3)
+    return f"{name} on {', '.join(shown) or 'scalars'}"
+
+
+def of_call(client: Client, op: str, inputs: Any, outputs: Any, arithmetic: str | None) -> Workload:
+    expected = core_ops.run(op, inputs, outputs, arithmetic=arithmetic or "nnapi")
+    exchange = calls.operation_request(client.memory, op, inputs, outputs, arithmetic)
+    return Workload(_describe(op, inputs), [Probe(client.carry_out(exchange), expected)])
+
+
+def of_example(
+    client: Client, op: str, type: OperandType | None, size: int | None, arithmetic: str | None
+) -> Workload:
+    from core_ops import ops
+    from core_ops.runtime.catalogue import is_nnapi
+
+    operation = ops.find(op)
+    if graph := operation.example.graph:
+        if type or size:
+            raise Invalid("it runs only in a graph; give a graph .json for another type or size")
+        model = core_ops.compile(graph, arithmetic=arithmetic)
+        return of_graph(op, graph, model, [operation.example.inputs], arithmetic)
+    profile = arithmetic or ("nnapi" if is_nnapi(operation) else "litert-reference")
+    call = examples.example(operation, profile)
+    call = examples.retyped(call, type) if type else call
+    call = examples.resized(call, size) if size else call
+    rng = np.random.default_rng(0)
+    variants = [call, *(examples.shuffled(call, rng) for _ in range(VARIANTS - 1))]
+    each = [of_call(client, operation.name, v.arguments, v.outputs, profile) for v in variants]
+    return Workload(each[0].description, [workload.probes[0] for workload in each])
+
+
+def random_inputs(declared: Mapping[str, Operand]) -> list[Named]:
+    rng = np.random.default_rng(0)
+    return [
+        {name: examples.random_input(operand, rng) for name, operand in declared.items()}
+        for _ in range(VARIANTS)
+    ]
+
+
+def of_graph(
+    name: str,
+    graph: GraphSource,
+    model: "core_ops.Model",
+    variants: list[Named],
+    arithmetic: str | None,
+) -> Workload:
+    probes = [Probe(calls.graph_request(graph, x, arithmetic), model.run(x)) for x in variants]
+    return Workload(_describe(name, variants[0]), probes)
+
+
+def of_model(
+    client: Client,
+    name: str,
+    model: "core_ops.Model | None",
+    variants: list[Named],
+    arithmetic: str | None,
+) -> Workload:
+    """Without the model's file, answers under load must equal those that the idle server gave."""
+    probes = []
+    for inputs in variants:
+        request = client.carry_out(calls.model_request(client.memory, name, inputs, arithmetic))
+        expected = (
+            model.run(inputs) if model else client.run_model(name, inputs, arithmetic=arithmetic)
+        )
+        probes.append(Probe(request, expected))
+    basis = "" if model else " (checked against the server's first answers)"
+    return Workload(_describe(name, variants[0]) + basis, probes)

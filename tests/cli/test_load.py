@@ -1,0 +1,61 @@
+import json
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+from tests.client.graphs import one_node
+from tests.support.server import Server
+
+BRIEF = "--duration", "0.3", "--warm-up", "0", "--timeout", "120", "--json", "report.json"
+
+
+def report():
+    return json.loads(Path("report.json").read_text())
+
+
+def test_a_mix_over_two_processes_is_reported_and_drawn(opserve, server):
+    Path("g.json").write_text(json.dumps(one_node()))
+    mix = "ABS,type=float16,size=4K,weight=3", "ROI_POOLING", "g.json"
+    options = "--concurrency", "1,3", "--processes", "2", "--max-error-rate", "0"
+    outcome = opserve("load", *mix, *options, *BRIEF, "--url", server.url, "--plot", "p.png")
+    assert outcome.status == 0, outcome.err
+    assert "ABS on TENSOR_FLOAT16 [2048, 2]" in outcome.out
+    assert [stage["stage"] for stage in report()["stages"]] == ["concurrency 1", "concurrency 3"]
+    assert Image.open("p.png").format == "PNG"
+
+
+def test_a_rate_sends_what_was_scheduled_and_a_threshold_fails_it(opserve, server):
+    before = server.metric("opserve_requests_total", target="FLOOR")
+    options = "--rate", "95", "--processes", "2", "--max-p99", "0", "--url", server.url
+    outcome = opserve("load", "FLOOR", "--input", "[1.5]", *options, *BRIEF)
+    assert outcome.status == 1 and "p99 is" in outcome.err
+    assert report()["stages"][0]["requests"] == 29
+    assert server.metric("opserve_requests_total", target="FLOOR") - before == 29
+
+
+def test_a_served_model_behind_a_key(opserve, monkeypatch, tmp_path):
+    Path("mine.json").write_text(json.dumps(one_node()))
+    monkeypatch.setenv("OPSERVE_API_KEY", "key")
+    with Server("--workers", "1", "--models", tmp_path) as server:
+        assert "[1. 2.]" in opserve("run", "mine", "[-1,2]", "--url", server.url).out
+        outcome = opserve("load", "mine", *BRIEF, "--max-error-rate", "0", "--url", server.url)
+    assert outcome.status == 0, outcome.err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("ABSS", "did you mean 'ABS'"),
+        ("EXP --type int32", "does not take TENSOR_INT32"),
+        ("ABS --size lots", "number of elements"),
+        ("ABS --size 9999999M", "bytes"),
+        ("ABS,weight=0", "above 0"),
+        ("ABS --rate nan", "--rate"),
+        ("ABS --rate 1 --concurrency 1", "not both"),
+        ("ABS --plot p.txt", ".png"),
+    ],
+)
+def test_bad_arguments_get_one_line(opserve, server, arguments, cause):
+    status, _, err = opserve("load", *arguments.split(), "--url", server.url)
+    assert status == 2 and cause in err and err.count("\n") == 1
