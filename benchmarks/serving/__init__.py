@@ -1,0 +1,1 @@
+"""opserve beside other servers, under wrk: python -m benchmarks.serving."""

@@ -1,0 +1,49 @@
+image:
+  repository: opserve # build the Dockerfile, and push it where the cluster can pull it
+  tag: "" # by default, the chart's appVersion
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+replicas: 2 # used only without the autoscaler
+
+autoscaling:
+  enabled: true
+  minReplicas: 2
+  maxReplicas: 10
+  targetCPUUtilizationPercentage: 70
+
+# The server starts one worker for each CPU of the limit.
+resources:
+  requests: {cpu: "2", memory: 2Gi}
+  limits: {cpu: "2", memory: 4Gi}
+
+service:
+  type: ClusterIP
+  port: 8000
+
+# The Secret that holds the API key. Without one, every route is open.
+apiKey:
+  secretName: ""
+  secretKey: api-key
+
+# Any volume source with a folder of models, such as {persistentVolumeClaim: {claimName: models}}.
+models: {}
+
+# After SIGTERM a pod keeps serving for `delay` seconds, while the cluster stops routing to it, and
+# then gives the requests in flight `timeout` seconds.
+stop:
+  delay: 5
+  timeout: 60
+
+# How long a pod may take to become ready. On a CPU unlike the builder's, it compiles first.
+startupSeconds: 600
+
+# Other settings by flag name, such as {max-requests: 256, deadline: 10}.
+settings: {}
+
+podAnnotations:
+  prometheus.io/scrape: "true"
+  prometheus.io/port: "8000"
+nodeSelector: {}
+tolerations: []
+affinity: {}

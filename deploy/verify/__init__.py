@@ -1,0 +1,1 @@
+"""Checks of the deployment files that need no container engine; see docs/deploying.md."""

@@ -1,0 +1,27 @@
+"""The deployment files agree with the server. deploy/verify runs them."""
+
+import re
+from dataclasses import fields
+
+from service.settings import MIB, Settings, variable
+from tests.support.server import ROOT
+
+COMPOSE_ONLY = {"OPSERVE_CPUS", "OPSERVE_MODELS_DIR", "OPSERVE_PUBLISH"}
+
+
+def number(path, pattern):
+    return int(re.search(pattern, (ROOT / path).read_text())[1])
+
+
+def test_every_variable_is_a_setting():
+    paths = "Dockerfile", "docker-compose.yml", "deploy/helm/opserve/templates/deployment.yaml"
+    used = {name for p in paths for name in re.findall(r"OPSERVE_\w+", (ROOT / p).read_text())}
+    assert used - {variable(field.name) for field in fields(Settings)} == COMPOSE_ONLY
+
+
+def test_limits_and_timeouts_fit_the_servers():
+    settings, nginx = Settings(), "deploy/nginx.conf"
+    assert number(nginx, r"client_max_body_size (\d+)m") * MIB == settings.max_body_bytes
+    assert number(nginx, r"keepalive_timeout (\d+)s") < settings.idle_timeout
+    assert number(nginx, r"proxy_read_timeout (\d+)s") > settings.deadline + settings.queue_timeout
+    assert number("docker-compose.yml", r"stop_grace_period: (\d+)s") > settings.stop_timeout
