@@ -5,7 +5,7 @@ import asyncio
 from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
-from service.rest.exchange import new_request_id
+from service.rest.exchange import HAS_ARRIVED, new_request_id
 from service.rest.problems import HttpRefusal, problem
 
 MAX_HEAD_BYTES = 64 * 1024
@@ -23,6 +23,7 @@ class Connection(HttpToolsProtocol):
         super().data_received(data)
         if self.cycle is not cycle:
             self._head_bytes = 0
+            self.cycle.scope["state"][HAS_ARRIVED] = not self.cycle.more_body
         elif not self.transport.is_closing():
             self._head_bytes += len(data) if was_in_head else 0
             if self._head_bytes > MAX_HEAD_BYTES:

@@ -17,6 +17,8 @@ from service.engine.job import Answer, Job, Reply
 from service.engine.pool import ClientGone
 from service.rest.problems import HttpRefusal, Response
 
+HAS_ARRIVED = "has_arrived"  # in a scope's state: the whole body came with the headers
+
 _ENCODINGS = {b"gzip": "gzip", b"x-gzip": "gzip", b"deflate": "deflate", b"identity": None}
 _SAFE_ID = re.compile(rb"[\w.:/+=@-]{1,128}")
 _ID_PREFIX = os.urandom(6).hex().encode()
@@ -50,19 +52,11 @@ class Exchange:
             self.encoding = _encoding(encoding)
         ticket = self.ticket = self.engine.admit(int(self.headers.get(b"content-length", 0)))
         ticket.until_gone, self.stages = self._receive, ticket.stages
-        chunks: list[bytes] = []
-        patience, milestone = self.engine.settings.client_timeout, SMALL
-        try:
-            async with asyncio.timeout(patience) as timeout:
-                while not self._is_read:
-                    chunks.append(await self._next_chunk())
-                    ticket.grow_to(self.received)
-                    if self.received >= milestone:
-                        milestone = self.received + SMALL
-                        timeout.reschedule(asyncio.get_running_loop().time() + patience)
-        except TimeoutError:
-            cause = f"the body came too slowly; send {SMALL:,} bytes or more every {patience:g} s"
-            raise HttpRefusal(408, cause, [_CLOSE]) from None
+        if self.scope["state"].get(HAS_ARRIVED):  # so it needs no timer
+            chunks = [await self._next_chunk()]
+            ticket.grow_to(self.received)
+        else:
+            chunks = await self._read_in_time(ticket)
         self.stages["read"] = perf_counter() - self.started
         return chunks, ticket
 
@@ -103,6 +97,22 @@ class Exchange:
         else:
             self.sent += len(message.get("body", b""))
         await self._send(message)
+
+    async def _read_in_time(self, ticket: Ticket) -> list[bytes]:
+        chunks: list[bytes] = []
+        patience, milestone = self.engine.settings.client_timeout, SMALL
+        try:
+            async with asyncio.timeout(patience) as timeout:
+                while not self._is_read:
+                    chunks.append(await self._next_chunk())
+                    ticket.grow_to(self.received)
+                    if self.received >= milestone:
+                        milestone = self.received + SMALL
+                        timeout.reschedule(asyncio.get_running_loop().time() + patience)
+        except TimeoutError:
+            cause = f"the body came too slowly; send {SMALL:,} bytes or more every {patience:g} s"
+            raise HttpRefusal(408, cause, [_CLOSE]) from None
+        return chunks
 
     async def _next_chunk(self) -> bytes:
         message = await self._receive()

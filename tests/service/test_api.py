@@ -181,3 +181,36 @@ def test_a_refusal_reaches_a_client_that_closes_its_connections(server):
     """Such a client, like urllib, reads only after it has sent everything."""
     connection = begin(server, "/v1/ops/NONE", bytes(20 * 2**20), headers="Connection: close\r\n")
     assert finish(connection)[0] == 404
+
+
+def inline(server, path, **request):
+    """The response, once the same request has come to be answered inline."""
+
+    def attempt():
+        response = server.http.post(path, **request)
+        assert response.status_code == 200, response.text
+        return "inline" in response.headers["server-timing"] and response
+
+    return wait_until(attempt, "an inline answer")
+
+
+def test_a_repeated_call_still_checks_its_data(server):
+    inline(server, ABS, content=abs_body(noise(16)))
+    x = noise(16, seed=3)
+    assert_abs(server.http.post(ABS, content=SPELLINGS["wrapped"](x)), x)
+    short = _with_data(lambda text: text[:-8])(x)
+    assert_problem(server.http.post(ABS, content=short), 422, "inputs[0]", "60 bytes")
+
+
+def test_a_repeated_call_follows_data_that_shapes_its_result(server):
+    for shape in [2, 3], [3, 2], [6, 1]:
+        body = {"inputs": [tensor(noise(6)), tensor(np.int32(shape), "TENSOR_INT32")]}
+        assert inline(server, "/v1/ops/RESHAPE", json=body).json()["outputs"][0]["shape"] == shape
+
+
+def test_a_repeated_call_keeps_its_inputs_apart(server):
+    for seed in range(3):
+        x, y = noise(4, seed), noise(4, seed + 10)
+        body = {"inputs": [tensor(x), tensor(y), {"type": "INT32", "value": 0}]}
+        answer = inline(server, "/v1/ops/SUB", json=body).json()
+        np.testing.assert_array_equal(elements(answer["outputs"][0]), x - y)
