@@ -5,14 +5,17 @@ import re
 import zlib
 from typing import Any
 
+import numpy as np
 import pybase64
 
 from core_ops.errors import Malformed, TooLarge
 from core_ops.model.limits import LIMITS, Limits
 from core_ops.wire import parse_json
+from service.protocol import framing
 from service.settings import MIB, Settings
 
 _DATA = re.compile(rb'"data"\s{0,64}:\s{0,64}"')
+_BINARY_SIZE = re.compile(framing.SIZE.encode())
 _WORTH_LIFTING = 4096
 _MARK = os.urandom(12).hex()  # no client can write a placeholder
 _OTHER_ITEMS = 2**20  # JSON items allowed beside `values`: ample for 50,000 operations
@@ -73,6 +76,31 @@ def parse_body(body: memoryview) -> Any:
                 if not tensors:
                     return parsed
     return _parse(bytes(body))
+
+
+def parse_framed(body: memoryview, json_length: int | None) -> Any:
+    """The JSON in a body that may end in binary tensors, which become their operands' `data`."""
+    text, tail = framing.split(body, json_length)
+    try:
+        document = parse_body(text)
+    except Malformed as error:
+        if json_length is not None:
+            error.locate(f"{framing.LENGTH_HEADER} is {json_length}")
+        elif _BINARY_SIZE.search(body[:_WORTH_LIFTING]):
+            error.detail += f"; with binary tensors, give its length as {framing.LENGTH_HEADER}"
+        raise
+    if json_length is not None:
+        framing.attach(document, tail)
+    return document
+
+
+def aligned(data: memoryview) -> memoryview | bytearray:
+    """A binary tensor where it lies if any element type could start there, or else a copy."""
+    return (
+        data
+        if len(data) >= 8 and np.frombuffer(data, np.uint64, 1).flags.aligned
+        else bytearray(data)
+    )
 
 
 def _lift_tensors(body: memoryview) -> tuple[bytes, dict[str, bytearray]]:

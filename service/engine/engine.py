@@ -62,11 +62,17 @@ class Engine:
             )
 
     async def run_operation(
-        self, operation: type[Operation], body: list[bytes], encoding: str | None, ticket: Ticket
+        self,
+        operation: type[Operation],
+        body: list[bytes],
+        encoding: str | None,
+        json_length: int | None,
+        ticket: Ticket,
     ) -> Reply:
         """`jobs.run_operation`, without the trip to a worker if the call is tiny."""
-        job = Job(jobs.run_operation, (operation.name,), body, encoding)
-        if not self._inline or encoding or sum(map(len, body)) > inline.MAX_BODY_BYTES:
+        job = Job(jobs.run_operation, (operation.name, json_length), body, encoding)
+        is_plain = not encoding and json_length is None
+        if not self._inline or not is_plain or sum(map(len, body)) > inline.MAX_BODY_BYTES:
             return await self.run(job, ticket)
         text, started = b"".join(body), time.perf_counter()
         try:

@@ -54,10 +54,10 @@ class Inline:
     def _bind_and_run(
         self, operation: type[Operation], body: bytes, skeleton: templates.Skeleton
     ) -> bytes | None:
-        call = jobs.parse_call(memoryview(body), operation.name)
+        call, is_binary = jobs.parse_call(memoryview(body), operation.name)
         # Preparing can cost as much as running, so the work is judged before it.
         bound = single.validate(*call)
-        if not bound.is_complete or bound.work() > MAX_WORK:
+        if is_binary or not bound.is_complete or bound.work() > MAX_WORK:
             return None
         ready = single.Ready(*call)
         answer = _encode(ready.run(), ready.prepared)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+from pydantic import StrictBool
 from pydantic_core import to_json
 
 from core_ops import ops
@@ -11,11 +12,12 @@ from core_ops.model import Arithmetic, Operand
 from core_ops.runtime import program, single
 from core_ops.schema import Operation
 from core_ops.wire import encode_chunks, parse_graph, parse_inputs, parse_outputs
-from core_ops.wire.encoding import metadata_to_json
+from core_ops.wire.encoding import Json, metadata_to_json, operand_to_json, raw_bytes
 from core_ops.wire.requests import GraphRequest, OperationRequest
 from core_ops.wire.strict import WireModel
-from service.engine.bodies import parse_body
+from service.engine.bodies import aligned, parse_framed
 from service.engine.job import Answer
+from service.protocol import framing
 
 Request = TypeVar("Request", bound=WireModel)
 Outputs = Sequence[Operand] | Mapping[str, Operand]
@@ -30,25 +32,30 @@ class Call(NamedTuple):
     arithmetic: Arithmetic
 
 
-def run_operation(body: memoryview, name: str) -> Answer:
-    ready = single.Ready(*parse_call(body, name))
-    return Answer(encode_result(ready.run(), ready.level))
+class _Parameters(WireModel):
+    binary_data_output: StrictBool = False
 
 
-def validate_operation(body: memoryview, name: str) -> Answer:
-    call = single.validate(*parse_call(body, name))
+def run_operation(body: memoryview, name: str, json_length: int | None) -> Answer:
+    call, is_binary = parse_call(body, name, json_length)
+    ready = single.Ready(*call)
+    return answer(ready.run(), ready.level, is_binary)
+
+
+def validate_operation(body: memoryview, name: str, json_length: int | None) -> Answer:
+    call = single.validate(*parse_call(body, name, json_length)[0])
     return _metadata([metadata_to_json(result) for result in call.results], call.level)
 
 
-def run_graph(body: memoryview) -> Answer:
-    request = parse_request(GraphRequest, body)
+def run_graph(body: memoryview, json_length: int | None) -> Answer:
+    request, is_binary = parse_binary_request(GraphRequest, body, json_length)
     inputs = {} if request.inputs is None else parse_inputs(request.inputs)
     result = program.run_json(request.graph, inputs, parse_arithmetic(request.arithmetic))
-    return Answer(encode_result(*result))
+    return answer(*result, is_binary)
 
 
-def validate_graph(body: memoryview) -> Answer:
-    request = parse_request(GraphRequest, body)
+def validate_graph(body: memoryview, json_length: int | None) -> Answer:
+    request, _ = parse_binary_request(GraphRequest, body, json_length)
     inputs = None if request.inputs is None else parse_inputs(request.inputs)
     arithmetic = parse_arithmetic(request.arithmetic)
     outputs, level = program.validate(parse_graph(request.graph), inputs, arithmetic)
@@ -61,28 +68,66 @@ def echo(body: memoryview) -> Answer:
 
 
 def parse_request(model: type[Request], body: memoryview) -> Request:
-    raw = parse_body(body)
+    return parse_binary_request(model, body, None)[0]
+
+
+def parse_binary_request(
+    model: type[Request], body: memoryview, json_length: int | None
+) -> tuple[Request, bool]:
+    """The request, and whether it asks for binary tensors in its answer."""
+    raw, is_binary = parse_framed(body, json_length), False
     try:
-        return model.parse(raw)
+        if isinstance(raw, dict):
+            if (parameters := raw.pop("parameters", None)) is not None:
+                is_binary = _Parameters.parse(parameters).binary_data_output
+            if json_length is not None:
+                _settle_binary_tensors(raw)
+        return model.parse(raw), is_binary
     except OpserveError as error:
         error.locate("the request")
         raise
 
 
-def parse_call(body: memoryview, name: str) -> Call:
+def _settle_binary_tensors(request: Json) -> None:
+    """An input can stay in the job's body. A constant outlives it, in a cached plan."""
+    for field, part in request.items():
+        for _, tensor in framing.tensors(part):
+            if isinstance(data := tensor.get("data"), memoryview):
+                tensor["data"] = aligned(data) if field == "inputs" else bytearray(data)
+
+
+def parse_call(body: memoryview, name: str, json_length: int | None = None) -> tuple[Call, bool]:
     operation = ops.find(name)
-    request = parse_request(OperationRequest, body)
+    request, is_binary = parse_binary_request(OperationRequest, body, json_length)
     try:
         inputs, outputs = parse_inputs(request.inputs), parse_outputs(request.outputs)
         arithmetic = parse_arithmetic(request.arithmetic) or Arithmetic.NNAPI
     except OpserveError as error:
         error.locate(operation.name)
         raise
-    return Call(operation, inputs, outputs, arithmetic)
+    return Call(operation, inputs, outputs, arithmetic), is_binary
 
 
 def parse_arithmetic(name: str | None) -> Arithmetic | None:
     return None if name is None else Arithmetic.named(name)
+
+
+def answer(outputs: Outputs, level: int | None, is_binary: bool) -> Answer:
+    """A binary answer's `info` is the length of its JSON."""
+    if not is_binary:
+        return Answer(encode_result(outputs, level))
+    described = (
+        {name: _with_bytes(output) for name, output in outputs.items()}
+        if isinstance(outputs, Mapping)
+        else [_with_bytes(output) for output in outputs]
+    )
+    return Answer(*framing.pack({"outputs": described, "feature_level": level}))
+
+
+def _with_bytes(operand: Operand) -> Json:
+    if operand.data is None or not operand.type.is_tensor:
+        return operand_to_json(operand)
+    return {**metadata_to_json(operand), "data": raw_bytes(operand.data)}
 
 
 def encode_result(outputs: Outputs, level: int | None) -> Iterator[bytes]:

@@ -17,7 +17,7 @@ from core_ops.wire.strict import WireModel
 from service.engine import host
 from service.engine.bodies import parse_body
 from service.engine.job import Answer
-from service.engine.jobs import encode_result, parse_arithmetic, parse_request
+from service.engine.jobs import answer, parse_arithmetic, parse_binary_request
 
 _JSON_OBJECT = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]{0,256}\{")  # in any Unicode encoding
 _programs: dict[int, Program] = {}
@@ -38,7 +38,7 @@ def held(key: int) -> Program:
 def load_model(body: memoryview, key: int, format: str | None) -> Answer:
     """Check, compile and keep a model. The answer's `info` describes it."""
     if format is None:
-        format = "json" if body[4:8] != b"TFL3" and _JSON_OBJECT.match(body) else "tflite"
+        format = "json" if bytes(body[4:8]) != b"TFL3" and _JSON_OBJECT.match(body) else "tflite"
     warnings: Sequence[str] = ()
     if format == "json":
         graph = parse_graph(parse_body(body))
@@ -70,10 +70,11 @@ def unload_model(body: memoryview, key: int) -> Answer:
     return Answer()
 
 
-def run_model(body: memoryview, key: int) -> Answer:
-    program, request = held(key), parse_request(ModelRequest, body)
+def run_model(body: memoryview, key: int, json_length: int | None) -> Answer:
+    program = held(key)
+    request, is_binary = parse_binary_request(ModelRequest, body, json_length)
     inputs = parse_inputs(_with_quantization(request.inputs, program.graph))
-    return Answer(encode_result(*program.run(inputs, parse_arithmetic(request.arithmetic))))
+    return answer(*program.run(inputs, parse_arithmetic(request.arithmetic)), is_binary)
 
 
 def _named(names: Sequence[str], operands: Sequence[Operand]) -> list[Json]:

@@ -32,5 +32,10 @@ STATUS_OF: dict[type[OpserveError], int] = {
     DeadlineExceeded: 504,
 }
 
+
+def status_of(error: OpserveError) -> int:
+    return next((STATUS_OF[kind] for kind in type(error).__mro__ if kind in STATUS_OF), 500)
+
+
 # Members of a problem document, beside RFC 9457's, that are attributes of the exception.
 LOCATION_FIELDS = "operand", "rule", "operation"

@@ -15,6 +15,7 @@ from service.engine.admission import SMALL, Ticket
 from service.engine.engine import Engine
 from service.engine.job import Answer, Job, Reply
 from service.engine.pool import ClientGone
+from service.protocol import framing
 from service.rest.problems import HttpRefusal, Response
 
 HAS_ARRIVED = "has_arrived"  # in a scope's state: the whole body came with the headers
@@ -22,12 +23,21 @@ HAS_ARRIVED = "has_arrived"  # in a scope's state: the whole body came with the 
 _ENCODINGS = {b"gzip": "gzip", b"x-gzip": "gzip", b"deflate": "deflate", b"identity": None}
 _SAFE_ID = re.compile(rb"[\w.:/+=@-]{1,128}")
 _ID_PREFIX = os.urandom(6).hex().encode()
+_JSON_LENGTH = framing.LENGTH_HEADER.lower().encode()
+_BINARY = (b"content-type", framing.MEDIA_TYPE.encode())
 _CLOSE = (b"connection", b"close")
 _serial = itertools.count(1)
 
 
 def new_request_id() -> bytes:
     return b"%b-%x" % (_ID_PREFIX, next(_serial))
+
+
+def framed(reply: Reply) -> Response:
+    """The response for a job whose `info` is the length of its JSON, if binary tensors follow."""
+    if reply.info is None:
+        return Response(reply.chunks)
+    return Response(reply.chunks, 200, [_BINARY, (_JSON_LENGTH, b"%d" % reply.info)])
 
 
 class Exchange:
@@ -45,6 +55,12 @@ class Exchange:
         self.encoding: str | None = None
         self.status = self.received = self.sent = 0
         self._is_read = False
+
+    @property
+    def json_length(self) -> int | None:
+        """Of the inflated body's JSON, if binary tensors follow it."""
+        header = self.headers.get(_JSON_LENGTH)
+        return None if header is None else framing.parse_length(header.decode("latin-1"))
 
     async def read(self) -> tuple[list[bytes], Ticket]:
         """Admit the request, and only then read its body, which is still in `self.encoding`."""

@@ -12,7 +12,7 @@ from service.engine.job import Job
 from service.engine.model_files import check_name
 from service.engine.store import ModelStore, ModelVersion
 from service.protocol.problems import Forbidden
-from service.rest.exchange import Exchange
+from service.rest.exchange import Exchange, framed
 from service.rest.problems import Response
 from service.rest.routing import JobRouter, exchange_of
 from service.rest.schemas import GRAPH_EXAMPLE, content, takes
@@ -56,7 +56,7 @@ async def execute_model_version(exchange: Exchange, name: str, version: str | No
     """Run one version of a model."""
     with exchange.engine.models.using(name, version) as model:
         exchange.target = name
-        return Response((await exchange.run(model_jobs.run_model, model.key)).chunks)
+        return framed(await exchange.run(model_jobs.run_model, model.key, exchange.json_length))
 
 
 @job_router.route(

@@ -7,7 +7,7 @@ from fastapi import APIRouter
 from core_ops import ops
 from core_ops.runtime import catalogue
 from service.engine import jobs
-from service.rest.exchange import Exchange
+from service.rest.exchange import Exchange, framed
 from service.rest.problems import Response
 from service.rest.routing import JobRouter
 from service.rest.schemas import GRAPH_EXAMPLE, takes
@@ -40,25 +40,28 @@ async def execute_operation(exchange: Exchange, name: str) -> Response:
     """Run one operation."""
     operation = ops.find(name)
     exchange.target = operation.name
+    engine, json_length = exchange.engine, exchange.json_length
     body, ticket = await exchange.read()
-    reply = await exchange.engine.run_operation(operation, body, exchange.encoding, ticket)
-    return Response(reply.chunks)
+    reply = await engine.run_operation(operation, body, exchange.encoding, json_length, ticket)
+    return framed(reply)
 
 
 @job_router.route("POST", "/v1/ops/{op}/validate", **_OPERATION)
 async def validate_operation(exchange: Exchange, name: str) -> Response:
     """Check a call and give its outputs' metadata. Tensors need no data, and nothing runs."""
     exchange.target = ops.find(name).name
-    return Response((await exchange.run(jobs.validate_operation, exchange.target)).chunks)
+    return framed(
+        await exchange.run(jobs.validate_operation, exchange.target, exchange.json_length)
+    )
 
 
 @job_router.route("POST", "/v1/graphs/execute", **_GRAPH)
 async def execute_graph(exchange: Exchange) -> Response:
     """Run a graph. Sending the same graph again reuses its plan."""
-    return Response((await exchange.run(jobs.run_graph)).chunks)
+    return framed(await exchange.run(jobs.run_graph, exchange.json_length))
 
 
 @job_router.route("POST", "/v1/graphs/validate", **_GRAPH)
 async def validate_graph(exchange: Exchange) -> Response:
     """Check a graph and give its outputs' metadata. It needs no inputs, and nothing runs."""
-    return Response((await exchange.run(jobs.validate_graph)).chunks)
+    return framed(await exchange.run(jobs.validate_graph, exchange.json_length))

@@ -6,7 +6,7 @@ from http import HTTPStatus
 from typing import NamedTuple
 
 from core_ops.errors import OpserveError
-from service.protocol.problems import LOCATION_FIELDS, STATUS_OF
+from service.protocol.problems import LOCATION_FIELDS, status_of
 
 Headers = Sequence[tuple[bytes, bytes]]
 
@@ -37,7 +37,7 @@ def problem(error: OpserveError, path: str, request_id: str) -> Response:
     if isinstance(error, HttpRefusal):
         status, headers = error.status, error.headers
     else:
-        status = next((STATUS_OF[kind] for kind in type(error).__mro__ if kind in STATUS_OF), 500)
+        status = status_of(error)
         headers = _ADVICE.get(status, ())
     document = {
         "type": "about:blank",

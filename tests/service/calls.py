@@ -97,3 +97,27 @@ def finish(connection):
     with connection, http.client.HTTPResponse(connection) as response:
         response.begin()
         return response.status, json.loads(response.read())
+
+
+JSON_LENGTH = "Inference-Header-Content-Length"
+
+
+def sized(array, type="TENSOR_FLOAT32"):
+    """An operand whose elements follow the JSON."""
+    size = {"binary_data_size": array.nbytes}
+    return {"type": type, "shape": list(array.shape), "parameters": size}
+
+
+def framed(document, *arrays, padding=0):
+    """The arguments of a request with binary tensors."""
+    text = json.dumps(document).encode() + b" " * padding
+    body = text + b"".join(array.tobytes() for array in arrays)
+    return {"content": body, "headers": {JSON_LENGTH: str(len(text))}}
+
+
+def unframed(response):
+    """The JSON of an answer with binary tensors, and the bytes after it."""
+    assert response.status_code == 200, response.text[:500]
+    assert response.headers["content-type"] == "application/octet-stream"
+    length = int(response.headers[JSON_LENGTH])
+    return json.loads(response.content[:length]), response.content[length:]
