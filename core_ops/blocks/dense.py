@@ -5,26 +5,25 @@ from typing import NamedTuple
 import numpy as np
 
 from core_ops.blocks.layer import (
+    Columns,
     FilterView,
     Layer,
-    lane_channels,
-    pack_biases,
+    layer_step,
     padded_width,
     plan_bands,
     plan_offsets,
     round_up,
     staged_pixels,
 )
-from core_ops.blocks.memory import Derived, scratch
-from core_ops.blocks.steps import bits
+from core_ops.blocks.memory import Derived
 from core_ops.kernels import dense
-from core_ops.kernels.bands import Bands
+from core_ops.kernels.bands import RUN, Bands
 from core_ops.kernels.dense import Groups
 from core_ops.kernels.requantize import PIXELS
 from core_ops.kernels.vector import LANES
 from core_ops.kernels.vector.dot import GROUP, Widened
 from core_ops.model import Array
-from core_ops.schema import Launches, Step
+from core_ops.schema import Step
 
 _BAND_BYTES = 16 * 1024  # of input and output, which every column goes over again
 _BAND_PIXELS = 48, 128  # enough to repay reading the weights; few enough to keep the sums near
@@ -32,8 +31,7 @@ _BAND_PIXELS = 48, 128  # enough to repay reading the weights; few enough to kee
 
 class _Packing(NamedTuple):
     view: FilterView
-    sets: int  # of filters: one for each group, or for each image
-    channels: int  # in each set
+    columns: Columns  # with a set for each group, or for each image
     runs: int  # stretches of a window that lie together in the input
     length: int  # of each
     group: int  # products that one step adds to a lane
@@ -44,23 +42,6 @@ class _Packing(NamedTuple):
     def steps(self) -> int:
         return self.runs * -(-self.length // self.group)
 
-    @property
-    def extra_columns(self) -> int:
-        return int(self.excess != 0)
-
-    @property
-    def columns(self) -> int:
-        return -(-self.channels // LANES) + self.extra_columns
-
-    def filters(self, filter: Array) -> Array:
-        filters = self.view(filter).reshape(self.sets, self.channels, self.runs, self.length)
-        return (filters ^ self.flip).view(np.int8) if self.flip else filters
-
-    def lane_channels(self) -> Array:
-        """`[column, lane]`. An extra column repeats its neighbour."""
-        order = lane_channels(self.channels, self.sets)
-        return np.concatenate([order[:, : self.extra_columns], order], axis=1).reshape(-1, LANES)
-
 
 def _packing(layer: Layer) -> _Packing:
     down, across, depth = layer.rows.taps, layer.columns.taps, layer.image.depth // layer.groups
@@ -69,15 +50,18 @@ def _packing(layer: Layer) -> _Packing:
     sets = layer.image.batches if layer.per_image else layer.groups
     flip = 128 if layer.filter.type.dtype == np.uint8 else 0
     group, excess = (GROUP, layer.filter.zero_point - flip) if layer.is_quantized else (1, 0)
-    channels = layer.channels // layer.groups
-    return _Packing(layer.view, sets, channels, runs, length, group, flip, excess)
+    columns = Columns(layer.channels // layer.groups, sets, extra=int(excess != 0))
+    return _Packing(layer.view, columns, runs, length, group, flip, excess)
 
 
 def _pack_weights(filter: Array, packing: _Packing, out: Array) -> None:
     if not out.size:
         return
-    filters, channels = packing.filters(filter), packing.channels
-    columns = out.reshape(packing.sets, packing.columns, packing.steps, -1)
+    channels, sets, _ = packing.columns
+    filters = packing.view(filter).reshape(sets, channels, packing.runs, packing.length)
+    if packing.flip:
+        filters = (filters ^ packing.flip).view(np.int8)
+    columns = out.reshape(sets, packing.columns.per_set, packing.steps, -1)
     if packing.excess:
         zero_points = np.full((1, LANES, packing.runs, packing.length), packing.excess, np.int8)
         _interleave(zero_points, packing, columns[:, :1])
@@ -85,7 +69,7 @@ def _pack_weights(filter: Array, packing: _Packing, out: Array) -> None:
     if whole := channels // LANES:
         _interleave(filters[:, : whole * LANES], packing, columns[:, :whole])
     if channels % LANES:
-        _interleave(filters[:, lane_channels(channels)[0, -1]], packing, columns[:, whole:])
+        _interleave(filters[:, Columns(channels).lane_channels()[-1]], packing, columns[:, whole:])
 
 
 def _interleave(filters: Array, packing: _Packing, columns: Array) -> None:
@@ -97,17 +81,6 @@ def _interleave(filters: Array, packing: _Packing, columns: Array) -> None:
         word = f"u{packing.group}"
         words, columns = np.ascontiguousarray(words).view(word), columns.view(word)
     columns[...] = words.swapaxes(2, 3)
-
-
-def _fold_biases(
-    filter: Array, bias: Array | None, packing: _Packing, zero_point: int, out: Array
-) -> None:
-    """The kernel multiplies the inputs with their zero point still in them."""
-    order = packing.lane_channels().reshape(-1)
-    totals = packing.filters(filter).sum(axis=(2, 3), dtype=np.int64).reshape(-1)
-    totals -= packing.excess * packing.runs * packing.length
-    given = 0 if bias is None else np.take(bias, order, mode="wrap")
-    out[...] = given - zero_point * totals[order]
 
 
 def _bands(layer: Layer, steps: int, input_size: int) -> Bands:
@@ -128,47 +101,28 @@ def _bands(layer: Layer, steps: int, input_size: int) -> Bands:
 def dense_step(layer: Layer) -> Step:
     """The step `(x, filter, bias, out)`."""
     layer = layer.trimmed()
-    packing, depth = _packing(layer), layer.image.depth
-    dtype = layer.input.type.dtype
-    staged_type, weight_type = (
-        (np.dtype(Widened), np.dtype(np.int8)) if layer.is_quantized else (dtype, dtype)
-    )
-    bands = _bands(layer, packing.steps, staged_type.itemsize)
+    packing, depth, dtype = _packing(layer), layer.image.depth, layer.input.type.dtype
+    staged_type = np.dtype(Widened) if layer.is_quantized else dtype
+    bands, columns = _bands(layer, packing.steps, staged_type.itemsize), packing.columns
     groups = Groups(
-        layer.groups, depth // layer.groups, packing.channels, packing.columns, layer.per_image
+        layer.groups, depth // layer.groups, columns.channels, columns.per_set, layer.per_image
     )
     offsets = plan_offsets(layer, bands, depth, range(0, packing.length, packing.group))
-    lanes = packing.sets * packing.columns * LANES
-    weights = Derived(
-        _pack_weights, [layer.filter], lanes * packing.steps * packing.group, weight_type, packing
+    size, weight_type = (
+        columns.lanes * packing.steps * packing.group,
+        np.int8 if layer.is_quantized else dtype,
     )
-    staged_size = staged_pixels(bands) * depth + dense.RUN
-    column_size = round_up(bands.rows * bands.out_width, PIXELS) * LANES
-    constants = [layer.filter, layer.bias]
-
-    if not layer.is_quantized:
-        biases = Derived(pack_biases, constants, lanes, dtype, packing.channels, packing.sets)
-        paddings = layer.rows.before, layer.rows.after, layer.columns.before, layer.columns.after
-        staged_size *= max(paddings) > 0
-
-        def plain(x: Array, filter: Array, bias: Array | None, out: Array) -> Launches:
-            packed = (yield from weights(filter)), (yield from biases(filter, bias))
-            memory = scratch(staged_size, dtype), scratch(column_size, dtype)
-            plan = offsets, bands, groups, layer.bounds
-            yield dense.plain.on(x.reshape(-1), *packed, *plan, *memory, out.reshape(-1))
-
-        return plain
-
-    zero_point = layer.input.zero_point + layer.flip
-    biases = Derived(_fold_biases, constants, lanes, np.int32, packing, zero_point)
-    how, table = layer.requantization(packing.lane_channels())
-
-    def quantized(x: Array, filter: Array, bias: Array | None, out: Array) -> Launches:
-        packed = (yield from weights(filter)), (yield from biases(filter, bias))
-        memory = scratch(staged_size, staged_type), scratch(3 * column_size, np.int32)
-        plan = table, offsets, bands, groups, layer.flip, zero_point, how
-        yield dense.quantized.on(
-            bits(x.reshape(-1)), *packed, *plan, *memory, bits(out.reshape(-1))
-        )
-
-    return quantized
+    weights = Derived(_pack_weights, [layer.filter], size, weight_type, packing)
+    staged = staged_pixels(bands) * depth + RUN
+    column = round_up(bands.rows * bands.out_width, PIXELS) * LANES
+    if layer.is_quantized:
+        how, table = layer.requantization(columns)
+        plan = table, offsets, bands, groups, layer.flip, layer.zero_point, how
+        memory = (staged, staged_type), (3 * column, np.int32)
+        return layer_step(layer, dense.quantized, weights, columns, plan, memory)
+    if max(layer.rows.before, layer.rows.after, layer.columns.before, layer.columns.after) <= 0:
+        staged = 0
+    settings = offsets, bands, groups, layer.bounds
+    return layer_step(
+        layer, dense.plain, weights, columns, settings, [(staged, dtype), (column, dtype)]
+    )

@@ -1,23 +1,52 @@
 """A convolution or a matrix product as the kernels see it, and how it is cut into bands."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from core_ops.blocks.layout import Image
+from core_ops.blocks.memory import Derived, scratch
 from core_ops.blocks.quantization import Activation
 from core_ops.blocks.requantization import Rounding, plan_requantization
+from core_ops.blocks.steps import bits
 from core_ops.blocks.window import Sweep
 from core_ops.kernels.bands import Bands
+from core_ops.kernels.jit import Kernel
 from core_ops.kernels.requantize import Requantization
 from core_ops.kernels.vector import LANES
 from core_ops.model import Array, Operand
 from core_ops.model.limits import allocate
+from core_ops.schema import Launches, Step
 
 # From the filter's array to `[channels, height, width, depth]`. It keys a cache, so is hashable.
 FilterView = Callable[[Array], Array]
+
+
+class Columns(NamedTuple):
+    """How output channels fill vectors. Each set has `extra` columns before its own."""
+
+    channels: int  # in each set
+    sets: int = 1
+    extra: int = 0
+
+    @property
+    def per_set(self) -> int:
+        return self.extra + -(-self.channels // LANES)
+
+    @property
+    def lanes(self) -> int:
+        return self.sets * self.per_set * LANES
+
+    def lane_channels(self) -> Array:
+        """The channel in each `[column, lane]`. Spare lanes repeat one."""
+        starts = np.arange(-self.extra * LANES, self.channels, LANES)
+        starts = np.maximum(np.minimum(starts, self.channels - LANES), 0)
+        own = np.minimum(starts[:, None] + np.arange(LANES), self.channels - 1)
+        return np.reshape(np.arange(self.sets)[:, None, None] * self.channels + own, (-1, LANES))
 
 
 @dataclass(frozen=True)
@@ -51,14 +80,21 @@ class Layer:
         """What makes the input's bytes unsigned when they are XORed with it."""
         return -self.input.type.range[0]
 
+    @property
+    def zero_point(self) -> int:
+        """The input's, once it is unsigned."""
+        return self.input.zero_point + self.flip
+
     def trimmed(self) -> "Layer":
         """Without the taps that meet nothing but padding, which a huge dilation leaves."""
         (rows, down), (columns, across) = _trim(self.rows), _trim(self.columns)
         return replace(self, rows=rows, columns=columns, view=_Taps(self.view, down, across))
 
-    def requantization(self, channels: Array) -> tuple[Requantization, Array]:
+    def requantization(self, columns: Columns) -> tuple[Requantization, Array]:
         operands = self.input, self.filter, self.output
-        return plan_requantization(*operands, self.activation, self.rounding, channels)
+        return plan_requantization(
+            *operands, self.activation, self.rounding, columns.lane_channels()
+        )
 
 
 @dataclass(frozen=True)
@@ -86,13 +122,6 @@ def _trim(sweep: Sweep) -> tuple[Sweep, range]:
 
 def round_up(count: int, multiple: int) -> int:
     return -(-count // multiple) * multiple
-
-
-def lane_channels(channels: int, sets: int = 1) -> Array:
-    """The channel in each `[set, column, lane]`, for that many sets of `channels` in a row."""
-    starts = np.clip(np.arange(0, channels, LANES), 0, max(channels - LANES, 0))
-    own = np.minimum(starts[:, None] + np.arange(LANES), channels - 1)
-    return np.asarray(np.arange(sets)[:, None, None] * channels + own)
 
 
 def padded_width(columns: Sweep) -> int:
@@ -144,7 +173,42 @@ def plan_offsets(layer: Layer, bands: Bands, unit: int, run: range, spare: int =
     return offsets
 
 
-def pack_biases(filter: Array, bias: Array | None, channels: int, sets: int, out: Array) -> None:
-    """A `Derived` fill."""
-    order = lane_channels(channels, sets).reshape(-1)
+def _pack_biases(
+    filter: Array,
+    bias: Array | None,
+    view: FilterView,
+    columns: Columns,
+    zero_points: tuple[int, int],
+    out: Array,
+) -> None:
+    order, (input_zero, filter_zero) = columns.lane_channels().reshape(-1), zero_points
     out[...] = 0 if bias is None else np.take(bias, order, mode="wrap")
+    if input_zero:  # the kernels multiply the inputs with their zero point still in them
+        filters = view(filter)
+        totals = filters.sum(axis=(1, 2, 3), dtype=np.int64) - filter_zero * filters[0].size
+        out[...] = out - input_zero * totals[order]
+
+
+def layer_step(
+    layer: Layer,
+    kernel: Kernel,
+    weights: Derived,
+    columns: Columns,
+    settings: Sequence[object],
+    memory: Sequence[tuple[int, DTypeLike]],
+) -> Step:
+    """`(x, filter, bias, out)`, run as `kernel(x, weights, biases, *settings, *memory, out)`."""
+    dtype, zero_points = layer.input.type.dtype, (0, 0)
+    if layer.is_quantized:
+        dtype, zero_points = np.dtype(np.int32), (layer.zero_point, layer.filter.zero_point)
+    inputs = [layer.filter, layer.bias]
+    biases = Derived(_pack_biases, inputs, columns.lanes, dtype, layer.view, columns, zero_points)
+
+    def step(x: Array, filter: Array, bias: Array | None, out: Array) -> Launches:
+        packed = (yield from weights(filter)), (yield from biases(filter, bias))
+        if layer.is_quantized:
+            x, out = bits(x), bits(out)
+        spaces = [scratch(*request) for request in memory]
+        yield kernel.on(x.reshape(-1), *packed, *settings, *spaces, out.reshape(-1))
+
+    return step

@@ -10,7 +10,10 @@ so only a layer that is narrower than one column has lanes to spare.
 from typing import Any, NamedTuple
 
 from core_ops.kernels.jit import inline
-from core_ops.kernels.vector import LANES, load, store_upto
+from core_ops.kernels.vector import LANES, Vector, convert, load, load_upto, store, store_upto
+from core_ops.kernels.vector.tile import keep_rolled
+
+RUN = 4 * LANES  # elements staged at a time, so also how far a padded copy may be overrun
 
 
 class Bands(NamedTuple):
@@ -55,9 +58,47 @@ def input_rows(bands: Bands, row: int) -> tuple[int, int, int, int]:
 
 
 @inline
+def _fill(staged: Any, begin: int, end: int, padding: Vector) -> None:
+    for at in range(begin, end, RUN):
+        keep_rolled()
+        store(staged, at, padding)
+
+
+@inline
+def stage_band(
+    x: Any, image: int, row: int, bands: Bands, flip: Any, padding: Vector, staged: Any
+) -> None:
+    """Copies a band's input with its padding. Each store may overrun what a later one writes."""
+    first, height, begin, end = input_rows(bands, row)
+    length, pitch = bands.width * bands.depth, bands.pitch * bands.depth
+    source, at = (image * bands.height + first + begin) * length, begin * pitch
+    runs, last = end - begin, height * pitch
+    if length == pitch and runs:
+        runs, length, pitch = 1, runs * length, runs * pitch
+    at += bands.left * bands.depth
+    _fill(staged, 0, min(at, last), padding)
+    for _ in range(runs):
+        for i in range(0, length, RUN):
+            keep_rolled()
+            run = load_upto(x, source + i, x.size - source - i, RUN)
+            store(staged, at + i, convert(run if flip is None else run ^ flip, staged.dtype))
+        _fill(staged, at + length, min(at + pitch, last), padding)
+        source, at = source + length, at + pitch
+    _fill(staged, at, last, padding)
+
+
+@inline
 def has_room(target: Target, pixels: int) -> bool:
     """Whether whole vectors can be stored for that many pixels."""
     return target.at + (pixels - 1) * target.pitch + LANES <= target.limit
+
+
+@inline
+def band_target(
+    bands: Bands, image: int, row: int, channel: int, channels: int, limit: int
+) -> Target:
+    at = (image * bands.out_height + row) * bands.out_width * bands.out_depth + channel
+    return Target(at, bands.out_depth, min(channels, LANES), limit)
 
 
 @inline

@@ -8,11 +8,19 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from core_ops.kernels.bands import Bands, Target, column_start, copy_column, has_room, input_rows
+from core_ops.kernels.bands import (
+    RUN,
+    Bands,
+    band_target,
+    column_start,
+    copy_column,
+    has_room,
+    stage_band,
+)
 from core_ops.kernels.jit import In1, Out1, inline, kernel
 from core_ops.kernels.requantize import Requantization, requantize
-from core_ops.kernels.vector import LANES, Vector, convert, load, load_upto, splat, store
-from core_ops.kernels.vector.dot import GROUP, Widened
+from core_ops.kernels.vector import LANES, load, splat
+from core_ops.kernels.vector.dot import Widened
 from core_ops.kernels.vector.tile import (
     Tile,
     add_shared_products,
@@ -24,7 +32,6 @@ from core_ops.kernels.vector.tile import (
 )
 
 ROWS = 8 if LANES == 16 else 6  # of a tile, which is two columns wide; AVX-512 has more registers
-RUN = GROUP * LANES  # elements staged at a time, so also how far a padded copy may be overrun
 
 Number = TypeVar("Number", np.float32, np.int32)
 
@@ -35,35 +42,6 @@ class Groups(NamedTuple):
     channels: int  # output channels in each
     columns: int  # of packed weights in each
     per_image: bool  # whether each image has weights of its own
-
-
-@inline
-def _fill(staged: Any, begin: int, end: int, padding: Vector) -> None:
-    for at in range(begin, end, RUN):
-        keep_rolled()
-        store(staged, at, padding)
-
-
-@inline
-def _stage(
-    x: Any, image: int, row: int, bands: Bands, flip: Any, padding: Vector, staged: Any
-) -> None:
-    """Copies a band's input with its padding. Each store may overrun what a later one writes."""
-    first, height, begin, end = input_rows(bands, row)
-    length, pitch = bands.width * bands.depth, bands.pitch * bands.depth
-    source, at = (image * bands.height + first + begin) * length, begin * pitch
-    runs, last = end - begin, height * pitch
-    if length == pitch and runs:
-        runs, length, pitch = 1, runs * length, runs * pitch
-    at += bands.left * bands.depth
-    _fill(staged, 0, min(at, last), padding)
-    for _ in range(runs):
-        for i in range(0, length, RUN):
-            run = load_upto(x, source + i, x.size - source - i, RUN)
-            store(staged, at + i, convert(run if flip is None else run ^ flip, staged.dtype))
-        _fill(staged, at + length, min(at + pitch, last), padding)
-        source, at = source + length, at + pitch
-    _fill(staged, at, last, padding)
 
 
 @inline
@@ -103,11 +81,10 @@ def _columns(
 @inline
 def _target(
     bands: Bands, groups: Groups, image: int, row: int, group: int, column: int, size: int
-) -> Target:
-    at = (image * bands.out_height + row) * bands.out_width * bands.out_depth
-    at += group * groups.channels + column_start(column, groups.channels)
+) -> Any:
+    channel = group * groups.channels + column_start(column, groups.channels)
     limit = size if groups.number == 1 or groups.channels >= LANES else 0
-    return Target(at, bands.out_depth, min(groups.channels, LANES), limit)
+    return band_target(bands, image, row, channel, groups.channels, limit)
 
 
 @kernel
@@ -123,7 +100,7 @@ def plain(
         for row in range(0, bands.out_height, bands.rows):
             pixels, base = min(bands.rows, bands.out_height - row) * bands.out_width, 0
             if staged.size:
-                _stage(x, image, row, bands, None, padding, staged)
+                stage_band(x, image, row, bands, None, padding, staged)
             else:
                 base = image * bands.height + row * bands.stride - bands.top
                 base *= bands.width * bands.depth
@@ -166,7 +143,7 @@ def quantized(
     for image in range(bands.images):
         for row in range(0, bands.out_height, bands.rows):
             pixels = min(bands.rows, bands.out_height - row) * bands.out_width
-            _stage(x, image, row, bands, flip, padding, staged)
+            stage_band(x, image, row, bands, flip, padding, staged)
             for group in range(groups.number):
                 start = group * groups.depth
                 for own in range(0, groups.columns, 2):

@@ -26,7 +26,7 @@ from core_ops.kernels.vector import (
     store_upto,
     strided_lanes,
 )
-from core_ops.kernels.vector.dot import high_words, wide_products
+from core_ops.kernels.vector.dot import high_words, saturate_to_bytes, wide_products
 from core_ops.kernels.vector.tile import keep_rolled
 
 TABLE_ROWS = 3
@@ -142,16 +142,15 @@ def _column_by(prepare: Callable[..., Any], rescale: Callable[..., Any]) -> Call
         for pixel in range(0, count, PIXELS):
             keep_rolled()
             i = pixel * LANES
-            totals = convert(load(sums, first + i, _FOUR), np.int32)
+            totals = load(sums, first + i, _FOUR)
             if excess:
-                totals -= convert(load(sums, i, _FOUR), np.int32)
+                totals -= load(sums, i, _FOUR)
             a = rescale(strided_lanes(totals, 0, 1, LANES) + bias, constants)
             b = rescale(strided_lanes(totals, LANES, 1, LANES) + bias, constants)
             c = rescale(strided_lanes(totals, _TWO, 1, LANES) + bias, constants)
             d = rescale(strided_lanes(totals, _THREE, 1, LANES) + bias, constants)
-            steps = concatenate(concatenate(a, b), concatenate(c, d))
-            saturated = convert(minimum(maximum(steps, 0), 255), np.uint8)
-            _store_pixels(minimum(saturated, how.span) + how.low, pixel, count, out, target)
+            results = minimum(saturate_to_bytes(a, b, c, d), how.span) + how.low
+            _store_pixels(results, pixel, count, out, target)
 
     return column
 

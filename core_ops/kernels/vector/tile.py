@@ -60,25 +60,22 @@ def _accumulation(*, across_lanes: bool) -> Callable[..., Any]:
     def typer(
         typing: Any, tile: Any, x: Any, starts: Any, step: Any, weights: Any, at: Any, gap: Any
     ) -> Typing:
-        lanes, group = tile.dtype.dtype.lanes, 32 // x.dtype.bitwidth
-        inputs_type, weights_type = x.dtype, weights.dtype
+        lanes = tile.dtype.dtype.lanes
+        count = lanes * 32 // x.dtype.bitwidth if across_lanes else lanes
 
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             sums, source, offsets, offset, packed, position, distance = args
-            vectors = [
-                ir.VectorType(context.get_value_type(element), lanes * group)
-                for element in (inputs_type, weights_type)
-            ]
+            vectors = [ir.VectorType(context.get_value_type(a.dtype), count) for a in (x, weights)]
             columns = []
             for _ in range(tile.dtype.count):
-                at = builder.mul(position, position.type(lanes * group))
-                pointer = _pointer(context, builder, weights, packed, at, lanes * group)
+                at = builder.mul(position, position.type(count))
+                pointer = _pointer(context, builder, weights, packed, at, count)
                 columns.append(_read(builder, pointer, vectors[1]))
                 position = builder.add(position, distance)
 
             def inputs(start: Any) -> Any:
-                count = group if across_lanes else lanes
-                _pointer(context, builder, x, source, builder.add(start, offset), count)
+                reach = count // lanes if across_lanes else lanes
+                _pointer(context, builder, x, source, builder.add(start, offset), reach)
                 # In two steps, so that each row's own pointer leaves the loop.
                 data = context.make_array(x)(context, builder, source).data
                 pointer = builder.gep(builder.gep(data, [start]), [offset])
