@@ -92,8 +92,9 @@ class Layer:
 
     def requantization(self, columns: Columns) -> tuple[Requantization, Array]:
         operands = self.input, self.filter, self.output
+        depth = self.bias.size if self.bias else self.channels
         return plan_requantization(
-            *operands, self.activation, self.rounding, columns.lane_channels()
+            *operands, self.activation, self.rounding, columns.lane_channels(), depth
         )
 
 

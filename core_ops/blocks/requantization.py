@@ -11,7 +11,7 @@ from core_ops.kernels.requantize import Requantization
 from core_ops.model import Arithmetic, Array, Operand
 from core_ops.model.limits import allocate
 
-_LITERT_LANES = 8  # channels that LiteRT's optimized depthwise kernel rounds at a time
+_LITERT_LANES = 8  # channels that LiteRT's optimized kernels round at a time
 
 
 class Rounding(Enum):
@@ -26,17 +26,18 @@ class Rounding(Enum):
 
 
 class Roundings(NamedTuple):
-    """An operation's rounding under LiteRT's own kernels. The other two never vary."""
+    """An operation's rounding under LiteRT's own kernels, to which XNNPACK leaves some calls."""
 
     reference: Rounding = Rounding.TWICE_AWAY
     optimized: Rounding = Rounding.TWICE_AWAY
+    is_delegated: bool = True
 
     def under(self, arithmetic: Arithmetic) -> Rounding:
         return {
             Arithmetic.NNAPI: Rounding.NNAPI,
             Arithmetic.LITERT_REFERENCE: self.reference,
             Arithmetic.LITERT_OPTIMIZED: self.optimized,
-            Arithmetic.XNNPACK: Rounding.FLOAT32,
+            Arithmetic.XNNPACK: Rounding.FLOAT32 if self.is_delegated else self.optimized,
         }[arithmetic]
 
 
@@ -74,8 +75,9 @@ def plan_requantization(
     activation: Activation,
     rounding: Rounding,
     channels: Array,
+    depth: int,
 ) -> tuple[Requantization, Array]:
-    """The kernels' settings and table, for the output channel in each `[column, lane]`."""
+    """The kernels' settings and table, for the channel in each `[column, lane]`, modulo `depth`."""
     low, high = activation.quantized_bounds(output)
     reals = np.take(_multipliers(input, filter, output, rounding), channels, mode="wrap")
     columns, lanes = channels.shape
@@ -88,7 +90,7 @@ def plan_requantization(
         table[:, 0], table[:, 1] = _fixed_points(reals)
         table[:, 2] = 0 if rounding is Rounding.TWICE_UPWARD else -1
         if rounding is Rounding.TWICE_BY_CHANNEL:
-            table[:, 2][channels < (channels.max() + 1) // _LITERT_LANES * _LITERT_LANES] = 0
+            table[:, 2][channels % depth < depth // _LITERT_LANES * _LITERT_LANES] = 0
         is_rectified = low == output.zero_point and table[:, 1].max() < 0
         method = requantize.RECTIFIED if is_rectified else requantize.FIXED_POINT
     return Requantization(method, low, high - low, output.zero_point - low), table.reshape(-1)

@@ -25,7 +25,7 @@ from core_ops.blocks.weighted import (
 )
 from core_ops.blocks.window import Sweep
 from core_ops.kernels import transpose
-from core_ops.model import Array, Shape
+from core_ops.model import Array, Operand, Shape
 from core_ops.model.types import F16, F32, I32, QS8
 from core_ops.schema import (
     Bool,
@@ -68,9 +68,14 @@ class _Filters:
         return rows.reshape(-1, 1, 1, rows.shape[-1])
 
 
+def _is_delegated(weights: Operand) -> bool:
+    """XNNPACK takes signed weights only if they are symmetric."""
+    return weights.type is not QS8 or weights.zero_point == 0
+
+
 def _prepare_fully_connected(call: "FullyConnected") -> Step:
     (rows, units), depth = call.output.shape, call.weights.shape[1]
-    roundings = Roundings(reference=Rounding.FLOAT64, optimized=Rounding.TWICE_UPWARD)
+    roundings = Roundings(Rounding.FLOAT64, Rounding.TWICE_UPWARD, _is_delegated(call.weights))
     shapes = _product_shapes(1, rows, depth, units)
     return dense_step(weighted_layer(call, call.weights, roundings, view=_Filters(), **shapes))
 
@@ -82,7 +87,8 @@ class FullyConnected(Operation, name="FULLY_CONNECTED"):
     input × weightsᵀ + bias. Only the number of batches may be 0.
 
     The arithmetic is that of CONV_2D, except under `litert-reference`: there the sum is multiplied
-    by the multiplier in float64 and rounded once, with ties away from zero.
+    by the multiplier in float64 and rounded once, with ties away from zero. With signed weights
+    whose zero point is not 0, `xnnpack` rounds as `litert-optimized`.
 
     `TENSOR_QUANT8_ASYMM` needs feature level 3 unless the output's scale is above input scale ×
     weights scale. Per-channel weights, ranks other than 2 to 4, and a bias with another scale are
@@ -136,6 +142,7 @@ def _prepare_batch_matmul(call: "BatchMatmul") -> Step:
     per_image = math.prod(call.b.shape[:-2]) > 1
     # With one matrix on the right, all those on the left are one tall matrix.
     matrices = (count, rows) if per_image else (1, count * rows)
+    roundings = Roundings(Rounding.NNAPI, Rounding.NNAPI, _is_delegated(call.b))
     product = dense_step(
         Layer(
             call.a,
@@ -144,7 +151,7 @@ def _prepare_batch_matmul(call: "BatchMatmul") -> Step:
             call.output,
             activation=Activation.NONE,
             bounds=call.a.type.range if call.a.type is I32 else Activation.NONE.bounds,
-            rounding=Roundings(Rounding.NNAPI, Rounding.NNAPI).under(call.arithmetic),
+            rounding=roundings.under(call.arithmetic),
             view=_Filters(tuple(batches) if per_image else (), by_column=not call.transpose_b),
             per_image=per_image,
             **_product_shapes(*matrices, depth, channels),
@@ -172,7 +179,7 @@ class BatchMatmul(Operation, name="BATCH_MATMUL"):
 
     Floats are summed in float32; float16 is widened first and rounded once. `TENSOR_INT32` wraps.
     Quantized results are rounded as CONV_2D rounds them under `nnapi`, in every arithmetic but
-    `xnnpack`, which rounds as it does for CONV_2D.
+    `xnnpack`, which rounds as it does for CONV_2D if the zero point of `b` is 0.
     """
 
     a = Tensor("T", "`[..., rows, depth]`, unless transposed.", nnapi_rank=4)

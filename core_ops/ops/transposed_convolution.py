@@ -14,7 +14,7 @@ import numpy as np
 from core_ops.blocks.dense import dense_step
 from core_ops.blocks.layout import NCHW_DOC, Image, via_nhwc
 from core_ops.blocks.memory import scratch
-from core_ops.blocks.requantization import Roundings
+from core_ops.blocks.requantization import Rounding, Roundings
 from core_ops.blocks.steps import bits, copying
 from core_ops.blocks.weighted import (
     BIAS_DOC,
@@ -26,7 +26,7 @@ from core_ops.blocks.weighted import (
 from core_ops.blocks.window import EXPLICIT, IMPLICIT, Padding, Sweep, Windowed
 from core_ops.kernels.phases import Weave, weave
 from core_ops.model import Array, Shape
-from core_ops.model.types import F32, I32
+from core_ops.model.types import F32, I32, QU8
 from core_ops.schema import (
     Bool,
     Example,
@@ -42,6 +42,8 @@ from core_ops.schema import (
     rule,
     sample,
 )
+
+_LITERT_RUN = 16  # uint8 results that LiteRT's optimized kernel rounds at a time
 
 
 class _Spread(NamedTuple):
@@ -90,13 +92,12 @@ class _PhaseFilters:
         return np.moveaxis(taps, 0, 2).reshape(-1, *taps.shape[3:])
 
 
-@via_nhwc
-def _prepare(call: "TransposeConv2d") -> Step:
+def _woven_step(call: "TransposeConv2d", roundings: Roundings) -> Step:
     image, channels = call.image, call.filter.shape[0]
     down, across = call.spreads(call.output.shape)
 
     def convolution(**shapes: object) -> Step:
-        return dense_step(weighted_layer(call, call.filter, Roundings(), **shapes))
+        return dense_step(weighted_layer(call, call.filter, roundings, **shapes))
 
     bias_alone = None
     if down.taps < down.stride or across.taps < across.stride:
@@ -124,6 +125,27 @@ def _prepare(call: "TransposeConv2d") -> Step:
     return step
 
 
+@via_nhwc
+def _prepare(call: "TransposeConv2d") -> Step:
+    is_sparse = any(axis.taps < axis.stride for axis in call.spreads(call.output.shape))
+    roundings = Roundings(
+        optimized=Rounding.TWICE_UPWARD if call.input.type is QU8 else Rounding.TWICE_BY_CHANNEL,
+        is_delegated=not (is_sparse and call.padding == Padding.SAME),
+    )
+    whole, tail = _woven_step(call, roundings), call.output.size % _LITERT_RUN
+    if not tail or roundings.under(call.arithmetic) is not Rounding.TWICE_UPWARD:
+        return whole
+    away = _woven_step(call, roundings._replace(optimized=Rounding.TWICE_AWAY))
+
+    def step(x: Array, filter: Array, bias: Array, out: Array) -> Launches:
+        other = scratch(out.shape, out.dtype)
+        yield from away(x, filter, bias, other)
+        yield from whole(x, filter, bias, out)
+        yield copying(other.reshape(-1)[-tail:], out.reshape(-1)[-tail:])
+
+    return step
+
+
 class TransposeConv2d(Windowed, name="TRANSPOSE_CONV_2D"):
     """Spreads each pixel over a window of the output: the gradient of CONV_2D.
 
@@ -137,7 +159,10 @@ class TransposeConv2d(Windowed, name="TRANSPOSE_CONV_2D"):
     this padding then gives, as NNAPI would return another size than the one asked for. Outside
     NNAPI any size is cropped or extended to, as in LiteRT.
 
-    The arithmetic is that of CONV_2D, but `litert-optimized` falls back to `litert-reference`.
+    The arithmetic is that of CONV_2D, but `litert-optimized` rounds some results as
+    `litert-reference` does: with `TENSOR_QUANT8_ASYMM` those after the last whole sixteen of the
+    output, and otherwise the channels after the last whole eight. With SAME padding and a filter
+    smaller than the stride, `xnnpack` rounds as `litert-optimized`.
     """
 
     filter = Tensor("W", "`[output channels, height, width, depth]`.", rank=4)

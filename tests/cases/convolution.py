@@ -4,7 +4,7 @@ import numpy as np
 
 from tests.cases import Case, case
 from tests.oracle.convolution import convolve, finished, multiply, numbers, same_padding, spread
-from tests.oracle.tensors import I32, PER_CHANNEL, Tensor
+from tests.oracle.tensors import I32, PER_CHANNEL, QS8, Tensor
 
 ARITHMETICS = ["nnapi", "litert-reference", "litert-optimized", "xnnpack"]
 CHANNELS = [1, 2, 3, 5, 8, 9, 16, 17, 24, 33, 50]
@@ -32,8 +32,11 @@ def draw_weights(draw, types, x, shape, axis=0):
     return filter, Tensor(I32, bias, float(np.float32(x.scale * filter.scale)))
 
 
-def weighted_case(draw, op, product, x, filter, bias, activation, arithmetic):
-    """The output and its allowance. `product` sums the products of two arrays."""
+def weighted_case(draw, op, product, x, filter, bias, activation, arithmetic, declined=False):
+    """The output and its allowance. `product` sums the products of two arrays.
+
+    What XNNPACK has `declined` is left to LiteRT's optimized kernels.
+    """
     offset = 0 if bias is None else numbers(bias)
     sums, output = product(numbers(x), numbers(filter)) + offset, draw.output(x.type)
     if x.is_quantized:
@@ -42,7 +45,9 @@ def weighted_case(draw, op, product, x, filter, bias, activation, arithmetic):
         scale = step * max(typical, 1) / draw.choice([3, 30, 100])
         scale = 2 ** np.round(np.log2(scale)) if draw.chance() else scale
         output = replace(output, scale=float(np.float32(scale)))
-    result = finished(op, arithmetic, sums, x, filter, activation, output)
+    falls_back = declined and x.is_quantized and arithmetic == "xnnpack"
+    rules = "litert-optimized" if falls_back else arithmetic
+    result = finished(op, rules, sums, x, filter, activation, output)
     if "FLOAT" not in x.type:
         return Case([], [result], arithmetic=arithmetic)
     # Each addition rounds by up to 2**-24 of the terms' magnitudes; they mostly cancel.
@@ -124,7 +129,8 @@ def transposed_convolution(draw, types, op):
     def product(x, filters):
         return spread(x, filters, before, strides, outputs)
 
-    drawn = weighted_case(draw, op, product, x, filter, bias, activation, arithmetic)
+    declined = scheme == 1 and np.less(taps, strides).any()
+    drawn = weighted_case(draw, op, product, x, filter, bias, activation, arithmetic, declined)
     drawn.inputs = [x, filter, bias]
     in_layout(drawn, nchw)
     shape = Tensor(I32, np.array(drawn.expected[0].shape, np.int32))
@@ -147,7 +153,8 @@ def fully_connected(draw, types, op):
     def product(x, weights):
         return multiply(x.reshape(rows, depth), weights.T)
 
-    drawn = weighted_case(draw, op, product, x, weights, bias, activation, arithmetic)
+    declined = weights.type == QS8 and weights.zero_point != 0
+    drawn = weighted_case(draw, op, product, x, weights, bias, activation, arithmetic, declined)
     drawn.inputs = [x, weights, bias, activation]
     return drawn
 
@@ -170,6 +177,6 @@ def batch_matmul(draw, types, op):
             *(m.swapaxes(-1, -2) if s else m for m, s in zip(sides, swaps, strict=True))
         )
 
-    drawn = weighted_case(draw, op, product, a, b, None, None, arithmetic)
+    drawn = weighted_case(draw, op, product, a, b, None, None, arithmetic, b.zero_point != 0)
     drawn.inputs = [a, b, *swaps]
     return drawn

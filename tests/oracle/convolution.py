@@ -12,6 +12,7 @@ from tests.oracle.fixed_point import (
 from tests.oracle.tensors import QS8, half_away
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
+BY_EIGHTS = "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV_2D"
 
 
 def numbers(tensor):
@@ -68,14 +69,16 @@ def requantized(op, arithmetic, sums, x, filter, output):
     if (op, arithmetic) == ("FULLY_CONNECTED", "litert-reference"):
         return half_away(sums * reals)
     multipliers, shifts = np.array([multiplier_and_shift(real) for real in reals]).T
-    channels, upward = sums.shape[-1], 0
+    channels, upward = sums.shape[-1], False
     if arithmetic == "litert-optimized" and op in ("CONV_2D", "FULLY_CONNECTED"):
-        upward = channels
-    elif arithmetic == "litert-optimized" and (op, x.type) == ("DEPTHWISE_CONV_2D", QS8):
-        upward = channels - channels % 8
+        upward = True
+    elif arithmetic == "litert-optimized" and op in BY_EIGHTS and x.type == QS8:
+        upward = np.arange(channels) < channels - channels % 8
+    elif arithmetic == "litert-optimized" and op == "TRANSPOSE_CONV_2D":
+        upward = np.arange(sums.size).reshape(sums.shape) < sums.size - sums.size % 16
     product = doubling_high_multiply((sums << np.maximum(shifts, 0)).astype(np.int32), multipliers)
     ties_up = np.floor(product / 2.0 ** np.maximum(-shifts, 0) + 0.5)
-    return np.where(np.arange(channels) < upward, ties_up, rescale(sums, multipliers, shifts))
+    return np.where(upward, ties_up, rescale(sums, multipliers, shifts))
 
 
 def finished(op, arithmetic, sums, x, filter, activation, output):
