@@ -1,4 +1,4 @@
-"""Quantized activation functions, as their results for `every_byte` of the input."""
+"""Quantized functions of one tensor, as their results for `every_byte` of the input."""
 
 import math
 from collections.abc import Callable
@@ -9,6 +9,7 @@ import numpy as np
 from core_ops.blocks.quantization import dequantize, every_byte, fixed_point, half_away
 from core_ops.blocks.rescaling import (
     factor,
+    float32_product,
     float32_quotient,
     high_product,
     rescale,
@@ -17,8 +18,9 @@ from core_ops.blocks.rescaling import (
     steps,
     stored,
 )
+from core_ops.kernels import fixed_tables
 from core_ops.kernels.jit import Kernel
-from core_ops.model import Array
+from core_ops.model import Arithmetic, Array
 
 _INT16 = -(2**15), 2**15 - 1
 
@@ -60,8 +62,46 @@ def through_fixed_point(call: Any, function: Kernel, fraction_bits: int) -> Arra
 def leaky_relu(call: Any) -> Array:
     input, output = call.input, call.output
     x, slope = steps(every_byte(input), input), input.scale * call.alpha / output.scale
-    negative = rescale(x, factor(slope))
+    if call.arithmetic is Arithmetic.XNNPACK and (slopes := _xnnpack_slopes(call)):
+        return stored((x * np.where(x < 0, *slopes) + 128) >> 8, output)
+    negative = rescale(x, factor(abs(slope))) * (-1 if slope < 0 else 1)
     return stored(np.where(x < 0, negative, rescale(x, factor(input.scale / output.scale))), output)
+
+
+def _xnnpack_slopes(call: Any) -> tuple[int, int] | None:
+    """Below and above 0, in 256ths. None for the slopes that XNNPACK leaves to LiteRT."""
+    above = float32_quotient(call.input.scale, call.output.scale)
+    below = float32_product(above, call.alpha)
+    if 2**-8 <= above <= 128 and -128 + 2**-8 <= below <= 128 and abs(below) >= 2**-8:
+        return round(256 * below), round(256 * above)
+    return None
+
+
+def absolute(call: Any) -> Array:
+    size = np.abs(steps(every_byte(call.input), call.input))
+    return stored(rescale(size, factor(call.input.scale / call.output.scale)), call.output)
+
+
+def square_root(call: Any) -> Array:
+    real = np.maximum(dequantize(every_byte(call.input), call.input), 0)
+    with np.errstate(all="ignore"):
+        return stored(np.trunc(np.sqrt(real) / np.float32(call.output.scale)), call.output)
+
+
+def reciprocal_root(call: Any) -> Array:
+    x, roots = steps(every_byte(call.input), call.input), np.empty(256, np.int64)
+    fixed_tables.reciprocal_root(x, roots)
+    unit = float32_product(math.sqrt(call.input.scale), call.output.scale)
+    by = factor(min(2**-20 / unit, 2**9) if unit else 2**9)  # from there on, all saturate
+    return stored(np.where(x > 0, rescale(roots, by), 255), call.output)
+
+
+def exponential(call: Any) -> Array:
+    return through_floats(call, lambda x: rounded(np.exp, x), is_xnnpack=False)
+
+
+def logarithm(call: Any) -> Array:
+    return through_floats(call, lambda x: rounded(np.log, np.maximum(x, 0)), is_xnnpack=False)
 
 
 def hard_swish_factor(call: Any) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """Steps that map each element on its own."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from core_ops.blocks.steps import bits, copying, flat
 from core_ops.kernels import quantizing
 from core_ops.kernels.jit import Kernel
 from core_ops.model import Array, Operand
-from core_ops.schema import Launches, Step
+from core_ops.schema import Launches, Prepare, Step
 
 
 def adjusted(kernel: Kernel, settings: Any) -> Step:
@@ -31,6 +32,11 @@ def byte_step(table: Array, input: Operand) -> Step:
         return table_step(table)
     step = adjusted(quantizing.clamp_bytes, clamp)
     return lambda x, out: step(bits(x), out)
+
+
+def tabulated(table: Callable[[Any], Array]) -> Prepare:
+    """The prepare of an 8-bit function; `table(call)` holds its results for `every_byte`."""
+    return lambda call: byte_step(table(call), call.input)
 
 
 def by_position(in_blocks: Step, in_rest: Step, run: int, block: int) -> Step:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from core_ops.blocks.quantization import fixed_point
-from core_ops.blocks.rescaling import factor, target
+from core_ops.blocks.rescaling import factor, float32_quotient, target
 from core_ops.kernels import means
 from core_ops.kernels.jit import Kernel
 from core_ops.kernels.quantized_binary import Factor
@@ -40,7 +40,7 @@ def finish_sum(call: Any, count: int) -> Step:
     if call.arithmetic is Arithmetic.XNNPACK:
         return _xnnpack(x, y, count, divisor=1)
     if call.arithmetic is Arithmetic.LITERT_OPTIMIZED:
-        scale = np.float32(x.scale) / np.float32(y.scale)
+        scale = _float_ratio(x, y)
         offset = np.float32(-x.zero_point) * scale * np.float32(count)
         return _step(means.rescale_float, _excess(x, count), scale, offset, False, target(y))
     return _reference(x, y, count, factor(x.scale / y.scale))
@@ -48,6 +48,11 @@ def finish_sum(call: Any, count: int) -> Step:
 
 def _step(kernel: Kernel, *settings: Any) -> Step:
     return lambda sums, out: (kernel.on(sums, *settings, out),)
+
+
+def _float_ratio(x: Operand, y: Operand) -> np.float32:
+    """Capped far beyond saturation, so that no product with it is infinite and a 0 stays 0."""
+    return np.float32(min(float32_quotient(x.scale, y.scale), 2.0**80))
 
 
 def _excess(x: Operand, count: int) -> int:
@@ -75,7 +80,7 @@ def _optimized_spatial_mean(x: Operand, y: Operand, count: int) -> Step:
 @np.errstate(all="ignore")
 def _xnnpack(x: Operand, y: Operand, count: int, divisor: int) -> Step:
     """Both zero points are part of the offset, so they take part in the rounding."""
-    scale = np.float32(x.scale) / np.float32(y.scale) * (1 / np.float32(divisor))
+    scale = _float_ratio(x, y) * (1 / np.float32(divisor))
     offset = np.float32(y.zero_point) - np.float32(count * x.zero_point) * scale
     to = target(y)._replace(zero_point=target(y).flip)
     return _step(means.rescale_float, _excess(x, count), scale, offset, True, to)

@@ -1,15 +1,16 @@
-"""Fixed-point functions of whole arrays, for filling tables. Results are in Q0.31."""
+"""Fixed-point functions of whole arrays, for filling tables. Fractions are in Q0.31."""
 
 import numpy as np
 
 from core_ops.kernels.fixed_point import (
     exp_of_negative,
+    inverse_sqrt,
     one_over_one_plus,
     saturating_shift,
     two_over_one_plus,
 )
 from core_ops.kernels.jit import In1, Out1, kernel
-from core_ops.kernels.rounding import INT32_MAX
+from core_ops.kernels.rounding import INT32_MAX, rescale
 
 
 @kernel
@@ -33,3 +34,11 @@ def reciprocal_of_one_plus(x: In1[np.int64], out: Out1[np.int64]) -> None:
     """Of Q0.31."""
     for i in range(out.size):
         out[i] = one_over_one_plus(x[i])
+
+
+@kernel
+def reciprocal_root(x: In1[np.int64], out: Out1[np.int64]) -> None:
+    """Of whole numbers, with 20 fraction bits."""
+    for i in range(out.size):
+        multiplier, shift = inverse_sqrt(x[i])
+        out[i] = rescale(1, multiplier, shift + 20)

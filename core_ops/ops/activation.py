@@ -1,14 +1,13 @@
 """Activation functions."""
 
 import math
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
 
 from core_ops.blocks import activation_tables as tables
 from core_ops.blocks.broadcasting import Broadcasting, pair_step, pairing
-from core_ops.blocks.element_steps import adjusted, byte_step
+from core_ops.blocks.element_steps import adjusted, tabulated
 from core_ops.blocks.float16 import via_float32
 from core_ops.blocks.quantization import Activation, every_byte
 from core_ops.blocks.rescaling import (
@@ -52,10 +51,6 @@ def _rows(floats: Prepare, quantized: Prepare, *levels: int | None) -> list[Row]
     return [Row(T=type, level=level, prepare=prepare) for type, level, prepare in rows]
 
 
-def _tabulated(table: Callable[[Any], Array]) -> Prepare:
-    return lambda call: byte_step(table(call), call.input)
-
-
 def _clamp_floats(call: "_Relu") -> Step:
     low, high = call.activation.bounds
     if call.arithmetic is Arithmetic.NNAPI:
@@ -84,7 +79,7 @@ class _Relu(Unary):
     output = Output("T", "The clamped tensor.", like="input")
 
     takes_empty = True
-    types = _rows(_clamp_floats, _tabulated(_clamp_table), 1, 3, 1, 4)
+    types = _rows(_clamp_floats, tabulated(_clamp_table), 1, 3, 1, 4)
     example = Example({"input": _INPUT})
 
 
@@ -179,7 +174,7 @@ class Logistic(_Sigmoid, name="LOGISTIC"):
     {_SIGMOID}
     """
     output_scale, zero_above_lowest = 1 / 256, 0
-    types = _rows(mapping(activations.logistic), _tabulated(_logistic_table), 1, 3, 1, 4)
+    types = _rows(mapping(activations.logistic), tabulated(_logistic_table), 1, 3, 1, 4)
 
 
 class Tanh(_Sigmoid, name="TANH"):
@@ -193,7 +188,7 @@ class Tanh(_Sigmoid, name="TANH"):
     {_SIGMOID}
     """
     output_scale, zero_above_lowest = 1 / 128, 128
-    types = _rows(mapping(activations.tanh), _tabulated(_tanh_table), 1, 3, 3, 4)
+    types = _rows(mapping(activations.tanh), tabulated(_tanh_table), 1, 3, 3, 4)
 
 
 class HardSwish(Unary, name="HARD_SWISH"):
@@ -206,7 +201,7 @@ class HardSwish(Unary, name="HARD_SWISH"):
     """
 
     takes_empty = True
-    types = _rows(mapping(activations.hard_swish), _tabulated(tables.hard_swish), 4, 4, 4, 4)
+    types = _rows(mapping(activations.hard_swish), tabulated(tables.hard_swish), 4, 4, 4, 4)
     example = Example({"input": _INPUT})
 
     @rule
@@ -245,7 +240,7 @@ class Elu(Unary, name="ELU"):
     types = (
         Row(T=F32, S=FLOAT32, level=4, prepare=_elu),
         Row(T=F16, S=FLOAT16, level=4, prepare=via_float32(_elu)),
-        Row(T=(QU8, QS8), S=FLOAT32, level=None, prepare=_tabulated(_elu_table)),
+        Row(T=(QU8, QS8), S=FLOAT32, level=None, prepare=tabulated(_elu_table)),
     )
     example = Example({"input": _INPUT, "alpha": 1.0})
 
@@ -258,13 +253,13 @@ class LeakyRelu(Unary, name="LEAKY_RELU"):
     """Multiplies the elements that are not positive by `alpha`.
 
     float16 is computed in float32 and rounded once. Quantized elements are rescaled in fixed point,
-    with two roundings, by one factor for each side of zero. Every arithmetic follows
-    `litert-reference`.
+    with two roundings, by one factor for each side of zero. Under `xnnpack` both factors
+    are rounded to multiples of 1/256 and ties go upward, if their sizes lie from 2⁻⁸ to 2⁷.
     """
 
     alpha = Float("The slope below 0.")
 
-    types = _rows(_leaky_relu, _tabulated(tables.leaky_relu))
+    types = _rows(_leaky_relu, tabulated(tables.leaky_relu))
     example = Example({"input": _INPUT, "alpha": 0.25})
 
     @rule
@@ -292,7 +287,7 @@ class Gelu(Unary, name="GELU"):
 
     approximate = Bool("Whether to use the approximation by tanh.")
 
-    types = _rows(_gelu, _tabulated(_gelu_table))
+    types = _rows(_gelu, tabulated(_gelu_table))
     example = Example({"input": _INPUT, "approximate": False})
 
 

@@ -140,7 +140,8 @@ class Mul(_Activated, name="MUL"):
 
     - `nnapi`: the product of the two scales is rounded to float32.
     - `litert-reference`: the factor is computed in float64.
-    - `litert-optimized`: the same, but a factor of 2³¹ or more gives the zero point.
+    - `litert-optimized`: the same, but a factor of 2³¹ or more gives the zero point. LiteRT's
+      kernel wraps results beyond 2¹⁵ steps, which saturate here.
     - `xnnpack`: one float32 product, ties to even. With a factor below 2⁻¹⁶ or from 2⁸ on, it is
       as under `litert-optimized`.
     """

@@ -1,12 +1,18 @@
 """Mathematical functions of one tensor."""
 
+from collections.abc import Callable
+from typing import Any
+
+from core_ops.blocks import activation_tables as tables
+from core_ops.blocks.element_steps import tabulated
 from core_ops.blocks.quantization import lookup_table
 from core_ops.blocks.steps import mapping
 from core_ops.blocks.unary import Unary
 from core_ops.kernels import unary
 from core_ops.kernels.jit import Kernel
+from core_ops.model import Arithmetic, Array
 from core_ops.model.types import F16, F32, I32, QS8, QU8
-from core_ops.schema import Example, Output, Row, Tensor, sample
+from core_ops.schema import Example, Output, Row, Step, Tensor, sample
 
 _SIGNED = Example({"input": sample(F32, [[-1.5, 0.0], [0.5, 2.0]])})
 _POSITIVE = Example({"input": sample(F32, [[0.25, 1.0], [4.0, 16.0]])})
@@ -19,17 +25,30 @@ def _floats(f32: Kernel, f16: Kernel, f32_level: int = 3) -> tuple[Row, ...]:
     )
 
 
+def _bytes(table: Callable[[Any], Array]) -> Row:
+    return Row(T=(QU8, QS8), level=None, prepare=tabulated(table))
+
+
+def _quantized_rsqrt(call: Unary) -> Step:
+    if call.arithmetic is Arithmetic.NNAPI:
+        return lookup_table(unary.rsqrt_f32)(call)
+    return tabulated(tables.reciprocal_root)(call)
+
+
 class Abs(Unary, name="ABS"):
     """Computes the absolute value of each element.
 
     The absolute value of the int32 −2³¹ is −2³¹. A scale on `TENSOR_INT32` is ignored: the output
     has the one declared for it, or else the input's.
+
+    Outside NNAPI, a quantized result is rescaled in fixed point, with two roundings.
     """
 
     output = Output("T", "The result for each element.", like="input")
     types = (
         *_floats(unary.abs_f32, unary.abs_f16),
         Row(T=I32, level=4, prepare=mapping(unary.abs_i32)),
+        _bytes(tables.absolute),
     )
     example = _SIGNED
 
@@ -50,9 +69,12 @@ class Sqrt(Unary, name="SQRT"):
 
     The IEEE square root in float32; float16 is widened first and rounded once. A negative input
     gives NaN.
+
+    Outside NNAPI, a quantized input is dequantized, and the result is divided by the output's scale
+    and truncated. A negative input, which LiteRT refuses, gives 0.
     """
 
-    types = _floats(unary.sqrt_f32, unary.sqrt_f16)
+    types = (*_floats(unary.sqrt_f32, unary.sqrt_f16), _bytes(tables.square_root))
     example = _POSITIVE
 
 
@@ -63,11 +85,13 @@ class Rsqrt(Unary, name="RSQRT"):
     A quantized input is dequantized in float32, and the result divided by the output's scale,
     rounded half away from zero, offset and clamped. Zero and negative inputs then give the type's
     maximum.
+
+    The arithmetics other than `nnapi` take a quantized root in fixed point, as LiteRT does.
     """
 
     types = (
         *_floats(unary.rsqrt_f32, unary.rsqrt_f16),
-        Row(T=(QU8, QS8), level=7, prepare=lookup_table(unary.rsqrt_f32)),
+        Row(T=(QU8, QS8), level=7, prepare=_quantized_rsqrt),
     )
     example = _POSITIVE
 
@@ -77,9 +101,11 @@ class Exp(Unary, name="EXP"):
 
     Within 1 ULP of the correctly rounded result, subnormal results included. float16 is computed
     in float32 and rounded once.
+
+    Outside NNAPI, a quantized input is dequantized, and the result rounded half away from zero.
     """
 
-    types = _floats(unary.exp_f32, unary.exp_f16)
+    types = (*_floats(unary.exp_f32, unary.exp_f16), _bytes(tables.exponential))
     example = _SIGNED
 
 
@@ -88,9 +114,12 @@ class Log(Unary, name="LOG"):
 
     Within 1 ULP of the correctly rounded result, subnormal inputs included. Zero gives −∞ and a
     negative input NaN. float16 is computed in float32 and rounded once.
+
+    Outside NNAPI, a quantized input is dequantized, and the result rounded half away from zero.
+    Zero and negative inputs then give the type's minimum.
     """
 
-    types = _floats(unary.log_f32, unary.log_f16)
+    types = (*_floats(unary.log_f32, unary.log_f16), _bytes(tables.logarithm))
     example = _POSITIVE
 
 

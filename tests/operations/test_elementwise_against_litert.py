@@ -59,7 +59,7 @@ def check_activated(op, a, b, output, arithmetic=REFERENCE, activation=0):
 def test_sums_and_products(op, type, arithmetic, draws):
     for draw in draws:
         a, b = every_pair(draw, type)
-        output = quantized(draw, type, 0, a.scale * b.scale * 1000 if op == "MUL" else 4)
+        output = quantized(draw, type, 0, a.scale * b.scale * 2200 if op == "MUL" else 4)
         activation = draw.choice([0, 0, 1, 2, 3])
         check_activated(op, a, b, output, arithmetic, activation)
         a, b = (x.holding(np.broadcast_to(x.data, (256, 256)).ravel()[:-1]) for x in (a, b))
@@ -101,23 +101,26 @@ def test_a_product_with_a_degenerate_scale(scale, arithmetic):
     )
 
 
+@every_back_end
 @both_types
-def test_quotients(type, draws):
+def test_quotients(type, arithmetic, draws):
     for draw in draws:
         a, b = every_pair(draw, type)
         b = b.holding(b.data[b.data != b.zero_point])
         # LiteRT's last shift is undefined beyond 31 bits, which small quotients reach.
         a = a.holding(a.data[np.abs(a.steps()) > 8, None])
         output = quantized(draw, type, 0, a.scale / b.scale / 8)
-        check_activated("DIV", a, b, output, activation=draw.int(0, 3))
+        check_activated("DIV", a, b, output, arithmetic, draw.int(0, 3))
 
 
+@every_back_end
 @both_types
 @pytest.mark.parametrize("op", [*COMPARISONS, "MAXIMUM", "MINIMUM"])
-def test_comparisons_and_extremes(op, type, draws):
+def test_comparisons_and_extremes(op, type, arithmetic, draws):
     for draw in draws[:4]:
         a, b = every_pair(draw, type)
-        check(op, [a, b], Tensor(BOOL8, BYTES) if op in COMPARISONS else quantized(draw, type, 0))
+        output = Tensor(BOOL8, BYTES) if op in COMPARISONS else quantized(draw, type, 0)
+        check(op, [a, b], output, arithmetic)
 
 
 @both_types
@@ -127,20 +130,21 @@ def test_select(type, draws):
         check("SELECT", inputs, quantized(draw, type, 0))
 
 
+@every_back_end
 @both_types
-def test_prelu(type, draws):
+def test_prelu(type, arithmetic, draws):
     for draw in draws:
         x, alpha = every_pair(draw, type)
         x = x.holding(np.repeat(x.data, 256, axis=1))
-        check("PRELU", [x, alpha], quantized(draw, type, 0))
+        check("PRELU", [x, alpha], quantized(draw, type, 0), arithmetic)
 
 
-def test_squared_difference(draws):
+@every_back_end
+def test_squared_difference(arithmetic, draws):
     for draw in draws:
         a, b = every_pair(draw, QS8)
-        check(
-            "SQUARED_DIFFERENCE", [a, b], quantized(draw, QS8, 0, max(a.scale, b.scale) ** 2 * 9e3)
-        )
+        output = quantized(draw, QS8, 0, max(a.scale, b.scale) ** 2 * 9e3)
+        check("SQUARED_DIFFERENCE", [a, b], output, arithmetic)
 
 
 @every_back_end
@@ -176,20 +180,31 @@ def test_elu(arithmetic, draws):
         check("ELU", [quantized(draw, QS8, BYTES)], quantized(draw, QS8, 0), arithmetic, [1.0])
 
 
+@every_back_end
+@pytest.mark.parametrize("op", ["ABS", "EXP", "LOG", "RSQRT", "SQRT"])
+def test_mathematical_functions(op, arithmetic, draws):
+    for draw in draws:
+        x = quantized(draw, QS8, BYTES)
+        if op.endswith("SQRT"):  # LiteRT stops at a negative input
+            x = x.holding(np.maximum(x.data, x.zero_point))
+        check(op, [x], quantized(draw, QS8, 0, draw.choice([0.25, 1, 4])), arithmetic)
+
+
+@every_back_end
 @both_types
 @pytest.mark.parametrize("op", ["HARD_SWISH", "LEAKY_RELU", "GELU"])
-def test_activations_that_follow_the_reference(op, type, draws):
+def test_activations_with_a_gate_or_a_slope(op, type, arithmetic, draws):
     for draw in draws:
         x, output = quantized(draw, type, BYTES), quantized(draw, type, 0, 4)
         name, value = {
-            "LEAKY_RELU": ("alpha", draw.choice([0.01, 0.1, 0.2, 0.5, -0.3, 1.5])),
+            "LEAKY_RELU": ("alpha", draw.choice([0, 0.01, 0.1, 0.2, 0.5, -0.3, 1.5])),
             "GELU": ("approximate", draw.chance()),
         }.get(op, (None, None))
         if name is None:
-            check(op, [x], output)
+            check(op, [x], output, arithmetic)
         else:
             options = f"{op.title().replace('_', '')}Options"
-            check(op, [x], output, REFERENCE, [value], options, **{name: value})
+            check(op, [x], output, arithmetic, [value], options, **{name: value})
 
 
 @pytest.mark.parametrize("type", [F32, I32])

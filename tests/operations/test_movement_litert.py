@@ -100,15 +100,19 @@ def is_within_litert(op, case):
     return is_moderate and all(x.data.ndim <= 5 and x.data.size for x in tensors)
 
 
-@pytest.mark.parametrize("op", TRANSLATIONS)
-def test_the_same_elements_move(op):
+@pytest.mark.parametrize(
+    ("op", "arithmetic"),
+    [(op, "litert-reference") for op in TRANSLATIONS]
+    + [(op, name) for op in ("PAD", "MIRROR_PAD") for name in ("litert-optimized", "xnnpack")],
+)
+def test_the_same_elements_move(op, arithmetic):
     compared = 0
     for seed in range(60):
         type = F32 if op in ("RANGE", "ONE_HOT", "HASHTABLE_LOOKUP") or seed % 2 else QS8
         case = CASES[op](Draw(seed), {"T": type, "I": I32}, op)
         translated = TRANSLATIONS[op](*case.inputs)
         if translated and is_within_litert(op, case):
-            assert_agrees(op, case.inputs, case.expected, translated)
+            assert_agrees(op, case.inputs, case.expected, translated, arithmetic)
             compared += 1
     assert compared >= 8
 

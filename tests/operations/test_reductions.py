@@ -70,7 +70,7 @@ def test_refuses(op, inputs, outputs, operand, arithmetic):
         ("MEAN", [BYTES, np.int32([1]), 0], RESCALED, "output", [6]),
         ("MEAN", [np.int32([-1, -2, -2]), FIRST, 0], None, "input", [-1]),
         ("REDUCE_SUM", [MATRIX, NO_AXES, False], None, "axes", range(6)),
-        ("REDUCE_SUM", [BYTES, np.int32([1]), False], RESCALED, "input", [13]),
+        ("REDUCE_SUM", [BYTES, np.int32([1]), False], None, "input", [5]),
         ("ARGMAX", [MATRIX, 1], [{"type": I64}], "output", [2, 2]),
     ],
 )

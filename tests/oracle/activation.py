@@ -83,8 +83,9 @@ def quantized_sigmoid(op, x):
 
 
 def quantized_leaky_relu(x, alpha, output):
-    slopes = x.scale * alpha / output.scale, x.scale / output.scale
-    return _saturated(np.where(x.steps() < 0, *(times(x.steps(), s) for s in slopes)), output)
+    below = np.sign(alpha) * times(x.steps(), x.scale * abs(alpha) / output.scale)
+    above = times(x.steps(), x.scale / output.scale)
+    return _saturated(np.where(x.steps() < 0, below, above), output)
 
 
 def _short(real):

@@ -1,5 +1,6 @@
 import numpy as np
 
+from tests.oracle.arithmetic import times
 from tests.oracle.tensors import half_away
 
 
@@ -25,6 +26,13 @@ def unary(op, x, output):
     result = ON_FLOAT32[op](x.real())
     if not x.is_quantized:
         return output.holding(result)
-    steps = half_away(result / np.float32(output.scale)) + output.zero_point
-    low, high = output.range
-    return output.holding(np.where(np.isnan(steps), high, np.clip(steps, low, high)))
+    scale = np.float32(output.scale)
+    if op == "RSQRT":
+        steps = np.nan_to_num(half_away(result / scale), nan=np.inf)
+    elif op == "ABS":
+        steps = times(np.abs(x.steps()), x.scale / output.scale)
+    elif op == "SQRT":
+        steps = np.nan_to_num(np.trunc(result / scale))
+    else:
+        steps = np.nan_to_num(half_away(result * (1 / scale)), nan=-np.inf)
+    return output.holding(np.clip(steps + output.zero_point, *output.range))
