@@ -25,8 +25,8 @@ def _tiles(zeros: Tile, starts: Any, rows: Any, x: Any, weights: Any, turn: int,
         for row in range(rows[0], rows[1], len(zeros)):
             tile, base = zeros, row * x.shape[1]
             for step in range(depth):
-                at = (column * depth + step) * LANES
-                tile = add_shared_products(tile, x, starts, base + step, weights, at, depth * LANES)
+                at = column * depth + step
+                tile = add_shared_products(tile, x, starts, base + step, weights, at, depth)
             store_tile(out, row * out.shape[1] + column * LANES, out.shape[1], LANES, tile)
 
 
