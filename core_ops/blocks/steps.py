@@ -1,11 +1,11 @@
 """Small steps and views that many operations use."""
 
 import copy
-from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
 
+from core_ops.kernels.chain import Copy
 from core_ops.kernels.jit import Kernel, Launch
 from core_ops.model import Array
 from core_ops.schema import Launches, Operation, Prepare, Step
@@ -31,7 +31,7 @@ def flat(array: Array) -> Array:
 
 def copying(source: Array, target: Array) -> Launch:
     """A launch that copies between views of any strides, broadcasting the source."""
-    return partial(target.__setitem__, ..., source)
+    return Copy(target.__setitem__, ..., source)
 
 
 def copy_elements(call: Operation) -> Step:

@@ -8,6 +8,7 @@ import numpy as np
 
 from core_ops.blocks.memory import SCRATCH, ScratchPool
 from core_ops.errors import OpserveError
+from core_ops.kernels.chain import chained
 from core_ops.kernels.jit import Launch
 from core_ops.model import Arithmetic, Array, Graph, Node, Operand
 from core_ops.model.limits import Meter, allocate, check_bytes, metered
@@ -126,7 +127,7 @@ class Frame:
                         operand.shape, operand.type.dtype, block, offset
                     )
             self._by_task = self._link()
-        self._launches = [launch for launches in self._by_task for launch in launches]
+        self._launches = chained([launch for launches in self._by_task for launch in launches])
         self.nbytes = state.fixed_bytes = meter.bytes
 
     def _link(self) -> list[list[Launch]]:

@@ -15,6 +15,7 @@ Launch = Callable[[], object]
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 KERNELS: dict[str, "Kernel"] = {}
+COMPILED: dict[Callable[..., Any], Any] = {}  # by entry point: Numba's result, with its code
 
 
 class Kernel:
@@ -59,7 +60,9 @@ class Kernel:
                 dispatcher = numba.njit(nogil=True, **_OPTIONS)(self._function)
                 dispatcher._cache = entry
                 self._dispatchers.append(dispatcher)
-                self._entry_points[key] = dispatcher.compile(signature)
+                entry_point = dispatcher.compile(signature)
+                COMPILED[entry_point] = dispatcher.overloads[signature]
+                self._entry_points[key] = entry_point
         return self._entry_points[key]
 
 
