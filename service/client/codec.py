@@ -1,17 +1,22 @@
 """How operands travel in requests and answers. The client and the load tester encode only here."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from pydantic_core import to_json
 
 from core_ops.errors import OpserveError
 from core_ops.model import Operand
-from core_ops.wire import encode_chunks, parse_json, parse_operand
+from core_ops.wire import operand_to_json, parse_operand
+from core_ops.wire.encoding import metadata_to_json, raw_bytes
 from service.client.errors import UnexpectedAnswer
+from service.protocol import framing
 
 Json = dict[str, Any]
+
+BINARY_FROM = 16 * 2**10  # bytes of tensors in a request
 
 
 @dataclass(frozen=True)
@@ -23,37 +28,44 @@ class Request:
 
 
 def post(path: str, **fields: object) -> Request:
-    """A request of these fields, which may hold Operands at any depth. None leaves one out."""
-    body = encode({name: value for name, value in fields.items() if value is not None})
-    return Request("POST", path, body, {"Content-Type": "application/json"})
+    """A request of these fields, which may hold Operands at any depth. None leaves one out.
+    If its tensors are large, they and the answer's travel as binary."""
+    given = {name: value for name, value in fields.items() if value is not None}
+    sizes: list[int] = []
+
+    def with_bytes(operand: Operand) -> Json:
+        if operand.data is None or not operand.type.is_tensor:
+            return operand_to_json(operand)
+        sizes.append(operand.data.nbytes)
+        return metadata_to_json(operand) | {"data": raw_bytes(operand.data)}
+
+    call = _plain(given, with_bytes)
+    if sum(sizes) < BINARY_FROM:
+        return Request("POST", path, encode(given), {"Content-Type": "application/json"})
+    chunks, length = framing.pack(call | {"parameters": {framing.BINARY_OUTPUT: True}})
+    headers = {"Content-Type": framing.MEDIA_TYPE, framing.LENGTH_HEADER: str(length)}
+    return Request("POST", path, b"".join(chunks), headers)
 
 
 def encode(value: object) -> bytes:
-    return b"".join(_chunks(value))
+    """As JSON, with tensors in base64."""
+    return to_json(_plain(value, operand_to_json), inf_nan_mode="strings")
 
 
-def _chunks(value: object) -> Iterator[bytes]:
+def _plain(value: object, spell: Callable[[Operand], Json]) -> Any:
     if isinstance(value, Operand):
-        yield from encode_chunks(value)
-    elif isinstance(value, Mapping):
-        yield b"{"
-        for index, (name, item) in enumerate(value.items()):
-            yield b"," * bool(index) + to_json(str(name)) + b":"
-            yield from _chunks(item)
-        yield b"}"
-    elif isinstance(value, list | tuple):
-        yield b"["
-        for index, item in enumerate(value):
-            yield b"," * bool(index)
-            yield from _chunks(item)
-        yield b"]"
-    else:
-        yield to_json(value)
+        return spell(value)
+    if isinstance(value, Mapping):
+        return {str(name): _plain(item, spell) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item, spell) for item in value]
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
 
-def document(body: bytes) -> Json:
+def document(body: bytes, json_length: str | None = None) -> Json:
     try:
-        parsed = parse_json(body)
+        # A copy, so that the arrays that lie in it can be written to.
+        parsed = framing.unpack(bytearray(body) if json_length else body, json_length)
     except OpserveError:
         parsed = None
     if not isinstance(parsed, dict):
@@ -63,7 +75,7 @@ def document(body: bytes) -> Json:
 
 def answer(body: bytes, headers: Mapping[str, str]) -> Json:
     """An answer whose `outputs`, a list or a dict, are Operands. Header names are lower case."""
-    parsed = document(body)
+    parsed = document(body, headers.get(framing.LENGTH_HEADER.lower()))
     outputs = parsed.get("outputs")
     try:
         if isinstance(outputs, list):

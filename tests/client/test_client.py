@@ -13,7 +13,7 @@ from core_ops.model import Operand
 from core_ops.runtime.catalogue import describe
 from core_ops.schema.binding import as_operands
 from core_ops.schema.forms import by_position
-from service.client import Forbidden, Unauthorized, UnexpectedAnswer, Unreachable, arguments
+from service.client import Client, Forbidden, Unauthorized, UnexpectedAnswer, Unreachable, arguments
 from tests.client.graphs import one_node
 from tests.support.server import ROOT, Server
 
@@ -26,6 +26,19 @@ def test_arrays_in_any_order_come_back_as_arrays(client):
     (y,) = client.run("ABS", [x])
     assert np.array_equal(y, np.abs(x))
     assert np.asarray(y).dtype == np.float32
+
+
+@pytest.mark.parametrize(("size", "is_binary"), [(101, False), (20_001, True)])
+def test_large_tensors_travel_as_binary_both_ways(server, size, is_binary):
+    responses, x = [], np.random.default_rng(0).standard_normal(size, np.float32)
+    mask = x > 0  # of an odd length, so that the tensors after it are unaligned
+    with Client(server.url, event_hooks={"response": [responses.append]}) as client:
+        y = client.run_graph(one_node(), [x])["y"]
+        (z,) = client.run("SELECT", [mask, x, -x])
+    for result in map(np.asarray, (y, z)):
+        assert np.array_equal(result, np.abs(x)) and result.flags.writeable
+    for message in *responses, *(response.request for response in responses):
+        assert ("Inference-Header-Content-Length" in message.headers) == is_binary
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float16])
