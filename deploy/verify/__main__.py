@@ -12,6 +12,7 @@ CHECKS = {
     "dockerfile": files.dockerfile,
     "compose": files.compose,
     "chart": files.chart,
+    "kserve": files.kserve,
     "build": image.build,
     "image": image.serves,
     "other-cpu": image.recompiles,

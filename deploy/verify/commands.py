@@ -21,7 +21,7 @@ def require(condition, cause):
 
 
 def tool(name):
-    path = shutil.which(name)
+    path = shutil.which(str(name))
     require(path, f"{name} is not on PATH; docs/deploying.md says where to get it")
     return path
 

@@ -1,15 +1,16 @@
-"""The Dockerfile, the compose file and the chart, each judged by its own tool."""
+"""The Dockerfile, the compose file, the chart and the KServe manifests, each judged by its own tool."""
 
 import json
 import tempfile
 from pathlib import Path
 
-from deploy.verify.commands import require, run
+from benchmarks.serving.environments import environment
+from deploy.verify.commands import ROOT, require, run
 
 CHART = "deploy/helm/opserve"
 OTHER_VALUES = (
     "autoscaling.enabled=false,apiKey.secretName=key,settings.max-body-bytes=1000000000,"
-    "models.persistentVolumeClaim.claimName=models"
+    "grpc.enabled=true,models.persistentVolumeClaim.claimName=models"
 )
 
 
@@ -36,3 +37,9 @@ def chart():
             print(run("helm", "template", "opserve", CHART, *values), file=manifests, flush=True)
             run("kubernetes-validate", "--strict", manifests.name)
     return "helm lint and Kubernetes' schemas accept the default values and a second set"
+
+
+def kserve():
+    manifests = sorted((ROOT / "deploy/kserve").glob("*.yaml"))
+    run(environment("kserve") / "bin/python", "deploy/verify/kserve_schemas.py", *manifests)
+    return f"the types of KServe's SDK accept {' and '.join(path.name for path in manifests)}"

@@ -21,6 +21,11 @@ service:
   type: ClusterIP
   port: 8000
 
+# The Open Inference Protocol over gRPC, on a second port of the Service.
+grpc:
+  enabled: false
+  port: 8001
+
 # The Secret that holds the API key. Without one, every route is open.
 apiKey:
   secretName: ""

@@ -36,7 +36,13 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           ports:
             - {name: http, containerPort: 8000}
+            {{- if .Values.grpc.enabled }}
+            - {name: grpc, containerPort: 8001}
+            {{- end }}
           env:
+            {{- if .Values.grpc.enabled }}
+            - {name: OPSERVE_GRPC_PORT, value: "8001"}
+            {{- end }}
             - {name: OPSERVE_STOP_DELAY, value: {{ .Values.stop.delay | quote }}}
             - {name: OPSERVE_STOP_TIMEOUT, value: {{ .Values.stop.timeout | quote }}}
             {{- if .Values.models }}

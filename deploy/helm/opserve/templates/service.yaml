@@ -8,3 +8,6 @@ spec:
     {{- include "opserve.selector" . | nindent 4 }}
   ports:
     - {name: http, port: {{ .Values.service.port }}, targetPort: http}
+    {{- if .Values.grpc.enabled }}
+    - {name: grpc, port: {{ .Values.grpc.port }}, targetPort: grpc, appProtocol: kubernetes.io/h2c}
+    {{- end }}
