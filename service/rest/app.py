@@ -13,11 +13,11 @@ from starlette.routing import compile_path
 from core_ops import ops
 from core_ops.errors import Invalid, NotFound, either, quote, suggest
 from service.engine.engine import Engine
-from service.rest import models, openapi, operations, status
+from service.rest import models, openapi, operations, page, status
 from service.rest.gate import Gate
 from service.rest.problems import HttpRefusal
 
-_ROUTERS = operations.router, models.router, status.router
+_ROUTERS = operations.router, models.router, status.router, page.router
 _JOB_ROUTES = [*operations.job_router.routes, *models.job_router.routes]
 
 

@@ -11,6 +11,7 @@ from core_ops.errors import OpserveError
 from service.engine.engine import Engine
 from service.engine.pool import ClientGone
 from service.rest.exchange import Exchange
+from service.rest.page import shown_to_browser
 from service.rest.problems import problem
 from service.rest.routing import JobRoute
 
@@ -47,6 +48,7 @@ class Gate:
                 return
             except OpserveError as error:
                 detail, response = error.detail, problem(error, path, exchange.id.decode())
+                response = shown_to_browser(exchange, response)
                 error.__traceback__ = None  # its frames hold the body, in a cycle
             except Exception:
                 _log.exception("bug", extra={"facts": {"request_id": exchange.id.decode()}})

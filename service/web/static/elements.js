@@ -1,0 +1,75 @@
+// The elements of operands: out of base64, into it, and as real numbers.
+
+const ARRAYS = {
+  TENSOR_FLOAT32: Float32Array,
+  TENSOR_FLOAT16: Uint16Array,
+  TENSOR_BFLOAT16: Uint16Array,
+  TENSOR_BOOL8: Uint8Array,
+  TENSOR_QUANT8_ASYMM: Uint8Array,
+  TENSOR_QUANT8_ASYMM_SIGNED: Int8Array,
+  TENSOR_QUANT8_SYMM: Int8Array,
+  TENSOR_QUANT8_SYMM_PER_CHANNEL: Int8Array,
+  TENSOR_QUANT16_ASYMM: Uint16Array,
+  TENSOR_QUANT16_SYMM: Int16Array,
+  TENSOR_UINT8: Uint8Array,
+  TENSOR_INT8: Int8Array,
+  TENSOR_UINT16: Uint16Array,
+  TENSOR_INT16: Int16Array,
+  TENSOR_UINT32: Uint32Array,
+  TENSOR_INT32: Int32Array,
+  TENSOR_UINT64: BigUint64Array,
+  TENSOR_INT64: BigInt64Array,
+};
+
+export const isTensor = (type) => type.startsWith("TENSOR_");
+export const isFloat = (type) => type.includes("FLOAT");
+export const isPerChannel = (type) => type.endsWith("PER_CHANNEL");
+export const isQuantized = (type) => type.includes("QUANT") && !isPerChannel(type);
+export const arrayType = (type) => ARRAYS[type];
+export const sizeOf = (shape) => shape.reduce((a, b) => a * b, 1);
+
+function fromHalf(bits) {
+  const [sign, exponent, fraction] = [bits >> 15 ? -1 : 1, (bits >> 10) & 31, bits & 1023];
+  if (exponent === 31) return fraction ? NaN : sign * Infinity;
+  return sign * (exponent ? (1024 + fraction) * 2 ** (exponent - 25) : fraction * 2 ** -24);
+}
+
+/** The nearest float16, ties to even, for a value within its range. */
+export function roundToHalf(value) {
+  const step = 2 ** Math.max(-24, Math.floor(Math.log2(Math.abs(value))) - 10);
+  const steps = value / step;
+  return (Math.abs(steps % 1) === 0.5 ? 2 * Math.round(steps / 2) : Math.round(steps)) * step;
+}
+
+export function elementsOf({ type, data, values, value }) {
+  if (data === undefined) return [values ?? value].flat(Infinity).map(Number);
+  const text = atob(data);
+  const raw = new Uint8Array(text.length).map((_, i) => text.charCodeAt(i));
+  const stored = new ARRAYS[type](raw.buffer);
+  if (type === "TENSOR_FLOAT16") return Float32Array.from(stored, fromHalf);
+  if (type !== "TENSOR_BFLOAT16") return stored;
+  return new Float32Array(Uint32Array.from(stored, (bits) => bits << 16).buffer);
+}
+
+export const toReal = (element, { scale, zero_point }) =>
+  scale ? (Number(element) - (zero_point ?? 0)) * scale : Number(element);
+
+/** The element nearest to a real number. */
+export function fromReal(real, { type, scale, zero_point }) {
+  if (isFloat(type)) return real;
+  if (type.includes("BOOL")) return Number(real !== 0);
+  const bits = 8 * ARRAYS[type].BYTES_PER_ELEMENT;
+  const lowest = ARRAYS[type].name.includes("Uint") ? 0 : -(2 ** (bits - 1));
+  const nearest = Math.round(real / (scale || 1)) + (zero_point ?? 0);
+  return Math.min(Math.max(nearest || 0, lowest), lowest + 2 ** bits - 1);
+}
+
+/** The lowest and highest finite element. */
+export function extent(elements) {
+  let [low, high] = [Infinity, -Infinity];
+  for (const element of elements) {
+    const value = Number(element);
+    if (Number.isFinite(value)) [low, high] = [Math.min(low, value), Math.max(high, value)];
+  }
+  return low <= high ? [low, high] : [0, 0];
+}

@@ -1,0 +1,79 @@
+// The comparison of a model with a device's dump, for the page and for the saved report.
+
+import { chart } from "./chart.js";
+import { badge, button, card, fill, html, notes, table } from "./dom.js";
+import { amount, layerDetail, verdictBadge } from "./layer.js";
+import { count } from "./text.js";
+
+/** `actions(layer)` gives more controls for a layer's detail. */
+export function reportView(report, actions = () => null) {
+  const checked = report.layers.filter((layer) => layer.isolated);
+  const faulty = report.layers.filter((layer) => layer.fault);
+  const plot = checked.length > 0 && chart(checked, choose);
+  const detail = html("section", {
+    class: "card detail",
+    tabindex: -1,
+    "aria-label": "The chosen layer",
+  });
+
+  function choose(layer) {
+    if (plot) plot.mark(layer);
+    fill(detail, layerDetail(layer), actions(layer));
+  }
+
+  const link = (layer) =>
+    button(
+      `${layer.operation} ${layer.op}`,
+      () => {
+        choose(layer);
+        detail.focus();
+      },
+      { class: "link" },
+    );
+
+  const largest = (kind) => (layer) => layer[kind] && amount(layer[kind].max, layer.unit);
+  const columns = [
+    ["Operation", link],
+    ["Verdict", verdictBadge],
+    ["Isolated", largest("isolated"), "number"],
+    ["Accumulated", largest("accumulated"), "number"],
+    ["Exact under", (layer) => layer.exact_under.join(", ")],
+    ["Tensor", (layer) => layer.tensor?.name, "name long"],
+  ];
+  const counts = Object.entries(report.counts).filter(([, n]) => n > 0);
+  const first = faulty[0] ?? checked[0] ?? report.layers[0];
+  if (first) choose(first);
+  return [
+    html(
+      "section",
+      { class: `card summary ${faulty.length ? "faulty" : "clean"}` },
+      html(
+        "div",
+        { class: "row" },
+        html("h2", {}, faulty.length ? count(faulty.length, "fault") : "No fault"),
+        counts.map(
+          ([verdict, n]) =>
+            verdict !== "fault" &&
+            badge(`${n} ${verdict}`, verdict === "unchecked" ? "plain" : verdict),
+        ),
+      ),
+      html("p", {}, report.summary),
+      faulty.length > 1 &&
+        html(
+          "ul",
+          {},
+          faulty.slice(0, 8).map((layer) => html("li", {}, link(layer), ": ", layer.fault.cause)),
+        ),
+      plot && plot.element,
+      plot &&
+        html(
+          "p",
+          { class: "hint" },
+          `Click a layer, or use the arrow keys. The whole run uses ${report.baseline}.`,
+        ),
+      notes("Assumed about the dump", report.assumptions),
+    ),
+    first && detail,
+    card("Every layer", table("Every layer", columns, report.layers)),
+  ];
+}
