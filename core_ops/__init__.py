@@ -18,7 +18,7 @@ from core_ops.errors import (
 )
 
 if TYPE_CHECKING:
-    from core_ops.api import Model, compile, run, validate
+    from core_ops.api import Model, compile, load, run, validate
     from core_ops.model import Operand
     from core_ops.wire import tensor
 
@@ -34,6 +34,7 @@ __all__ = [
     "TooLarge",
     "Unavailable",
     "compile",
+    "load",
     "run",
     "tensor",
     "validate",

@@ -1,10 +1,12 @@
 """The library's functions. Each runs on the calling thread."""
 
+import logging
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from core_ops import ops
+from core_ops import ops, tflite
 from core_ops.errors import OpserveError
 from core_ops.model import Arithmetic, Graph, Operand
 from core_ops.runtime import program, shortcut, single
@@ -62,7 +64,9 @@ def validate(
 class Model:
     """A checked, compiled graph, from `compile` or `load`. Threads may share one."""
 
-    def __init__(self, graph: Graph, arithmetic: str | None = None) -> None:
+    def __init__(self, source: Graph | tflite.Imported, arithmetic: str | None = None) -> None:
+        self._source = source
+        graph = source if isinstance(source, Graph) else source.graph
         self._program = program.Program(graph)
         self._plan = self._program.warm(Arithmetic.named(arithmetic) if arithmetic else None)
 
@@ -80,6 +84,11 @@ class Model:
     def feature_level(self) -> int | None:
         return self._plan.level
 
+    @property
+    def warnings(self) -> list[str]:
+        """The harmless oddities of the file that it came from."""
+        return [] if isinstance(self._source, Graph) else list(self._source.warnings)
+
     def run(self, inputs: Inputs, *, arithmetic: str | None = None) -> dict[str, Operand]:
         """Run on a list or a dict of inputs. A bare array takes its input's quantization."""
         profile = Arithmetic.named(arithmetic) if arithmetic else self._plan.arithmetic
@@ -95,6 +104,19 @@ def compile(graph: GraphSource, *, arithmetic: str | None = None) -> Model:
     """Check and compile a graph: a dict in the wire format, or the path of such a JSON file."""
     raw = graph if isinstance(graph, Mapping) else parse_json(Path(graph).read_bytes())
     return Model(parse_graph(raw), arithmetic)
+
+
+def load(model: str | os.PathLike[str] | bytes, *, arithmetic: str | None = None) -> Model:
+    """Check and compile a `.tflite` file or a graph saved as JSON, from its path or its bytes.
+
+    The file's harmless oddities are logged as warnings.
+    """
+    data = Path(model).read_bytes() if isinstance(model, str | os.PathLike) else bytes(model)
+    is_graph = tflite.is_json(data)
+    loaded = Model(parse_graph(parse_json(data)) if is_graph else tflite.read(data), arithmetic)
+    for warning in loaded.warnings:
+        logging.getLogger("core_ops").warning("warning: %s", warning)
+    return loaded
 
 
 def _call(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from core_ops.model.operand import Operand
+from core_ops.model.operand import Operand, Shape
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,3 +23,4 @@ class Graph:
     subgraphs: Mapping[str, "Graph"] = field(default_factory=dict)
     # Read from a model file: what NNAPI lacks keeps LiteRT's arithmetic and is not refused.
     imported: bool = False
+    usual_shapes: tuple[Shape, ...] = ()  # of the inputs, if the file gives them

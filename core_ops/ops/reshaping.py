@@ -142,6 +142,7 @@ class ShapeOf(Operation, name="SHAPE"):
     input = Tensor("T", "A tensor of any rank.")
     output = Output((I32, I64), "Its dimensions.")
     types = (Row(T=MOVABLE, level=None, prepare=lambda call: _answering(call.input.shape)),)
+    reads_elements = False
     takes_empty = True
     example = Example({"input": _MATRIX})
 

@@ -9,7 +9,7 @@ import numpy as np
 from core_ops.model import Arithmetic, Array, Operand, is_known
 from core_ops.model.limits import METER, Meter, allocate, metered
 from core_ops.runtime.caches import BoundedCache
-from core_ops.schema import Argument, Computed, Ints, Launches, Operation, bind
+from core_ops.schema import Argument, Computed, Launches, Operation, bind
 from core_ops.schema.binding import settle
 from core_ops.schema.forms import Form
 
@@ -120,7 +120,7 @@ class CallCache:
 @lru_cache(maxsize=1024)
 def value_positions(name: str, count: int) -> frozenset[int]:
     spreads = [form.spread(count) or () for form in Operation.declared[name].parsed_forms]
-    return frozenset(i for spread in spreads for i, p in enumerate(spread) if isinstance(p, Ints))
+    return frozenset(i for spread in spreads for i, p in enumerate(spread) if p.is_value)
 
 
 def _key(argument: Argument, is_read: bool) -> Hashable:

@@ -7,11 +7,11 @@ import numpy as np
 
 from core_ops.errors import Invalid, OpserveError, quote, suggest
 from core_ops.model import Arithmetic, Graph, Node, Operand, show_shape
-from core_ops.model.limits import Meter, check_bytes, metered
+from core_ops.model.limits import Meter
 from core_ops.model.operand import merge_shapes
 from core_ops.model.types import I32, SUBGRAPH
+from core_ops.runtime import folding
 from core_ops.runtime.caches import BoundedCache
-from core_ops.runtime.calls import Prepared
 from core_ops.runtime.nodes import BoundNode, bind_node
 from core_ops.runtime.schedule import Observer, Schedule
 from core_ops.runtime.structure import at_node, execution_order
@@ -46,11 +46,12 @@ class Plan:
         }
         for name, operand in (inputs or {}).items():
             self._given[name] = operand and self._admit(name, operand)
-        self.folded: list[BoundNode] = []
         self._meter = Meter()
         self.operands = dict(self._given)
         undecided = set(graph.inputs) - set(inputs or ())
-        self.nodes = self._bind(order, self.operands, undecided, fold)
+        meter = self._meter if fold else None
+        self.nodes, self.folded = self._bind(order, self.operands, undecided, meter)
+        self._given |= {x: self.operands[x] for bound in self.folded for x in bound.node.outputs}
         if self._subgraphs:
             self._subgraphs.check_all()
         used = {name for node in order for name in (*node.inputs, *node.outputs)}
@@ -70,6 +71,12 @@ class Plan:
     def outputs(self) -> list[Operand]:
         operands = [self.operands[name] or self.graph.operands[name] for name in self.graph.outputs]
         return [operand.shaped(operand.shape) for operand in operands]
+
+    @property
+    def usual_inputs(self) -> list[Operand]:
+        """With the sizes that a model file suggests for the dimensions that may vary."""
+        shapes = self.graph.usual_shapes
+        return list(map(Operand.shaped, self.inputs, shapes)) if shapes else self.inputs
 
     @property
     def is_static(self) -> bool:
@@ -93,36 +100,23 @@ class Plan:
         order: Sequence[Node],
         operands: dict[str, Operand | None],
         undecided: Collection[str] = (),
-        fold: bool = False,
-    ) -> list[BoundNode]:
-        """The nodes that are left to run. What they tell of their outputs goes into `operands`."""
+        meter: Meter | None = None,
+    ) -> tuple[list[BoundNode], list[BoundNode]]:
+        """The nodes that are left to run, and those folded: none, without a meter for them.
+
+        What they tell of their outputs goes into `operands`.
+        """
         nodes: list[BoundNode] = []
+        folded: list[BoundNode] = []
         graph = self.graph
         for node in order:
             bound = bind_node(
                 node, operands, graph.operands, self.arithmetic, graph.imported, undecided
             )
-            constants = self._fold(bound) if fold else None
+            constants = meter and folding.fold(bound, meter)
             operands.update(zip(node.outputs, constants or bound.results, strict=True))
-            if constants:
-                self._given.update(zip(node.outputs, constants, strict=True))
-            (self.folded if constants else nodes).append(bound)
-        return nodes
-
-    def _fold(self, bound: BoundNode) -> list[Operand] | None:
-        if not bound.call or not bound.call.foldable:
-            return None
-        if any(operand and operand.data is None for operand in bound.inputs):
-            return None
-        try:
-            planned = sum(result.nbytes for result in bound.results if result.is_shaped)
-            check_bytes(self._meter.bytes + planned, "the graph's constants")
-            with metered(Meter()):
-                results = Prepared(bound.call).run([x.data if x else None for x in bound.inputs])
-        except OpserveError:
-            return None  # it is refused if and when it runs, which an untaken branch never does
-        self._meter.bytes += sum(result.nbytes for result in results)
-        return results
+            (folded if constants else nodes).append(bound)
+        return nodes, folded
 
     def _admit(self, name: str, given: Operand) -> Operand:
         """A graph's input as the graph declares it, with the shape that the caller gives it."""
@@ -146,12 +140,14 @@ class Plan:
         if schedule is None:
             pairs = zip(self.graph.inputs, inputs, strict=True)
             given = {name: operand and self._admit(name, operand) for name, operand in pairs}
-            if self.is_static and all(given.values()):
-                nodes, operands = self.nodes, self.operands
-            else:
+            nodes, operands = self.nodes, self.operands
+            folded: list[BoundNode] = []
+            if not self.is_static or not all(given.values()):
                 operands = self._given | given
-                nodes = self._bind([bound.node for bound in self.nodes], operands)
-            schedule = Schedule(self.graph, self.arithmetic, nodes, operands)
+                # Converters compute sizes from shapes, which are constants by now.
+                meter = Meter() if self.graph.imported else None
+                nodes, folded = self._bind([bound.node for bound in nodes], operands, (), meter)
+            schedule = Schedule(self.graph, self.arithmetic, nodes, operands, folded)
             self._schedules.put(key, schedule)
             self._scheduled += 1
         return schedule
@@ -167,8 +163,8 @@ class Plan:
                     operand=name,
                 )
         schedule = self.schedule(inputs)
-        for bound in self.folded if observer else ():
-            outputs = {name: x for name in bound.node.outputs if (x := self.operands[name])}
+        for bound in (*self.folded, *schedule.folded) if observer else ():
+            outputs = {name: x for name in bound.node.outputs if (x := schedule.operands[name])}
             observer(bound.node, outputs)  # type: ignore[misc]
         results, level = schedule.run(inputs, observer)
         return results, highest(level, self._base_level)

@@ -3,12 +3,13 @@
 import hashlib
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 from pydantic_core import PydanticSerializationError, to_json
 
-from core_ops.errors import Invalid, quote
+from core_ops.errors import Invalid, OpserveError, quote
 from core_ops.model import Arithmetic, Graph, Operand
 from core_ops.model.limits import LIMITS
 from core_ops.runtime.caches import BoundedCache
@@ -57,6 +58,9 @@ class Program:
         plan = self.plan(arithmetic)
         if plan.is_static:
             plan.schedule(plan.inputs)
+        elif self.graph.usual_shapes:
+            with suppress(OpserveError):  # a file writes 1 for a size that varies, fit or not
+                plan.schedule(plan.usual_inputs)
         return plan
 
     def run(

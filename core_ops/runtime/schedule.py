@@ -37,13 +37,20 @@ class Task:
 
 class Schedule:
     def __init__(
-        self, graph: Graph, arithmetic: Arithmetic, nodes: Sequence[BoundNode], operands: Operands
+        self,
+        graph: Graph,
+        arithmetic: Arithmetic,
+        nodes: Sequence[BoundNode],
+        operands: Operands,
+        folded: Sequence[BoundNode] = (),
     ) -> None:
         self.graph, self.arithmetic, self.operands = graph, arithmetic, operands
+        self.folded = folded
         self._meter = Meter()
         with metered(self._meter):
             self.tasks = [self._task(bound) for bound in nodes]
-        self.level = highest(*(t.prepared.call.level for t in self.tasks if t.prepared))
+        calls = [t.prepared.call for t in self.tasks if t.prepared] + [b.call for b in folded]
+        self.level = highest(*(call.level for call in calls if call))
         self.arena = self._plan_arena()
         self._idle = [Frame(self)]
         self._frame_bytes, self._frames = self._idle[0].nbytes, 1
@@ -128,6 +135,10 @@ class Frame:
                     )
             self._by_task = self._link()
         self._launches = chained([launch for launches in self._by_task for launch in launches])
+        # Calls hold the constants that they read. Those that were only packed may now be freed.
+        late = (task.bound.node.inputs for task in self._tasks if task.prepared is None)
+        needed = {*self._graph.outputs, *schedule.arena.offsets}.union(*late)
+        state.arrays = {name: array for name, array in state.arrays.items() if name in needed}
         self.nbytes = state.fixed_bytes = meter.bytes
 
     def _link(self) -> list[list[Launch]]:

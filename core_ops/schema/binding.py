@@ -10,11 +10,13 @@ from core_ops.errors import Invalid, either
 from core_ops.model import UNKNOWN, Arithmetic, NotYetKnown, Operand, is_known, show_shape
 from core_ops.model.limits import check_operand_size
 from core_ops.model.operand import merge_shapes
-from core_ops.model.types import BOOL, I32
+from core_ops.model.types import BOOL, FLOAT32, I32, INT32
 from core_ops.schema.forms import Argument, Form, match
 from core_ops.schema.operation import Operation
-from core_ops.schema.parameters import REQUIRED, Axis, Input, Output
+from core_ops.schema.parameters import REQUIRED, Axis, Input, Ints, Output
 from core_ops.schema.rows import RowChooser
+
+_SCALAR_OF_KIND = {"f": FLOAT32, "b": BOOL}
 
 
 def highest(*levels: int | None) -> int | None:
@@ -60,6 +62,18 @@ def scalar(parameter: Input[Any], number: Any, chooser: RowChooser) -> Operand:
     raise parameter.refuse(f"is the number {number}; it must be {either(accepted)}", "G3")
 
 
+def _is_tensor_for_scalar(parameter: Input[Any], operand: Operand) -> bool:
+    return operand.type.is_tensor and parameter.is_value and not isinstance(parameter, Ints)
+
+
+def _computed_scalar(parameter: Input[Any], tensor: Operand) -> Operand:
+    """A model file has no scalars, so one that it computes comes as a tensor of one element."""
+    if is_known(tensor.size) and tensor.size != 1:
+        raise parameter.refuse(f"is {tensor}; it must have one element")
+    type = _SCALAR_OF_KIND.get(tensor.type.dtype.kind, INT32)
+    return Operand(type, (), None if tensor.data is None else tensor.data.reshape(()))
+
+
 def as_operands(
     operation: type[Operation], inputs: Sequence[Argument], form: Form | None = None
 ) -> list[Operand | None]:
@@ -69,7 +83,7 @@ def as_operands(
         zip(match([form] if form else operation.parsed_forms, inputs), inputs, strict=True)
     )
     for parameter, argument in pairs:
-        if isinstance(argument, Operand):
+        if isinstance(argument, Operand) and not _is_tensor_for_scalar(parameter, argument):
             chooser.give(parameter, argument.type)
     return [x if x is None or isinstance(x, Operand) else scalar(p, x, chooser) for p, x in pairs]
 
@@ -80,6 +94,7 @@ class _Binder:
         call.arithmetic, call.is_complete = arithmetic, True
         call.outside_nnapi = []
         self.chooser = RowChooser(operation.types)
+        self.imported = imported
         self.only_nnapi = arithmetic is Arithmetic.NNAPI and not imported
         self.levels: list[int | None] = []
         self.operands: list[Operand] = []
@@ -146,6 +161,9 @@ class _Binder:
                 continue
             if not isinstance(argument, Operand):
                 argument = scalar(parameter, argument, self.chooser)
+            elif self.imported and _is_tensor_for_scalar(parameter, argument):
+                argument = _computed_scalar(parameter, argument)
+                self._outside_nnapi(parameter.refuse("is a tensor, where NNAPI takes a scalar"))
             value = self._read(parameter, argument)
             given.append((parameter, argument))
             if parameter.variadic:

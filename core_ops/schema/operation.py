@@ -49,6 +49,7 @@ class Operation:
     forms: ClassVar[Sequence[str]] = ()  # such as "input axis [keep]"; by default, all inputs
     takes_empty: ClassVar[bool] = False  # whether an input may have a dimension of 0
     foldable: ClassVar[bool] = True  # whether constant inputs make constant outputs
+    reads_elements: ClassVar[bool] = True  # if not, known shapes make constant outputs
     beyond_nnapi: ClassVar[bool] = False  # whether the nnapi arithmetic allows what NNAPI lacks
 
     declared: ClassVar[dict[str, type["Operation"]]] = {}

@@ -1,0 +1,50 @@
+"""What a `.tflite` file says, as plain data. Every index in it is in range."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from core_ops.model import Array
+
+
+@dataclass(frozen=True, slots=True)
+class Sparsity:
+    order: tuple[int, ...]
+    blocked_axes: tuple[int, ...]
+    levels: tuple[int | tuple[Array, Array], ...]  # a dense size, or segments and indices
+
+
+@dataclass(slots=True)
+class Tensor:
+    name: str
+    type: str
+    shape: tuple[int, ...]
+    signature: tuple[int, ...]  # the shape, with -1 where a dimension may vary
+    buffer: Array | None
+    scales: tuple[float, ...] = ()
+    zero_points: tuple[int, ...] = ()
+    quantized_dimension: int = 0
+    is_variable: bool = False
+    sparsity: Sparsity | None = None
+    key: str = ""  # its operand's name in the graph: `name`, unless that is empty or taken
+
+
+@dataclass(slots=True)
+class Operator:
+    name: str  # of the builtin, or the custom code
+    is_custom: bool
+    inputs: tuple[int, ...]  # -1 is an omitted one
+    outputs: tuple[int, ...]
+    intermediates: tuple[int, ...]
+    options: Mapping[str, Any]
+    custom_options: bytes
+    rewrites: list[str] = field(default_factory=list)
+    refusal: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Subgraph:
+    tensors: list[Tensor]
+    operators: list[Operator]
+    inputs: tuple[int, ...]
+    outputs: tuple[int, ...]

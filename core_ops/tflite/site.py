@@ -1,0 +1,135 @@
+"""One operator of a file, as the function that translates it sees it."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from core_ops.errors import Invalid
+from core_ops.model import UNKNOWN, Array, Operand, OperandType, Shape
+from core_ops.model.types import I32, I64
+from core_ops.tflite.draft import Draft, Source
+from core_ops.tflite.records import Tensor
+from core_ops.tflite.tensors import declared_shape
+
+Translate = Callable[["Site"], None]
+BUILTINS: dict[str, Translate] = {}
+CUSTOMS: dict[str, Translate] = {}
+
+
+def translates(*names: str, custom: bool = False) -> Callable[[Translate], Translate]:
+    def register(function: Translate) -> Translate:
+        (CUSTOMS if custom else BUILTINS).update(dict.fromkeys(names, function))
+        return function
+
+    return register
+
+
+def ints(values: ArrayLike) -> Operand:
+    wide = np.atleast_1d(np.asarray(values, np.int64))
+    return Operand(I32).holding(wide.clip(*I32.range).astype(np.int32))
+
+
+class Site:
+    """Inputs and outputs are numbered as the file has them. What is unsupported is `Invalid`."""
+
+    def __init__(self, draft: Draft, position: int) -> None:
+        self.draft, self.position = draft, position
+        self.operator = draft.subgraph.operators[position]
+        self.name = self.operator.name
+
+    def option(self, name: str, default: Any = 0) -> Any:
+        return self.operator.options.get(name, default)
+
+    def flag(self, name: str) -> bool:
+        return bool(self.option(name))
+
+    def has(self, index: int) -> bool:
+        return index < len(self.operator.inputs) and self.operator.inputs[index] >= 0
+
+    def input(self, index: int) -> str:
+        if not self.has(index):
+            raise Invalid(f"its input {index} is missing")
+        return self.draft.key(self.operator.inputs[index])
+
+    def optional(self, index: int) -> str | None:
+        return self.input(index) if self.has(index) else None
+
+    @property
+    def inputs(self) -> list[str]:
+        return [self.input(index) for index in range(len(self.operator.inputs))]
+
+    @property
+    def outputs(self) -> list[str]:
+        return [self.draft.key(index) for index in self.operator.outputs]
+
+    def exactly(self, count: int) -> list[str]:
+        """The outputs."""
+        if len(self.operator.outputs) != count:
+            raise Invalid(f"it has {len(self.operator.outputs)} outputs, not {count}")
+        return self.outputs
+
+    @property
+    def output(self) -> str:
+        return self.exactly(1)[0]
+
+    def operand(self, name: str) -> Operand:
+        """With as much of its shape as inference has found."""
+        return self.draft.inferred[name]
+
+    def type(self, index: int) -> OperandType:
+        return self.operand(self.input(index)).type
+
+    def stored(self, index: int) -> Tensor:
+        """An input, as the file has it."""
+        self.input(index)
+        return self.draft.subgraph.tensors[self.operator.inputs[index]]
+
+    def shape(self, index: int) -> Shape:
+        inferred = self.operand(self.input(index)).shape
+        return declared_shape(self.stored(index)) if inferred is UNKNOWN else inferred
+
+    def is_scalar(self, index: int) -> bool:
+        """Whether an input has rank 0 in the file, and so is [1] here."""
+        shape = self.shape(index)
+        return not self.stored(index).shape and len(shape) == 1 and shape[0] in (UNKNOWN, 1)
+
+    def constant(self, index: int) -> Array | None:
+        return self.operand(self.input(index)).data
+
+    def number(self, index: int) -> Source:
+        """An input of one element, where the operation takes a scalar."""
+        data = self.constant(index)
+        if data is not None and data.size != 1:
+            raise Invalid(f"its input {index} has {data.size} elements, not 1")
+        return self.input(index) if data is None else data.item()
+
+    def indices(self, index: int) -> Source:
+        """An input of axes or sizes. A constant is made int32, which is all that NNAPI has."""
+        data = self.constant(index)
+        return ints(data) if data is not None and self.type(index) is I64 else self.input(index)
+
+    def temporary(self, like: str | OperandType | Operand) -> str:
+        """A new operand with that type and quantization."""
+        if isinstance(like, OperandType):
+            like = Operand(like)
+        model = self.operand(like) if isinstance(like, str) else like
+        return self.draft.add_operand(model.shaped(UNKNOWN), self.position)
+
+    def emit(self, op: str, *inputs: Source, to: Sequence[str] | None = None) -> None:
+        """Add a node, which by default writes the operator's outputs."""
+        self.draft.add_node(op, inputs, self.outputs if to is None else to, self.position)
+
+    def compute(self, op: str, *inputs: Source, like: str | OperandType | Operand) -> str:
+        """Add a node that writes a temporary."""
+        result = self.temporary(like)
+        self.emit(op, *inputs, to=[result])
+        return result
+
+    def rewrite(self, what: str) -> None:
+        """Report a change beyond reordering the inputs and renumbering the options."""
+        self.operator.rewrites.append(what)
+
+    def warn(self, oddity: str) -> None:
+        self.draft.warn(oddity, self.operator.outputs[0])

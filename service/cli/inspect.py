@@ -1,0 +1,27 @@
+"""`opserve inspect`."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from core_ops.errors import Invalid
+
+
+def command(
+    model: Annotated[Path, typer.Argument(help="A .tflite file.")],
+    level: Annotated[
+        int | None, typer.Option(min=1, max=8, help="List what blocks this NNAPI feature level.")
+    ] = None,
+    profile: Annotated[bool, typer.Option("--profile", help="Time each operator.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+) -> None:
+    """Describe a model: its operators, types, scales, feature levels and rewrites."""
+    from core_ops import tflite
+    from service.cli import _inspection
+
+    report = tflite.inspect(model.read_bytes(), level, profile)
+    print(json.dumps(report, indent=1) if as_json else _inspection.as_text(report))
+    if report["unsupported"]:
+        raise Invalid("the model cannot run: " + "; ".join(report["unsupported"]))
