@@ -41,7 +41,8 @@ export function operationForm(declaration) {
     const types = parameter.types ?? [
       ...new Set(declaration.rows.flatMap((row) => row.types[parameter.type_variable] ?? [])),
     ];
-    const make = parameter.variadic ? listField : types.some(isTensor) ? tensorField : scalarField;
+    const single = options?.isOutput || types.some(isTensor) ? tensorField : scalarField;
+    const make = parameter.variadic ? listField : single;
     return { ...parameter, ...make(parameter, types, operand, options) };
   }
   const declared = body.outputs ?? [];
