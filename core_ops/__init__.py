@@ -18,7 +18,7 @@ from core_ops.errors import (
 )
 
 if TYPE_CHECKING:
-    from core_ops.api import Model, compile, load, run, validate
+    from core_ops.api import Model, compare, compile, load, reproduce, run, validate
     from core_ops.model import Operand
     from core_ops.wire import tensor
 
@@ -33,8 +33,10 @@ __all__ = [
     "Overloaded",
     "TooLarge",
     "Unavailable",
+    "compare",
     "compile",
     "load",
+    "reproduce",
     "run",
     "tensor",
     "validate",

@@ -2,15 +2,17 @@
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from core_ops import ops, tflite
+from core_ops import ops, tflite, trace
 from core_ops.errors import OpserveError
 from core_ops.model import Arithmetic, Graph, Operand
 from core_ops.runtime import program, shortcut, single
 from core_ops.schema import Operation
+from core_ops.trace import Network, Trace
 from core_ops.wire import parse_graph, parse_json, parse_outputs
 from core_ops.wire.arguments import (
     GraphSource,
@@ -94,6 +96,21 @@ class Model:
         profile = Arithmetic.named(arithmetic) if arithmetic else self._plan.arithmetic
         return self._program.run(self._operands(inputs), profile).outputs
 
+    def trace(
+        self,
+        inputs: Inputs,
+        tensors: Sequence[str | int] | None = None,
+        *,
+        arithmetic: str | None = None,
+    ) -> Trace:
+        """Run, and keep the tensors with these names or indices; by default, all but constants."""
+        profile = arithmetic or self._plan.arithmetic
+        return trace.trace(self._network, self._operands(inputs), tensors, profile)
+
+    @cached_property
+    def _network(self) -> Network:
+        return Network(self._source, self._program)
+
     def _operands(self, inputs: Inputs) -> list[Operand | None]:
         graph = self._program.graph
         pairs = zip(graph.inputs, program.in_order(graph, as_collection(inputs)), strict=True)
@@ -117,6 +134,39 @@ def load(model: str | os.PathLike[str] | bytes, *, arithmetic: str | None = None
     for warning in loaded.warnings:
         logging.getLogger("core_ops").warning("warning: %s", warning)
     return loaded
+
+
+def compare(
+    model: Model | str | os.PathLike[str] | bytes,
+    dump: Mapping[Any, Any] | str | os.PathLike[str],
+    *,
+    precision: str | None = None,
+    layout: str | None = None,
+    progress: Callable[[int, int], object] | None = None,
+) -> dict[str, Any]:
+    """Find the layers that a device got wrong. The result is that of `opserve compare --json`.
+
+    `dump` is a .npz file, a folder, or arrays by their tensors' names or indices.
+    """
+    return trace.compare(*_compared(model, dump), progress, precision, layout)
+
+
+def reproduce(
+    model: Model | str | os.PathLike[str] | bytes,
+    dump: Mapping[Any, Any] | str | os.PathLike[str],
+    operation: int,
+    *,
+    arithmetic: str | None = None,
+    precision: str | None = None,
+    layout: str | None = None,
+) -> dict[str, Any]:
+    """One layer with the device's inputs, as a body for POST /v1/graphs/execute."""
+    return trace.reproduce(*_compared(model, dump), operation, arithmetic, precision, layout)
+
+
+def _compared(model: Any, dump: Any) -> tuple[Network, Mapping[str, Any]]:
+    network = (model if isinstance(model, Model) else load(model))._network
+    return network, dump if isinstance(dump, Mapping) else trace.files_at(dump)
 
 
 def _call(

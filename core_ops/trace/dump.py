@@ -1,0 +1,205 @@
+"""A device's tensors, read from its files, with all that had to be assumed."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from core_ops.errors import Invalid, OpserveError, quote
+from core_ops.model import UNKNOWN, Array, Node, Operand
+from core_ops.model.types import F32
+from core_ops.trace.decoding import Assumption, Dumped, Habits, decode
+from core_ops.trace.files import Content, Files, opened, unpacked
+from core_ops.trace.layer import Layer, elements
+from core_ops.trace.naming import describe, match_files
+from core_ops.trace.network import Network, Tensor
+
+_SAMPLED_LAYERS = 8  # on which a way to read the files is tried
+_DOUBT = 0.15  # how much better than the plain reading each habit must fit, in layers
+
+
+@dataclass(frozen=True)
+class Dump:
+    tensors: dict[str, Dumped]  # by their names in the graph
+    assumptions: list[str]
+
+    @property
+    def values(self) -> dict[str, Operand]:
+        return {key: dumped.operand for key, dumped in self.tensors.items()}
+
+
+@dataclass(frozen=True)
+class _File:
+    name: str
+    tensor: Tensor
+    content: Content
+
+    def read(self, like: Operand, habits: Habits) -> Dumped:
+        try:
+            return decode(self.name, self.content, like, habits)
+        except Invalid as error:
+            where = f"{quote(self.name)}, for {describe(self.tensor)},"
+            raise Invalid(f"{where} {error.detail}", operand=self.name) from None
+
+
+def read_dump(
+    network: Network, files: Files, layout: str | None = None, is_float16: bool = False
+) -> Dump:
+    if layout not in (None, "nhwc", "nchw"):
+        raise Invalid(f"there is no layout {quote(layout)}; use nhwc or nchw", operand="layout")
+    found, ignored = _sort_out(network, unpacked(files))
+    reader = _Reader(network, found, is_float16)
+    tensors = reader.read(*reader.likeliest_habits(layout))
+    by_assumption: dict[Assumption, list[str]] = defaultdict(list)
+    for dumped in tensors.values():
+        for assumption in dumped.assumptions:
+            by_assumption[assumption].append(dumped.file)
+    said = [_sentence(what, names) for what, names in by_assumption.items()]
+    return Dump(tensors, said + ignored)
+
+
+def _some(names: Sequence[str]) -> str:
+    more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+    return ", ".join(map(quote, names[:3])) + more
+
+
+def _sentence(what: str, names: Sequence[str]) -> str:
+    return f"These files {what}: {_some(names)}."
+
+
+def _sort_out(network: Network, files: Mapping[str, Content]) -> tuple[dict[str, _File], list[str]]:
+    """The files that hold inputs and results, and sentences on the others."""
+    found: dict[str, _File] = {}
+    strangers, constants, variables = [], [], set(network.variables)
+    for name, tensor in match_files(network, files).items():
+        if tensor is None:
+            strangers.append(name)
+        elif tensor not in variables:
+            constants.append(name)
+        else:
+            file = _File(name, tensor, opened(name, files[name]))
+            first = found.setdefault(tensor.key, file)
+            if first is not file and not _are_same(first.content, file.content):
+                both = f"{quote(first.name)} and {quote(name)} both stand for {describe(tensor)}"
+                raise Invalid(f"{both}, and they differ; keep one", operand=name)
+    hint = f"; no tensor is called {_some(strangers)}" if strangers else ""
+    inputs = network.variables[: len(network.graph.inputs)]
+    for tensor in inputs:
+        if tensor.key not in found:
+            raise Invalid(
+                f"the dump lacks the model's input, {describe(tensor)}; add it as a .npy, .bin or"
+                f" .raw file named by its index or name, such as {tensor.number}.npy{hint}"
+            )
+    if len(found) <= len(inputs):
+        cause = "the dump holds nothing that the model computes, so there is nothing to compare"
+        raise Invalid(f"{cause}; name each file by its tensor's index or name{hint}")
+    ignored = (
+        ("hold constants or state, which are taken from the model", constants),
+        ("are no tensor of the model, and were left out", strangers),
+    )
+    return found, [_sentence(what, names) for what, names in ignored if names]
+
+
+def _are_same(first: Content, second: Content) -> bool:
+    one, other = (x if isinstance(x, bytes) else x.tobytes() for x in (first, second))
+    return one == other
+
+
+class _Reader:
+    """Reads the files under given habits, and finds the habits under which the layers fit."""
+
+    def __init__(self, network: Network, files: dict[str, _File], is_float16: bool) -> None:
+        self._network = network
+        self._inputs = {key: files[key] for key in network.graph.inputs}
+        self._results = {key: file for key, file in files.items() if key not in self._inputs}
+        self._likes = dict(network.operands)
+        inputs = self._read(self._inputs, Habits(float16=is_float16))
+        self._likes |= _shapes(network, [dumped.operand for dumped in inputs.values()])
+        # One file of half the length is as likely to be cut short.
+        raw = [(f.content, self._likes[key]) for key, f in self._results.items()]
+        halves = [
+            like.is_shaped and 2 * len(content) == like.nbytes
+            for content, like in raw
+            if isinstance(content, bytes) and like.type is F32
+        ]
+        self._plain = Habits(float16=is_float16 or (len(halves) > 1 and all(halves)))
+
+    def _read(self, files: Mapping[str, _File], habits: Habits) -> dict[str, Dumped]:
+        return {key: file.read(self._likes[key], habits) for key, file in files.items()}
+
+    def read(self, of_inputs: Habits, of_results: Habits) -> dict[str, Dumped]:
+        return self._read(self._inputs, of_inputs) | self._read(self._results, of_results)
+
+    def likeliest_habits(self, layout: str | None) -> tuple[Habits, Habits]:
+        """For the inputs, which people often save themselves, and for what the device wrote."""
+        plain = self._read(self._results, self._plain)
+        layers = [x for x in self._network.layers if plain.keys() & set(x.graph.outputs)]
+        step = -(-len(layers) // _SAMPLED_LAYERS)
+        layers = list(dict.fromkeys(layers[:2] + layers[::step]))
+        if layout is None:  # a header that shows NCHW speaks for the files whose shape fits both
+            is_nchw = any(Assumption.NCHW in dumped.assumptions for dumped in plain.values())
+            layouts = [is_nchw, not is_nchw]
+        else:
+            layouts = [layout == "nchw"]
+        options = [
+            self._plain._replace(nchw=nchw, unsigned=unsigned)
+            for unsigned, nchw in product((False, True), layouts)
+        ]
+        input_options = options if layout else sorted(options, key=sum)
+        best, best_score = (input_options[0], options[0]), -np.inf
+        for of_results, results in self._distinct(self._results, options):
+            for of_inputs, inputs in self._distinct(self._inputs, input_options):
+                values = {key: dumped.operand for key, dumped in (inputs | results).items()}
+                departures = (of_results != options[0]) + (of_inputs != input_options[0])
+                score = sum(self._fit(layer, values) for layer in layers) - _DOUBT * departures
+                if score > best_score:
+                    best, best_score = (of_inputs, of_results), score
+                if best_score >= len(layers) - _DOUBT:
+                    return best
+        return best
+
+    def _distinct(
+        self, files: Mapping[str, _File], options: Sequence[Habits]
+    ) -> Iterable[tuple[Habits, dict[str, Dumped]]]:
+        """The readings that differ from those before them."""
+        seen = []
+        for habits in options:
+            tensors = self._read(files, habits)
+            if (assumed := [dumped.assumptions for dumped in tensors.values()]) not in seen:
+                seen.append(assumed)
+                yield habits, tensors
+
+    def _fit(self, layer: Layer, values: Mapping[str, Operand]) -> float:
+        try:
+            results = self._network.span(layer, values).run(self._network.program.arithmetic)
+        except OpserveError:
+            return 0.0
+        key = next(key for key in results if key in values)
+        return likeness(elements(results[key]), elements(values[key])) ** 2
+
+
+def likeness(expected: Array, actual: Array) -> float:
+    """1 for equal arrays, and about 0 for unrelated ones."""
+    if expected.shape != actual.shape or not expected.size:
+        return float(expected.shape == actual.shape)
+    with np.errstate(all="ignore"):
+        wide = expected.astype(np.float64)
+        error, spread = np.abs(wide - actual).mean(), np.abs(wide - wide.mean()).mean()
+        return 1.0 if error == 0 else float(np.nan_to_num(np.clip(1 - error / spread, 0, 1)))
+
+
+def _shapes(network: Network, inputs: Sequence[Operand]) -> dict[str, Operand]:
+    """The results' metadata for these inputs. A length that depends on data stays open."""
+    planned = network.program.plan().schedule(inputs).operands
+    likes = {key: operand for key in network.writers if (operand := planned[key])}
+
+    def note(_: Node, outputs: Mapping[str, Operand]) -> None:
+        for key in outputs.keys() & likes.keys():
+            if not likes[key].is_shaped and (shape := outputs[key].shape):
+                likes[key] = outputs[key].shaped((UNKNOWN, *shape[1:]))
+
+    if not all(like.is_shaped for like in likes.values()):
+        network.program.run(inputs, observer=note)
+    return likes

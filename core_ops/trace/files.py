@@ -1,0 +1,114 @@
+"""A dump's files: from a folder or an archive, as arrays where they have a header."""
+
+import io
+import math
+import os
+import warnings
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+from numpy.lib import format as npy
+
+from core_ops.errors import Invalid, Malformed, OpserveError, quote
+from core_ops.model import Array, Operand
+from core_ops.model.limits import check_bytes
+
+Content = bytes | Array
+Files = Mapping[str, bytes | Array | Operand]
+
+RAW_SUFFIXES = ".bin", ".raw"
+SUFFIXES = ".npy", *RAW_SUFFIXES
+_ARCHIVES = ".npz", ".zip"
+
+
+@contextmanager
+def _decoding(what: str, kind: str) -> Iterator[None]:
+    """zipfile, its codecs and NumPy raise a dozen classes between them for a damaged file."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except OpserveError:
+        raise
+    except Exception as error:
+        cause = " ".join(str(error).split())[:160] or type(error).__name__
+        raise Malformed(f"{what} cannot be read as {kind}: {cause}") from None
+
+
+def files_in(archive: bytes, name: str = "the dump") -> dict[str, bytes]:
+    """The members of a .npz file, or of a zipped folder."""
+    with _decoding(name, "a .npz or .zip file"), zipfile.ZipFile(io.BytesIO(archive)) as opened:
+        members = [member for member in opened.infolist() if not member.is_dir()]
+        check_bytes(sum(member.file_size for member in members), f"{name}, unpacked,")
+        files = {}
+        for member in members:
+            if member.filename in files:
+                raise Invalid(f"{name} holds {quote(member.filename)} twice; keep one")
+            with opened.open(member) as stream:
+                files[member.filename] = stream.read(member.file_size)
+        return files
+
+
+def files_at(path: str | os.PathLike[str]) -> dict[str, bytes]:
+    """A folder's files by their paths inside it, or an archive's. Other kinds are left empty."""
+    root = Path(path)
+    if not root.is_dir():
+        return files_in(root.read_bytes(), str(root))
+    return {
+        file.relative_to(root).as_posix(): file.read_bytes() if _is_read(file) else b""
+        for file in sorted(root.rglob("*"))
+        if file.is_file()
+    }
+
+
+def _is_read(file: Path) -> bool:
+    return file.suffix.lower() in (*SUFFIXES, *_ARCHIVES, ".json")
+
+
+def unpacked(files: Files) -> dict[str, Content]:
+    """With archives opened, and without what operating systems leave in folders."""
+    contents: dict[str, Content] = {}
+    for key, value in files.items():
+        name = str(key)
+        if isinstance(value, bytes | bytearray | memoryview):
+            is_archive = name.lower().endswith(_ARCHIVES)
+            found: Mapping[str, Content]
+            found = files_in(bytes(value), quote(name)) if is_archive else {name: bytes(value)}
+        else:
+            with _decoding(quote(name), "an array"):
+                found = {name: np.asarray(value)}
+        for member, content in found.items():
+            if member in contents:
+                raise Invalid(f"the dump holds {quote(member)} twice; keep one")
+            if not PurePosixPath(member).name.startswith(("._", ".DS_Store")):
+                contents[member] = content
+    return contents
+
+
+def opened(name: str, content: Content) -> Content:
+    """An array if the file says what it holds, and otherwise its bytes."""
+    if isinstance(content, bytes):
+        if not name.lower().endswith(".npy") and not content.startswith(npy.MAGIC_PREFIX):
+            return content
+        with _decoding(quote(name), "a .npy file"):
+            content = _parse_npy(name, content)
+    if content.dtype.kind not in "biuf" and content.dtype.name != "bfloat16":
+        raise Invalid(f"{quote(name)} holds {content.dtype}; it must hold real numbers")
+    return content.astype(content.dtype.newbyteorder("="), copy=False)
+
+
+def _parse_npy(name: str, data: bytes) -> Array:
+    """numpy.load would allocate whatever size the header claims."""
+    stream = io.BytesIO(data)
+    is_first_version = npy.read_magic(stream) == (1, 0)
+    read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+    shape, is_fortran, dtype = read_header(stream)
+    if dtype.hasobject:
+        raise Malformed(f"{quote(name)} holds pickled objects, which are never loaded")
+    body, needed = memoryview(data)[stream.tell() :], math.prod(shape) * dtype.itemsize
+    if len(body) != needed:
+        cause = f"has {len(body):,} bytes of elements, but its header promises {needed:,}"
+        raise Malformed(f"{quote(name)} {cause}")
+    return np.frombuffer(body, dtype).reshape(shape, order="F" if is_fortran else "C")

@@ -1,0 +1,101 @@
+"""One operator of a model, runnable on its own."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from core_ops import ops
+from core_ops.model import Arithmetic, Array, Graph, Node, Operand
+from core_ops.model.types import SUBGRAPH
+from core_ops.runtime.program import Program
+from core_ops.schema.forms import match
+
+Values = Mapping[str, Operand]  # tensors with their elements, by their names in the graph
+
+
+def elements(operand: Operand) -> Array:
+    assert operand.data is not None
+    return operand.data
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    position: int
+    op: str  # as the model file calls it
+    graph: Graph  # its inputs are what the operator reads of other layers, or of the model's
+
+    @cached_property
+    def _program(self) -> Program:
+        return Program(self.graph)
+
+    @property
+    def ops(self) -> set[str]:
+        """The operations that it was loaded as."""
+        return {ops.find(node.op).name for node in self.graph.nodes}
+
+    @property
+    def constants(self) -> dict[str, Operand]:
+        return {key: x for key, x in self.graph.operands.items() if x.data is not None}
+
+    def parameters(self) -> Iterator[tuple[str, str]]:
+        """The name of each parameter of its operations, with the operand that is passed for it."""
+        for node in self.graph.nodes:
+            arguments = [None if key is None else self.graph.operands[key] for key in node.inputs]
+            parameters = match(ops.find(node.op).parsed_forms, arguments)
+            for parameter, key in zip(parameters, node.inputs, strict=True):
+                if key is not None:
+                    yield parameter.name, key
+
+    def run(self, values: Values, arithmetic: Arithmetic) -> dict[str, Operand]:
+        return self._program.run([values[key] for key in self.graph.inputs], arithmetic).outputs
+
+    def altered(self, operands: Values) -> "Layer":
+        """The same layer with other constants, or other metadata."""
+        graph = replace(self.graph, operands={**self.graph.operands, **operands})
+        return replace(self, graph=graph)
+
+
+def subgraph(
+    whole: Graph, operands: Values, nodes: Sequence[Node], outputs: Sequence[str]
+) -> Graph:
+    """These nodes alone. Whatever they read that is neither constant nor theirs is an input."""
+    written = {key for node in nodes for key in node.outputs}
+    keys = [key for node in nodes for key in (*node.inputs, *node.outputs)]
+    used = {key: operands[key] for key in keys if key is not None}
+    inputs = tuple(key for key, x in used.items() if x.data is None and key not in written)
+    has_calls = any(operand.type is SUBGRAPH for operand in used.values())
+    subgraphs = whole.subgraphs if has_calls else {}
+    return Graph(used, tuple(nodes), inputs, tuple(outputs), subgraphs, whole.imported)
+
+
+# Given a hidden layer, all values so far and one of its outputs, what to go on with in its place.
+Disturbance = Callable[[Layer, Values, str], Operand]
+
+
+@dataclass(frozen=True)
+class Span:
+    """A layer, after those before it whose results the device did not show."""
+
+    hidden: tuple[Layer, ...]
+    last: Layer
+    given: Values
+
+    @property
+    def layers(self) -> tuple[Layer, ...]:
+        return *self.hidden, self.last
+
+    def inputs(
+        self, arithmetic: Arithmetic, disturb: Disturbance | None = None
+    ) -> dict[str, Operand]:
+        """What the last layer reads."""
+        values = dict(self.given)
+        for layer in self.hidden:
+            results = layer.run(values, arithmetic)
+            for key in [key for key in results if key not in self.given]:
+                values[key] = results[key]
+                if disturb:
+                    values[key] = disturb(layer, values, key)
+        return values
+
+    def run(self, arithmetic: Arithmetic, disturb: Disturbance | None = None) -> dict[str, Operand]:
+        return self.last.run(self.inputs(arithmetic, disturb), arithmetic)

@@ -1,0 +1,105 @@
+"""A model as its file lists it: numbered tensors, and operators that can run one at a time."""
+
+from collections import defaultdict
+from functools import cached_property
+from typing import NamedTuple
+
+from core_ops import ops, tflite
+from core_ops.model import Graph, Node, Operand
+from core_ops.runtime.program import Program
+from core_ops.runtime.structure import execution_order
+from core_ops.trace.layer import Layer, Span, Values, subgraph
+from core_ops.wire import parse_graph, parse_json
+
+
+class Tensor(NamedTuple):
+    number: int  # its index in the file, or its place among a graph's `operands`
+    name: str
+    key: str  # its operand's name in the graph
+
+
+class Operator(NamedTuple):
+    op: str
+    outputs: list[Tensor]
+
+
+class Network:
+    def __init__(self, source: "Graph | tflite.Imported", program: Program | None = None) -> None:
+        """`program` is that of the same graph, if there is one already."""
+        self.graph = source if isinstance(source, Graph) else source.graph
+        self.program = program or Program(self.graph)
+        self.program.plan()  # refuses a graph that breaks a rule
+        if isinstance(source, Graph):
+            by_key = {key: Tensor(i, key, key) for i, key in enumerate(source.operands)}
+            self.tensors = list(by_key.values())
+            self.operators = [
+                Operator(ops.find(node.op).name, [by_key[key] for key in node.outputs])
+                for node in source.nodes
+            ]
+        else:
+            self.tensors = [Tensor(i, x.name, x.key) for i, x in enumerate(source.tensors)]
+            self.operators = [
+                Operator(operator.name, [self.tensors[i] for i in operator.outputs if i >= 0])
+                for operator in source.operators
+            ]
+
+    @classmethod
+    def read(cls, data: bytes) -> "Network":
+        """From a .tflite file's bytes, or a graph's JSON."""
+        return cls(parse_graph(parse_json(data)) if tflite.is_json(data) else tflite.read(data))
+
+    @cached_property
+    def operands(self) -> dict[str, Operand]:
+        """As checking leaves them: what follows from constants alone is constant too."""
+        inferred = self.program.plan().operands
+        return {
+            key: operand if operand.data is not None else inferred[key] or operand
+            for key, operand in self.graph.operands.items()
+        }
+
+    @cached_property
+    def variables(self) -> list[Tensor]:
+        """The tensors that differ from run to run: the inputs, then each operator's outputs."""
+        by_key = {tensor.key: tensor for tensor in reversed(self.tensors)}
+        inputs = [by_key[key] for key in self.graph.inputs]
+        outputs = [tensor for operator in self.operators for tensor in operator.outputs]
+        return inputs + [tensor for tensor in outputs if tensor.key in self.writers]
+
+    @cached_property
+    def layers(self) -> list[Layer]:
+        """The operators that are not constant, each after those that it reads from."""
+        by_position: dict[int, list[Node]] = defaultdict(list)
+        for node in execution_order(self.graph):
+            if any(self.operands[key].data is None for key in node.outputs):
+                by_position[node.position].append(node)
+        # Beside an operator's own outputs, the state that it leaves for another.
+        readers = {key: node.position for node in self.graph.nodes for key in node.inputs}
+        layers = []
+        for position, nodes in by_position.items():
+            operator = self.operators[position]
+            own = [tensor.key for tensor in operator.outputs]
+            written = [key for node in nodes for key in node.outputs]
+            outputs = [key for key in own if key in written]
+            outputs += [x for x in written if x not in own and readers.get(x, position) != position]
+            graph = subgraph(self.graph, self.operands, nodes, outputs)
+            layers.append(Layer(position, operator.op, graph))
+        return layers
+
+    @cached_property
+    def writers(self) -> dict[str, Layer]:
+        return {key: layer for layer in self.layers for key in layer.graph.outputs}
+
+    def span(self, last: Layer, known: Values) -> Span:
+        """All that must run to get from the known tensors to this layer's outputs."""
+        hidden: set[Layer] = set()
+        given: dict[str, Operand] = {}
+        wanted = list(last.graph.inputs)
+        while wanted:
+            key = wanted.pop()
+            if key in known:
+                given[key] = known[key]
+            elif (writer := self.writers[key]) not in hidden:
+                hidden.add(writer)
+                wanted += writer.graph.inputs
+        in_order = [layer for layer in self.layers if layer in hidden] if hidden else []
+        return Span(tuple(in_order), last, given)

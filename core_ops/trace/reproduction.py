@@ -1,0 +1,38 @@
+"""One layer with the device's inputs, as a request."""
+
+from typing import Any
+
+from core_ops.errors import Invalid
+from core_ops.model import Arithmetic
+from core_ops.trace.dump import read_dump
+from core_ops.trace.files import Files
+from core_ops.trace.layer import subgraph
+from core_ops.trace.network import Network
+from core_ops.wire import graph_to_json, operand_to_json
+
+
+def reproduce(
+    network: Network,
+    dump: Files,
+    operation: int,
+    arithmetic: str | None = None,
+    precision: str | None = None,
+    layout: str | None = None,
+) -> dict[str, Any]:
+    """A body for POST /v1/graphs/execute, which answers with what the layer should have given.
+
+    Layers before it that the dump lacks are part of the graph.
+    """
+    layer = next((layer for layer in network.layers if layer.position == operation), None)
+    if layer is None:
+        cause = f"the model has no operation {operation} that depends on its inputs"
+        raise Invalid(cause, operand="operation")
+    profile = Arithmetic.named(arithmetic) if arithmetic else network.program.arithmetic
+    span = network.span(layer, read_dump(network, dump, layout, precision == "float16").values)
+    nodes = [node for member in span.layers for node in member.graph.nodes]
+    graph = subgraph(network.graph, network.operands, nodes, layer.graph.outputs)
+    return {
+        "graph": graph_to_json(graph),
+        "inputs": {key: operand_to_json(span.given[key]) for key in graph.inputs},
+        "arithmetic": profile.value,
+    }

@@ -1,0 +1,222 @@
+"""Recomputing one layer from the device's own inputs, and judging what the device made of them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+import numpy as np
+
+from core_ops.errors import OpserveError
+from core_ops.model import Arithmetic, Array, Operand
+from core_ops.trace import bounds
+from core_ops.trace.bounds import Precision, wide
+from core_ops.trace.decoding import Dumped
+from core_ops.trace.layer import Layer, Span, elements
+
+_ENOUGH = 64  # elements that make a one-step offset in all of them more than chance
+
+
+class Verdict(StrEnum):
+    EXACT = "exact"
+    ROUNDING = "rounding"
+    FAULT = "fault"
+    UNCHECKED = "unchecked"
+
+
+@dataclass(frozen=True)
+class Standard:
+    """What a device is held to."""
+
+    precision: Precision | None = None  # None leaves it to each tensor's elements
+    is_coarse: bool = False  # its rounding follows no known rule
+    is_strict: bool = False  # no allowance for hidden layers
+
+
+@dataclass
+class Finding:
+    """On one output of a layer. The arrays are kept only for a fault."""
+
+    span: Span
+    key: str
+    verdict: Verdict
+    exact_under: list[Arithmetic]
+    nearest: Arithmetic
+    mismatches: dict[Arithmetic, int]  # how many elements differ
+    isolated: dict[str, float] = field(default_factory=dict)
+    allowed: float = 0.0  # in the tensor's own unit
+    precision: Precision | None = None
+    note: str | None = None
+    expected: Operand | None = None
+    actual: Array | None = None
+    bound: Array | None = None
+    wrong: Array | None = None
+
+
+def gaps(expected: Array, actual: Array) -> Array:
+    """|actual − expected|: 0 where both are the same NaN or infinity, infinite where one is."""
+    with np.errstate(invalid="ignore"):
+        sizes = np.abs(np.subtract(actual, expected, dtype=np.float64))
+    if np.isfinite(sizes).all():
+        return np.asarray(sizes)
+    are_same = (expected == actual) | (np.isnan(expected) & np.isnan(actual))
+    return np.where(are_same, 0, np.where(np.isnan(sizes), np.inf, sizes))
+
+
+def unit_of(expected: Operand) -> float:
+    """Integers count in steps, and floats in their tensor's largest magnitude."""
+    return (bounds.largest(wide(expected)) or 1.0) if expected.type.is_float else 1.0
+
+
+def difference(expected: Operand, actual: Array) -> dict[str, float]:
+    """An element that is not finite on one side counts as one unit."""
+    sizes = gaps(elements(expected), actual) / unit_of(expected)
+    sizes = np.nan_to_num(sizes, posinf=1.0)
+    peak = float(sizes.max(initial=0))
+    return {
+        "max": peak if expected.type.is_float else int(peak),
+        "mean": float(sizes.sum() / max(sizes.size, 1)),
+        "differing": int(np.count_nonzero(sizes)),
+        "elements": sizes.size,
+    }
+
+
+def defined(layer: Layer, results: Mapping[str, Operand], key: str, actual: Array) -> Array:
+    """The device's elements, but ours where the operator leaves them unwritten."""
+    expected = elements(results[key])
+    if "DETECTION_POSTPROCESSING" not in layer.ops or expected.ndim < 2:
+        return actual
+    counts = next((elements(x) for x in results.values() if x.rank == 1), None)
+    if counts is None or expected.shape != actual.shape:
+        return actual
+    is_used = np.arange(expected.shape[1]) < counts[:, None]
+    return np.where(is_used.reshape(is_used.shape + (1,) * (expected.ndim - 2)), actual, expected)
+
+
+def judge(span: Span, dumped: Mapping[str, Dumped], standard: Standard) -> list[Finding]:
+    """A finding for each output that the dump has. Raises if no arithmetic can run the layer."""
+    results: dict[Arithmetic, dict[str, Operand]] = {}
+    for arithmetic in Arithmetic:
+        try:
+            results[arithmetic] = span.run(arithmetic)
+        except OpserveError as error:
+            refusal = error
+    if not results:
+        raise refusal
+    keys = [key for key in span.last.graph.outputs if key in dumped]
+    return [_judge(span, key, results, dumped[key].values, standard) for key in keys]
+
+
+def _judge(
+    span: Span,
+    key: str,
+    results: Mapping[Arithmetic, Mapping[str, Operand]],
+    actual: Array,
+    standard: Standard,
+) -> Finding:
+    fitting = {
+        p: outputs[key] for p, outputs in results.items() if outputs[key].shape == actual.shape
+    }
+    if not fitting:
+        profile = next(iter(results))
+        expected = results[profile][key]
+        return Finding(span, key, Verdict.FAULT, [], profile, {}, expected=expected, actual=actual)
+    actual = defined(span.last, results[next(reversed(fitting))], key, actual)
+    mismatches = {p: _mismatches(elements(y), actual) for p, y in fitting.items()}
+    nearest = min(mismatches, key=mismatches.__getitem__)
+    exact_under = [profile for profile, count in mismatches.items() if not count]
+    expected = fitting[nearest]
+    finding = Finding(span, key, Verdict.EXACT, exact_under, nearest, mismatches)
+    finding.isolated = difference(expected, actual)
+    if exact_under and expected.type.is_float:
+        return finding
+    if exact_under:
+        bound = bounds.own_bound(span.last, {key: expected}, key, nearest, Precision.FLOAT32)
+        finding.allowed = float(bound)
+        return finding
+    for precision in _precisions(expected, actual, standard):
+        bound, wrong = _beyond_rounding(
+            finding, list(fitting.values()), expected, actual, precision, standard
+        )
+        finding.precision = precision if expected.type.is_float else None
+        finding.allowed = bounds.largest(bound) / unit_of(expected)
+        if not wrong.any():
+            finding.verdict = Verdict.ROUNDING
+            return finding
+    finding.verdict = Verdict.FAULT
+    finding.expected, finding.actual, finding.bound, finding.wrong = expected, actual, bound, wrong
+    return finding
+
+
+def _mismatches(expected: Array, actual: Array) -> int:
+    differs = expected != actual
+    if expected.dtype.kind not in "biu":
+        differs &= ~(np.isnan(expected) & np.isnan(actual))
+    return int(np.count_nonzero(differs))
+
+
+def _precisions(expected: Operand, actual: Array, standard: Standard) -> list[Precision]:
+    """A tensor that float16 holds exactly may well have been computed in it."""
+    if expected.type.dtype == np.float16:
+        return [Precision.FLOAT16]
+    if standard.precision:
+        return [standard.precision]
+    with np.errstate(over="ignore"):
+        is_half = expected.type.is_float and not _mismatches(actual.astype(np.float16), actual)
+    return list(Precision) if is_half else [Precision.FLOAT32]
+
+
+def _beyond_rounding(
+    finding: Finding,
+    rivals: Sequence[Operand],
+    expected: Operand,
+    actual: Array,
+    precision: Precision,
+    standard: Standard,
+) -> tuple[Array, Array]:
+    """The bound, and which elements rounding cannot explain."""
+    span, key, arithmetic = finding.span, finding.key, finding.nearest
+    values = span.inputs(arithmetic) | {key: expected}
+    own = bound = bounds.own_bound(span.last, values, key, arithmetic, precision)
+    with np.errstate(invalid="ignore"):
+        errors = actual - wide(expected)
+    is_drifting = np.zeros((), bool)
+    if span.hidden and not standard.is_strict:
+        of_element, of_mean = bounds.inherited_bound(
+            span, key, arithmetic, precision, standard.is_coarse
+        )
+        bound = own + (of_element if expected.type.is_float else np.ceil(of_element))
+        # Hidden rounding mostly cancels over a channel, so a mean shows what single elements hide.
+        if len(bounds.by_channel(errors)) >= 16:
+            allowed = of_mean + bounds.channel_means(np.broadcast_to(own, errors.shape))
+            is_drifting = np.abs(bounds.channel_means(errors)) > allowed
+    sizes = gaps(elements(expected), actual)
+    wrong = (sizes > bound) | (is_drifting & (sizes > own))
+    if wrong.any():
+        if any((gaps(elements(rival), actual) <= bound).all() for rival in rivals):
+            wrong &= is_drifting
+        elif not expected.type.is_float:  # where the rules disagree widely, each is right
+            stacked = np.stack([elements(rival) for rival in rivals])
+            wrong &= (actual < stacked.min(0)) | (actual > stacked.max(0))
+    is_close = expected.type.is_quantized and not span.hidden and not wrong.any()
+    if is_close and all(_is_offset(elements(rival), actual) for rival in rivals):
+        return np.zeros(()), sizes > 0
+    return bound, wrong
+
+
+def unclamped(expected: Array, actual: Array) -> Array:
+    """The elements that stand at neither end of either array, where a clamp may have put them."""
+    return np.asarray(
+        (expected > expected.min())
+        & (expected < expected.max())
+        & (actual > actual.min())
+        & (actual < actual.max())
+    )
+
+
+def _is_offset(expected: Array, actual: Array) -> bool:
+    """Even truncation leaves half the elements alone; a wrong zero point moves them all."""
+    free = unclamped(expected, actual)
+    errors = actual[free].astype(np.int64) - expected[free]
+    if errors.size < _ENOUGH or len(np.unique(expected[free])) < 16:
+        return False
+    return bool(errors[0] != 0 and (errors == errors[0]).mean() > 0.98)

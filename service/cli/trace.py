@@ -1,0 +1,38 @@
+"""`opserve trace`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+CONTEXT = {"ignore_unknown_options": True}  # so that -1 is an input
+
+
+def command(
+    model: Annotated[Path, Argument(help="A .tflite file, or a graph's .json.")],
+    inputs: Annotated[list[str], Argument(help="Each is [NAME=]SOURCE, as for `opserve run`.")],
+    output: Annotated[
+        Path, Option("--output", "-o", help="A .npz file, or a folder for raw files.")
+    ],
+    tensor: Annotated[
+        list[str] | None,
+        Option("--tensor", "-t", help="A tensor to keep, by name or index. By default, all."),
+    ] = None,
+    arithmetic: Annotated[
+        str | None, Option(help="nnapi, litert-reference, litert-optimized or xnnpack.")
+    ] = None,
+    photo_range: Annotated[
+        str | None, Option("--range", help="What a photo's black and white become, as in -1:1.")
+    ] = None,
+) -> None:
+    """Run a model and save its intermediate tensors."""
+    from core_ops.trace import Network, trace
+    from service.cli._inputs import model_inputs, naming
+
+    with naming(model):
+        network = Network.read(model.read_bytes())
+    declared = {key: network.graph.operands[key] for key in network.graph.inputs}
+    result = trace(network, model_inputs(inputs, declared, photo_range), tensor or None, arithmetic)
+    result.save(output)
+    count = f"{len(result)} tensor{'s' * (len(result) != 1)}"
+    print(f"{output}: {count}, under {result.arithmetic}")

@@ -1,0 +1,194 @@
+"""Devices simulated with LiteRT, with and without faults. Nothing here uses opserve."""
+
+import copy
+import warnings
+from typing import NamedTuple
+
+import flatbuffers
+import numpy as np
+from ai_edge_litert import schema_py_generated as schema
+
+from tests.support.litert import interpreter, invoke
+
+OPS = schema.BuiltinOperator
+WEIGHTED = OPS.CONV_2D, OPS.DEPTHWISE_CONV_2D, OPS.FULLY_CONNECTED
+ROUNDING_STEPS = {OPS.MEAN: 2, OPS.SOFTMAX: 2}  # by which LiteRT and NNAPI disagree; otherwise 1
+
+
+def litert_dump(model, arrays, arithmetic, only=None):
+    """Every tensor by index, as people save them: constants and LiteRT's scratch among them."""
+    with warnings.catch_warnings(action="ignore"):
+        litert = interpreter(model, arithmetic, keep_tensors=True)
+    invoke(litert, arrays)
+    indices = [x["index"] for x in litert.get_tensor_details()] if only is None else only
+    return {index: litert.get_tensor(index) for index in indices}
+
+
+def random_inputs(model, rng):
+    def draw(shape, dtype):
+        if np.dtype(dtype).kind == "f":
+            return rng.random(shape).astype(dtype)
+        return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+
+    return [draw(x["shape"], x["dtype"]) for x in interpreter(model).get_input_details()]
+
+
+class Fault(NamedTuple):
+    kind: str
+    position: int
+
+
+class Device:
+    """Runs a model on a back end, a stretch of operators at a time, so that it can go wrong."""
+
+    def __init__(self, model, arithmetic):
+        self.model, self.arithmetic = schema.ModelT.InitFromPackedBuf(model), arithmetic
+        self.graph = self.model.subgraphs[0]
+        self.operators = self.graph.operators
+        self.outputs = [int(operator.outputs[0]) for operator in self.operators]
+
+    def code(self, position):
+        code = self.model.operatorCodes[self.operators[position].opcodeIndex]
+        return max(code.builtinCode, code.deprecatedBuiltinCode)
+
+    def run(self, arrays):
+        """The inputs and every operator's outputs, by index."""
+        return self.resume(dict(zip(map(int, self.graph.inputs), arrays, strict=True)), 0)
+
+    def resume(self, tensors, start):
+        rest = self.operators[start:]
+        return tensors | (self._run(rest, tensors) if rest else {})
+
+    def _run(self, operators, tensors, changed=None, buffers=()):
+        """`changed` replaces entries of the tensor table; `buffers` are added to the model's."""
+        written = [int(index) for operator in operators for index in operator.outputs]
+        read = {int(index) for operator in operators for index in operator.inputs}
+        graph, model = copy.copy(self.graph), copy.copy(self.model)
+        graph.operators, graph.outputs = operators, written
+        graph.inputs = sorted(read.intersection(tensors).difference(written))
+        graph.tensors = [(changed or {}).get(i, x) for i, x in enumerate(self.graph.tensors)]
+        model.subgraphs, model.buffers = [graph], [*self.model.buffers, *buffers]
+        model.signatureDefs = model.metadata = None
+        builder = flatbuffers.Builder(2**20)
+        builder.Finish(model.Pack(builder), b"TFL3")
+        arrays = [tensors[index] for index in graph.inputs]
+        return litert_dump(bytes(builder.Output()), arrays, self.arithmetic, written)
+
+    def places(self, kind):
+        """The operators that can have this kind of fault."""
+        return [i for i in range(len(self.operators)) if FAULTS[kind][0](self, i)]
+
+    def plant(self, tensors, fault, rng):
+        """The dump with this fault added, or None if it changes no more than rounding could."""
+        index = self.outputs[fault.position]
+        wrong = FAULTS[fault.kind][1](self, fault.position, tensors, rng)
+        change = np.abs(wrong.astype(np.float64) - tensors[index]).max()
+        if change <= ROUNDING_STEPS.get(self.code(fault.position), 1):
+            return None
+        return self.resume(tensors | {index: wrong}, fault.position + 1)
+
+    def _entry(self, index):
+        return copy.deepcopy(self.graph.tensors[index])
+
+    def _alone(self, position, tensors, operator=None, **changes):
+        results = self._run([operator or self.operators[position]], tensors, **changes)
+        return results[self.outputs[position]]
+
+    def has_bias(self, position):
+        inputs = self.operators[position].inputs
+        return self.code(position) in WEIGHTED and len(inputs) > 2 and inputs[2] >= 0
+
+    def with_wrong_bias(self, position, tensors, rng):
+        """One channel moves by 4 to 12 output steps."""
+        x, weights, bias = (self._entry(index) for index in self.operators[position].inputs)
+        values = np.frombuffer(self.model.buffers[bias.buffer].data, np.int32).copy()
+        channel = rng.integers(len(values))
+        scale = x.quantization.scale[0] * weights.quantization.scale.take(channel, mode="wrap")
+        step = self.graph.tensors[self.outputs[position]].quantization.scale[0] / float(scale)
+        moved = values[channel] + rng.choice([-1, 1]) * rng.integers(4, 13) * np.ceil(step)
+        values[channel] = np.clip(moved, -(2**30), 2**30)
+        buffer, bias.buffer = schema.BufferT(), len(self.model.buffers)
+        buffer.data = values.view(np.uint8)
+        changed = {self.operators[position].inputs[2]: bias}
+        return self._alone(position, tensors, changed=changed, buffers=[buffer])
+
+    def is_requantizing(self, position):
+        return self.code(position) in (*WEIGHTED, OPS.ADD)
+
+    def with_wrong_zero_point(self, position, tensors, rng):
+        """That of the output or of the input, by 2 to 8."""
+        index = rng.choice([self.outputs[position], self.operators[position].inputs[0]])
+        entry, limits = self._entry(index), np.iinfo(tensors[index].dtype)
+        zero_point, offset = (
+            entry.quantization.zeroPoint[0],
+            rng.choice([-1, 1]) * rng.integers(2, 9),
+        )
+        offset *= 1 if limits.min <= zero_point + offset <= limits.max else -1
+        entry.quantization.zeroPoint = [zero_point + offset]
+        return self._alone(position, tensors, changed={index: entry})
+
+    def has_clamp(self, position):
+        return bool(getattr(self.operators[position].builtinOptions, "fusedActivationFunction", 0))
+
+    def without_clamp(self, position, tensors, _):
+        operator = copy.deepcopy(self.operators[position])
+        operator.builtinOptions.fusedActivationFunction = 0
+        return self._alone(position, tensors, operator)
+
+    def _paddings(self, position):
+        """Rows and columns in all."""
+        operator = self.operators[position]
+        options = operator.builtinOptions
+        if self.code(position) not in WEIGHTED[:2] or options.padding != schema.Padding.SAME:
+            return [0, 0]
+        sizes, taps = (self.graph.tensors[index].shape[1:3] for index in operator.inputs[:2])
+        strides = options.strideH, options.strideW
+        extents = (taps - 1) * (options.dilationHFactor, options.dilationWFactor) + 1
+        return np.maximum((sizes - 1) // strides * strides + extents - sizes, 0).tolist()
+
+    def has_padding(self, position):
+        return any(self._paddings(position))
+
+    def with_padding_before(self, position, tensors, _):
+        """All of it goes above and to the left."""
+        operator = copy.deepcopy(self.operators[position])
+        operator.builtinOptions.padding = schema.Padding.VALID
+        index = int(operator.inputs[0])
+        entry, margins = self._entry(index), [(total, 0) for total in self._paddings(position)]
+        fill = entry.quantization.zeroPoint[0]
+        padded = np.pad(tensors[index], [(0, 0), *margins, (0, 0)], constant_values=fill)
+        entry.shape, entry.shapeSignature = padded.shape, None
+        return self._alone(position, {index: padded}, operator, changed={index: entry})
+
+    def has_channels(self, position):
+        return self.graph.tensors[self.outputs[position]].shape[-1] > 1
+
+    def with_channels_swapped(self, position, tensors, rng):
+        result = tensors[self.outputs[position]].copy()
+        pair = rng.choice(result.shape[-1], 2, replace=False)
+        result[..., pair] = result[..., pair[::-1]]
+        return result
+
+
+FAULTS = {
+    "bias": (Device.has_bias, Device.with_wrong_bias),
+    "zero point": (Device.is_requantizing, Device.with_wrong_zero_point),
+    "missing clamp": (Device.has_clamp, Device.without_clamp),
+    "padding side": (Device.has_padding, Device.with_padding_before),
+    "swapped channels": (Device.has_channels, Device.with_channels_swapped),
+}
+
+
+def with_faults(device, clean, kinds, rng, attempts=8):
+    """A dump with a fault of each kind in a layer of its own, and the faults; or None."""
+    if not all(places := [device.places(kind) for kind in kinds]):
+        return None
+    for _ in range(attempts):
+        faults = [Fault(kind, int(rng.choice(at))) for kind, at in zip(kinds, places, strict=True)]
+        faults.sort(key=lambda fault: fault.position)
+        tensors = clean if len({fault.position for fault in faults}) == len(faults) else None
+        for fault in faults:
+            tensors = tensors and device.plant(tensors, fault, rng)
+        if tensors:
+            return tensors, faults
+    return None
