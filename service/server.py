@@ -5,9 +5,11 @@ import gc
 import os
 import signal
 import socket
+from importlib.util import find_spec
 
 import uvloop
 
+from core_ops.errors import Unavailable
 from service.engine import host, logs
 from service.engine.pool import Pool
 from service.settings import Settings, variable
@@ -19,6 +21,8 @@ def serve(settings: Settings) -> None:
     """Returns after SIGTERM or SIGINT, once the requests in flight have been answered."""
     if settings.models and not settings.models.is_dir():
         raise NotADirectoryError(f"--models takes a folder, and {settings.models} is not one")
+    if settings.grpc_port is not None:
+        _prepare_for_grpc()
     if settings.cache_dir:  # the kernel cache reads it, here and in the workers
         os.environ[variable("cache_dir")] = str(settings.cache_dir)
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -26,6 +30,13 @@ def serve(settings: Settings) -> None:
     logs.configure(settings.log_level)
     with _listen(settings) as listener:
         uvloop.run(_serve(settings, listener))
+
+
+def _prepare_for_grpc() -> None:
+    if not all(map(find_spec, ["grpc", "grpc_health"])):
+        raise Unavailable("--grpc-port needs gRPC; install it with: pip install 'opserve[grpc]'")
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")  # a new worker execs at once
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its own log is not JSON
 
 
 def _listen(settings: Settings) -> socket.socket:
@@ -56,14 +67,23 @@ async def _serve(settings: Settings, listener: socket.socket) -> None:
         from service.rest.listener import HttpServer
 
         engine = Engine(settings, pool)
-        server = HttpServer(engine, _BACKLOG)
+        rpc = None
+        if settings.grpc_port is not None:
+            from service.rpc.listener import RpcServer
+
+            rpc = RpcServer(engine, settings.grpc_port)
+        server = HttpServer(engine, _BACKLOG, rpc)
         gc.freeze()  # a full collection of Numba's objects would stall the loop for 0.1 s
         gc.enable()
         engine.start()
         try:
+            if rpc:
+                await rpc.start()
             if not signals:
                 await server.serve([listener])
         finally:
+            if rpc:
+                await rpc.close()
             engine.close()
     finally:
         await pool.close()

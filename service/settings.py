@@ -29,6 +29,9 @@ def variable(name: str) -> str:
 class Settings:
     host: str = setting("127.0.0.1", "The address to listen on.")
     port: int = setting(8000, "The port to listen on; 0 picks a free one.", min=0, max=65535)
+    grpc_port: int | None = setting(
+        None, "Also serve the Open Inference Protocol over gRPC, on this port.", min=0, max=65535
+    )
     workers: int | None = setting(
         None, "Worker processes. By default, the CPUs that affinity and quota allow.", min=1
     )
@@ -36,7 +39,9 @@ class Settings:
         None, "A key that every route but health requires. Prefer the variable.", secret=True
     )
     models: Path | None = setting(None, "A folder of models to serve.")
-    allow_model_changes: bool = setting(False, "Let requests store, replace and delete models.")
+    allow_model_changes: bool = setting(
+        False, "Let requests store, load, unload and delete models."
+    )
     cache_dir: Path | None = setting(
         None, "Where compiled kernels are kept. By default, the user's cache folder."
     )

@@ -10,7 +10,7 @@ from service.settings import Settings, variable
 
 
 def command(**options: Any) -> None:
-    """Serve operations, graphs and models over HTTP."""
+    """Serve operations, graphs and models over HTTP, and models over gRPC."""
     from service.server import serve
 
     serve(Settings(**options))

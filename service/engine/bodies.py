@@ -3,6 +3,7 @@
 import os
 import re
 import zlib
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import pybase64
 from core_ops.errors import Malformed, TooLarge
 from core_ops.model.limits import LIMITS, Limits
 from core_ops.wire import parse_json
+from service.engine.job import Bytes
 from service.protocol import framing
 from service.settings import MIB, Settings
 
@@ -55,6 +57,13 @@ def inflate(body: memoryview, encoding: str, limit: int) -> memoryview:
     if not inflater.eof:
         raise Malformed(f"the body's {encoding} stream is cut short")
     return memoryview(inflated).toreadonly()
+
+
+def deflate(chunks: Iterable[Bytes], encoding: str) -> Iterator[bytes]:
+    """At the quickest level: tensors gain little from the others."""
+    deflater = zlib.compressobj(1, wbits=31 if encoding == "gzip" else 15)
+    yield from map(deflater.compress, chunks)
+    yield deflater.flush()
 
 
 def parse_body(body: memoryview) -> Any:
@@ -144,7 +153,7 @@ def _parse(text: bytes) -> Any:
     most = max_values + _OTHER_ITEMS
     if len(text) > most and max(text.count(b","), text.count(b"[") + text.count(b"{")) > most:
         raise TooLarge(
-            f"the body has more than {most:,} JSON items, and `values` may hold {max_values:,};"
-            " send tensors as `data`"
+            f"the body has more than {most:,} JSON items, and a list of elements may hold"
+            f" {max_values:,}; send tensors as base64 `data` or in binary"
         )
     return parse_json(text)

@@ -9,7 +9,8 @@ from service.engine.admission import Admission, Ticket
 from service.engine.job import Job, Reply
 from service.engine.metrics import Metrics
 from service.engine.pool import Pool
-from service.engine.store import ModelStore
+from service.engine.store import ModelStore, State
+from service.engine.visit import Visit
 from service.protocol.problems import Unauthorized
 from service.settings import BYTES_PER_WORKER, REQUESTS_PER_WORKER, Settings
 
@@ -41,13 +42,30 @@ class Engine:
 
     @property
     def not_ready_because(self) -> str | None:
+        loading = "the models are still loading" if self.models.is_loading else None
+        return self._cannot_run_because or loading
+
+    @property
+    def _cannot_run_because(self) -> str | None:
         if self.is_stopping:
             return "the server is stopping"
-        if not self._pool.ready_workers:
-            return "no worker is ready yet"
-        if self.models.is_loading:
-            return "the models are still loading"
-        return None
+        return None if self._pool.ready_workers else "no worker is ready yet"
+
+    def model_not_ready_because(self, name: str, version: str | None) -> str | None:
+        model = self.models.find(name, version)
+        if model.state is not State.READY:
+            return model.reason or "it is still loading"
+        return self._cannot_run_because
+
+    def finish(
+        self, visit: Visit, route: str, method: str, path: str, *, is_probe: bool = False
+    ) -> None:
+        """Give back a request's place, count it under its route's pattern, and perhaps log it."""
+        if visit.ticket:
+            visit.ticket.release()
+        self.metrics.record(route, visit)
+        if self.settings.access_log or (visit.status >= 400 and not is_probe):
+            visit.log(method, path)
 
     def authorize(self, authorization: bytes, api_key: bytes) -> None:
         """Takes the values of the `Authorization` and `X-API-Key` headers, empty if absent."""

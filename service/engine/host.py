@@ -43,6 +43,10 @@ def _quotas(root: Path) -> Iterator[float]:
                     yield quota / period
 
 
+def address(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
 def keep_freed_memory() -> None:
     """By default glibc unmaps each freed megabyte, and every request pays to fault it back in."""
     if hasattr(_LIBC, "mallopt"):

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from itertools import accumulate
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
@@ -16,6 +16,7 @@ from prometheus_client.registry import Collector
 
 from service.engine.admission import Admission
 from service.engine.pool import Pool
+from service.engine.visit import Visit
 
 _BOUNDS = [float(f"{step}e{power}") for power in range(-4, 2) for step in (1, 2.5, 5)]
 _RESTART_REASONS = "crashed", "deadline", "failed", "killed", "out_of_memory"
@@ -43,28 +44,21 @@ class Metrics(Collector):
         self._registry.register(self)
         ProcessCollector(registry=self._registry)
 
-    def record(
-        self,
-        route: str,
-        target: str,
-        status: int,
-        stages: Mapping[str, float],
-        received: int,
-        sent: int,
-    ) -> None:
-        self._requests[route, target, status] += 1
-        self._received += received
-        self._sent += sent
+    def record(self, route: str, visit: Visit) -> None:
+        self._requests[route, visit.target, visit.status] += 1
+        self._received += visit.received
+        self._sent += visit.sent
         histograms = self._stages[route]
-        for stage, seconds in stages.items():
+        for stage, seconds in visit.stages.items():
             histogram = histograms[stage]
             histogram.counts[bisect_left(_BOUNDS, seconds)] += 1
             histogram.sum += seconds
 
     def forget(self, target: str) -> None:
         """Drop the series of a deleted model, so that names that come and go do not pile up."""
-        for key in [key for key in self._requests if key[1] == target and "/models" in key[0]]:
-            del self._requests[key]
+        for key in list(self._requests):
+            if key[1] == target and not key[0].startswith("/v1/ops/"):
+                del self._requests[key]
 
     def exposition(self) -> bytes:
         return generate_latest(self._registry)

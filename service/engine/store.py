@@ -3,12 +3,12 @@
 import asyncio
 import itertools
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from core_ops.errors import NotFound, OpserveError, Unavailable, either, quote, suggest
 from service.engine import model_jobs
@@ -30,6 +30,13 @@ class State(StrEnum):
     LOADING = "LOADING"
     READY = "READY"
     UNAVAILABLE = "UNAVAILABLE"
+
+
+class GivenFile(NamedTuple):
+    """A model's file that came with a request to load it, and is in no folder."""
+
+    name: str
+    content: bytes
 
 
 @dataclass(eq=False, slots=True)
@@ -101,14 +108,18 @@ class ModelStore:
         known = either(model.version for model in versions)
         raise NotFound(f"model {quote(name)} has no version {quote(version)}; use {known}")
 
-    @contextmanager
-    def using(self, name: str, version: str | None = None) -> Iterator[ModelVersion]:
-        """A ready version, which every worker keeps until the block ends."""
+    def ready(self, name: str, version: str | None = None) -> ModelVersion:
         model = self.find(name, version)
         if model.reason:
             raise NotFound(f"model {quote(name)} is not served: {model.reason}")
         if not model.resident:
             raise Unavailable(f"model {quote(name)} is still loading; try again shortly")
+        return model
+
+    @contextmanager
+    def using(self, name: str, version: str | None = None) -> Iterator[ModelVersion]:
+        """A ready version, which every worker keeps until the block ends."""
+        model = self.ready(name, version)
         model.users += 1
         try:
             yield model
@@ -147,11 +158,13 @@ class ModelStore:
             await _on_disk(folder.delete, name)
             self._replace(name, [])
 
-    async def load(self, name: str) -> None:
-        """Read a model from the folder again. If none of it loads, what is served stays."""
+    async def load(self, name: str, given: Mapping[str, GivenFile] | None = None) -> None:
+        """Serve the given versions, or else the folder's. If none loads, what is served stays."""
         folder = self.changeable_folder()
+        if given:
+            check_name(name)
         async with self._changing:
-            files = (await _on_disk(folder.scan)).get(name)
+            files = given or (await _on_disk(folder.scan)).get(name)
             if not files:
                 raise self._no_model(name)
             fresh = [ModelVersion(name, version) for version in files]
@@ -160,7 +173,8 @@ class ModelStore:
             except BaseException:
                 self._retire(fresh)
                 raise
-            if not all(errors) or all(model.reason for model in self._models.get(name, ())):
+            is_served = not all(model.reason for model in self._models.get(name, ()))
+            if not all(errors) or not (is_served or given):
                 self._replace(name, fresh)
             if all(errors) and errors[-1]:
                 raise errors[-1]
@@ -180,10 +194,12 @@ class ModelStore:
                 *(self._load_file(m, files[m.name][m.version]) for m in self.index())
             )
 
-    async def _load_file(self, model: ModelVersion, path: Path) -> OpserveError | None:
+    async def _load_file(self, model: ModelVersion, file: Path | GivenFile) -> OpserveError | None:
+        path = file if isinstance(file, Path) else Path(file.name)
         facts = {"model": model.name, "version": model.version, "file": str(path)}
         try:
-            await self._install(model, [await _on_disk(path.read_bytes)], path.suffix[1:])
+            content = await _on_disk(file.read_bytes) if isinstance(file, Path) else file.content
+            await self._install(model, [content], path.suffix[1:])
         except Exception as error:
             is_bug = not isinstance(error, OpserveError)
             refusal = (

@@ -1,7 +1,6 @@
 """Puts the routes together. A module of routes has a FastAPI `router`, a `job_router`, or both."""
 
 from functools import cache
-from importlib import metadata
 from typing import Any, NoReturn
 
 from fastapi import FastAPI, Request
@@ -13,19 +12,17 @@ from starlette.routing import compile_path
 from core_ops import ops
 from core_ops.errors import Invalid, NotFound, either, quote, suggest
 from service.engine.engine import Engine
-from service.rest import models, openapi, operations, page, status
+from service.engine.open_inference.metadata import version
+from service.rest import models, open_inference, openapi, operations, page, status
 from service.rest.gate import Gate
 from service.rest.problems import HttpRefusal
 
-_ROUTERS = operations.router, models.router, status.router, page.router
-_JOB_ROUTES = [*operations.job_router.routes, *models.job_router.routes]
-
-
-def version() -> str:
-    try:
-        return metadata.version("opserve")
-    except metadata.PackageNotFoundError:  # run from a checkout
-        return "0+source"
+_ROUTERS = operations.router, models.router, open_inference.router, status.router, page.router
+_JOB_ROUTES = [
+    *operations.job_router.routes,
+    *models.job_router.routes,
+    *open_inference.job_router.routes,
+]
 
 
 def create_app(engine: Engine) -> Gate:

@@ -5,7 +5,8 @@ import asyncio
 from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
-from service.rest.exchange import HAS_ARRIVED, new_request_id
+from service.engine.visit import new_request_id
+from service.rest.exchange import HAS_ARRIVED
 from service.rest.problems import HttpRefusal, problem
 
 MAX_HEAD_BYTES = 64 * 1024

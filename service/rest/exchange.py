@@ -1,9 +1,6 @@
 """One request and its response, on bare ASGI."""
 
 import asyncio
-import itertools
-import os
-import re
 from collections.abc import Callable
 from contextlib import suppress
 from time import perf_counter
@@ -15,22 +12,16 @@ from service.engine.admission import SMALL, Ticket
 from service.engine.engine import Engine
 from service.engine.job import Answer, Job, Reply
 from service.engine.pool import ClientGone
+from service.engine.visit import Visit
 from service.protocol import framing
 from service.rest.problems import HttpRefusal, Response
 
 HAS_ARRIVED = "has_arrived"  # in a scope's state: the whole body came with the headers
 
 _ENCODINGS = {b"gzip": "gzip", b"x-gzip": "gzip", b"deflate": "deflate", b"identity": None}
-_SAFE_ID = re.compile(rb"[\w.:/+=@-]{1,128}")
-_ID_PREFIX = os.urandom(6).hex().encode()
 _JSON_LENGTH = framing.LENGTH_HEADER.lower().encode()
 _BINARY = (b"content-type", framing.MEDIA_TYPE.encode())
 _CLOSE = (b"connection", b"close")
-_serial = itertools.count(1)
-
-
-def new_request_id() -> bytes:
-    return b"%b-%x" % (_ID_PREFIX, next(_serial))
 
 
 def framed(reply: Reply) -> Response:
@@ -40,20 +31,14 @@ def framed(reply: Reply) -> Response:
     return Response(reply.chunks, 200, [_BINARY, (_JSON_LENGTH, b"%d" % reply.info)])
 
 
-class Exchange:
+class Exchange(Visit):
     """Reading the body takes a ticket from the engine; the gate gives it back."""
 
     def __init__(self, engine: Engine, scope: Scope, receive: Receive, send: Send) -> None:
-        self.started = perf_counter()
         self.engine, self.scope, self._receive, self._send = engine, scope, receive, send
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
-        given = self.headers.get(b"x-request-id")
-        self.id = given if given and _SAFE_ID.fullmatch(given) else new_request_id()
-        self.target = ""  # the operation or model, for metrics, once it is known to exist
-        self.ticket: Ticket | None = None
-        self.stages: dict[str, float] = {}
+        super().__init__(self.headers.get(b"x-request-id"))
         self.encoding: str | None = None
-        self.status = self.received = self.sent = 0
         self._is_read = False
 
     @property
@@ -102,12 +87,10 @@ class Exchange:
         """ASGI's `send`, adding the headers that every response has."""
         if message["type"] == "http.response.start":
             self.status = message["status"]
-            self.stages["total"] = perf_counter() - self.started
-            timing = ", ".join([f"{name};dur={1e3 * s:.3f}" for name, s in self.stages.items()])
             message["headers"] = [
                 *message.get("headers", ()),
                 (b"x-request-id", self.id),
-                (b"server-timing", timing.encode()),
+                (b"server-timing", self.timing().encode()),
                 (b"x-content-type-options", b"nosniff"),
             ]
         else:

@@ -4,6 +4,7 @@ from typing import Any
 
 from core_ops.model import Arithmetic
 from core_ops.wire.operands import OPERAND_MODELS
+from service.engine.open_inference.datatypes import DATATYPES
 
 Json = dict[str, Any]
 
@@ -59,6 +60,8 @@ def _object(required: Json, optional: Json | None = None, *, closed: bool = True
 def components() -> Json:
     text, integer, operand = {"type": "string"}, {"type": "integer"}, ref("Operand")
     arithmetic = {"arithmetic": {"type": "string", "enum": [*map(str, Arithmetic)]}}
+    binary = {"parameters": _object({}, {"binary_data_output": {"type": "boolean"}})}
+    options = {**arithmetic, **binary}
     level = {"feature_level": _optional({**integer, "minimum": 1, "maximum": 8})}
     node = _object({"op": text, "inputs": _list(_optional(text)), "outputs": _list(text)})
     graph = {
@@ -68,6 +71,13 @@ def components() -> Json:
         "outputs": _list(text),
     }
     version = {"version": {**integer, "const": 1}}
+    parameters = {"parameters": {"type": "object"}}
+    tensor = _object(
+        {"name": text, "datatype": {**text, "enum": [*DATATYPES]}, "shape": _list(integer)},
+        {"data": _list({}), **parameters},
+        closed=False,
+    )
+    wanted = _object({"name": text}, parameters, closed=False)
     return {
         **{type.name: model.model_json_schema() for type, model in OPERAND_MODELS.items()},
         "Operand": {
@@ -82,12 +92,22 @@ def components() -> Json:
         "Subgraph": _object(graph, version),
         "Graph": _object(graph, {**version, "subgraphs": _by_name(ref("Subgraph"))}),
         "OperationRequest": _object(
-            {"inputs": ref("Inputs")}, {"outputs": _list(_optional(operand)), **arithmetic}
+            {"inputs": ref("Inputs")}, {"outputs": _list(_optional(operand)), **options}
         ),
-        "GraphRequest": _object({"graph": ref("Graph")}, {"inputs": ref("Inputs"), **arithmetic}),
-        "ModelRequest": _object({"inputs": ref("Inputs")}, arithmetic),
+        "GraphRequest": _object({"graph": ref("Graph")}, {"inputs": ref("Inputs"), **options}),
+        "ModelRequest": _object({"inputs": ref("Inputs")}, options),
         "OperationResult": _object({"outputs": _list(operand), **level}, closed=False),
         "GraphResult": _object({"outputs": _by_name(operand), **level}, closed=False),
+        "InferenceRequest": _object(
+            {"inputs": _list(tensor)},
+            {"id": text, "outputs": _list(wanted), **parameters},
+            closed=False,
+        ),
+        "InferenceResponse": _object(
+            {"model_name": text, "model_version": text, "outputs": _list(tensor)},
+            {"id": text},
+            closed=False,
+        ),
         "Problem": _object(
             {"type": text, "title": text, "status": integer, "detail": text},
             {"operand": text, "rule": text, "operation": integer, "request_id": text},

@@ -5,12 +5,23 @@ import http.client
 import json
 import socket
 
+import ml_dtypes
 import numpy as np
 
 from tests.support.server import PATIENCE
 
 ABS = "/v1/ops/ABS"
 GRAPHS = "/v1/graphs/execute"
+TYPES = {  # by the Open Inference Protocol's name
+    "BOOL": ("TENSOR_BOOL8", np.bool_),
+    "FP16": ("TENSOR_FLOAT16", np.float16),
+    "FP32": ("TENSOR_FLOAT32", np.float32),
+    "BF16": ("TENSOR_BFLOAT16", ml_dtypes.bfloat16),
+    **{
+        name: (f"TENSOR_{name}", np.dtype(name.lower()).type)
+        for name in (f"{sign}INT{bits}" for sign in ("", "U") for bits in (8, 16, 32, 64))
+    },
+}
 
 
 def tensor(array, type="TENSOR_FLOAT32", **fields):

@@ -109,7 +109,7 @@ def test_help_imports_nothing_heavy_and_shows_every_setting():
     result = opserve("serve", "--help", python_flags=["-X", "importtime"])
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "typer" in imported
-    assert not imported & {"numpy", "numba", "pydantic", "fastapi", "uvicorn", "httpx"}
+    assert not imported & {"numpy", "numba", "grpc", "fastapi", "uvicorn", "httpx"}
     manual = (ROOT / "docs/configuration.md").read_text()
     for field in dataclasses.fields(Settings):
         flag = f"--{field.name.replace('_', '-')}"

@@ -1,7 +1,5 @@
 """The OpenAPI document is true, and nothing derived from it draws a 500."""
 
-import copy
-import json
 import random
 import re
 
@@ -11,14 +9,10 @@ import pytest
 import schemathesis
 
 from core_ops.model import OperandType
+from tests.service.mutating import mutated
 
 # Their kernels are few, and other tests have compiled them; the rest are validated, not run.
 EXECUTED = "ABS", "RSQRT", "CAST", "ROI_POOLING", "ADD", "RESHAPE", "CONCATENATION", "WHILE"
-ODD_VALUES = (
-    *(0, -1, 1, 3, 2**31 - 1, -(2**31), 2**64, 1e-45, 3e38, 0.5, float("nan"), float("inf")),
-    *(None, True, "", "NaN", "x", "\ud800", "AAAA", [], [[]], [0], [None], {}, {"type": "INT32"}),
-    *OperandType.__members__,
-)
 
 
 @pytest.fixture(scope="module")
@@ -86,26 +80,6 @@ def test_schemathesis_finds_no_fault(server, document):
 
         probe()
     assert {200, 404, 422} <= statuses
-
-
-def places(node):
-    keys = node if isinstance(node, dict) else range(len(node)) if isinstance(node, list) else ()
-    for key in keys:
-        yield node, key
-        yield from places(node[key])
-
-
-def mutated(body, rng):
-    body = copy.deepcopy(body)
-    parent, key = rng.choice(list(places(body)))
-    if rng.random() < 0.15:
-        del parent[key]
-    else:
-        parent[key] = rng.choice(ODD_VALUES)
-    text = bytearray(json.dumps(body).encode())
-    if rng.random() < 0.1:
-        text[rng.randrange(len(text))] = rng.randrange(256)
-    return bytes(text)
 
 
 def test_mutated_requests_get_no_server_error(server, examples):

@@ -47,7 +47,8 @@ class Server:
                 stderr=log,
             )
         try:
-            self.url = wait_until(self._listening, "the server to listen")["url"]
+            listening = wait_until(self._listening, "the server to listen")
+            self.url, self.grpc = listening["url"], listening.get("grpc")
             self.port = httpx.URL(self.url).port
             self.http = httpx.Client(base_url=self.url, timeout=PATIENCE, trust_env=False)
             if wait:

@@ -1,0 +1,181 @@
+"""An inference request, checked against its model and run."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any, NamedTuple, TypeVar
+
+from pydantic import ConfigDict, Field, StrictStr
+
+from core_ops.errors import Invalid, OpserveError, TooLarge, either, quote, suggest
+from core_ops.model import UNKNOWN, Array, Operand, Shape
+from core_ops.model.limits import LIMITS, check_operand_size
+from core_ops.model.operand import merge_shapes
+from core_ops.runtime.program import Program
+from core_ops.wire import elements
+from core_ops.wire.encoding import Json
+from core_ops.wire.operands import Whole
+from core_ops.wire.strict import WireModel, json_kind
+from service.engine.bodies import aligned
+from service.engine.jobs import parse_arithmetic
+from service.engine.open_inference.datatypes import DATATYPE_OF
+from service.protocol.framing import LENGTH_HEADER, SIZE
+
+_UNSUPPORTED = {
+    "classification": "ask for the whole output",
+    "shared_memory_region": "send and receive tensors in the body",
+}
+
+
+class _Part(WireModel):
+    """Clients add fields and parameters of their own, which other servers ignore too."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    parameters: dict[str, Any] | None = None
+
+
+class Request(_Part):
+    id: StrictStr | None = None
+    inputs: list[Any]
+    outputs: list[Any] | None = None
+
+
+class _Named(_Part):
+    name: StrictStr
+
+
+class _Input(_Named):
+    datatype: StrictStr
+    shape: Annotated[list[Whole], Field(fail_fast=True)]
+    data: Any = None
+
+
+class Output(NamedTuple):
+    description: Json  # its name, datatype and shape
+    data: Array
+    parameters: Json  # those that it was requested with
+
+
+Tensor = TypeVar("Tensor", bound=_Named)
+
+
+def parse_request(document: object) -> Request:
+    try:
+        return Request.parse(document)
+    except OpserveError as error:
+        error.locate("the request")
+        raise
+
+
+def infer(program: Program, request: Request) -> list[Output]:
+    """An input's `data` is a list of numbers, or its bytes."""
+    graph = program.graph
+    given = _by_name(_Input, "input", request.inputs, graph.inputs)
+    wanted = _by_name(_Named, "output", request.outputs or (), graph.outputs)
+    inputs = [_operand(name, given.get(name), graph.operands[name]) for name in graph.inputs]
+    arithmetic = (request.parameters or {}).get("arithmetic")
+    results, _ = program.run(inputs, parse_arithmetic(arithmetic and str(arithmetic)))
+    return [_output(name, results[name], wanted.get(name)) for name in wanted or results]
+
+
+def _by_name(
+    model: type[Tensor], role: str, raws: Iterable[object], known: Sequence[str]
+) -> dict[str, Tensor]:
+    tensors: dict[str, Tensor] = {}
+    for position, raw in enumerate(raws):
+        try:
+            tensor = model.parse(raw)
+        except OpserveError as error:
+            error.locate(f"{role}s[{position}]")
+            raise
+        name = tensor.name
+        if name not in known:
+            hint = suggest(name, known[:2000]) or f"; use {either(map(quote, known[:20]))}"
+            raise Invalid(f"the model has no {role} {quote(name)}{hint}", operand=name)
+        if name in tensors:
+            raise Invalid(f"{role} {quote(name)} is given twice; give it once", operand=name)
+        for parameter in tensor.parameters or ():
+            if parameter in _UNSUPPORTED:
+                cause = f"`{parameter}` is not supported; {_UNSUPPORTED[parameter]}"
+                raise Invalid(f"{role} {quote(name)}: {cause}", operand=name)
+        tensors[name] = tensor
+    return tensors
+
+
+def _operand(name: str, given: _Input | None, declared: Operand) -> Operand:
+    try:
+        if given is None:
+            raise Invalid(f"it is missing; the model takes {_shown(declared)}")
+        if given.datatype != DATATYPE_OF[declared.type].name:
+            cause = f"its datatype is {quote(given.datatype)}"
+            raise Invalid(f"{cause}; the model takes {_shown(declared)}")
+        return declared.holding(_elements(given.data, declared.shaped(_shape(given, declared))))
+    except OpserveError as error:
+        error.operand = name
+        error.locate(f"input {quote(name)}")
+        raise
+
+
+def _shape(given: _Input, declared: Operand) -> Shape:
+    shape = tuple(given.shape) or (1,)
+    if min(shape) < 0:
+        raise Invalid("its shape has a negative dimension; give the size of each")
+    check_operand_size(declared.shaped(shape), "the tensor")
+    if merge_shapes(declared.shape if declared.type.is_tensor else (1,), shape) is None:
+        raise Invalid(f"its shape is {given.shape}; the model takes {_shown(declared)}")
+    return shape if declared.type.is_tensor else ()
+
+
+def _elements(data: object, like: Operand) -> Array:
+    if isinstance(data, elements.Bytes):
+        if len(data) != like.nbytes:
+            raise Invalid(f"it has {len(data)} bytes, but {_shown(like)} needs {like.nbytes}")
+        return elements.from_bytes(aligned(memoryview(data)), like.type, like.shape)
+    if not isinstance(data, list):
+        cause = "it has no data" if data is None else f"`data` is {json_kind(data)}"
+        raise Invalid(f"{cause}; give a list, or `{SIZE}` and the header {LENGTH_HEADER}")
+    try:
+        return elements.from_values(data, like.type, like.shape)
+    except TooLarge:
+        raise too_many_elements() from None
+    except Invalid as error:
+        detail = error.detail.replace(str(like.type), DATATYPE_OF[like.type].name)
+        raise Invalid(detail.replace("`values`", "`data`")) from None
+
+
+def too_many_elements() -> TooLarge:
+    limit = LIMITS.get().max_values
+    return TooLarge(f"a list may have {limit:,} elements, the limit; use a binary tensor")
+
+
+def as_only_input(program: Program, data: memoryview) -> Json:
+    """The request that a body of nothing but one tensor's bytes stands for."""
+    graph = program.graph
+    if len(graph.inputs) != 1:
+        raise Invalid(f"a body without JSON is one input, and the model has {len(graph.inputs)}")
+    declared = graph.operands[graph.inputs[0]]
+    shape = _dimensions(declared)
+    if shape.count(-1) > 1:
+        raise Invalid(f"a body without JSON cannot give a shape to {_shown(declared)}")
+    rest = abs(math.prod(shape)) * declared.type.dtype.itemsize
+    shape = [len(data) // max(rest, 1) if size == -1 else size for size in shape]
+    datatype = DATATYPE_OF[declared.type].name
+    return {"name": graph.inputs[0], "datatype": datatype, "shape": shape, "data": data}
+
+
+def _output(name: str, operand: Operand, wanted: _Named | None) -> Output:
+    assert operand.data is not None
+    datatype = DATATYPE_OF[operand.type].name
+    description = {"name": name, "datatype": datatype, "shape": _dimensions(operand)}
+    return Output(description, operand.data, (wanted.parameters if wanted else None) or {})
+
+
+def _dimensions(operand: Operand) -> list[int]:
+    if operand.shape is UNKNOWN:
+        return [-1]
+    return [-1 if size is UNKNOWN else int(size) for size in operand.shape] or [1]
+
+
+def _shown(operand: Operand) -> str:
+    shape = "of any shape" if operand.shape is UNKNOWN else _dimensions(operand)
+    return f"{DATATYPE_OF[operand.type].name} {shape}"

@@ -1,0 +1,46 @@
+"""The gRPC server, on the event loop that serves HTTP."""
+
+import asyncio
+
+import grpc
+from grpc_health.v1 import health_pb2_grpc
+
+from service.engine.engine import Engine
+from service.engine.host import address
+from service.rpc import inference
+from service.rpc.call import method
+from service.rpc.health import Health
+from service.rpc.messages import SERVICE
+
+
+class RpcServer:
+    def __init__(self, engine: Engine, port: int) -> None:
+        settings = self._settings = engine.settings
+        options = {
+            "grpc.max_receive_message_length": min(settings.max_body_bytes, 2**31 - 1),
+            "grpc.so_reuseport": 0,  # or a second server would share the port unnoticed
+        }
+        self._server = grpc.aio.server(options=list(options.items()))
+        methods = {
+            name: method(engine, f"/{SERVICE}/{name}", handler, is_open=name in inference.HEALTH)
+            for name, handler in (inference.HEALTH | inference.GUARDED).items()
+        }
+        self._server.add_generic_rpc_handlers(
+            [grpc.method_handlers_generic_handler(SERVICE, methods)]
+        )
+        health_pb2_grpc.add_HealthServicer_to_server(Health(engine), self._server)
+        wanted = address(settings.host, port)
+        try:
+            self.address = address(settings.host, self._server.add_insecure_port(wanted))
+        except RuntimeError:
+            raise OSError(f"gRPC cannot listen on {wanted}; is the port in use?") from None
+
+    async def start(self) -> None:
+        await self._server.start()
+
+    async def drain(self) -> None:
+        await asyncio.sleep(self._settings.stop_delay)
+        await self._server.stop(self._settings.stop_timeout)
+
+    async def close(self) -> None:
+        await self._server.stop(None)
