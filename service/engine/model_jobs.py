@@ -1,15 +1,16 @@
 """The jobs of stored models, and the models that this worker holds."""
 
 import gc
-import re
 from collections.abc import Sequence
-from importlib import import_module
+from contextlib import suppress
 from typing import Any
 
 from pydantic import StrictStr
 
-from core_ops.errors import Invalid, Unavailable
-from core_ops.model import Graph, Operand, OperandType
+from core_ops import tflite
+from core_ops.errors import Invalid, OpserveError, Unavailable
+from core_ops.model import UNKNOWN, Graph, Operand, OperandType, Shape
+from core_ops.runtime.plan import Plan
 from core_ops.runtime.program import Program, by_name
 from core_ops.wire import parse_graph, parse_inputs
 from core_ops.wire.encoding import Json, metadata_to_json
@@ -19,7 +20,6 @@ from service.engine.bodies import parse_body
 from service.engine.job import Answer
 from service.engine.jobs import answer, parse_arithmetic, parse_binary_request
 
-_JSON_OBJECT = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]{0,256}\{")  # in any Unicode encoding
 _programs: dict[int, Program] = {}
 
 
@@ -38,15 +38,17 @@ def held(key: int) -> Program:
 def load_model(body: memoryview, key: int, format: str | None) -> Answer:
     """Check, compile and keep a model. The answer's `info` describes it."""
     if format is None:
-        format = "json" if bytes(body[4:8]) != b"TFL3" and _JSON_OBJECT.match(body) else "tflite"
+        format = "json" if tflite.is_json(body) else "tflite"
     warnings: Sequence[str] = ()
     if format == "json":
         graph = parse_graph(parse_body(body))
     else:
-        model = import_module("core_ops.tflite").read(bytes(body))  # few workers need it
+        model = tflite.read(bytes(body))
         graph, warnings = model.graph, model.warnings
     program = Program(graph)
     plan = program.warm()
+    if format == "json":
+        _compile_for_some_size(plan)
     _programs[key] = program
     description = {
         "format": format,
@@ -61,6 +63,18 @@ def load_model(body: memoryview, key: int, format: str | None) -> Answer:
         "warnings": list(warnings),
     }
     return Answer(info=description)
+
+
+def _compile_for_some_size(plan: Plan) -> None:
+    """Other sizes mostly share these kernels. The graph may refuse this one, which is no fault."""
+    with suppress(OpserveError):
+        plan.schedule([x.shaped(_some_shape(x)) for x in plan.inputs])
+
+
+def _some_shape(operand: Operand) -> Shape:
+    if operand.shape is UNKNOWN:
+        return (1,)
+    return tuple(1 if size is UNKNOWN else size for size in operand.shape)
 
 
 def unload_model(body: memoryview, key: int) -> Answer:

@@ -6,10 +6,11 @@ from tests.service.calls import TYPES, one_node_graph
 from tests.support.server import Server
 
 
-def _every_type():
+def _identity(datatypes):
     """Each input comes back as it is, through a cast to its own type."""
     graph = {"operands": {}, "operations": [], "inputs": [], "outputs": []}
-    for datatype, (type, _) in TYPES.items():
+    for datatype in datatypes:
+        type = TYPES[datatype][0]
         x, y = f"{datatype} in", f"{datatype} out"
         graph["operands"] |= {name: {"type": type, "shape": [None, 2]} for name in (x, y)}
         graph["operations"].append({"op": "CAST", "inputs": [x], "outputs": [y]})
@@ -32,7 +33,8 @@ def write_repository(folder):
         "broken.json": one_node_graph("ABZ"),
         "quantized.json": quantized,
         "fill.json": fill,
-        "types.json": _every_type(),
+        "types.json": _identity(TYPES),
+        "typed.json": _identity(name for name in TYPES if name not in ("FP16", "BF16")),
     }
     for name, graph in graphs.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

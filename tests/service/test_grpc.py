@@ -91,13 +91,12 @@ def test_the_messages_share_a_process_with_tritonclients():
 
 
 def test_typed_contents(channel):
-    """Float16 and bfloat16 have no typed form, so they are empty here."""
     arrays = {name: np.array([[0, 1], [1, 1]], dtype) for name, (_, dtype) in TYPES.items()}
     arrays["UINT64"][0, 0], arrays["INT8"][0, 0], arrays["FP32"][0, 0] = 2**64 - 1, -128, np.nan
-    arrays = {name: x if name in CONTENTS else x[:0] for name, x in arrays.items()}
-    typed = messages.ModelInferRequest(model_name="types")
+    arrays = {name: x for name, x in arrays.items() if name in CONTENTS}
+    typed = messages.ModelInferRequest(model_name="typed")
     for name, x in arrays.items():
-        contents = {CONTENTS[name]: x.ravel().tolist()} if x.size else None
+        contents = {CONTENTS[name]: x.ravel().tolist()}
         typed.inputs.add(name=f"{name} in", datatype=name, shape=x.shape, contents=contents)
     response = Stub(channel).ModelInfer(typed)
     assert list(response.raw_output_contents) == [x.tobytes() for x in arrays.values()]

@@ -21,11 +21,12 @@ from prometheus_client.parser import text_string_to_metric_families
 
 ROOT = Path(__file__).parents[2]
 PATIENCE = 60  # seconds; only a hang should ever take this long, however busy the machine
+COMPILING_PATIENCE = 900  # loading models with a cold kernel cache
 
 
-def wait_until(condition, what="the condition"):
+def wait_until(condition, what="the condition", patience=PATIENCE):
     """Polls until `condition()` gives something true, and returns that."""
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + patience
     while not (result := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.02)
@@ -78,7 +79,7 @@ class Server:
         return self.http.get("/v2/health/ready").status_code == 200
 
     def wait_ready(self):
-        wait_until(self.is_ready, "the server to be ready")
+        wait_until(self.is_ready, "the server to be ready", COMPILING_PATIENCE)
 
     def log(self):
         return self._log.read_text()

@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 from pydantic import ConfigDict, Field, StrictStr
 
 from core_ops.errors import Invalid, OpserveError, TooLarge, either, quote, suggest
-from core_ops.model import UNKNOWN, Array, Operand, Shape
+from core_ops.model import UNKNOWN, Arithmetic, Array, Operand, Shape
 from core_ops.model.limits import LIMITS, check_operand_size
 from core_ops.model.operand import merge_shapes
 from core_ops.runtime.program import Program
@@ -16,7 +16,6 @@ from core_ops.wire.encoding import Json
 from core_ops.wire.operands import Whole
 from core_ops.wire.strict import WireModel, json_kind
 from service.engine.bodies import aligned
-from service.engine.jobs import parse_arithmetic
 from service.engine.open_inference.datatypes import DATATYPE_OF
 from service.protocol.framing import LENGTH_HEADER, SIZE
 
@@ -74,7 +73,9 @@ def infer(program: Program, request: Request) -> list[Output]:
     wanted = _by_name(_Named, "output", request.outputs or (), graph.outputs)
     inputs = [_operand(name, given.get(name), graph.operands[name]) for name in graph.inputs]
     arithmetic = (request.parameters or {}).get("arithmetic")
-    results, _ = program.run(inputs, parse_arithmetic(arithmetic and str(arithmetic)))
+    results, _ = program.run(
+        inputs, None if arithmetic is None else Arithmetic.named(str(arithmetic))
+    )
     return [_output(name, results[name], wanted.get(name)) for name in wanted or results]
 
 
