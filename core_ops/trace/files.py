@@ -70,12 +70,15 @@ def _is_read(file: Path) -> bool:
 def unpacked(files: Files) -> dict[str, Content]:
     """With archives opened, and without what operating systems leave in folders."""
     contents: dict[str, Content] = {}
+    inflated = 0
     for key, value in files.items():
         name = str(key)
         if isinstance(value, bytes | bytearray | memoryview):
             is_archive = name.lower().endswith(_ARCHIVES)
             found: Mapping[str, Content]
             found = files_in(bytes(value), quote(name)) if is_archive else {name: bytes(value)}
+            inflated += sum(map(len, found.values()))
+            check_bytes(inflated, "the dump, unpacked,")
         else:
             with _decoding(quote(name), "an array"):
                 found = {name: np.asarray(value)}

@@ -21,6 +21,7 @@ from service.engine.job import Answer
 from service.engine.jobs import answer, parse_arithmetic, parse_binary_request
 
 _programs: dict[int, Program] = {}
+IMPORTED: dict[int, tflite.Imported] = {}  # how each .tflite file numbers its tensors, for traces
 
 
 class ModelRequest(WireModel):
@@ -39,15 +40,13 @@ def load_model(body: memoryview, key: int, format: str | None) -> Answer:
     """Check, compile and keep a model. The answer's `info` describes it."""
     if format is None:
         format = "json" if tflite.is_json(body) else "tflite"
-    warnings: Sequence[str] = ()
-    if format == "json":
-        graph = parse_graph(parse_body(body))
-    else:
-        model = tflite.read(bytes(body))
-        graph, warnings = model.graph, model.warnings
+    imported = None if format == "json" else tflite.read(bytes(body))
+    graph = imported.graph if imported else parse_graph(parse_body(body))
     program = Program(graph)
     plan = program.warm()
-    if format == "json":
+    if imported:
+        IMPORTED[key] = imported
+    else:
         _compile_for_some_size(plan)
     _programs[key] = program
     description = {
@@ -60,7 +59,7 @@ def load_model(body: memoryview, key: int, format: str | None) -> Answer:
             {"position": n.position, "op": n.op, "inputs": n.inputs, "outputs": n.outputs}
             for n in graph.nodes
         ],
-        "warnings": list(warnings),
+        "warnings": list(imported.warnings) if imported else [],
     }
     return Answer(info=description)
 
@@ -79,6 +78,7 @@ def _some_shape(operand: Operand) -> Shape:
 
 def unload_model(body: memoryview, key: int) -> Answer:
     del _programs[key]
+    IMPORTED.pop(key, None)
     gc.collect()  # plans have cycles
     host.release_freed_memory()
     return Answer()
@@ -87,7 +87,7 @@ def unload_model(body: memoryview, key: int) -> Answer:
 def run_model(body: memoryview, key: int, json_length: int | None) -> Answer:
     program = held(key)
     request, is_binary = parse_binary_request(ModelRequest, body, json_length)
-    inputs = parse_inputs(_with_quantization(request.inputs, program.graph))
+    inputs = parse_inputs(with_quantization(request.inputs, program.graph))
     return answer(*program.run(inputs, parse_arithmetic(request.arithmetic)), is_binary)
 
 
@@ -95,7 +95,7 @@ def _named(names: Sequence[str], operands: Sequence[Operand]) -> list[Json]:
     return [{"name": n, **metadata_to_json(x)} for n, x in zip(names, operands, strict=True)]
 
 
-def _with_quantization(inputs: Any, graph: Graph) -> Any:
+def with_quantization(inputs: Any, graph: Graph) -> Any:
     is_named = isinstance(inputs, dict) and not isinstance(inputs.get("type"), str)
     if not is_named and not isinstance(inputs, list):
         return inputs

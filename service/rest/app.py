@@ -13,7 +13,7 @@ from core_ops import ops
 from core_ops.errors import Invalid, NotFound, either, quote, suggest
 from service.engine.engine import Engine
 from service.engine.open_inference.metadata import version
-from service.rest import models, open_inference, openapi, operations, page, status
+from service.rest import model_tools, models, open_inference, openapi, operations, page, status
 from service.rest.gate import Gate
 from service.rest.problems import HttpRefusal
 
@@ -21,6 +21,7 @@ _ROUTERS = operations.router, models.router, open_inference.router, status.route
 _JOB_ROUTES = [
     *operations.job_router.routes,
     *models.job_router.routes,
+    *model_tools.job_router.routes,
     *open_inference.job_router.routes,
 ]
 

@@ -18,7 +18,7 @@ _KEYS = {
     "bearer": {"type": "http", "scheme": "bearer"},
     "header": {"type": "apiKey", "in": "header", "name": "X-API-Key"},
 }
-_TAGS = "operations", "graphs", "models", "open inference", "status", "each operation"
+_TAGS = "operations", "graphs", "models", "debugging", "open inference", "status", "each operation"
 
 
 def document(app: FastAPI, routes: Sequence[JobRoute], *, is_guarded: bool) -> Json:

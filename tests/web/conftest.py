@@ -1,5 +1,6 @@
 import pytest
 
+from examples import faulty_device
 from tests.web.browser import chromium, visiting
 
 
@@ -14,3 +15,11 @@ def browser():
 def page(browser, server):
     with visiting(browser, f"{server.url}/") as tab:
         yield tab
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """A folder with model.tflite, input.npy, and in dump/ a device's tensors with one fault."""
+    folder = tmp_path_factory.mktemp("demo")
+    faulty_device.main(folder)
+    return folder

@@ -69,7 +69,7 @@ export function chart(layers, choose) {
   function bar(layer, i) {
     const [width, top] = [
       Math.min(Math.max(0.6 * pitch, layer.fault ? 3 : 1), 22),
-      Math.min(y(layer, layer.isolated.max), FLOOR - 3),
+      Math.min(y(layer, layer.isolated?.max), FLOOR - 3),
     ];
     return svg("rect", {
       class: layer.verdict,
@@ -94,7 +94,7 @@ export function chart(layers, choose) {
       return svg(
         "g",
         { class: "flag" },
-        svg("line", { x1: x(i), x2: x(i), y1: TOP - 4, y2: y(layer, layer.isolated.max) }),
+        svg("line", { x1: x(i), x2: x(i), y1: TOP - 4, y2: y(layer, layer.isolated?.max) }),
         svg("path", { d: `M${x(i) - 5},${TOP - 12}h10l-5,8z` }),
         fits && svg("text", { x: start + (text.length * LABEL_WIDTH) / 2, y: TOP - 16 }, text),
       );

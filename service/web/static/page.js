@@ -1,10 +1,17 @@
 // The page: its views, chosen by the address's fragment.
 
 import { address } from "./api.js";
+import { comparisonView } from "./comparison.js";
 import { html } from "./dom.js";
+import { modelView } from "./model.js";
 import { operationView } from "./operation.js";
 
-const views = [{ id: "operation", title: "Try an operation", ...operationView() }].map((view) => ({
+const chosen = {};
+const views = [
+  { id: "operation", title: "Try an operation", ...operationView() },
+  { id: "model", title: "Inspect a model", ...modelView(chosen) },
+  { id: "compare", title: "Compare with a device", ...comparisonView(chosen) },
+].map((view) => ({
   ...view,
   link: html("a", { href: `#${view.id}` }, view.title),
   element: html("div", { hidden: true }, html("h1", { class: "unseen" }, view.title), view.content),
@@ -18,7 +25,7 @@ function navigate() {
     view.link.setAttribute("aria-current", view === current ? "page" : "false");
   }
   document.title = `${current.title}: opserve`;
-  current.open?.(argument || undefined);
+  current.open(argument || undefined);
 }
 
 document.body.append(

@@ -7,7 +7,7 @@ import { count } from "./text.js";
 
 /** `actions(layer)` gives more controls for a layer's detail. */
 export function reportView(report, actions = () => null) {
-  const checked = report.layers.filter((layer) => layer.isolated);
+  const checked = report.layers.filter((layer) => layer.verdict !== "unchecked");
   const faulty = report.layers.filter((layer) => layer.fault);
   const plot = checked.length > 0 && chart(checked, choose);
   const detail = html("section", {
@@ -69,7 +69,7 @@ export function reportView(report, actions = () => null) {
         html(
           "p",
           { class: "hint" },
-          `Click a layer, or use the arrow keys. The whole run uses ${report.baseline}.`,
+          `Click a layer, or use the arrow keys. The whole run uses ${report.reference}.`,
         ),
       notes("Assumed about the dump", report.assumptions),
     ),

@@ -29,7 +29,7 @@ export function bytes(size) {
 }
 
 export const shapeText = (shape) => (shape?.length ? shape.map((n) => n ?? "?").join("×") : "");
-export const typeText = (type) => type.replace("TENSOR_", "").toLowerCase();
+export const typeText = (type) => (type ?? "").replace("TENSOR_", "").toLowerCase();
 export const levelText = (level) => (level ? `feature level ${level}` : "outside NNAPI");
 
 export function scaleText({ scale, zero_point, channel_scales }) {

@@ -1,0 +1,157 @@
+// The view "Inspect a model".
+
+import { errorNote, latestOnly, request } from "./api.js";
+import { badge, card, facts, fill, html, labelled, notes, select, table } from "./dom.js";
+import { MODEL, dropZone, formOf } from "./drop.js";
+import { photoCard } from "./photo.js";
+import {
+  bytes,
+  inline,
+  levelText,
+  number,
+  operandText,
+  scaleText,
+  shapeText,
+  typeText,
+} from "./text.js";
+
+const LEVELS = [1, 2, 3, 4, 5, 6, 7, 8];
+
+function overview(report) {
+  const tensors = (list) =>
+    list.map((x) =>
+      html(
+        "div",
+        {},
+        html("span", { class: "name" }, x.name),
+        html("span", { class: "hint" }, ` ${operandText(x)}`),
+      ),
+    );
+  return card(
+    [
+      "The model ",
+      report.unsupported.length
+        ? badge("cannot run", "fault")
+        : badge(levelText(report.feature_level)),
+    ],
+    report.unsupported.map((message) => errorNote({ message })),
+    facts([
+      ["Operators", report.operators.length],
+      ["File", bytes(report.file_bytes)],
+      ["Working memory", report.arena_bytes !== null && bytes(report.arena_bytes)],
+      ["Inputs", tensors(report.inputs)],
+      ["Outputs", tensors(report.outputs)],
+    ]),
+    notes(
+      "Suspicious quantization",
+      report.suspicious.map(({ position, op, detail }) => inline(`${position} ${op}: ${detail}`)),
+    ),
+    notes("Warnings", report.warnings.map(inline)),
+  );
+}
+
+function layers({ operators, tensors }) {
+  const results = (describe) => (operator) =>
+    operator.outputs.map((index) => html("div", {}, describe(tensors[index])));
+  const blocks = (operator) => target.value && (operator.feature_level ?? Infinity) > target.value;
+
+  function weights(operator) {
+    const x = operator.inputs
+      .map((index) => tensors[index])
+      .find((tensor) => tensor?.constant && tensor.shape.length > 1);
+    if (!x) return null;
+    const scales = x.channel_scales?.toSorted((a, b) => a - b);
+    const scale = scales
+      ? `${scaleText(x)}, ${number(scales[0], 2)} to ${number(scales.at(-1), 2)}`
+      : scaleText(x);
+    return [shapeText(x.shape), html("div", { class: "hint" }, scale)];
+  }
+
+  function remarks(operator) {
+    const cause = (blocks(operator) || !operator.feature_level) && operator.level_cause;
+    return [cause, ...operator.rewrites]
+      .filter(Boolean)
+      .map((line) => html("div", {}, inline(line)));
+  }
+
+  const columns = [
+    ["#", (operator) => operator.position, "number"],
+    [
+      "Operator",
+      (operator) => html("strong", { title: tensors[operator.outputs[0]]?.name }, operator.op),
+    ],
+    [
+      "Output",
+      results((x) => [shapeText(x.shape), html("div", { class: "hint" }, typeText(x.type))]),
+    ],
+    ["Scale", results((x) => x.scale && number(x.scale)), "number"],
+    ["Zero point", results((x) => x.zero_point), "number"],
+    ["Weights", weights],
+    [
+      "Feature level",
+      (operator) =>
+        badge(
+          operator.feature_level ?? "none",
+          blocks(operator) ? "fault" : operator.feature_level ? "" : "rounding",
+        ),
+    ],
+    ["Notes", remarks, "long"],
+  ];
+  const list = html("div");
+  const verdict = html("p", { role: "status", class: "lead" });
+  const target = select(
+    [["", "any device"], ...LEVELS.map((level) => [level, levelText(level)])],
+    "",
+    { onchange: draw },
+  );
+
+  function draw() {
+    const blockers = operators.filter(blocks);
+    fill(
+      verdict,
+      target.value &&
+        (blockers.length
+          ? `${blockers.length} of ${operators.length} operators need more:`
+          : "Every operator fits."),
+    );
+    fill(list, table("Layers", columns, blockers.length ? blockers : operators));
+  }
+
+  draw();
+  return card(
+    "Layers",
+    html("div", { class: "row heading" }, labelled("Show what blocks", target), verdict),
+    list,
+  );
+}
+
+/** `chosen.model` is the file that this view shares with the comparison. */
+export function modelView(chosen) {
+  const area = html("div", { class: "result" });
+  const latest = latestOnly(area);
+  let shown;
+  const zone = dropZone(MODEL, ([file]) => {
+    chosen.model = file;
+    open();
+  });
+
+  function open() {
+    const { model } = chosen;
+    if (model === shown) return;
+    zone.show([(shown = model)]);
+    fill(area);
+    latest(
+      () => request("/v1/inspect", formOf({ model })),
+      (report) =>
+        fill(
+          area,
+          overview(report),
+          !report.unsupported.length && photoCard(model, report.inputs),
+          layers(report),
+        ),
+      (error) => fill(area, errorNote(error)),
+    );
+  }
+
+  return { content: [html("div", { class: "zones" }, zone.element), area], open };
+}
