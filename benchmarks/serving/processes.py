@@ -31,6 +31,6 @@ def wait_for(condition, process, seconds=180):
     deadline = time.monotonic() + seconds
     while not condition():
         if process.poll() is not None or time.monotonic() > deadline:
-            log = process.log.read_text(errors="replace")[-4000:]
+            log = process.log.read_text(errors="replace")[-20_000:]
             raise SystemExit(f"gave up waiting on {' '.join(process.args)}:\n{log}")
         time.sleep(0.1)

@@ -1,4 +1,4 @@
-"""The Dockerfile, the compose file, the chart and the KServe manifests, each judged by its own tool."""
+"""The Dockerfile, the compose file, the chart and the manifests, each judged by its own tool."""
 
 import json
 import tempfile

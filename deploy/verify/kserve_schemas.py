@@ -15,13 +15,14 @@ SCALARS = {"str": str, "int": int, "bool": bool, "object": object, "ResourceQuan
 
 
 def faults(value, type_name, where):
+    type_name = re.sub(r"^Optional\[(.+)\]$", r"\1", type_name)
     if type_name in SCALARS:
         if not isinstance(value, SCALARS[type_name]):
             yield f"{where} is not a {type_name}"
-    elif match := re.fullmatch(r"list\[(.+)\]", type_name):
+    elif match := re.fullmatch(r"[lL]ist\[(.+)\]", type_name):
         for index, item in enumerate(value):
             yield from faults(item, match[1], f"{where}[{index}]")
-    elif match := re.fullmatch(r"dict[(\[]str, (.+)[)\]]", type_name):
+    elif match := re.fullmatch(r"[dD]ict[(\[]str, (.+)[)\]]", type_name):
         for key, item in value.items():
             yield from faults(item, match[1], f"{where}.{key}")
     else:
