@@ -71,7 +71,8 @@ def _inverse_power(base: Vector, beta: np.float32) -> Vector:
 @kernel
 def local_response(
     x: In2[np.float32],
-    radius: int,
+    before: int,
+    after: int,
     bias: np.float32,
     alpha: np.float32,
     beta: np.float32,
@@ -89,7 +90,7 @@ def local_response(
             store(squares, WIDTH + i, select(iota(WIDTH) < count - i, part * part, 0))
         for i in range(0, count, WIDTH):
             total = splat(np.float32(0), WIDTH)
-            for j in range(max(i - radius, -WIDTH), min(i + radius + 1, count)):
+            for j in range(max(i - before, -WIDTH), min(i + after + 1, count)):
                 total += load(squares, WIDTH + j, WIDTH)
             factor = _inverse_power(bias + alpha * total, beta)
             room = x.size - at - i

@@ -24,3 +24,5 @@ class Graph:
     # Read from a model file: what NNAPI lacks keeps LiteRT's arithmetic and is not refused.
     imported: bool = False
     usual_shapes: tuple[Shape, ...] = ()  # of the inputs, if the file gives them
+    # What the file says of outputs. It describes those that inference cannot, and binds none.
+    stated_shapes: Mapping[str, Shape] = field(default_factory=dict)

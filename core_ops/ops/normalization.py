@@ -10,7 +10,7 @@ from core_ops.blocks.steps import bits
 from core_ops.blocks.unary import Unary
 from core_ops.kernels import normalization
 from core_ops.kernels.normalization import WIDTH
-from core_ops.model import Array
+from core_ops.model import Arithmetic, Array
 from core_ops.model.types import F32, QS8, QU8
 from core_ops.schema import (
     Axis,
@@ -78,7 +78,8 @@ class L2Normalization(_AlongAxis, name="L2_NORMALIZATION"):
 def _prepare_local_response(call: "LocalResponseNormalization") -> Step:
     def step(x: Array, out: Array) -> Launches:
         squares = scratch(x.shape[1] + 2 * WIDTH, np.float32)
-        settings = call.radius, call.bias, call.alpha, call.beta
+        after = call.radius - (call.arithmetic is Arithmetic.LITERT_REFERENCE)
+        settings = call.radius, after, call.bias, call.alpha, call.beta
         yield normalization.local_response.on(x, *settings, squares, out)
 
     return step
@@ -89,6 +90,8 @@ class LocalResponseNormalization(_AlongAxis, name="LOCAL_RESPONSE_NORMALIZATION"
 
     The result is x × (bias + alpha × S)^−beta, where S is the sum of the squares of the elements
     within `radius` of x, its own included. All is computed in float32, and S in order.
+
+    Under `litert-reference` the window lacks its last element, as in LiteRT's reference kernel.
     """
 
     radius = Int("How far the window reaches on each side.", minimum=0)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from core_ops.errors import Invalid, OpserveError, quote, suggest
-from core_ops.model import Arithmetic, Graph, Node, Operand, show_shape
+from core_ops.model import UNKNOWN, Arithmetic, Graph, Node, Operand, is_known, show_shape
 from core_ops.model.limits import Meter
 from core_ops.model.operand import merge_shapes
 from core_ops.model.types import I32, SUBGRAPH
@@ -69,8 +69,16 @@ class Plan:
 
     @property
     def outputs(self) -> list[Operand]:
-        operands = [self.operands[name] or self.graph.operands[name] for name in self.graph.outputs]
-        return [operand.shaped(operand.shape) for operand in operands]
+        return [self._described(name) for name in self.graph.outputs]
+
+    def _described(self, name: str) -> Operand:
+        operand = self.operands[name] or self.graph.operands[name]
+        stated = self.graph.stated_shapes.get(name, UNKNOWN)
+        # A stated shape with no varying dimension may hold only for the usual inputs.
+        if operand.shape is UNKNOWN or not is_known(stated):
+            merged = merge_shapes(operand.shape, stated)
+            return operand.shaped(operand.shape if merged is None else merged)
+        return operand.shaped(operand.shape)
 
     @property
     def usual_inputs(self) -> list[Operand]:

@@ -8,12 +8,12 @@ import numpy as np
 
 from core_ops import ops
 from core_ops.errors import Invalid, Malformed, OpserveError
-from core_ops.model import UNKNOWN, Arithmetic, Graph, Node, Operand
+from core_ops.model import Arithmetic, Graph, Node, Operand
 from core_ops.model.types import SUBGRAPH
 from core_ops.schema import Argument, Operation, bind
 from core_ops.schema.binding import as_operands
 from core_ops.tflite.records import Subgraph
-from core_ops.tflite.tensors import assign_keys, declared_shape, describe, to_operand
+from core_ops.tflite.tensors import assign_keys, describe, to_operand
 
 # The name of an operand, a new constant, a Python number for a scalar, or None to omit it.
 Source = str | Argument
@@ -90,11 +90,6 @@ class Draft:
         tensors = self.subgraph.tensors
         inputs = tuple(tensors[index].key for index in self.subgraph.inputs)
         outputs = tuple(map(self.key, self.subgraph.outputs))
-        for index, name in zip(self.subgraph.outputs, outputs, strict=True):
-            # Where inference cannot tell a shape before the run, the file's is what callers get.
-            if tensors[index].shape and self.inferred[name].shape is UNKNOWN:
-                self.declared[name] = self.declared[name].shaped(declared_shape(tensors[index]))
         used = {*inputs, *outputs, *(x for node in self.nodes for x in node.inputs + node.outputs)}
-        usual = [tuple(map(abs, tensors[index].shape)) or (1,) for index in self.subgraph.inputs]
         operands = {name: operand for name, operand in self.declared.items() if name in used}
-        return Graph(operands, tuple(self.nodes), inputs, outputs, {}, True, tuple(usual))
+        return Graph(operands, tuple(self.nodes), inputs, outputs, imported=True)

@@ -13,7 +13,7 @@ from core_ops.tflite.draft import Draft
 from core_ops.tflite.operators import translation_of
 from core_ops.tflite.records import Operator, Subgraph, Tensor
 from core_ops.tflite.site import Site
-from core_ops.tflite.tensors import describe
+from core_ops.tflite.tensors import declared_shape, describe
 
 _LISTED = 12  # places given for each cause
 _TINY_SCALE = 1e-20
@@ -80,7 +80,14 @@ class Importer:
 
     def graph(self) -> Graph:
         called = {str(number): draft.finish() for number, draft in self._drafts.items() if number}
-        return replace(self.main.finish(), subgraphs=called)
+        main = self.main.subgraph
+        inputs, outputs = ([main.tensors[i] for i in side] for side in (main.inputs, main.outputs))
+        return replace(
+            self.main.finish(),
+            subgraphs=called,
+            usual_shapes=tuple(tuple(map(abs, x.shape)) or (1,) for x in inputs),
+            stated_shapes={y.key: declared_shape(y) for y in outputs if y.shape},
+        )
 
     def _translate(self, number: int) -> list[int]:
         """The subgraphs that this one calls."""

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from core_ops.errors import Invalid
 from core_ops.model import UNKNOWN, Array, Operand, OperandType, Shape
+from core_ops.model.operand import merge_shapes
 from core_ops.model.types import I32, I64
 from core_ops.tflite.draft import Draft, Source
 from core_ops.tflite.records import Tensor
@@ -92,8 +93,7 @@ class Site:
 
     def is_scalar(self, index: int) -> bool:
         """Whether an input has rank 0 in the file, and so is [1] here."""
-        shape = self.shape(index)
-        return not self.stored(index).shape and len(shape) == 1 and shape[0] in (UNKNOWN, 1)
+        return not self.stored(index).shape and merge_shapes(self.shape(index), (1,)) is not None
 
     def constant(self, index: int) -> Array | None:
         return self.operand(self.input(index)).data

@@ -83,7 +83,9 @@ class _QuantizedCell:
     def __init__(self, call: "QuantizedLstm") -> None:
         self.call, self.exponent, self.scales = call, call.cell_exponent(), call.multipliers()
         self.shape = call.cell_state_in.shape
-        self.hidden_zero_point = (call.hidden_state_zero_point + 128) % 256 - 128
+        self.is_nnapi = call.arithmetic is Arithmetic.NNAPI
+        zero_point = (call.hidden_state_zero_point + 128) % 256 - 128
+        self.hidden_offset = -zero_point if self.is_nnapi else zero_point
 
     def __call__(self, *arguments: Any) -> Launches:
         call, arrays = self.call, self.call.by_name(arguments)
@@ -108,7 +110,7 @@ class _QuantizedCell:
             yield squashing.look_up.on(tanh, flat(cell), flat(squashed))
         yield _multiplying(output_gate, squashed, sums)
         hidden = scratch(self.shape, np.int8) if call.has("projection_weights") else out
-        scale, offset = self.scales["hidden_state_scale"], -self.hidden_zero_point
+        scale, offset = self.scales["hidden_state_scale"], self.hidden_offset
         yield integer.requantize.on(flat(sums), scale, offset, *QS8.range, flat(hidden))
         if hidden is not out:
             yield from self._projection(arrays, hidden, out)
@@ -117,7 +119,11 @@ class _QuantizedCell:
     def _gate(self, gate: str, arrays: Arrays, cell: Array, sums: Array, out: Array) -> Launches:
         for source, pattern in ("input", INPUT_WEIGHTS), ("output_state_in", RECURRENT_WEIGHTS):
             name, zero_point = pattern.format(gate), self.call.tensor(source).zero_point
-            yield partial(sums.fill, 0)
+            is_biased = source == "input" and LAYER_NORM.format(gate) not in arrays
+            if is_biased and not self.is_nnapi:
+                yield copying(arrays[BIAS.format(gate)], sums)
+            else:
+                yield partial(sums.fill, 0)
             yield integer.add_products.on(arrays[source], 0, zero_point, arrays[name], 0, sums)
             yield integer.add_rescaled.on(flat(sums), self.scales[name], flat(out))
         if (name := PEEPHOLE.format(gate)) in arrays:
@@ -132,8 +138,9 @@ class _QuantizedCell:
     def _projection(self, arrays: Arrays, hidden: Array, out: Array) -> Launches:
         call, name, sums = self.call, "projection_weights", scratch(out.shape, np.int32)
         yield copying(arrays.get("projection_bias", np.zeros(1, np.int32)), sums)
-        yield integer.add_products.on(hidden, 0, -self.hidden_zero_point, arrays[name], 0, sums)
-        clip = _clip_bounds(call.projection_clip, call.tensor(name).scale, QS8.range)
+        yield integer.add_products.on(hidden, 0, self.hidden_offset, arrays[name], 0, sums)
+        unit = call.tensor(name) if self.is_nnapi else call.output_state_in
+        clip = _clip_bounds(call.projection_clip, unit.scale, QS8.range)
         zero_point = call.output_state_in.zero_point
         yield integer.requantize.on(flat(sums), self.scales[name], zero_point, *clip, flat(out))
 
@@ -142,7 +149,7 @@ class QuantizedLstm(Recurrent, name="QUANTIZED_LSTM"):
     """Runs one step of an LSTM with 8-bit weights and activations and a 16-bit cell state.
 
     The cell and its optional parts are those of `LSTM` with tanh, in NNAPI's fixed point, bit for
-    bit, under every arithmetic. Each product of a gate is summed in 32 bits, rescaled to the
+    bit. Each product of a gate is summed in 32 bits, rescaled to the
     gate's intermediate scale with two roundings, and added with saturation at 16 bits. Layer
     normalization then leaves 12 fractional bits, which gemmlowp's 16-bit logistic and tanh expect,
     so without it the intermediate scales should be 2⁻¹².
@@ -158,6 +165,9 @@ class QuantizedLstm(Recurrent, name="QUANTIZED_LSTM"):
     - `projection_clip` is divided by the scale of `projection_weights`, and bounds the stored
       output around 0. A clip that comes to less than one step does not clip.
     - With a cell scale below 2⁻¹⁵, the input gate stands in for the tanh of the cell state.
+
+    The other arithmetics mend the first three as LiteRT does: the biases always count, the zero
+    point is added, and the clip is divided by the output's scale.
 
     With peepholes NNAPI reads memory that it has not written. Here every unit's input and forget
     gates see the previous cell state, and its output gate the new one. A projection without a

@@ -12,6 +12,10 @@ _WRAP = 1
 _RENAMED = {"RELU_N1_TO_1": "RELU1", "SELECT_V2": "SELECT"}
 
 
+def _real(value: float) -> Operand:
+    return Operand(F32).holding(np.full(1, value, np.float32))
+
+
 @translates(
     *("RSQRT", "LOGISTIC", "TANH", "RELU", "RELU6", "HARD_SWISH", "PRELU", "QUANTIZE", *_RENAMED),
     *("MAXIMUM", "MINIMUM", "POW", "FLOOR_DIV", "FLOOR_MOD", "SQUARED_DIFFERENCE"),
@@ -23,7 +27,7 @@ def _same_inputs(site: Site) -> None:
 
 
 @translates(
-    *("ABS", "EXP", "LOG", "SQRT", "SIN", "COS", "NEG", "SQUARE", "SIGN"),
+    *("EXP", "LOG", "SQRT", "SIN", "COS", "NEG", "SQUARE", "SIGN"),
     *("FLOOR", "CEIL", "ROUND"),
 )
 def _float_function(site: Site) -> None:
@@ -32,7 +36,22 @@ def _float_function(site: Site) -> None:
         return
     site.rewrite("it is computed in float32, between a DEQUANTIZE and a QUANTIZE")
     real = site.compute("DEQUANTIZE", site.input(0), like=F32)
-    site.emit("QUANTIZE", site.compute(site.name, real, like=F32))
+    result = site.compute(site.name, real, like=F32)
+    if site.name == "SQRT":  # LiteRT truncates this one
+        step = _real(site.operand(site.output).scale)
+        steps = site.compute("FLOOR", site.compute("DIV", result, step, 0, like=F32), like=F32)
+        result = site.compute("MUL", steps, step, 0, like=F32)
+    site.emit("QUANTIZE", result)
+
+
+@translates("ABS")
+def _absolute(site: Site) -> None:
+    if not (type := site.type(0)).is_quantized:
+        site.emit("ABS", site.input(0))
+        return
+    site.rewrite("it becomes a PRELU with the slope -1, which rounds the same way")
+    slope = Operand(type, scale=1.0, zero_point=1).holding(np.zeros(1, type.dtype))
+    site.emit("PRELU", site.input(0), slope)
 
 
 @translates("RELU_0_TO_1")
@@ -42,9 +61,8 @@ def _clamp_to_unit(site: Site) -> None:
     if is_quantized:
         x = site.compute("DEQUANTIZE", x, like=F32)
     for op, bound in ("MAXIMUM", 0), ("MINIMUM", 1):
-        constant = Operand(F32).holding(np.full(1, bound, np.float32))
         result = site.temporary(F32) if is_quantized or op == "MAXIMUM" else site.output
-        site.emit(op, x, constant, to=[result])
+        site.emit(op, x, _real(bound), to=[result])
         x = result
     if is_quantized:
         site.emit("QUANTIZE", x)

@@ -107,21 +107,14 @@ def _transposed_convolution(site: Site) -> None:
 
 @translates("Convolution2DTransposeBias", custom=True)
 def _mediapipe_transposed_convolution(site: Site) -> None:
-    """Its options are a C struct. SAME crops the filter's overhang evenly, odd rows aside."""
+    """Its options are a C struct: the padding, as NNAPI numbers it, and the strides."""
     if len(site.operator.custom_options) < 12:
         raise Invalid("its options are cut short")
-    mode, *strides = struct.unpack_from("<3i", site.operator.custom_options)
-    if mode not in (1, 2) or min(strides) < 1:
-        raise Invalid(f"it has padding {mode} and strides {strides}")
-    crops = []
-    for axis, stride in zip((2, 1), strides, strict=True):
-        size, taps = _dimension(site, 0, axis), _dimension(site, 1, axis)
-        if not is_known((size, taps)):
-            raise Invalid("its height and width are not fixed")
-        total = max(taps - (size - 1) % stride - 1, 0) if mode == 1 else 0
-        crops += [total // 2, total - total // 2]
+    window = struct.unpack_from("<3i", site.operator.custom_options)
+    site.exactly(1)
+    shape = ints(site.draft.subgraph.tensors[site.operator.outputs[0]].shape)
     site.rewrite("MediaPipe's custom operator becomes TRANSPOSE_CONV_2D")
-    site.emit("TRANSPOSE_CONV_2D", *map(site.input, range(3)), *crops, *strides, 0, NHWC)
+    site.emit("TRANSPOSE_CONV_2D", *map(site.input, range(3)), shape, *window, 0, NHWC)
 
 
 @translates("FULLY_CONNECTED")

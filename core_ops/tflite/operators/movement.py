@@ -3,7 +3,8 @@
 import numpy as np
 
 from core_ops.errors import Invalid
-from core_ops.model.types import I32, I64
+from core_ops.model import Operand
+from core_ops.model.types import I32, I64, QU8
 from core_ops.tflite.draft import Source
 from core_ops.tflite.operators.common import require_no_activation
 from core_ops.tflite.site import Site, ints, translates
@@ -16,7 +17,7 @@ def _copy(site: Site, x: Source) -> None:
     site.emit("CAST", x)
 
 
-@translates("SHAPE", "RANGE", "GATHER_ND", "HASHTABLE_LOOKUP")
+@translates("SHAPE", "RANGE", "GATHER_ND")
 def _same_inputs(site: Site) -> None:
     site.emit(site.name, *site.inputs)
 
@@ -152,6 +153,14 @@ def _embedding_lookup(site: Site) -> None:
         site.rewrite("the quantized table goes through a DEQUANTIZE")
         table = site.compute("DEQUANTIZE", table, like=site.output)
     site.emit("EMBEDDING_LOOKUP", site.input(0), table)
+
+
+@translates("HASHTABLE_LOOKUP")
+def _hashtable_lookup(site: Site) -> None:
+    site.rewrite("a CAST gives the hits the file's type")
+    (rows, hits), found = site.exactly(2), site.temporary(Operand(QU8, scale=1.0))
+    site.emit(site.name, *site.inputs, to=[rows, found])
+    site.emit("CAST", found, to=[hits])
 
 
 @translates("LSH_PROJECTION")

@@ -1,0 +1,96 @@
+"""Mutates generated models, in their bytes and in their fields, and loads and runs each.
+
+For a long run: `NUMBA_BOUNDSCHECK=1 python -m tests.tflite.fuzz 50000`.
+"""
+
+import copy
+import json
+import random
+import struct
+import sys
+from collections import Counter
+from functools import cache
+
+import numpy as np
+
+import core_ops
+from core_ops import tflite
+from core_ops.model.limits import Limits, limited
+from tests.tflite import test_models, test_operators
+
+LIMITS = Limits(max_bytes=2**23, loop_seconds=0.05)
+EDGES = [0, 1, -1, 2, 3, 5, 127, 255, 2**15, 2**31 - 1, -(2**31)]
+REALS = [0.0, -1.0, 1e-38, 1e38, float("inf"), float("nan")]
+
+
+@cache
+def nets():
+    others = [*test_models.recurrent_nets(), *map(test_models.sparse_net, (1, 4))]
+    others += [test_models.upsampler(), test_models.looping(2), test_models.detector(False, 3)]
+    others += [test_models.int8_lstm("UNIDIRECTIONAL_SEQUENCE_LSTM", True, True)]
+    return test_operators.NETS + 8 * others
+
+
+def mutate_bytes(rng, data):
+    data = bytearray(data)
+    for _ in range(rng.choice([1, 1, 2, 6])):
+        at = rng.randrange(len(data) - 4)
+        if rng.random() < 0.5:
+            data[at] = rng.randrange(256)
+        else:
+            struct.pack_into("<i", data, at // 4 * 4, rng.choice(EDGES))
+    return bytes(data)
+
+
+def mutate_field(rng, net):
+    net = copy.deepcopy(net)
+    graph = rng.choice(net.model.subgraphs)
+    operator, tensor = rng.choice(graph.operators), rng.choice(graph.tensors)
+    code = rng.choice(net.model.operatorCodes)
+    owners = [graph, operator, operator, tensor, tensor, tensor.quantization, code]
+    owner = rng.choice([x for x in [*owners, *[operator.builtinOptions] * 3] if x])
+    plain = [name for name, value in vars(owner).items() if isinstance(value, int | float | list)]
+    if plain:
+        name = rng.choice(plain)
+        setattr(owner, name, mutated(rng, getattr(owner, name)))
+    try:
+        return net.build()
+    except (TypeError, AttributeError, OverflowError):  # the field cannot hold that
+        return None
+
+
+def mutated(rng, value):
+    if isinstance(value, list):
+        at = rng.randrange(len(value) + 1)
+        changed = [mutated(rng, item) for item in value[at : at + 1]]
+        middle = rng.choice([changed, changed, [], value[:1] * 2])
+        return [*value[:at], *middle, *value[at + 1 :]]
+    if isinstance(value, float):
+        return rng.choice(REALS)
+    return rng.choice([rng.choice(EDGES), rng.randrange(8), rng.randrange(160)])
+
+
+def attempt(data):
+    try:
+        json.dumps(tflite.inspect(data), allow_nan=False)
+        model = core_ops.Model(tflite.read(data))
+        inputs = model._plan.usual_inputs
+        if sum(x.nbytes for x in inputs) < LIMITS.max_bytes:
+            model.run([np.ones(x.shape, x.type.dtype) for x in inputs])
+    except core_ops.OpserveError:
+        return "refused"
+    return "ran"
+
+
+def run(seed, count):
+    rng, outcomes = random.Random(seed), Counter()
+    with limited(LIMITS):
+        for _ in range(count):
+            net = rng.choice(nets())
+            data = mutate_bytes(rng, net.build()) if rng.random() < 0.4 else mutate_field(rng, net)
+            outcomes[attempt(data) if data else "not built"] += 1
+    return outcomes
+
+
+if __name__ == "__main__":
+    print(dict(run(0, int(sys.argv[1]))))
