@@ -19,7 +19,7 @@ from core_ops.blocks.memory import Derived
 from core_ops.kernels import dense
 from core_ops.kernels.bands import RUN, Bands
 from core_ops.kernels.dense import Groups
-from core_ops.kernels.requantize import PIXELS
+from core_ops.kernels.requantize import SPILL
 from core_ops.kernels.vector import LANES
 from core_ops.kernels.vector.dot import GROUP, Widened
 from core_ops.model import Array
@@ -114,11 +114,12 @@ def dense_step(layer: Layer) -> Step:
     )
     weights = Derived(_pack_weights, [layer.filter], size, weight_type, packing)
     staged = staged_pixels(bands) * depth + RUN
-    column = round_up(bands.rows * bands.out_width, PIXELS) * LANES
+    column = bands.rows * bands.out_width * LANES
     if layer.is_quantized:
         how, table = layer.requantization(columns)
         plan = table, offsets, bands, groups, layer.flip, layer.zero_point, how
-        memory = (staged, staged_type), (3 * column, np.int32)
+        sums = (column * columns.extra, np.int32), (SPILL, np.int32)
+        memory = (staged, staged_type), (column, np.uint8), *sums
         return layer_step(layer, dense.quantized, weights, columns, plan, memory)
     if max(layer.rows.before, layer.rows.after, layer.columns.before, layer.columns.after) <= 0:
         staged = 0

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -24,6 +24,17 @@ from core_ops.schema import Launches, Step
 
 # From the filter's array to `[channels, height, width, depth]`. It keys a cache, so is hashable.
 FilterView = Callable[[Array], Array]
+
+
+class Lanes(Protocol):
+    """Any way in which output channels fill vectors. It keys a cache, so is hashable."""
+
+    @property
+    def lanes(self) -> int: ...
+
+    def lane_channels(self) -> Array: ...
+
+    def __hash__(self) -> int: ...
 
 
 class Columns(NamedTuple):
@@ -90,7 +101,7 @@ class Layer:
         (rows, down), (columns, across) = _trim(self.rows), _trim(self.columns)
         return replace(self, rows=rows, columns=columns, view=_Taps(self.view, down, across))
 
-    def requantization(self, columns: Columns) -> tuple[Requantization, Array]:
+    def requantization(self, columns: Lanes) -> tuple[Requantization, Array]:
         operands = self.input, self.filter, self.output
         depth = self.bias.size if self.bias else self.channels
         return plan_requantization(
@@ -152,6 +163,12 @@ def staged_pixels(bands: Bands) -> int:
     return ((bands.rows - 1) * bands.stride + bands.extent) * bands.pitch
 
 
+def pixel_grid(rows: int, pitch: int, columns: Array) -> Array:
+    """Those columns in each of the rows, as flat positions."""
+    grid = allocate((rows, columns.size), np.intp)
+    return np.reshape(np.add(np.arange(rows)[:, None] * pitch, columns, out=grid), -1)
+
+
 def plan_offsets(layer: Layer, bands: Bands, unit: int, run: range, spare: int = 0) -> Array:
     """The kernels' `offsets` for pixels of `unit` elements, followed by `spare` zeros.
 
@@ -160,16 +177,17 @@ def plan_offsets(layer: Layer, bands: Bands, unit: int, run: range, spare: int =
     down, across = layer.rows, layer.columns
     offsets = allocate(bands.steps + bands.rows * bands.out_width + spare, np.intp)
 
-    def grid(count: int, step: int, row_count: int, row_step: int) -> Array:
-        rows = np.arange(row_count)[:, None] * (row_step * bands.pitch)
-        return (rows + np.arange(count) * step).reshape(-1) * unit
-
     if bands.steps:
         runs = bands.steps // (down.taps * len(run))
-        taps = grid(runs, across.dilation, down.taps, down.dilation)
+        taps = (
+            pixel_grid(down.taps, down.dilation * bands.pitch, np.arange(runs) * across.dilation)
+            * unit
+        )
         offsets[: bands.steps] = (taps[:, None] + np.arange(0, run.stop, run.step)).reshape(-1)
-    pixels = grid(bands.out_width, across.stride, bands.rows, down.stride)
-    offsets[bands.steps : offsets.size - spare] = pixels + (bands.left - across.before) * unit
+    lefts = np.arange(bands.out_width) * across.stride + bands.left - across.before
+    offsets[bands.steps : offsets.size - spare] = (
+        pixel_grid(bands.rows, down.stride * bands.pitch, lefts) * unit
+    )
     offsets[offsets.size - spare :] = 0
     return offsets
 
@@ -178,7 +196,7 @@ def _pack_biases(
     filter: Array,
     bias: Array | None,
     view: FilterView,
-    columns: Columns,
+    columns: Lanes,
     zero_points: tuple[int, int],
     out: Array,
 ) -> None:
@@ -194,7 +212,7 @@ def layer_step(
     layer: Layer,
     kernel: Kernel,
     weights: Derived,
-    columns: Columns,
+    columns: Lanes,
     settings: Sequence[object],
     memory: Sequence[tuple[int, DTypeLike]],
 ) -> Step:

@@ -68,6 +68,19 @@ def _fixed_points(reals: Array) -> tuple[Array, Array]:
     return np.where(is_zero, 0, multipliers), np.where(is_zero, -1, shifts)
 
 
+def _fill_fixed_points(reals: Array, is_away: Array, table: Array) -> int:
+    """Returns the quickest method that is exact."""
+    multipliers, shifts = _fixed_points(reals)
+    table[:, 0] = multipliers
+    if shifts.max() >= 0 or is_away.any() != is_away.all():
+        table[:, 1], table[:, 2] = shifts, np.where(is_away, -1, 0)
+        return requantize.FIXED_POINT
+    nudges, wide = 2**30 + 2 ** (30 - shifts.astype(np.int64)), table.view(np.int64)
+    wide[:, 1], wide[:, 2], wide[:, 3] = multipliers[:, 1::2], nudges[:, ::2], nudges[:, 1::2]
+    table[:, 4] = -shifts - 1
+    return requantize.AWAY if is_away.any() else requantize.UPWARD
+
+
 def plan_requantization(
     input: Operand,
     filter: Operand,
@@ -87,10 +100,9 @@ def plan_requantization(
     elif rounding is Rounding.FLOAT64:
         method, table[:, :2] = requantize.FLOAT64, reals.view(np.int32).reshape(columns, 2, lanes)
     else:
-        table[:, 0], table[:, 1] = _fixed_points(reals)
-        table[:, 2] = 0 if rounding is Rounding.TWICE_UPWARD else -1
+        is_away = np.full(channels.shape, rounding is not Rounding.TWICE_UPWARD)
         if rounding is Rounding.TWICE_BY_CHANNEL:
-            table[:, 2][channels % depth < depth // _LITERT_LANES * _LITERT_LANES] = 0
-        is_rectified = low == output.zero_point and table[:, 1].max() < 0
-        method = requantize.RECTIFIED if is_rectified else requantize.FIXED_POINT
-    return Requantization(method, low, high - low, output.zero_point - low), table.reshape(-1)
+            is_away = channels % depth >= depth // _LITERT_LANES * _LITERT_LANES
+        # Only a negative result can tell which way its tie went.
+        method = _fill_fixed_points(reals, is_away & (low < output.zero_point), table)
+    return Requantization(method, output.zero_point - low, high - low, low), table.reshape(-1)

@@ -4,6 +4,7 @@ A matrix product is the case of one tap. Weights are packed as `[column][step][l
 8-bit inputs a lane holds GROUP of them. `bands` explains the rest.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from core_ops.kernels.bands import (
     RUN,
     Bands,
+    Target,
     band_target,
     column_start,
     copy_column,
@@ -20,15 +22,18 @@ from core_ops.kernels.bands import (
 from core_ops.kernels.jit import In1, Out1, inline, kernel
 from core_ops.kernels.requantize import Requantization, requantize
 from core_ops.kernels.vector import LANES, load, splat
+from core_ops.kernels.vector.byte_tile import store_byte_tile
 from core_ops.kernels.vector.dot import Widened
 from core_ops.kernels.vector.tile import (
     Tile,
     add_shared_products,
     clamp_tile,
     keep_rolled,
+    load_tile,
     repeated,
     row_starts,
     store_tile,
+    subtract_tiles,
 )
 
 ROWS = 8 if LANES == 16 else 6  # of a tile, which is two columns wide; AVX-512 has more registers
@@ -57,34 +62,89 @@ def _tile(
     return tile
 
 
-@inline
-def _columns(
-    initial: Any, x: Any, base: int, offsets: Any, steps: int, pixels: int, weights: Any,
-    column: int, bounds: Any, out: Any, at: int, pitch: int, gap: int,
-) -> None:  # fmt: skip
-    """A band's sums for as many columns as `initial` has vectors."""
-    done = 0
-    while pixels - done > 1 and pixels >= ROWS:
-        done = min(done, pixels - ROWS)  # the last tile overlaps the one before it
-        tile = _tile(initial, ROWS, x, base, offsets, steps, done, weights, column)
-        if bounds is not None:
-            tile = clamp_tile(tile, bounds[0], bounds[1])
-        store_tile(out, at + done * pitch, pitch, gap, tile)
-        done += ROWS
-    for pixel in range(done, pixels):
-        row = _tile(initial, 1, x, base, offsets, steps, pixel, weights, column)
-        if bounds is not None:
-            row = clamp_tile(row, bounds[0], bounds[1])
-        store_tile(out, at + pixel * pitch, pitch, gap, row)
+def _columns_to(finish: Callable[..., None]) -> Callable[..., None]:
+    """`finish(tile, pixel, column, settings, out, at, pitch, gap)` stores a tile's results."""
+
+    @inline
+    def columns(
+        initial: Any, x: Any, base: int, offsets: Any, steps: int, pixels: int, weights: Any,
+        column: int, settings: Any, out: Any, at: int, pitch: int, gap: int,
+    ) -> None:  # fmt: skip
+        """A band's results for as many columns as `initial` has vectors."""
+        done = 0
+        while pixels - done > 1 and pixels >= ROWS:
+            done = min(done, pixels - ROWS)  # the last tile overlaps the one before it
+            tile = _tile(initial, ROWS, x, base, offsets, steps, done, weights, column)
+            finish(tile, done, column, settings, out, at + done * pitch, pitch, gap)
+            done += ROWS
+        for pixel in range(done, pixels):
+            row = _tile(initial, 1, x, base, offsets, steps, pixel, weights, column)
+            finish(row, pixel, column, settings, out, at + pixel * pitch, pitch, gap)
+
+    return columns
 
 
 @inline
-def _target(
-    bands: Bands, groups: Groups, image: int, row: int, group: int, column: int, size: int
-) -> Any:
-    channel = group * groups.channels + column_start(column, groups.channels)
-    limit = size if groups.number == 1 or groups.channels >= LANES else 0
-    return band_target(bands, image, row, channel, groups.channels, limit)
+def _store_clamped(
+    tile: Tile, pixel: int, column: int, bounds: Any, out: Any, at: int, pitch: int, gap: int
+) -> None:
+    if bounds is not None:
+        tile = clamp_tile(tile, bounds[0], bounds[1])
+    store_tile(out, at, pitch, gap, tile)
+
+
+@inline
+def _store_requantized(
+    tile: Tile, pixel: int, column: int, settings: Any, out: Any, at: int, pitch: int, gap: int
+) -> None:
+    how, table, excess, spill = settings
+    if excess.size:
+        tile = subtract_tiles(tile, load_tile(excess, pixel * LANES, LANES, 0, tile))
+    steps = requantize(tile, how.method, table, column, spill)
+    store_byte_tile(out, at, pitch, gap, steps, (how.lift, how.span, how.low))
+
+
+_clamped_columns, _requantized_columns = map(_columns_to, (_store_clamped, _store_requantized))
+
+
+def _group_by(columns: Callable[..., None]) -> Callable[..., None]:
+    @inline
+    def group(
+        x: Any, base: int, offsets: Any, steps: int, pixels: int, weights: Any, biases: Any,
+        first: int, channels: int, settings: Any, spare: Any, out: Any, target: Target,
+    ) -> None:  # fmt: skip
+        """A band's results for one group, whose columns start at `first`."""
+        for channel in range(0, channels, 2 * LANES):
+            own = channel // LANES
+            column, at = first + own, target.at + column_start(own, channels)
+            bias = load(biases, column * LANES, LANES)
+            if channel + LANES < channels:
+                pair = bias, load(biases, (column + 1) * LANES, LANES)
+                gap = column_start(own + 1, channels) - channel
+                columns(
+                    pair, x, base, offsets, steps, pixels, weights, column, settings,
+                    out, at, target.pitch, gap,
+                )  # fmt: skip
+                continue
+            fits = channels >= LANES or has_room(target, pixels)
+            to, at, pitch = (out, at, target.pitch) if fits else (spare, 0, LANES)
+            columns(
+                (bias,), x, base, offsets, steps, pixels, weights, column, settings,
+                to, at, pitch, 0,
+            )  # fmt: skip
+            if not fits:
+                copy_column(spare, pixels, out, target)
+
+    return group
+
+
+_clamped_group, _requantized_group = map(_group_by, (_clamped_columns, _requantized_columns))
+
+
+@inline
+def _target(bands: Bands, groups: Groups, image: int, row: int, group: int, size: int) -> Any:
+    limit = size if groups.number == 1 else 0
+    return band_target(bands, image, row, group * groups.channels, groups.channels, limit)
 
 
 @kernel
@@ -105,65 +165,41 @@ def plain(
                 base = image * bands.height + row * bands.stride - bands.top
                 base *= bands.width * bands.depth
             for group in range(groups.number):
-                start = base + group * groups.depth
-                for own in range(0, groups.columns, 2):
-                    column = (image * groups.per_image + group) * groups.columns + own
-                    bias = load(biases, column * LANES, LANES)
-                    target = _target(bands, groups, image, row, group, own, out.size)
-                    if own + 1 < groups.columns:
-                        pair = bias, load(biases, (column + 1) * LANES, LANES)
-                        gap = column_start(own + 1, groups.channels) - own * LANES
-                        _columns(
-                            pair, source, start, offsets, bands.steps, pixels, weights, column,
-                            bounds, out, target.at, target.pitch, gap,
-                        )  # fmt: skip
-                        continue
-                    fits = has_room(target, pixels)
-                    to, at, pitch = (out, target.at, target.pitch) if fits else (spare, 0, LANES)
-                    _columns(
-                        (bias,), source, start, offsets, bands.steps, pixels, weights, column,
-                        bounds, to, at, pitch, 0,
-                    )  # fmt: skip
-                    if not fits:
-                        copy_column(spare, pixels, out, target)
+                _clamped_group(
+                    source, base + group * groups.depth, offsets, bands.steps, pixels, weights,
+                    biases, (image * groups.per_image + group) * groups.columns, groups.channels,
+                    bounds, spare, out, _target(bands, groups, image, row, group, out.size),
+                )  # fmt: skip
 
 
 @kernel
 def quantized(
     x: In1[np.uint8], weights: In1[np.int8], biases: In1[np.int32], table: In1[np.int32],
     offsets: In1[np.intp], bands: Bands, groups: Groups, flip: int, zero_point: int,
-    how: Requantization, staged: Out1[Widened], sums: Out1[np.int32], out: Out1[np.uint8],
+    how: Requantization, staged: Out1[Widened], spare: Out1[np.uint8], excess: Out1[np.int32],
+    spill: Out1[np.int32], out: Out1[np.uint8],
 ) -> None:  # fmt: skip
-    """`x ^ flip` is unsigned, with that `zero_point`. `sums` holds three columns of a band.
+    """`x ^ flip` is unsigned, with that `zero_point`.
 
     Weights with a zero point have it in an extra first column, whose sums the others exceed by.
+    `excess` is empty unless they do.
     """
     padding, zeros = splat(staged.dtype.type(zero_point), RUN), splat(np.int32(0), LANES)
-    extra, slot = groups.columns - (groups.channels + LANES - 1) // LANES, sums.size // 3
     for image in range(bands.images):
         for row in range(0, bands.out_height, bands.rows):
             pixels = min(bands.rows, bands.out_height - row) * bands.out_width
             stage_band(x, image, row, bands, flip, padding, staged)
             for group in range(groups.number):
                 start = group * groups.depth
-                for own in range(0, groups.columns, 2):
-                    column = (image * groups.per_image + group) * groups.columns + own
-                    count, at = min(groups.columns - own, 2), slot if own and extra else 0
-                    if count == 2:
-                        _columns(
-                            (zeros, zeros), staged, start, offsets, bands.steps, pixels, weights,
-                            column, None, sums, at, LANES, slot,
-                        )  # fmt: skip
-                    else:
-                        _columns(
-                            (zeros,), staged, start, offsets, bands.steps, pixels, weights,
-                            column, None, sums, at, LANES, slot,
-                        )  # fmt: skip
-                    for i in range(max(extra - own, 0), count):
-                        target = _target(
-                            bands, groups, image, row, group, own + i - extra, out.size
-                        )
-                        requantize(
-                            sums, at + i * slot, pixels, extra > 0, biases, table, column + i,
-                            how, out, target,
-                        )  # fmt: skip
+                column = (image * groups.per_image + group) * groups.columns
+                if excess.size:
+                    _clamped_columns(
+                        (zeros,), staged, start, offsets, bands.steps, pixels, weights, column,
+                        None, excess, 0, LANES, 0,
+                    )  # fmt: skip
+                    column += 1
+                _requantized_group(
+                    staged, start, offsets, bands.steps, pixels, weights, biases, column,
+                    groups.channels, (how, table, excess, spill), spare, out,
+                    _target(bands, groups, image, row, group, out.size),
+                )  # fmt: skip

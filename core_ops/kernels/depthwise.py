@@ -9,17 +9,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from core_ops.kernels.bands import (
-    RUN,
     Bands,
     band_target,
     column_start,
     copy_column,
     has_room,
     input_rows,
-    stage_band,
 )
 from core_ops.kernels.jit import In1, Out1, inline, kernel
-from core_ops.kernels.requantize import Requantization, requantize
 from core_ops.kernels.vector import LANES, Vector, load, load_upto, splat, store, store_upto
 from core_ops.kernels.vector.tile import (
     Tile,
@@ -107,26 +104,3 @@ def plain(
                     store_tile(to, at + pixel * pitch, pitch, 0, clamp_tile(tile, low, high))
                 if not fits:
                     copy_column(spare, pixels, out, target)
-
-
-@kernel
-def quantized(
-    x: In1[np.uint8], weights: In1[np.int32], biases: In1[np.int32], table: In1[np.int32],
-    offsets: In1[np.intp], bands: Bands, flip: int, zero_point: int, how: Requantization,
-    staged: Out1[np.uint8], sums: Out1[np.int32], out: Out1[np.uint8],
-) -> None:  # fmt: skip
-    """`x ^ flip` is unsigned, with that `zero_point`. The weights have had theirs subtracted."""
-    padding, zeros = splat(np.uint8(zero_point), RUN), splat(np.int32(0), LANES)
-    for image in range(bands.images):
-        for row in range(0, bands.out_height, bands.rows):
-            pixels = min(bands.rows, bands.out_height - row) * bands.out_width
-            stage_band(x, image, row, bands, flip, padding, staged)
-            for column in range(biases.size // LANES):
-                channel = column_start(column, bands.depth)
-                for pixel in range(0, pixels, ROWS):
-                    tile = _tile(
-                        zeros, staged, channel, offsets, bands.steps, pixel, weights, column
-                    )
-                    store_tile(sums, pixel * LANES, LANES, 0, tile)
-                target = band_target(bands, image, row, channel, bands.depth, out.size)
-                requantize(sums, 0, pixels, False, biases, table, column, how, out, target)

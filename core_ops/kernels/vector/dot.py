@@ -12,7 +12,15 @@ from llvmlite import ir
 from numba import types
 
 from core_ops.kernels.vector.cpu import LANES, has
-from core_ops.kernels.vector.type import Typing, VectorType, call_llvm, intrinsic, shuffle, suffix
+from core_ops.kernels.vector.type import (
+    Typing,
+    VectorType,
+    broadcast,
+    call_llvm,
+    intrinsic,
+    shuffle,
+    suffix,
+)
 
 HAS_VNNI = has("avx512vnni") if LANES == 16 else LANES == 8 and has("avxvnni")
 GROUP = 4 if HAS_VNNI else 2
@@ -50,8 +58,7 @@ def _integers(bits: int, count: int) -> Any:
 def emit_dot(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
     """sums + inputs · weights, on LLVM values. The sums fill one register.
 
-    The inputs have the type of the sums; or are a group for each lane, beside int8 weights; or are
-    one unsigned byte for each lane, beside int32 weights that would fit into 16 bits.
+    The inputs have the type of the sums, or are a group for each lane, as the weights then are.
     """
     lanes = sums.type.count
     if not isinstance(sums.type.element, ir.IntType):
@@ -63,11 +70,7 @@ def emit_dot(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
         return call_llvm(builder, INSTRUCTIONS["fours"], sums.type, sums, inputs, weights)
     if inputs.type.count == 4 * lanes or "pairs" not in INSTRUCTIONS:
         return builder.add(sums, _portable_dot(builder, lanes, inputs, weights))
-    words = _integers(16, 2 * lanes)
-    if inputs.type.count == lanes:  # the upper word of each input is 0
-        pairs = [builder.bitcast(v, words) for v in (builder.zext(inputs, sums.type), weights)]
-    else:
-        pairs = [inputs, builder.sext(weights, words)]
+    pairs = inputs, builder.sext(weights, inputs.type)
     return builder.add(sums, call_llvm(builder, INSTRUCTIONS["pairs"], sums.type, *pairs))
 
 
@@ -75,32 +78,68 @@ def _portable_dot(builder: Any, lanes: int, inputs: Any, weights: Any) -> Any:
     count = inputs.type.count
     wide, group = _integers(32, count), count // lanes
     widen = builder.zext if inputs.type.element.width == 8 else builder.sext
-    narrow = builder.trunc(weights, _integers(16, count)) if group == 1 else weights
-    products = builder.mul(widen(inputs, wide), builder.sext(narrow, wide))
+    products = builder.mul(widen(inputs, wide), builder.sext(weights, wide))
     terms = [shuffle(builder, products, products, range(i, count, group)) for i in range(group)]
     return reduce(builder.add, terms)
 
 
-@intrinsic
-def saturate_to_bytes(typing: Any, first: Any, second: Any, third: Any, fourth: Any) -> Typing:
-    """Four registers of int32, clamped to 0..255, as one of uint8."""
-    lanes = first.lanes
+def _unpack(builder: Any, bits: int, first: Any, second: Any) -> list[Any]:
+    """Interleaves pieces of that many bits: from the lower half of each 128 bits, and the upper."""
+    count, block = first.type.count * first.type.element.width // bits, 128 // bits
+    first, second = (builder.bitcast(value, _integers(bits, count)) for value in (first, second))
+    lower = [i + side for i in range(count) if i % block < block // 2 for side in (0, count)]
+    return [shuffle(builder, first, second, [i + half for i in lower]) for half in (0, block // 2)]
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        def pack(job: str, low: Any, high: Any) -> Any:
-            result = _integers(low.type.element.width // 2, 2 * low.type.count)
-            if job in INSTRUCTIONS:
-                return call_llvm(builder, INSTRUCTIONS[job], result, low, high)
-            return _portable_pack(builder, low, high, result)
 
-        words = pack("to words", *args[:2]), pack("to words", *args[2:])
-        packed = pack("to bytes", *words)
-        # Packing works within each 128 bits, which so hold four bytes of every register.
-        fours = builder.bitcast(packed, args[0].type)
-        order = [i for register in range(4) for i in range(register, lanes, 4)]
-        return builder.bitcast(shuffle(builder, fours, fours, order), packed.type)
+def emit_groups(builder: Any, taps: list[Any], group: int) -> list[Any]:
+    """Four registers of inputs for `emit_dot`, from `group` registers of bytes, or from one.
 
-    return VectorType(types.uint8, 4 * lanes)(first, second, third, fourth), generate
+    Lane 4b + i of register j gets byte 16b + 4j + i of every tap, which `emit_bytes` undoes.
+    A lone tap's byte is at place j × `group` ÷ 4 in its lane, and the other places are arbitrary.
+    """
+    kind = _integers(32 // group, group * LANES)
+    if len(taps) == 1:
+        order = [i // 16 * 16 + i % 4 * 4 + i % 16 // 4 for i in range(4 * LANES)]
+        turned = shuffle(builder, taps[0], taps[0], order)
+        if group == 4:
+            return [turned] * 4
+        words = builder.bitcast(turned, kind)
+        low, high = builder.and_(words, _all(kind, 255)), builder.lshr(words, _all(kind, 8))
+        return [low, high] * 2
+    pairs = _unpack(builder, 8, *taps[:2])
+    if group == 4:
+        halves = [(16, *both) for both in zip(pairs, _unpack(builder, 8, *taps[2:]), strict=True)]
+    else:
+        halves = [(8, pair, _all(pair.type, 0)) for pair in pairs]
+    return [builder.bitcast(value, kind) for half in halves for value in _unpack(builder, *half)]
+
+
+def _all(type: Any, value: int) -> Any:
+    return ir.Constant(type, [value] * type.count)
+
+
+def emit_bytes(builder: Any, registers: list[Any], lift: Any, span: Any, low: Any) -> Any:
+    """`clamp(x + lift, 0, span) + low` of four registers of int32, as one of bytes.
+
+    Packing works within each 128 bits, which so hold four bytes of every register.
+    """
+
+    def pack(job: str, first: Any, second: Any) -> Any:
+        result = _integers(first.type.element.width // 2, 2 * first.type.count)
+        if job in INSTRUCTIONS:
+            return call_llvm(builder, INSTRUCTIONS[job], result, first, second)
+        return _portable_pack(builder, first, second, result)
+
+    def beside(value: Any, scalar: Any) -> Any:
+        return broadcast(builder, builder.trunc(scalar, value.type.element), value.type.count)
+
+    def combine(name: str, value: Any, scalar: Any) -> Any:
+        name = f"llvm.{name}.{suffix(value.type)}"
+        return call_llvm(builder, name, value.type, value, beside(value, scalar))
+
+    words = [combine("sadd.sat", pack("to words", *registers[i : i + 2]), lift) for i in (0, 2)]
+    steps = combine("umin", pack("to bytes", *words), span)
+    return builder.add(steps, beside(steps, low))
 
 
 def _portable_pack(builder: Any, low: Any, high: Any, result: Any) -> Any:
@@ -109,7 +148,7 @@ def _portable_pack(builder: Any, low: Any, high: Any, result: Any) -> Any:
     both = shuffle(builder, low, high, [start + i for start in starts for i in range(piece)])
     bounds = (0, 255) if result.element.width == 8 else (-(2**15), 2**15 - 1)
     for name, bound in zip(("smax", "smin"), bounds, strict=True):
-        limit = ir.Constant(both.type, [bound] * 2 * count)
+        limit = _all(both.type, bound)
         both = call_llvm(builder, f"llvm.{name}.{suffix(both.type)}", both.type, both, limit)
     return builder.trunc(both, result)
 
@@ -119,22 +158,25 @@ def _odd_lanes(builder: Any, value: Any) -> Any:
 
 
 @intrinsic
-def wide_products(typing: Any, first: Any, second: Any) -> Typing:
-    """The int64 products of int32 lanes: those of the even lanes, and those of the odd ones."""
+def wide_products(typing: Any, first: Any, even: Any, odd: Any) -> Typing:
+    """The int64 products of int32 lanes: those of the even lanes, and those of the odd ones.
+
+    Both `even` and `odd` have their factors in their even lanes.
+    """
     half = VectorType(types.int64, first.lanes // 2)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         wide = context.get_value_type(half)
-        by = ir.Constant(wide, [32] * half.lanes)
+        by = _all(wide, 32)
 
         def product(values: Any) -> Any:  # in the form that LLVM knows as one instruction
             extended = [builder.ashr(builder.shl(builder.bitcast(v, wide), by), by) for v in values]
             return builder.mul(*extended)
 
-        halves = product(args), product([_odd_lanes(builder, value) for value in args])
+        halves = product(args[:2]), product([_odd_lanes(builder, args[0]), args[2]])
         return context.make_tuple(builder, signature.return_type, halves)
 
-    return types.UniTuple(half, 2)(first, second), generate
+    return types.UniTuple(half, 2)(first, even, odd), generate
 
 
 @intrinsic

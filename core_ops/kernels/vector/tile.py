@@ -17,20 +17,24 @@ from core_ops.kernels.vector.type import Typing, as_vectors, broadcast, intrinsi
 Tile = Any  # in annotations
 
 
-def _unpack(builder: Any, tile: Any) -> list[list[Any]]:
+def rows_of(builder: Any, tile: Any) -> list[list[Any]]:
     return [cgutils.unpack_tuple(builder, row) for row in cgutils.unpack_tuple(builder, tile)]
 
 
-def _pack(builder: Any, rows: list[list[Any]]) -> Any:
+def tile_of(builder: Any, rows: list[list[Any]]) -> Any:
     return cgutils.pack_array(builder, [cgutils.pack_array(builder, row) for row in rows])
 
 
-def _pointer(context: Any, builder: Any, array: Any, value: Any, offset: Any, count: int) -> Any:
+def pointer_to(context: Any, builder: Any, array: Any, value: Any, offset: Any, count: int) -> Any:
     return address(context, builder, array, value, offset, offset.type(count))
 
 
-def _read(builder: Any, pointer: Any, type: Any) -> Any:
+def read(builder: Any, pointer: Any, type: Any) -> Any:
     return builder.load(builder.bitcast(pointer, type.as_pointer()), align=1, typ=type)
+
+
+def write(builder: Any, pointer: Any, value: Any) -> None:
+    builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=1)
 
 
 @intrinsic
@@ -49,7 +53,7 @@ def row_starts(typing: Any, offsets: Any, first: Any, base: Any, rows: Any) -> T
         return None
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = _pointer(context, builder, offsets, args[0], args[1], count)
+        pointer = pointer_to(context, builder, offsets, args[0], args[1], count)
         values = [builder.load(cgutils.gep(builder, pointer, row)) for row in range(count)]
         return cgutils.pack_array(builder, [builder.add(args[2], value) for value in values])
 
@@ -69,26 +73,26 @@ def _accumulation(*, across_lanes: bool) -> Callable[..., Any]:
             columns = []
             for _ in range(tile.dtype.count):
                 at = builder.mul(position, position.type(count))
-                pointer = _pointer(context, builder, weights, packed, at, count)
-                columns.append(_read(builder, pointer, vectors[1]))
+                pointer = pointer_to(context, builder, weights, packed, at, count)
+                columns.append(read(builder, pointer, vectors[1]))
                 position = builder.add(position, distance)
 
             def inputs(start: Any) -> Any:
                 reach = count // lanes if across_lanes else lanes
-                _pointer(context, builder, x, source, builder.add(start, offset), reach)
+                pointer_to(context, builder, x, source, builder.add(start, offset), reach)
                 # In two steps, so that each row's own pointer leaves the loop.
                 data = context.make_array(x)(context, builder, source).data
                 pointer = builder.gep(builder.gep(data, [start]), [offset])
                 if not across_lanes:
-                    return _read(builder, pointer, vectors[0])
-                word = _read(builder, pointer, context.get_value_type(tile.dtype.dtype.element))
+                    return read(builder, pointer, vectors[0])
+                word = read(builder, pointer, context.get_value_type(tile.dtype.dtype.element))
                 return builder.bitcast(broadcast(builder, word, lanes), vectors[0])
 
-            rows = _unpack(builder, sums)
+            rows = rows_of(builder, sums)
             for row, start in zip(rows, cgutils.unpack_tuple(builder, offsets), strict=True):
                 given = inputs(start)
                 row[:] = [emit_dot(builder, s, given, w) for s, w in zip(row, columns, strict=True)]
-            return _pack(builder, rows)
+            return tile_of(builder, rows)
 
         return tile(tile, x, starts, types.intp, weights, types.intp, types.intp), generate
 
@@ -116,7 +120,7 @@ def clamp_tile(typing: Any, tile: Any, low: Any, high: Any) -> Typing:
                 value = builder.select(compare(sign, bound, value), bound, value)
             return value
 
-        return _pack(builder, [list(map(clamp, row)) for row in _unpack(builder, args[0])])
+        return tile_of(builder, [list(map(clamp, row)) for row in rows_of(builder, args[0])])
 
     return tile(tile, low, high), generate
 
@@ -130,15 +134,68 @@ def store_tile(typing: Any, array: Any, at: Any, pitch: Any, gap: Any, tile: Any
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         target, start, down, across, sums = args
-        for row in _unpack(builder, sums):
+        for row in rows_of(builder, sums):
             offset = start
             for value in row:
-                pointer = _pointer(context, builder, array, target, offset, vector.lanes)
-                builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=1)
+                pointer = pointer_to(context, builder, array, target, offset, vector.lanes)
+                write(builder, pointer, value)
                 offset = builder.add(offset, across)
             start = builder.add(start, down)
 
     return types.none(array, types.intp, types.intp, types.intp, tile), generate
+
+
+@intrinsic
+def load_tile(typing: Any, array: Any, at: Any, pitch: Any, gap: Any, like: Any) -> Typing:
+    """Reads what `store_tile` writes, in the shape of another tile."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        source, start, down, across, tile = args
+        rows = rows_of(builder, tile)
+        for row in rows:
+            offset = start
+            for column, value in enumerate(row):
+                pointer = pointer_to(context, builder, array, source, offset, value.type.count)
+                row[column] = read(builder, pointer, value.type)
+                offset = builder.add(offset, across)
+            start = builder.add(start, down)
+        return tile_of(builder, rows)
+
+    return like(array, types.intp, types.intp, types.intp, like), generate
+
+
+@intrinsic
+def subtract_tiles(typing: Any, first: Any, second: Any) -> Typing:
+    """Of integers."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        pairs = zip(*(rows_of(builder, tile) for tile in args), strict=True)
+        return tile_of(builder, [list(map(builder.sub, *pair)) for pair in pairs])
+
+    return first(first, second), generate
+
+
+def for_each_vector(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`(tile, table, column)`, from an inlined `(vector, table, column)`.
+
+    It goes column by column, so that what the function reads from the table is read once.
+    """
+
+    def typer(typing: Any, tile: Any, table: Any, first: Any) -> Typing:
+        callee = typing.resolve_value_type(function)
+        call = typing.resolve_function_type(callee, (tile.dtype.dtype, table, types.intp), {})
+
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            rows, apply = rows_of(builder, args[0]), context.get_function(callee, call)
+            for own in range(tile.dtype.count):
+                column = builder.add(args[2], args[2].type(own))
+                for row in rows:
+                    row[own] = apply(builder, (row[own], args[1], column))
+            return tile_of(builder, rows)
+
+        return tile(tile, table, types.intp), generate
+
+    return intrinsic(typer)
 
 
 @intrinsic
