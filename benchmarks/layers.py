@@ -3,14 +3,17 @@
 python -m benchmarks.layers [WORD ...]   # only the layers whose line has every word
 """
 
+import sys
 from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+import core_ops
+from benchmarks.timing import best_times, geometric_mean, machine, print_table
 from tests.oracle.tensors import DTYPES, F32, I32, PER_CHANNEL, QS8, QU8, Tensor
 from tests.support.drawing import Draw
-from tests.support.litert import one_operator
+from tests.support.litert import interpreter, invoke, one_operator
 
 KINDS = {"float32": (F32, F32), "int8": (QS8, PER_CHANNEL), "uint8": (QU8, QU8)}
 RELU6 = 3
@@ -117,3 +120,25 @@ def model_file(layer, x, filter, bias, y):
         return one_operator("CONV_2D", inputs, [y], "Conv2DOptions", **fields)
     fields["depthMultiplier"] = layer.channels // layer.depth
     return one_operator("DEPTHWISE_CONV_2D", inputs, [y], "DepthwiseConv2DOptions", **fields)
+
+
+def ratio(layer, kind):
+    x, *rest = operands(layer, kind)
+    file = model_file(layer, x, *rest)
+    model, peer = core_ops.load(file), interpreter(file, "xnnpack")
+    contestants = {"ours": lambda: model.run([x.data]), "peer": lambda: invoke(peer, [x.data])}
+    times = best_times(contestants, rounds=7)
+    return times["peer"] / times["ours"]
+
+
+def main(words):
+    layers = [layer for layer in LAYERS if all(word in str(layer) for word in words)]
+    ratios = [[ratio(layer, kind) for kind in KINDS] for layer in layers]
+    ratios.append([geometric_mean(column) for column in zip(*ratios, strict=True)])
+    print(f"XNNPACK's time / ours, one thread, on {machine()}\n")
+    lines = zip([*layers, "geometric mean"], ratios, strict=True)
+    print_table(["layer", *KINDS], [[name, *(f"{r:.2f}x" for r in row)] for name, row in lines])
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
