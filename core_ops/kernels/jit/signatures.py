@@ -9,7 +9,6 @@ from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
 import numba
 import numpy as np
 from numba import types
-from numpy.typing import NDArray
 
 
 class Layout(NamedTuple):
@@ -18,16 +17,18 @@ class Layout(NamedTuple):
 
 
 Element = TypeVar("Element", bound=np.generic)
+# Not numpy.typing.NDArray, which at run time is an opaque alias from NumPy 2.5 on.
+_Array = np.ndarray[Any, np.dtype[Element]]
 
 # C-contiguous arrays by rank: In1[np.float32] is read, Out2[T] is written (and may be read).
-In1 = Annotated[NDArray[Element], Layout(1, False)]
-In2 = Annotated[NDArray[Element], Layout(2, False)]
-In3 = Annotated[NDArray[Element], Layout(3, False)]
-In4 = Annotated[NDArray[Element], Layout(4, False)]
-Out1 = Annotated[NDArray[Element], Layout(1, True)]
-Out2 = Annotated[NDArray[Element], Layout(2, True)]
-Out3 = Annotated[NDArray[Element], Layout(3, True)]
-Out4 = Annotated[NDArray[Element], Layout(4, True)]
+In1 = Annotated[_Array[Element], Layout(1, False)]
+In2 = Annotated[_Array[Element], Layout(2, False)]
+In3 = Annotated[_Array[Element], Layout(3, False)]
+In4 = Annotated[_Array[Element], Layout(4, False)]
+Out1 = Annotated[_Array[Element], Layout(1, True)]
+Out2 = Annotated[_Array[Element], Layout(2, True)]
+Out3 = Annotated[_Array[Element], Layout(3, True)]
+Out4 = Annotated[_Array[Element], Layout(4, True)]
 
 _FORM = attrgetter("dtype", "ndim", "flags.c_contiguous")
 _PYTHON_SCALARS = {int: types.intp, float: types.float64, bool: types.boolean}
