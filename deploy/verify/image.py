@@ -8,6 +8,7 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
+import httpx
 import numpy as np
 import psutil
 
@@ -96,6 +97,17 @@ class Container:
             yield server
 
 
+def _run_every_example():
+    with Client() as client, httpx.Client(base_url=client.url, timeout=600) as http:
+        names = [operation["name"] for operation in client.operations()]
+        for name in names:
+            example = client.operation(name)["example"]
+            answer = http.post(example["path"], json=example["body"])
+            require(answer.is_success, f"the example of {name} got {answer.text}")
+        require(http.get("/").is_success, "the web page is missing")
+    return len(names)
+
+
 def serves():
     container = Container()
     require(not container.is_healthy(), "the health check passes with no server")
@@ -104,12 +116,13 @@ def serves():
         require(front.uids().effective != 0, "the server runs as root")
         require(os.statvfs(container.root).f_flag & os.ST_RDONLY, "the root can be written")
         require(container.is_healthy(), "the health check fails")
+        count = _run_every_example()
         require(not container.compiled(), "kernels were missing from the image's cache")
         workers = len(front.children())
         require(workers == 1, f"{workers} workers started under a quota of one CPU")
         server.send_signal(signal.SIGTERM)
         require(server.wait(30) == 0, f"SIGTERM gave the exit status {server.returncode}")
-    return "answers as non-root from a read-only root, compiles nothing, follows the quota, exits 0"
+    return f"ran {count} operations as non-root, read-only, within the quota, compiling nothing"
 
 
 def recompiles():

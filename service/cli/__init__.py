@@ -1,6 +1,7 @@
 """The `opserve` command. Each public module here holds one subcommand, as its `command` function,
 and imports what is heavy inside that function, so that `--help` is quick."""
 
+import io
 import pkgutil
 import sys
 from importlib import import_module
@@ -29,6 +30,8 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # names and labels may be in any script
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         build()(prog_name="opserve")
     except (OpserveError, OSError) as error:
