@@ -18,40 +18,13 @@ def _real(value: float) -> Operand:
 
 @translates(
     *("RSQRT", "LOGISTIC", "TANH", "RELU", "RELU6", "HARD_SWISH", "PRELU", "QUANTIZE", *_RENAMED),
+    *("ABS", "EXP", "LOG", "SQRT", "SIN", "COS", "NEG", "SQUARE", "SIGN", "FLOOR", "CEIL", "ROUND"),
     *("MAXIMUM", "MINIMUM", "POW", "FLOOR_DIV", "FLOOR_MOD", "SQUARED_DIFFERENCE"),
     *("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"),
     *("LOGICAL_AND", "LOGICAL_OR", "LOGICAL_NOT"),
 )
 def _same_inputs(site: Site) -> None:
     site.emit(_RENAMED.get(site.name, site.name), *site.inputs)
-
-
-@translates(
-    *("EXP", "LOG", "SQRT", "SIN", "COS", "NEG", "SQUARE", "SIGN"),
-    *("FLOOR", "CEIL", "ROUND"),
-)
-def _float_function(site: Site) -> None:
-    if not site.type(0).is_quantized:
-        site.emit(site.name, *site.inputs)
-        return
-    site.rewrite("it is computed in float32, between a DEQUANTIZE and a QUANTIZE")
-    real = site.compute("DEQUANTIZE", site.input(0), like=F32)
-    result = site.compute(site.name, real, like=F32)
-    if site.name == "SQRT":  # LiteRT truncates this one
-        step = _real(site.operand(site.output).scale)
-        steps = site.compute("FLOOR", site.compute("DIV", result, step, 0, like=F32), like=F32)
-        result = site.compute("MUL", steps, step, 0, like=F32)
-    site.emit("QUANTIZE", result)
-
-
-@translates("ABS")
-def _absolute(site: Site) -> None:
-    if not (type := site.type(0)).is_quantized:
-        site.emit("ABS", site.input(0))
-        return
-    site.rewrite("it becomes a PRELU with the slope -1, which rounds the same way")
-    slope = Operand(type, scale=1.0, zero_point=1).holding(np.zeros(1, type.dtype))
-    site.emit("PRELU", site.input(0), slope)
 
 
 @translates("RELU_0_TO_1")

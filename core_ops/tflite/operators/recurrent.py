@@ -42,12 +42,9 @@ def _next_states(site: Site, indices: Sequence[int]) -> list[str]:
 
 def _emit_sequence(site: Site, inputs: Sequence[Source], states: Sequence[int]) -> None:
     """The last states need feature level 4, so they are asked for only if they are read."""
-    is_read = any(site.draft.readers[site.operator.inputs[index]] > 1 for index in states)
-    before = dict(site.draft.updated)
     last = _next_states(site, states)
-    if not is_read:
-        site.draft.updated, last = before, []
-    site.emit(site.name, *inputs, to=site.outputs + last)
+    is_read = any(site.draft.readers[site.operator.inputs[index]] > 1 for index in states)
+    site.emit(site.name, *inputs, to=site.outputs + last * is_read)
 
 
 @translates("RNN")

@@ -1,0 +1,54 @@
+"""The docs say what the product does."""
+
+import re
+import shlex
+from pathlib import Path
+
+import httpx
+import pytest
+
+from core_ops.tflite.site import BUILTINS, CUSTOMS
+from tools import reference
+
+ROOT = Path(__file__).parents[2]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"(?s)```{language}\n(.*?)```", (ROOT / page).read_text())
+
+
+def test_the_reference_pages_are_current():
+    written = {path.name: path.read_text() for path in reference.FOLDER.glob("*.md")}
+    pages = reference.pages()
+    stale = [name for name in {*written, *pages} if written.get(name) != pages.get(name)]
+    assert not stale, "run `python -m tools.reference`"
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/library.md"])
+def test_the_python_gives_what_it_says(page):
+    code = "\n".join(blocks(page, "python"))
+    assert "assert" in code
+    exec(code, {})
+
+
+def test_the_readmes_request_gives_its_answer(server):
+    (command,) = [block for block in blocks("README.md", "sh") if block.startswith("curl")]
+    *_, url, _, body = shlex.split(command)
+    answer = httpx.post(server.url + httpx.URL(url).path, content=body)
+    assert answer.text == blocks("README.md", "json")[0].strip()
+
+
+def test_every_operator_that_loads_is_listed():
+    listed = set(re.findall(r"`(\w+)`", (ROOT / "docs/models.md").read_text()))
+    assert not {*BUILTINS, *CUSTOMS} - listed
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", path.read_text().lower())
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
