@@ -1,6 +1,7 @@
 """Comparing a device's tensors with a model, layer by layer."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from core_ops.errors import Invalid, OpserveError, either, quote
 from core_ops.model import Operand
-from core_ops.trace.bounds import Precision
+from core_ops.trace.bounds import Precision, wide
 from core_ops.trace.dump import Dump, read_dump
 from core_ops.trace.files import Files
 from core_ops.trace.layer import Layer, Span
@@ -33,27 +34,25 @@ def compare(
     read = read_dump(network, dump, layout, precision == Precision.FLOAT16)
     standard = Standard(Precision(precision) if precision else None)
     outcome = _Examination(network, read, standard).run(progress)
-    if precision is None and _suggests_float16(outcome):
+    floats = [finding for finding in outcome.findings if finding.precision]
+    halves = sum(finding.precision is Precision.FLOAT16 for finding in floats)
+    failed = sum(finding.precision is Precision.FLOAT32 for finding in outcome.faults)
+    # A device may multiply in float16 and still hand out all of float32's digits.
+    is_half, may_be_half = 2 * halves > len(floats), failed >= max(3, len(floats) / 3)
+    if precision is None and failed and (is_half or may_be_half):
         relaxed = _Examination(network, read, Standard(Precision.FLOAT16)).run(progress)
-        if 4 * len(relaxed.faults) <= len(outcome.faults):
-            said = "Most float layers are too far off for float32 but not for float16, so the"
-            read.assumptions.append(f"{said} device was taken to compute in float16.")
+        if is_half or 2 * len(relaxed.faults) <= len(outcome.faults):
+            said = "Most float layers fit float16 but not float32, so all were held to float16."
+            read.assumptions.append(said)
             outcome = relaxed
     return write_report(network, read, outcome)
-
-
-def _suggests_float16(outcome: Outcome) -> bool:
-    """A device may multiply in float16 and still hand out float32's full precision."""
-    floats = [x for x in outcome.findings if x.precision is Precision.FLOAT32]
-    faults = sum(finding.verdict is Verdict.FAULT for finding in floats)
-    return faults >= 3 and 3 * faults >= len(floats)
 
 
 class _Examination:
     def __init__(self, network: Network, dump: Dump, standard: Standard) -> None:
         self._network, self._standard = network, standard
         self._dumped, self._values = dump.tensors, dump.values
-        self._by_layer: dict[Layer, list[Finding]] = {}
+        self._by_layer: dict[int, list[Finding]] = {}  # by position
         self._notes: dict[int, str] = {}
 
     def run(self, progress: Progress | None) -> Outcome:
@@ -66,14 +65,16 @@ class _Examination:
                 progress(done, len(spans))
             if done == len(direct):
                 self._standard = replace(self._standard, is_coarse=self._is_coarse())
-            self._by_layer[span.last] = self._judge(span, self._standard)
+            self._by_layer[span.last.position] = self._judge(span, self._standard)
+        self._tighten([span for span in spans if span.hidden])
+        self._drop_unwritten(layers)
         for layer in layers:
-            for finding in self._by_layer[layer]:
+            for finding in self._by_layer[layer.position]:
                 if finding.verdict is Verdict.FAULT:
                     self._clear_readers(finding)
         if progress:
             progress(len(spans), len(spans))
-        return Outcome([x for layer in layers for x in self._by_layer[layer]], self._notes)
+        return Outcome([x for layer in layers for x in self._by_layer[layer.position]], self._notes)
 
     def _judge(self, span: Span, standard: Standard) -> list[Finding]:
         try:
@@ -91,44 +92,63 @@ class _Examination:
         ]
         return Verdict.ROUNDING in quantized or Verdict.EXACT not in quantized
 
+    def _tighten(self, gaps: Iterable[Span]) -> None:
+        """Where most gaps of a kind are exact, the device rounds what it hides as usual."""
+        by_kind: dict[tuple[str, ...], list[Span]] = defaultdict(list)
+        for span in gaps:
+            by_kind[tuple(layer.op for layer in span.layers)].append(span)
+        for spans in by_kind.values():
+            verdicts = [
+                {finding.verdict for finding in self._by_layer[x.last.position]} for x in spans
+            ]
+            exact = verdicts.count({Verdict.EXACT})
+            if self._standard.is_coarse or exact < max(2, 2 * len(spans) / 3):
+                continue
+            for span, found in zip(spans, verdicts, strict=True):
+                if found == {Verdict.ROUNDING}:
+                    strict = replace(self._standard, is_strict=True)
+                    self._by_layer[span.last.position] = self._judge(span, strict)
+
+    def _drop_unwritten(self, layers: Iterable[Layer]) -> None:
+        """Delegates leave the tensors inside their part of a model blank, and are right after it."""
+        blank = {key for key in self._network.writers if _is_blank(self._values.get(key))}
+        written = {key: x for key, x in self._values.items() if key not in blank}
+        unwritten: set[str] = set()
+        for layer in layers:
+            findings = self._by_layer[layer.position]
+            faults = [finding for finding in findings if finding.verdict is Verdict.FAULT]
+            if any(x.key not in blank and blank & x.span.given.keys() for x in faults):
+                span = self._network.span(layer, written)
+                if self._passes(span, self._standard):
+                    unwritten |= blank & {key for x in span.hidden for key in x.graph.outputs}
+        for key in unwritten:
+            position = self._network.writers[key].position
+            self._by_layer[position] = [x for x in self._by_layer[position] if x.key != key]
+            self._notes[position] = "The device left it unwritten; later layers vouch for it."
+            del self._values[key]
+
     def _clear_readers(self, fault: Finding) -> None:
         """A wrong tensor is one fault, even if the layers after it saw something else in it.
 
         They may have read it with the same wrong zero point that it was written with. Or the dump
-        is not what they read at all: runtimes leave tensors unwritten, and reuse their memory.
+        is not what they read at all, because the runtime has since reused its memory.
         """
-        readers = [
-            findings
-            for findings in self._by_layer.values()
-            if _has_fault(findings) and fault.key in findings[0].span.given
-        ]
-        position = fault.span.last.position
+        spans = [x[0].span for x in self._by_layer.values() if _has_fault(x)]
+        position, strict = fault.span.last.position, replace(self._standard, is_strict=True)
         others = {key: x for key, x in self._values.items() if key != fault.key}
-        is_blank = fault.actual is not None and _is_blank(self._values[fault.key], fault.actual)
-        standard = replace(self._standard, is_strict=not is_blank)
-        was_bypassed = False
-        for findings in readers:
-            span = findings[0].span
-            if (moved := _with_zero_point_moved(span, fault)) and self._passes(moved, standard):
+        for span in [span for span in spans if fault.key in span.given]:
+            if (moved := _with_zero_point_moved(span, fault)) and self._passes(moved, strict):
                 note = f"It reads its input with the wrong zero point of operation {position}."
-            elif self._passes(self._network.span(span.last, others), standard):
+            elif self._passes(self._network.span(span.last, others), strict):
                 note = f"It did not read what the dump holds for operation {position}."
-                was_bypassed = True
+                fault.note = (
+                    "Later layers got the right values, so the dump may have been taken after"
+                    " this tensor's memory was reused."
+                )
             else:
                 continue
-            for finding in self._by_layer[span.last]:
+            for finding in self._by_layer[span.last.position]:
                 finding.note = note
-        if was_bypassed and is_blank:
-            self._by_layer[fault.span.last] = [
-                finding for finding in self._by_layer[fault.span.last] if finding is not fault
-            ]
-            self._values = others
-            self._notes[position] = "The device left it unwritten; later layers vouch for it."
-        elif was_bypassed:
-            fault.note = (
-                "Later layers got the right values, so the dump may have been taken after this"
-                " tensor's memory was reused."
-            )
 
     def _passes(self, span: Span, standard: Standard) -> bool:
         """If so, these findings replace the layer's."""
@@ -137,7 +157,7 @@ class _Examination:
         except OpserveError:
             return False
         if not _has_fault(findings):
-            self._by_layer[span.last] = findings
+            self._by_layer[span.last.position] = findings
         return not _has_fault(findings)
 
 
@@ -145,8 +165,11 @@ def _has_fault(findings: Iterable[Finding]) -> bool:
     return any(finding.verdict is Verdict.FAULT for finding in findings)
 
 
-def _is_blank(operand: Operand, values: Any) -> bool:
-    return bool(operand.size) and bool((values == values.flat[0]).all() or np.isnan(values).all())
+def _is_blank(operand: Operand | None) -> bool:
+    if operand is None or not operand.size:
+        return False
+    values = wide(operand)
+    return bool((values == values.flat[0]).all() or np.isnan(values).all())
 
 
 def _with_zero_point_moved(span: Span, fault: Finding) -> Span | None:
@@ -157,15 +180,4 @@ def _with_zero_point_moved(span: Span, fault: Finding) -> Span | None:
     ours = np.asarray(expected)
     free = unclamped(ours, actual)
     offset = int(np.median(actual[free].astype(np.int64) - ours[free])) if free.any() else 0
-    if not offset:
-        return None
-    moved = replace(span.given[fault.key], zero_point=expected.zero_point + offset)
-    low, high = moved.type.zero_points
-    if not low <= moved.zero_point <= high:
-        return None
-    declared = {fault.key: moved.shaped(moved.shape)}
-    layers: Sequence[Layer] = [
-        layer.altered(declared) if fault.key in layer.graph.inputs else layer
-        for layer in span.layers
-    ]
-    return Span(tuple(layers[:-1]), layers[-1], {**span.given, fault.key: moved})
+    return span.reading(fault.key, expected.zero_point + offset) if offset else None

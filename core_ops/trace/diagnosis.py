@@ -203,6 +203,23 @@ def _padding(e: _Evidence) -> Cause:
     return None
 
 
+def _input_zero_point(e: _Evidence) -> Cause:
+    span = e.finding.span
+    for key, operand in span.given.items() if len(e.channels) > 1 else ():
+        right = operand.zero_point
+        guesses = [right + sign * size for size in (*range(1, 17), 128) for sign in (1, -1)]
+        for zero_point in (*guesses, 0, -right) if operand.type.is_quantized else ():
+            try:
+                moved = span.reading(key, zero_point)
+                guess = moved and moved.run(e.finding.nearest)[e.finding.key]
+            except OpserveError:
+                break
+            if guess and guess.shape == e.actual.shape and e.explains(wide(guess), e.wrong):
+                cause = f"an input's zero point is likely {zero_point}, not {right}"
+                return "zero_point", f"It is the result for an input that is offset: {cause}."
+    return None
+
+
 def _border(e: _Evidence) -> Cause:
     if e.border is None or len(e.channels) < min(e.depth, 2):
         return None
@@ -227,8 +244,6 @@ def _bias(e: _Evidence) -> Cause:
         return "bias", f"{start}: its bias is likely wrong."
     start = f"{names} are each off by a constant, from {e.amount(offsets.min())}"
     start += f" to {e.amount(offsets.max())}"
-    if e.operand.type.is_quantized and len(offsets) > e.depth / 2:
-        return "bias", f"{start}: the bias, or the input's zero point, is likely wrong."
     return "bias", f"{start}: their biases are likely wrong."
 
 
@@ -242,7 +257,7 @@ def _some_channels(e: _Evidence) -> Cause:
 # From the most specific.
 _CAUSES: tuple[Callable[[_Evidence], Cause], ...] = (
     *(_not_finite, _constant, _layout, _channel_order, _offset, _clamp, _saturation),
-    *(_scale, _bias, _padding, _border, _some_channels),
+    *(_scale, _input_zero_point, _bias, _padding, _border, _some_channels),
 )
 
 

@@ -97,5 +97,14 @@ class Span:
                     values[key] = disturb(layer, values, key)
         return values
 
+    def reading(self, key: str, zero_point: int) -> "Span | None":
+        """The same span, taking a given tensor to have this zero point, if its type can."""
+        moved = replace(self.given[key], zero_point=zero_point)
+        if not moved.type.zero_points[0] <= zero_point <= moved.type.zero_points[1]:
+            return None
+        declared = {key: moved.shaped(moved.shape)}
+        layers = [x.altered(declared) if key in x.graph.inputs else x for x in self.layers]
+        return Span(tuple(layers[:-1]), layers[-1], {**self.given, key: moved})
+
     def run(self, arithmetic: Arithmetic, disturb: Disturbance | None = None) -> dict[str, Operand]:
         return self.last.run(self.inputs(arithmetic, disturb), arithmetic)

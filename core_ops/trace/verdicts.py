@@ -180,7 +180,7 @@ def _beyond_rounding(
     with np.errstate(invalid="ignore"):
         errors = actual - wide(expected)
     is_drifting = np.zeros((), bool)
-    if span.hidden and not standard.is_strict:
+    if span.hidden and not standard.is_strict and not _is_confined(expected, errors):
         of_element, of_mean = bounds.inherited_bound(
             span, key, arithmetic, precision, standard.is_coarse
         )
@@ -201,6 +201,15 @@ def _beyond_rounding(
     if is_close and all(_is_offset(elements(rival), actual) for rival in rivals):
         return np.zeros(()), sizes > 0
     return bound, wrong
+
+
+def _is_confined(expected: Operand, errors: Array) -> bool:
+    """Other rounding in hidden layers touches most channels, not much of just a few."""
+    counts = np.count_nonzero(bounds.by_channel(errors), axis=0)
+    if not expected.type.is_quantized or counts.max(initial=0) < 16:
+        return False
+    live = np.count_nonzero(np.ptp(bounds.by_channel(wide(expected)), axis=0))
+    return bool(8 * np.count_nonzero(counts) <= live)
 
 
 def unclamped(expected: Array, actual: Array) -> Array:

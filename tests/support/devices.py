@@ -170,6 +170,50 @@ class Device:
         return result
 
 
+class HalfDevice(Device):
+    """Runs a float32 model in float16. Convolutions add up in it too, a term at a time."""
+
+    def run(self, arrays):
+        given = dict(zip(map(int, self.graph.inputs), arrays, strict=True))
+        tensors = dict(given)
+        for position, index in enumerate(self.outputs):
+            if self.code(position) in WEIGHTED[:2]:
+                result = self._convolve(position, tensors)
+            else:
+                result = self._alone(position, tensors)
+            tensors[index] = result.astype(np.float16).astype(np.float32)
+        return tensors
+
+    def _half(self, index, tensors):
+        entry = self.graph.tensors[index]
+        if index in tensors:
+            return tensors[index].astype(np.float16)
+        stored = np.frombuffer(self.model.buffers[entry.buffer].data, np.float32)
+        return stored.reshape(entry.shape).astype(np.float16)
+
+    def _convolve(self, position, tensors):
+        operator = self.operators[position]
+        options = operator.builtinOptions
+        x, filter, bias = (self._half(index, tensors) for index in operator.inputs)
+        margins = [(total // 2, total - total // 2) for total in self._paddings(position)]
+        x, shape = (
+            np.pad(x, [(0, 0), *margins, (0, 0)]),
+            self.graph.tensors[operator.outputs[0]].shape,
+        )
+        sums = np.broadcast_to(bias, shape).copy()
+        for i, j in np.ndindex(*filter.shape[1:3]):
+            seen = x[:, i :: options.strideH, j :: options.strideW][:, : shape[1], : shape[2]]
+            if self.code(position) == OPS.DEPTHWISE_CONV_2D:
+                sums += seen * filter[0, i, j]
+                continue
+            for k in range(filter.shape[3]):
+                sums += seen[..., k, None] * filter[:, i, j, k]
+        return np.clip(
+            sums,
+            *{0: (-np.inf, np.inf), 1: (0, np.inf), 3: (0, 6)}[options.fusedActivationFunction],
+        )
+
+
 FAULTS = {
     "bias": (Device.has_bias, Device.with_wrong_bias),
     "zero point": (Device.is_requantizing, Device.with_wrong_zero_point),

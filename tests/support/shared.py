@@ -8,6 +8,12 @@ from pathlib import Path
 
 SHARED = Path(os.environ.get("OPSERVE_SHARED", Path(__file__).parents[3] / "shared"))
 CONFORMANCE, MODELS = SHARED / "conformance", SHARED / "models"
+QUANTIZED_CLASSIFIERS = [
+    "mobilenet_v2_1.0_224_quant.tflite",
+    "tf2_mobilenet_v2_1.0_224_ptq.tflite",
+    "pretrainedResnet_quant.tflite",
+    "kws_ref_model.tflite",
+]
 
 
 @cache
