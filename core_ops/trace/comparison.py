@@ -110,7 +110,7 @@ class _Examination:
                     self._by_layer[span.last.position] = self._judge(span, strict)
 
     def _drop_unwritten(self, layers: Iterable[Layer]) -> None:
-        """Delegates leave the tensors inside their part of a model blank, and are right after it."""
+        """A delegate leaves the tensors inside its part of a model blank, yet ends up right."""
         blank = {key for key in self._network.writers if _is_blank(self._values.get(key))}
         written = {key: x for key, x in self._values.items() if key not in blank}
         unwritten: set[str] = set()

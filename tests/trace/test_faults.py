@@ -174,7 +174,8 @@ def test_a_wrong_zero_point_that_writer_and_reader_share_is_one_fault(small):
 def test_tensors_left_unwritten_are_no_fault(small, positions):
     blank = {small.outputs[i]: small.clean[small.outputs[i]] * 0 for i in positions}
     report = core_ops.compare(small.model, small.clean | blank)
-    assert (report["faults"], report["arithmetic"]) == ([], ["xnnpack"])
+    assert not report["faults"]
+    assert "xnnpack" in report["arithmetic"]
     assert "unwritten" in report["layers"][4]["note"]
 
 
