@@ -19,6 +19,7 @@ from core_ops.schema.binding import highest
 
 MAX_SUBGRAPH_DEPTH = 32
 _SCHEDULES = 8  # input shapes that a plan stays prepared for
+_SCHEDULE_BYTES = 64 * 2**20  # a larger schedule takes several of those places
 
 
 class Plan:
@@ -156,7 +157,8 @@ class Plan:
                 meter = Meter() if self.graph.imported else None
                 nodes, folded = self._bind([bound.node for bound in nodes], operands, (), meter)
             schedule = Schedule(self.graph, self.arithmetic, nodes, operands, folded)
-            self._schedules.put(key, schedule)
+            places = min(1 + schedule.nbytes // _SCHEDULE_BYTES, _SCHEDULES)
+            self._schedules.put(key, schedule, places)
             self._scheduled += 1
         return schedule
 

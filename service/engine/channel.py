@@ -42,18 +42,25 @@ class Region:
     def __init__(self, descriptor: int | None = None) -> None:
         self.descriptor = _anonymous_file() if descriptor is None else descriptor
         self._mapping: mmap.mmap | None = None
+        self._written = memoryview(b"")  # the pages that exist, so that writing cannot fault
 
     def write(self, chunks: Iterable[Bytes]) -> int:
-        size = 0
+        """Each chunk is flat bytes. A mapping copies them in half the time of a system call."""
+        size, written = 0, self._written
         for chunk in chunks:
-            rest = memoryview(chunk)
-            while rest.nbytes:
-                written = os.pwrite(self.descriptor, rest, size)
-                size += written
-                rest = rest.cast("B")[written:]
+            end = size + len(chunk)
+            if size < end <= len(written):
+                written[size:end] = chunk
+                size = end
+            while size < end:
+                size += os.pwrite(self.descriptor, memoryview(chunk)[size - end :], size)
+        if len(written) < min(size, LARGE):
+            self._written = memoryview(mmap.mmap(self.descriptor, min(size, LARGE)))
         return size
 
     def read(self, size: int) -> list[bytes]:
+        if size <= LARGE:
+            return [bytes(self.view(size))]
         starts = range(0, size, _PIECE)
         return [os.pread(self.descriptor, min(_PIECE, size - start), start) for start in starts]
 
@@ -72,6 +79,7 @@ class Region:
         os.ftruncate(self.descriptor, LARGE)
 
     def close(self) -> None:
+        self._mapping, self._written = None, memoryview(b"")
         os.close(self.descriptor)
 
 

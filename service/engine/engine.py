@@ -6,7 +6,7 @@ import time
 from core_ops.schema import Operation
 from service.engine import inline, jobs
 from service.engine.admission import Admission, Ticket
-from service.engine.job import Job, Reply
+from service.engine.job import Bytes, Job, Reply
 from service.engine.metrics import Metrics
 from service.engine.pool import Pool
 from service.engine.store import ModelStore, State
@@ -82,7 +82,7 @@ class Engine:
     async def run_operation(
         self,
         operation: type[Operation],
-        body: list[bytes],
+        body: list[Bytes],
         encoding: str | None,
         json_length: int | None,
         ticket: Ticket,

@@ -24,7 +24,7 @@ class Job:
 
     function: Callable[..., Answer]
     arguments: tuple[Any, ...] = ()
-    body: list[bytes] = field(default_factory=list)  # emptied as it is handed over
+    body: list[Bytes] = field(default_factory=list)  # emptied as it is handed over
     encoding: str | None = None  # "gzip" or "deflate"
 
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from core_ops.errors import Invalid, quote
+from service.engine.job import Bytes
 from service.protocol.problems import Forbidden
 
 FORMATS = "tflite", "json"
@@ -25,7 +26,7 @@ class ModelFolder:
         names = {e.stem if _is_model_file(e) else e.name for e in entries if e.name.isprintable()}
         return {name: files for name in sorted(names) if (files := self._files(name))}
 
-    def store(self, name: str, format: str, content: list[bytes]) -> str:
+    def store(self, name: str, format: str, content: list[Bytes]) -> str:
         """Replace a single file, or add a version above the highest. Returns the version."""
         check_name(name)
         if versions := self._versions(name):
@@ -88,7 +89,7 @@ def _candidates(folder: Path, stem: str) -> list[Path]:
     return sorted(paths, key=os.path.getmtime, reverse=True)
 
 
-def _write_atomically(path: Path, content: list[bytes]) -> None:
+def _write_atomically(path: Path, content: list[Bytes]) -> None:
     draft = path.with_name(f".{os.urandom(8).hex()}.draft")
     try:
         with draft.open("xb") as file:

@@ -3,13 +3,16 @@
 import gc
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 from pydantic import StrictStr
 
 from core_ops import tflite
 from core_ops.errors import Invalid, OpserveError, Unavailable
 from core_ops.model import UNKNOWN, Graph, Operand, OperandType, Shape
+from core_ops.model.limits import LIMITS, limited
 from core_ops.runtime.plan import Plan
 from core_ops.runtime.program import Program, by_name
 from core_ops.wire import parse_graph, parse_inputs
@@ -19,7 +22,9 @@ from service.engine import host
 from service.engine.bodies import parse_body
 from service.engine.job import Answer
 from service.engine.jobs import answer, parse_arithmetic, parse_binary_request
+from service.settings import MIB
 
+_LARGEST_REHEARSAL = 16 * MIB
 _programs: dict[int, Program] = {}
 IMPORTED: dict[int, tflite.Imported] = {}  # how each .tflite file numbers its tensors, for traces
 
@@ -44,10 +49,9 @@ def load_model(body: memoryview, key: int, format: str | None) -> Answer:
     graph = imported.graph if imported else parse_graph(parse_body(body))
     program = Program(graph)
     plan = program.warm()
+    _rehearse(plan)
     if imported:
         IMPORTED[key] = imported
-    else:
-        _compile_for_some_size(plan)
     _programs[key] = program
     description = {
         "format": format,
@@ -64,10 +68,12 @@ def load_model(body: memoryview, key: int, format: str | None) -> Answer:
     return Answer(info=description)
 
 
-def _compile_for_some_size(plan: Plan) -> None:
-    """Other sizes mostly share these kernels. The graph may refuse this one, which is no fault."""
-    with suppress(OpserveError):
-        plan.schedule([x.shaped(_some_shape(x)) for x in plan.inputs])
+def _rehearse(plan: Plan) -> None:
+    """Only a run compiles what depends on data or on unknown sizes. A refusal is no fault."""
+    inputs = [x.shaped(_some_shape(x)) for x in plan.usual_inputs]
+    if sum(x.nbytes for x in inputs) <= _LARGEST_REHEARSAL:
+        with suppress(OpserveError), limited(replace(LIMITS.get(), loop_seconds=0.05)):
+            plan.run([x.holding(np.zeros(x.shape, x.type.dtype)) for x in inputs])
 
 
 def _some_shape(operand: Operand) -> Shape:

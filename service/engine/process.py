@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from core_ops.errors import DeadlineExceeded, OpserveError, Unavailable
 from service.engine import host
 from service.engine.channel import LARGE, LENGTH, OUT_OF_MEMORY, Compiling, Done, Region, frame
-from service.engine.job import Job
+from service.engine.job import Bytes, Job
 from service.settings import Settings
 
 
@@ -132,7 +132,7 @@ class Worker(asyncio.Protocol):
         if self._waiter and not self._waiter.done():
             self._waiter.set_result(done)
 
-    def _hand_over_large(self, body: list[bytes]) -> int:
+    def _hand_over_large(self, body: list[Bytes]) -> int:
         size = self._inbox.write(_drained(body))
         host.release_freed_memory()
         return size
@@ -185,7 +185,7 @@ class Worker(asyncio.Protocol):
         self._outbox.close()
 
 
-def _drained(chunks: list[bytes]) -> Iterator[bytes]:
+def _drained(chunks: list[Bytes]) -> Iterator[Bytes]:
     """Each chunk is freed once it has been used."""
     chunks.reverse()
     while chunks:

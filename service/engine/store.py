@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from core_ops.errors import NotFound, OpserveError, Unavailable, either, quote, suggest
 from service.engine import model_jobs
-from service.engine.job import Job
+from service.engine.job import Bytes, Job
 from service.engine.model_files import ModelFolder, check_name
 from service.engine.pool import Pool, Resident
 from service.protocol.problems import Forbidden
@@ -135,7 +135,7 @@ class ModelStore:
             )
         return self._folder
 
-    async def put(self, name: str, content: list[bytes]) -> ModelVersion:
+    async def put(self, name: str, content: list[Bytes]) -> ModelVersion:
         """Check and compile a model in every worker, then write it, and only then serve it."""
         folder, model = self.changeable_folder(), ModelVersion(name, "")
         check_name(name)
@@ -213,7 +213,7 @@ class ModelStore:
         _log.info("model ready", extra={"facts": {**facts, "warnings": warnings}})
         return None
 
-    async def _install(self, model: ModelVersion, content: list[bytes], format: str | None) -> None:
+    async def _install(self, model: ModelVersion, content: list[Bytes], format: str | None) -> None:
         # The content is kept, so a replaced worker loads these bytes even if the file has changed.
         resident = Resident(
             load=Job(model_jobs.load_model, (model.key, format), content),

@@ -5,18 +5,21 @@ from collections.abc import Callable
 from contextlib import suppress
 from time import perf_counter
 
+import numpy as np
 from starlette.types import Message, Receive, Scope, Send
 
 from core_ops.errors import quote
 from service.engine.admission import SMALL, Ticket
+from service.engine.channel import LARGE
 from service.engine.engine import Engine
-from service.engine.job import Answer, Job, Reply
+from service.engine.job import Answer, Bytes, Job, Reply
 from service.engine.pool import ClientGone
 from service.engine.visit import Visit
 from service.protocol import framing
 from service.rest.problems import HttpRefusal, Response
 
 HAS_ARRIVED = "has_arrived"  # in a scope's state: the whole body came with the headers
+RECEIVE_INTO = "receive_into"  # there too: reads the rest of the body into a buffer
 
 _ENCODINGS = {b"gzip": "gzip", b"x-gzip": "gzip", b"deflate": "deflate", b"identity": None}
 _JSON_LENGTH = framing.LENGTH_HEADER.lower().encode()
@@ -47,17 +50,18 @@ class Exchange(Visit):
         header = self.headers.get(_JSON_LENGTH)
         return None if header is None else framing.parse_length(header.decode("latin-1"))
 
-    async def read(self) -> tuple[list[bytes], Ticket]:
+    async def read(self) -> tuple[list[Bytes], Ticket]:
         """Admit the request, and only then read its body, which is still in `self.encoding`."""
         if encoding := self.headers.get(b"content-encoding"):
             self.encoding = _encoding(encoding)
-        ticket = self.ticket = self.engine.admit(int(self.headers.get(b"content-length", 0)))
+        size = int(self.headers.get(b"content-length", 0))
+        ticket = self.ticket = self.engine.admit(size)
         ticket.until_gone, self.stages = self._receive, ticket.stages
         if self.scope["state"].get(HAS_ARRIVED):  # so it needs no timer
-            chunks = [await self._next_chunk()]
+            chunks: list[Bytes] = [await self._next_chunk()]
             ticket.grow_to(self.received)
         else:
-            chunks = await self._read_in_time(ticket)
+            chunks = await self._read_in_time(ticket, size)
         self.stages["read"] = perf_counter() - self.started
         return chunks, ticket
 
@@ -97,21 +101,38 @@ class Exchange(Visit):
             self.sent += len(message.get("body", b""))
         await self._send(message)
 
-    async def _read_in_time(self, ticket: Ticket) -> list[bytes]:
-        chunks: list[bytes] = []
+    async def _read_in_time(self, ticket: Ticket, size: int) -> list[Bytes]:
+        chunks: list[Bytes] = []
         patience, milestone = self.engine.settings.client_timeout, SMALL
+
+        def note_progress(more: int) -> None:
+            nonlocal milestone
+            self.received += more
+            if self.received >= milestone and not timeout.expired():
+                milestone = self.received + SMALL
+                timeout.reschedule(asyncio.get_running_loop().time() + patience)
+
         try:
             async with asyncio.timeout(patience) as timeout:
                 while not self._is_read:
                     chunks.append(await self._next_chunk())
                     ticket.grow_to(self.received)
-                    if self.received >= milestone:
-                        milestone = self.received + SMALL
-                        timeout.reschedule(asyncio.get_running_loop().time() + patience)
+                    note_progress(0)
+                    # In pieces, a very large body can be freed as it is handed to its worker.
+                    if SMALL < size - self.received <= LARGE:
+                        chunks.append(await self._rest(size, note_progress))
         except TimeoutError:
             cause = f"the body came too slowly; send {SMALL:,} bytes or more every {patience:g} s"
             raise HttpRefusal(408, cause, [_CLOSE]) from None
         return chunks
+
+    async def _rest(self, size: int, on_progress: Callable[[int], None]) -> memoryview:
+        rest = np.empty(size - self.received, np.uint8).data  # a bytearray would be zeroed first
+        await self.scope["state"][RECEIVE_INTO](rest, on_progress)
+        if self.received < size:
+            raise ClientGone
+        self._is_read = True
+        return rest
 
     async def _next_chunk(self) -> bytes:
         message = await self._receive()

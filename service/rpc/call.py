@@ -11,7 +11,7 @@ from grpc import StatusCode
 from core_ops.errors import DeadlineExceeded, Malformed
 from service.engine.admission import SMALL
 from service.engine.engine import Engine
-from service.engine.job import Answer, Job, Reply
+from service.engine.job import Answer, Bytes, Job, Reply
 from service.engine.visit import CLIENT_GONE, Visit
 from service.protocol.problems import status_of
 
@@ -37,14 +37,14 @@ class Call(Visit):
         super().__init__(self.metadata.get("x-request-id"))
         self.engine, self._context = engine, context
 
-    async def read(self) -> bytes:
+    async def read(self) -> list[Bytes]:
         """Admitted by count before it is read, and by size, which gRPC hides until then, after."""
         ticket = self.ticket = self.engine.admit(0)
         self.stages = ticket.stages
         message = await self.glance()
         ticket.grow_to(self.received)
         self.stages["read"] = perf_counter() - self.started
-        return message
+        return [message]
 
     async def glance(self) -> bytes:
         """The message of a call that, like a GET, is answered at once and needs no place."""
@@ -59,7 +59,7 @@ class Call(Visit):
         self.received = len(message)
         return message
 
-    async def run(self, function: Callable[..., Answer], body: list[bytes], *more: object) -> Reply:
+    async def run(self, function: Callable[..., Answer], body: list[Bytes], *more: object) -> Reply:
         assert self.ticket
         return await self.engine.run(Job(function, more, body), self.ticket)
 

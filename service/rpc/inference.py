@@ -1,6 +1,7 @@
 """The calls of inference.GRPCInferenceService."""
 
 from core_ops.errors import NotFound
+from service.engine.job import Bytes
 from service.engine.open_inference import metadata, repository
 from service.engine.open_inference.datatypes import DATATYPES
 from service.engine.open_inference.jobs import Served
@@ -42,7 +43,7 @@ async def model_config(call: Call) -> bytes:
 
 
 async def model_infer(call: Call) -> bytes:
-    body = [await call.read()]
+    body = await call.read()
     with call.engine.models.using(*model_named_in(body[0])) as model:
         call.target = model.name
         reply = await call.run(jobs.infer, body, Served(model.key, model.name, model.version))
@@ -50,13 +51,13 @@ async def model_infer(call: Call) -> bytes:
 
 
 async def repository_index(call: Call) -> bytes:
-    only_ready = parse("IndexRequest", await call.read()).ready
+    only_ready = parse("IndexRequest", await call.glance()).ready
     return serialize("Index", {"models": metadata.index(call.engine.models, only_ready)})
 
 
 async def repository_load(call: Call) -> bytes:
     call.engine.models.changeable_folder()
-    body = [await call.read()]
+    body = await call.read()
     name = _model_to_change(body[0])
     await repository.load(call.engine.models, name, await call.run(jobs.files_to_load, body))
     return b""
@@ -64,11 +65,11 @@ async def repository_load(call: Call) -> bytes:
 
 async def repository_unload(call: Call) -> bytes:
     call.engine.models.changeable_folder()
-    await call.engine.models.unload(_model_to_change(await call.read()))
+    await call.engine.models.unload(_model_to_change(await call.glance()))
     return b""
 
 
-def _model_to_change(message: bytes) -> str:
+def _model_to_change(message: Bytes) -> str:
     """KServe's client puts the name first. Triton's puts it second, after a repository's."""
     first, second = model_named_in(message)
     return second or first

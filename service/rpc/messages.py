@@ -12,6 +12,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
 from core_ops.errors import Malformed, TooLarge
+from service.engine.job import Bytes
 
 SERVICE = "inference.GRPCInferenceService"
 RAW_INPUTS, RAW_OUTPUTS = 7, 6  # field numbers in InferRequest and InferResponse
@@ -125,7 +126,7 @@ def fields(message: memoryview) -> Iterator[tuple[int, memoryview, memoryview]]:
     raise TooLarge(f"the message has {_MOST_FIELDS:,} fields or more, the limit")
 
 
-def model_named_in(message: bytes) -> tuple[str, str]:
+def model_named_in(message: Bytes) -> tuple[str, str]:
     """The first two fields, which are strings in every request that names a model."""
     leading = [whole for number, _, whole in fields(memoryview(message)) if number <= 2]
     named = parse("ModelName", b"".join(leading))

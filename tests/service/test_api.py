@@ -2,8 +2,10 @@
 
 import base64
 import gzip
+import http.client
 import json
 import re
+import threading
 import zlib
 
 import numpy as np
@@ -181,6 +183,27 @@ def test_a_refusal_reaches_a_client_that_closes_its_connections(server):
     """Such a client, like urllib, reads only after it has sent everything."""
     connection = begin(server, "/v1/ops/NONE", bytes(20 * 2**20), headers="Connection: close\r\n")
     assert finish(connection)[0] == 404
+
+
+@sizes
+def test_an_offer_of_http_2_is_declined_and_the_body_is_read(server, count):
+    """Java's client makes that offer by default."""
+    x, offer = noise(count), {"connection": "Upgrade, HTTP2-Settings", "upgrade": "h2c"}
+    for _ in range(2):
+        assert_abs(server.http.post(ABS, content=abs_body(x), headers=offer), x)
+
+
+def test_pipelined_requests_are_answered_in_order(server):
+    arrays = [noise(count, count) for count in (200_000, 4, 100_000, 300_000, 5)]
+    head = f"POST {ABS} HTTP/1.1\r\nHost: test\r\nContent-Length: %d\r\n\r\n".encode()
+    requests = b"".join(head % len(body) + body for body in map(abs_body, arrays))
+    with connect(server) as connection, connection.makefile("rb") as responses:
+        threading.Thread(target=connection.sendall, args=[requests]).start()
+        for x in arrays:
+            assert b" 200 " in responses.readline()
+            length = int(http.client.parse_headers(responses)["content-length"])
+            (y,) = json.loads(responses.read(length))["outputs"]
+            np.testing.assert_array_equal(elements(y), np.abs(x))
 
 
 def inline(server, path, **request):

@@ -100,7 +100,7 @@ def test_a_request_past_its_deadline_loses_its_worker_and_leaks_nothing(tight):
         folder = f"/proc/{tight.process.pid}/fd"
         with os.scandir(folder) as entries:
             links = [os.path.realpath(entry.path) for entry in entries]
-        return sum("memfd:" in link or "pipe:" in link for link in links)
+        return sum("pipe:" in link for link in links), len(tight.shared_memory())
 
     (worker,), before = tight.workers(), shared_files()
     assert_problem(tight.http.post(GRAPHS, json=endless_loop()), 504, "3 s")
@@ -151,6 +151,13 @@ def test_slow_clients_lose_their_places(tight):
     with silent, half_a_head, never_reads:
         assert silent.recv(1) == half_a_head.recv(1) == b""
         in_flight(tight, 0)
+
+
+def test_a_sender_that_stalls_or_leaves_within_a_large_body_loses_its_place(tight):
+    stalled, leaving = (begin(tight, ABS, bytes(100_000), 400_000) for _ in range(2))
+    in_flight(tight, 2)
+    leaving.close()
+    assert finish(stalled)[0] == 408
 
 
 def test_a_slow_but_steady_sender_is_served(tight):

@@ -100,11 +100,17 @@ class Server:
             with suppress(psutil.NoSuchProcess):
                 usage = process.memory_info()
                 total += usage.rss - usage.shared
+        return total + sum(self.shared_memory().values())
+
+    def shared_memory(self):
+        """The bytes in each region that the front process has open, by its inode."""
+        regions = {}
         for descriptor in Path(f"/proc/{self.process.pid}/fd").iterdir():
             with suppress(OSError):
                 if "memfd:" in os.readlink(descriptor):
-                    total += 512 * descriptor.stat().st_blocks
-        return total
+                    status = descriptor.stat()
+                    regions[status.st_ino] = 512 * status.st_blocks
+        return regions
 
     @contextmanager
     def watching_memory(self):

@@ -15,7 +15,6 @@ from core_ops.wire import elements
 from core_ops.wire.encoding import Json
 from core_ops.wire.operands import Whole
 from core_ops.wire.strict import WireModel, json_kind
-from service.engine.bodies import aligned
 from service.engine.open_inference.datatypes import DATATYPE_OF
 from service.protocol.framing import LENGTH_HEADER, SIZE
 
@@ -131,7 +130,7 @@ def _elements(data: object, like: Operand) -> Array:
     if isinstance(data, elements.Bytes):
         if len(data) != like.nbytes:
             raise Invalid(f"it has {len(data)} bytes, but {_shown(like)} needs {like.nbytes}")
-        return elements.from_bytes(aligned(memoryview(data)), like.type, like.shape)
+        return elements.from_bytes(data, like.type, like.shape)  # a plan copies, so aligns, it
     if not isinstance(data, list):
         cause = "it has no data" if data is None else f"`data` is {json_kind(data)}"
         raise Invalid(f"{cause}; give a list, or `{SIZE}` and the header {LENGTH_HEADER}")
