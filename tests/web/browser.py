@@ -73,3 +73,22 @@ def heat_map(scope):
     return scope.locator("table.heat").evaluate_all(
         "tables => tables.map(t => [...t.rows].map(r => [...r.cells].map(c => c.textContent)))"
     )
+
+
+def pick(page, button, files):
+    """Choose files, reaching the chooser by keyboard."""
+    with page.expect_file_chooser() as chooser:
+        page.get_by_role("button", name=button).press("Enter")
+    chooser.value.set_files(files)
+
+
+def drop(page, zone, name, content):
+    transfer = page.evaluate_handle(
+        """([name, bytes]) => {
+          const transfer = new DataTransfer();
+          transfer.items.add(new File([new Uint8Array(bytes)], name));
+          return transfer;
+        }""",
+        [name, list(content)],
+    )
+    page.get_by_role("group", name=zone).dispatch_event("drop", {"dataTransfer": transfer})

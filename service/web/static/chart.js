@@ -8,13 +8,6 @@ const [TOP, BOTTOM, SIDE] = [44, 40, 46];
 const FLOOR = HEIGHT - BOTTOM;
 const LABEL_WIDTH = 8; // of a character
 const UNITS = ["steps", "relative"];
-const KEY = [
-  ["accumulated", "accumulated: against a whole run"],
-  ["rounding", "isolated: from the device's own inputs"],
-  ["exact", "exact"],
-  ["fault", "fault"],
-  ["allowed", "what rounding could explain"],
-];
 
 /** Logarithmic above a knee, and linear below it, so that 0 has a place. */
 function axis(unit, layers) {
@@ -36,8 +29,29 @@ function axis(unit, layers) {
   return { unit, y, ticks };
 }
 
+function key(reference) {
+  const swatch = (kind, text) => html("span", {}, html("i", { class: kind }), text);
+  return html(
+    "ul",
+    { class: "key" },
+    html(
+      "li",
+      {},
+      html("span", {}, html("b", {}, "Isolated"), ", from the device's own inputs:"),
+      ["exact", "rounding", "fault"].map((verdict) => swatch(verdict, verdict)),
+      swatch("allowed", "what rounding could explain"),
+    ),
+    html(
+      "li",
+      {},
+      html("span", {}, html("b", {}, "Accumulated"), ", from the model's inputs:"),
+      swatch("accumulated", `against ${reference}`),
+    ),
+  );
+}
+
 /** `layers` have been checked. `choose(layer)` hears of a click or an arrow key. */
-export function chart(layers, choose) {
+export function chart(layers, reference, choose) {
   const units = UNITS.filter((unit) => layers.some((layer) => layer.unit === unit));
   const axes = units.map((unit) =>
     axis(
@@ -57,7 +71,7 @@ export function chart(layers, choose) {
       svg(
         "text",
         { y: 12, ...(side ? { x: right + SIDE, "text-anchor": "end" } : { x: 0 }) },
-        side ? unit : `largest difference (${unit})`,
+        side ? `floats (${unit})` : `largest difference (${unit})`,
       ),
       ticks.map((tick) => [
         !side && svg("line", { class: "grid", x1: SIDE, x2: right, y1: y(tick), y2: y(tick) }),
@@ -108,7 +122,11 @@ export function chart(layers, choose) {
     pitch = (right - SIDE) / layers.length;
     const bound = layers.map((layer, i) => `V${y(layer, layer.allowed ?? 0)}H${x(i + 0.5)}`);
     const points = layers.flatMap((layer, i) =>
-      layer.accumulated ? [[x(i), y(layer, layer.accumulated.max)]] : [],
+      layer.accumulated ? [[x(i), y(layer, layer.accumulated.max), layer.unit]] : [],
+    );
+    // The line breaks where the unit changes.
+    const line = points.map(
+      ([x, y, unit], i) => `${points[i - 1]?.[2] === unit ? "L" : "M"}${x},${y}h0`,
     );
     const every = Math.ceil(40 / pitch);
     const hint = (layer) => `${layer.operation} ${layer.op}: ${layer.verdict}`;
@@ -118,7 +136,7 @@ export function chart(layers, choose) {
       cursor,
       axes.map((each, side) => ruler(each, side, right)),
       layers.map(bar),
-      svg("polyline", { class: "accumulated", points: points.join(" ") }),
+      svg("path", { class: "accumulated", d: line.join("") }),
       pitch >= 10 && points.map(([cx, cy]) => svg("circle", { cx, cy, r: 2.5 })),
       flags(width),
       layers.map(
@@ -179,10 +197,5 @@ export function chart(layers, choose) {
     drawing,
   );
   new ResizeObserver(draw).observe(frame);
-  const key = html(
-    "ul",
-    { class: "key" },
-    KEY.map(([kind, text]) => html("li", {}, html("i", { class: kind }), text)),
-  );
-  return { element: [frame, key], mark };
+  return { element: [frame, key(reference)], mark };
 }

@@ -32,6 +32,7 @@ function saving(text, name, fields) {
 /** `chosen.model` is the file that this view shares with the inspection. */
 export function comparisonView(chosen) {
   const area = html("div", { class: "result" }, html("p", { class: "lead" }, INTRODUCTION));
+  const saver = html("div", { class: "last" });
   const latest = latestOnly(area);
   const option = (choices) => select([["", "work it out"], ...choices], "", { onchange: run });
   const [layout, precision] = [
@@ -66,14 +67,13 @@ export function comparisonView(chosen) {
         reproduce: operation,
       });
     fill(area);
+    fill(saver);
     latest(
       () => request("/v1/compare", formOf(fields)),
-      (report) =>
-        fill(
-          area,
-          reportView(report, reproducer),
-          saving("Save this report as one file", "report.html", { ...fields, format: "html" }),
-        ),
+      (report) => {
+        fill(area, reportView(report, reproducer));
+        fill(saver, saving("Save the report", "report.html", { ...fields, format: "html" }));
+      },
       (error) => fill(area, errorNote(error)),
     );
   }
@@ -85,6 +85,7 @@ export function comparisonView(chosen) {
       { class: "row heading" },
       labelled("Layout of raw files", layout),
       labelled("The device's floats", precision),
+      saver,
     ),
     area,
   ];

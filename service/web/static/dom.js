@@ -52,6 +52,9 @@ export function labelled(text, control, attributes = {}) {
 
 export const badge = (text, kind = "") => html("span", { class: `badge ${kind}` }, text);
 
+/** A name from a file, which may be hundreds of characters long. */
+export const clipped = (name) => html("div", { class: "name clipped", title: name }, name);
+
 export const card = (title, ...children) =>
   html("section", { class: "card" }, title && html("h2", {}, title), children);
 

@@ -5,9 +5,7 @@ import { fill, html, labelled, select } from "./dom.js";
 import { isQuantized, isTensor } from "./elements.js";
 import { framed, listField, scalarField, tensorField } from "./fields.js";
 import { toJson } from "./snippets.js";
-import { levelText, typeText } from "./text.js";
-
-export const PROFILES = ["nnapi", "litert-reference", "litert-optimized", "xnnpack"];
+import { PROFILES, levelText, typeText } from "./text.js";
 
 /** The forms that are not merely another without its last inputs. */
 const fullForms = (forms) =>

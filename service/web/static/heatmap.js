@@ -37,7 +37,7 @@ export function legend([low, high], ramp = RAMP) {
 }
 
 /** One pixel a cell. `at(row, column)` gives an element. */
-export function picture(rows, columns, at, shade, label) {
+export function picture(rows, columns, at, shade, label, side = 320) {
   const canvas = html("canvas", { width: columns, height: rows, role: "img", "aria-label": label });
   const image = new ImageData(columns, rows);
   image.data.fill(255);
@@ -45,7 +45,10 @@ export function picture(rows, columns, at, shade, label) {
     image.data.set(shade(at(Math.floor(i / columns), i % columns)), 4 * i);
   canvas.getContext("2d").putImageData(image, 0, 0);
   canvas.className = "picture";
-  canvas.style.aspectRatio = Math.min(Math.max(columns / rows, 1 / 2), 8);
+  // No cell may get less than a pixel, or it could vanish.
+  const zoom = Math.max(side / Math.max(rows, columns), 1);
+  canvas.style.width = `${Math.max(columns * zoom, side / 8)}px`;
+  canvas.style.height = `${Math.max(rows * zoom, side / 8)}px`;
   canvas.addEventListener("pointermove", ({ offsetX, offsetY }) => {
     const along = (offset, length, size) =>
       Math.min(Math.max(Math.floor((offset / length) * size), 0), size - 1);
@@ -55,7 +58,7 @@ export function picture(rows, columns, at, shade, label) {
     ];
     canvas.title = `row ${row}, column ${column}: ${exactly(at(row, column))}`;
   });
-  return canvas;
+  return scroller(label, canvas);
 }
 
 function cells(rows, columns, at, shade, label, operand) {
@@ -112,9 +115,10 @@ export function tensorView(name, operand, { nchw = false } = {}) {
     );
     const isCut = rows * columns < (shape[down] ?? 1) * shape[across];
     const label = `[${place.join(", ")}]${isCut ? `, the first ${rows}×${columns}` : ""}`;
-    const draw = rows * columns > MOST_CELLS ? picture : cells;
+    const content = [rows, columns, at, shade, `${name} ${label}`];
+    const drawn = rows * columns > MOST_CELLS ? picture(...content) : cells(...content, operand);
     const caption = (others.length > 0 || isCut) && html("figcaption", {}, label);
-    return html("figure", {}, draw(rows, columns, at, shade, `${name} ${label}`, operand), caption);
+    return html("figure", {}, drawn, caption);
   }
 
   const sizes = others.map((axis) => shape[axis]);

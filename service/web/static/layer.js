@@ -3,7 +3,7 @@
 import { badge, facts, html, svg, table } from "./dom.js";
 import { extent } from "./elements.js";
 import { legend, picture, shading } from "./heatmap.js";
-import { inline, number, operandText } from "./text.js";
+import { PROFILES, inline, number, operandText } from "./text.js";
 
 const REDS = [
   [255, 248, 246],
@@ -13,6 +13,9 @@ const REDS = [
 
 export const verdictBadge = ({ verdict }) =>
   badge(verdict, verdict === "unchecked" ? "plain" : verdict);
+
+export const exactUnder = ({ exact_under }) =>
+  exact_under.length === PROFILES.length ? "every profile" : exact_under.join(", ");
 
 export function amount(size, unit) {
   if (size === null) return "not finite";
@@ -29,10 +32,10 @@ function difference(measured, unit) {
 const figure = (caption, ...content) =>
   html("figure", {}, html("figcaption", {}, caption), content);
 
-function byChannel(sizes, channels) {
+function byChannel(sizes, channels, unit) {
   const highest = extent(sizes)[1] || 1;
   const bars = sizes.map((size, i) => {
-    const height = Math.max((100 * (size ?? highest)) / highest, 1);
+    const height = size === 0 ? 0 : Math.max((100 * (size ?? highest)) / highest, 1);
     return svg(
       "rect",
       { x: i + 0.1, y: 100 - height, width: 0.8, height },
@@ -52,20 +55,21 @@ function byChannel(sizes, channels) {
     html("span", {}, "0"),
     html("span", {}, (channels ?? sizes.length) - 1),
   );
-  return figure(`By channel, up to ${number(highest, 3)}`, svg("svg", attributes, bars), ends);
+  return figure(`By channel: up to ${amount(highest, unit)}`, svg("svg", attributes, bars), ends);
 }
 
 function byPosition(map) {
-  const range = [0, extent(map.flat())[1]];
+  const [lowest, highest] = extent(map.flat());
+  const range = [0, highest];
   const at = (row, column) => map[row][column] ?? NaN;
   return figure(
-    "By position",
-    picture(map.length, map[0].length, at, shading(range, REDS), "Difference by position"),
+    lowest === highest && highest ? "By position: all alike" : "By position",
+    picture(map.length, map[0].length, at, shading(range, REDS), "Difference by position", 150),
     legend(range, REDS),
   );
 }
 
-function evidence({ fault, tensor }) {
+function evidence({ fault, tensor, unit }) {
   const columns = [
     ["Element", (sample) => `[${sample.index.join(", ")}]`],
     ["Expected", (sample) => number(sample.expected, 6), "number"],
@@ -74,7 +78,7 @@ function evidence({ fault, tensor }) {
   return html(
     "div",
     { class: "evidence" },
-    fault.by_channel?.length > 1 && byChannel(fault.by_channel, tensor.shape?.at(-1)),
+    fault.by_channel?.length > 1 && byChannel(fault.by_channel, tensor.shape?.at(-1), unit),
     fault.map?.flat().length > 1 && byPosition(fault.map),
     fault.samples?.length > 0 &&
       figure("The worst elements", table("The worst elements", columns, fault.samples)),
@@ -107,7 +111,7 @@ export function layerDetail(layer) {
       ["Isolated", difference(layer.isolated, unit)],
       ["Accumulated", difference(layer.accumulated, unit)],
       ["Rounding explains", layer.allowed !== null && `up to ${amount(layer.allowed, unit)}`],
-      ["Exact under", layer.exact_under.join(", ")],
+      ["Exact under", exactUnder(layer)],
       ["Recomputed together", layer.spans.length > 1 && `operations ${layer.spans.join(", ")}`],
     ]),
     layer.isolated &&

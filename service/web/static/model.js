@@ -1,7 +1,7 @@
 // The view "Inspect a model".
 
 import { errorNote, latestOnly, request } from "./api.js";
-import { badge, card, facts, fill, html, labelled, notes, select, table } from "./dom.js";
+import { badge, card, clipped, facts, fill, html, labelled, notes, select, table } from "./dom.js";
 import { MODEL, dropZone, formOf } from "./drop.js";
 import { photoCard } from "./photo.js";
 import {
@@ -68,7 +68,10 @@ function layers({ operators, tensors }) {
   }
 
   function remarks(operator) {
-    const cause = (blocks(operator) || !operator.feature_level) && operator.level_cause;
+    const isOutside = !operator.feature_level && !operator.unsupported;
+    const cause = isOutside
+      ? `Outside NNAPI. ${operator.level_cause ?? ""}`
+      : (blocks(operator) || operator.unsupported) && operator.level_cause;
     return [cause, ...operator.rewrites]
       .filter(Boolean)
       .map((line) => html("div", {}, inline(line)));
@@ -78,7 +81,7 @@ function layers({ operators, tensors }) {
     ["#", (operator) => operator.position, "number"],
     [
       "Operator",
-      (operator) => html("strong", { title: tensors[operator.outputs[0]]?.name }, operator.op),
+      (operator) => [html("strong", {}, operator.op), clipped(tensors[operator.outputs[0]]?.name)],
     ],
     [
       "Output",
@@ -100,7 +103,7 @@ function layers({ operators, tensors }) {
   const list = html("div");
   const verdict = html("p", { role: "status", class: "lead" });
   const target = select(
-    [["", "any device"], ...LEVELS.map((level) => [level, levelText(level)])],
+    [["", "no feature level"], ...LEVELS.map((level) => [level, levelText(level)])],
     "",
     { onchange: draw },
   );
@@ -120,7 +123,7 @@ function layers({ operators, tensors }) {
   draw();
   return card(
     "Layers",
-    html("div", { class: "row heading" }, labelled("Show what blocks", target), verdict),
+    html("div", { class: "row heading" }, labelled("Check against", target), verdict),
     list,
   );
 }

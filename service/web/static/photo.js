@@ -4,10 +4,9 @@ import { Refusal, errorNote, latestOnly, request } from "./api.js";
 import { card, fill, html, labelled, select, table } from "./dom.js";
 import { dropZone, formOf } from "./drop.js";
 import { arrayType, elementsOf, fromReal, isFloat, sizeOf, toReal } from "./elements.js";
-import { PROFILES } from "./form.js";
 import { tensorView } from "./heatmap.js";
 import { toJson } from "./snippets.js";
-import { number } from "./text.js";
+import { PROFILES, number } from "./text.js";
 
 const RANGES = [
   ["0:1", "0 to 1"],
@@ -94,7 +93,7 @@ function operand({ type, scale, zero_point }, { shape, values }) {
 
 function topClasses(output, labels) {
   const scores = Array.from(elementsOf(output), (element) => toReal(element, output));
-  if (scores.length < 2 || output.shape.at(-1) !== scores.length) return null;
+  if (scores.length < 2 || !output.shape.includes(scores.length)) return null;
   const best = [...scores.keys()].sort((a, b) => scores[b] - scores[a]).slice(0, TOP);
   // Some models put a background class before those that label files list.
   const skipped = scores.length === labels.length + 1 ? 1 : 0;
@@ -146,7 +145,7 @@ export function photoCard(model, inputs) {
   function show([canvas, { outputs }]) {
     const caption = `Resized to ${layout.width}×${layout.height}${inputs.length > 1 ? "; the other inputs are 0" : ""}`;
     const views = Object.entries(outputs).map(([name, output]) => {
-      const view = tensorView(name, output);
+      const view = tensorView(name, output, { nchw: layout.isPlanar });
       view.firstChild.after(topClasses(output, labels) ?? "");
       return view;
     });

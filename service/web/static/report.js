@@ -1,15 +1,15 @@
 // The comparison of a model with a device's dump, for the page and for the saved report.
 
 import { chart } from "./chart.js";
-import { badge, button, card, fill, html, notes, table } from "./dom.js";
-import { amount, layerDetail, verdictBadge } from "./layer.js";
+import { badge, button, card, clipped, fill, html, notes, table } from "./dom.js";
+import { amount, exactUnder, layerDetail, verdictBadge } from "./layer.js";
 import { count } from "./text.js";
 
 /** `actions(layer)` gives more controls for a layer's detail. */
 export function reportView(report, actions = () => null) {
   const checked = report.layers.filter((layer) => layer.verdict !== "unchecked");
   const faulty = report.layers.filter((layer) => layer.fault);
-  const plot = checked.length > 0 && chart(checked, choose);
+  const plot = checked.length > 0 && chart(checked, report.reference, choose);
   const detail = html("section", {
     class: "card detail",
     tabindex: -1,
@@ -37,8 +37,8 @@ export function reportView(report, actions = () => null) {
     ["Verdict", verdictBadge],
     ["Isolated", largest("isolated"), "number"],
     ["Accumulated", largest("accumulated"), "number"],
-    ["Exact under", (layer) => layer.exact_under.join(", ")],
-    ["Tensor", (layer) => layer.tensor?.name, "name long"],
+    ["Exact under", exactUnder],
+    ["Tensor", ({ tensor }) => tensor && clipped(tensor.name)],
   ];
   const counts = Object.entries(report.counts).filter(([, n]) => n > 0);
   const first = faulty[0] ?? checked[0] ?? report.layers[0];
@@ -65,12 +65,7 @@ export function reportView(report, actions = () => null) {
           faulty.slice(0, 8).map((layer) => html("li", {}, link(layer), ": ", layer.fault.cause)),
         ),
       plot && plot.element,
-      plot &&
-        html(
-          "p",
-          { class: "hint" },
-          `Click a layer, or use the arrow keys. The whole run uses ${report.reference}.`,
-        ),
+      plot && html("p", { class: "hint" }, "Click a layer for its detail, or use the arrow keys."),
       notes("Assumed about the dump", report.assumptions),
     ),
     first && detail,

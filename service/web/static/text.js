@@ -2,6 +2,8 @@
 
 import { html, scroller } from "./dom.js";
 
+export const PROFILES = ["nnapi", "litert-reference", "litert-optimized", "xnnpack"];
+
 export function number(value, digits = 4) {
   if (typeof value !== "number" || !Number.isFinite(value)) return String(value);
   if (Number.isInteger(value) && Math.abs(value) < 1e10) return String(value);
