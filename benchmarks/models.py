@@ -104,9 +104,8 @@ def report_speed(paths, rounds):
     print_table(header, rows)
     for is_headline, name in (True, "MobileNets and hand landmarks"), (False, "other models"):
         if ratios[is_headline]:
-            print(
-                f"XNNPACK / ours, geometric mean of {name}: {geometric_mean(ratios[is_headline]):.2f}x"
-            )
+            mean = geometric_mean(ratios[is_headline])
+            print(f"XNNPACK / ours, geometric mean of {name}: {mean:.2f}x")
     print()
 
 
