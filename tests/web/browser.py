@@ -82,6 +82,16 @@ def pick(page, button, files):
     chooser.value.set_files(files)
 
 
+def drag(page, zone, path):
+    """Drop a file or a folder from the disk, as a file manager does."""
+    box = page.get_by_role("group", name=zone).bounding_box()
+    session = page.context.new_cdp_session(page)
+    data = {"items": [], "files": [str(path)], "dragOperationsMask": 1}
+    for type in "dragEnter", "dragOver", "drop":
+        event = {"type": type, "x": box["x"] + 20, "y": box["y"] + 20, "data": data}
+        session.send("Input.dispatchDragEvent", event)
+
+
 def drop(page, zone, name, content):
     transfer = page.evaluate_handle(
         """([name, bytes]) => {

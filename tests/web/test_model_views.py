@@ -13,7 +13,7 @@ from examples.faulty_device import FAULT_STEPS, FAULTY_CHANNEL, FAULTY_OPERATION
 from examples.tflite_writer import Writer
 from service import cli
 from tests.support.litert import run_litert
-from tests.web.browser import NARROW, drop, heat_map, overflows, pick, visiting
+from tests.web.browser import NARROW, drag, drop, heat_map, overflows, pick, visiting
 
 MARKUP = "</script><!--<script><img src=x onerror=alert(1)><b>&amp;$nonce"
 
@@ -64,7 +64,7 @@ def test_a_photo_takes_the_layout_and_range_of_a_float_input(browser, server, tm
         np.testing.assert_allclose(np.float32(heat_map(page)), 1 - planes / 127.5, atol=1e-6)
 
 
-def test_unusable_files_are_explained(browser, server):
+def test_unusable_files_are_explained(browser, server, tmp_path):
     with visiting(browser, f"{server.url}/#model") as page:
         drop(page, "Drop a model", "m.tflite", b"version https://git-lfs")
         expect(page.get_by_role("alert")).to_contain_text("Git LFS pointer")
@@ -74,12 +74,16 @@ def test_unusable_files_are_explained(browser, server):
         page.get_by_role("link", name="Compare with a device").click()
         drop(page, "Drop the device's dump", "d.npz", b"text")
         expect(page.get_by_role("alert")).to_contain_text("d.npz")
+        (tmp_path / "0.bin").write_bytes(b"abc")
+        (tmp_path / "1.bin").write_bytes(bytes(48))
+        pick(page, "Choose a folder", tmp_path)
+        expect(page.get_by_role("alert")).to_contain_text(re.compile("^'0.bin'.* has 3 bytes"))
 
 
 def test_the_comparison_marks_the_fault_and_saves_its_report(browser, server, demo, tmp_path):
     with visiting(browser, f"{server.url}/#compare") as page:
-        pick(page, "Choose a model", demo / "model.tflite")
-        pick(page, "Choose a folder", demo / "dump")
+        drag(page, "Drop the device's dump", demo / "dump")
+        drag(page, "Drop a model", demo / "model.tflite")
         expect(page.locator(".chart .flag")).to_have_text([f"{FAULTY_OPERATION} CONV_2D"])
         expect(detail(page)).to_contain_text(f"Channel {FAULTY_CHANNEL}")
         expect(detail(page)).to_contain_text(f"Isolated{FAULT_STEPS} steps")

@@ -100,6 +100,14 @@ def test_an_error_stands_beside_its_field_until_it_is_mended(page, label, text, 
     assert heat_map(page)
 
 
+def test_changing_the_types_keeps_the_numbers_that_the_elements_stand_for(page):
+    choose(page, "CONV_2D")
+    real = np.float32(heat_map(page))
+    page.get_by_label("Types").select_option(label="quant8_asymm, int32 (feature level 1)")
+    run(page)
+    np.testing.assert_array_equal((np.float32(heat_map(page)) - 128) * 0.5, real)
+
+
 def test_an_error_finds_one_tensor_of_a_list(page):
     choose(page, "CONCATENATION")
     page.get_by_role("button", name="Add one").click()

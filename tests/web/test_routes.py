@@ -160,7 +160,12 @@ BAD_UPLOADS = {
     "no tensor": ("/v1/trace", {"request": {"inputs": INPUTS, "tensors": ["q"]}}, 422, "'q'"),
     "no format": ("/v1/trace", {"request": {"inputs": INPUTS, "format": "x"}}, 422, "npz"),
     "bad archive": ("/v1/compare", {"dump": [("d.npz", b"PK")]}, 400, "d.npz"),
-    "wrong size": ("/v1/compare", {"dump": [("0.bin", b"abc"), ("3.bin", b"")]}, 422, ".bin' has"),
+    "wrong size": (
+        "/v1/compare",
+        {"dump": [("0.bin", b"abc"), ("3.bin", b"")]},
+        422,
+        "'0.bin', for",
+    ),
     "one name twice": ("/v1/compare", {"dump": [("0.bin", b"")] * 2}, 422, "0.bin"),
     "inflates": (
         "/v1/compare",

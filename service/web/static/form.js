@@ -71,7 +71,7 @@ export function operationForm(declaration) {
     );
   const typeOptions = choices.map(({ text, level }, i) => [i, `${text} (${levelText(level)})`]);
   const types = select(typeOptions, choices.findIndex(fits), {
-    onchange: () => retype(choices[types.value].types),
+    onchange: () => retype(choices[types.value]),
   });
 
   function arrange() {
@@ -81,7 +81,8 @@ export function operationForm(declaration) {
     );
   }
 
-  function retype(chosen) {
+  function retype({ types: chosen, level }) {
+    if (!level && arithmetic.value === "nnapi") arithmetic.value = "litert-reference";
     const variable = (f) => f.type_variable in chosen;
     for (const input of [...inputs.values()].filter(variable)) {
       const [first, second] = shown().map((f) => f.read()?.scale);
