@@ -18,21 +18,21 @@ class ScratchPool:
     """Lends the same blocks to each node of a graph in turn."""
 
     def __init__(self) -> None:
-        self._blocks: list[Array] = []
+        self.blocks: list[Array] = []
         self._lent = 0
 
     def next_node(self) -> None:
         self._lent = 0
 
     def lend(self, nbytes: int) -> Array:
-        if self._lent == len(self._blocks):
-            self._blocks.append(allocate(nbytes, np.uint8))
-        elif (size := self._blocks[self._lent].size) < nbytes:
+        if self._lent == len(self.blocks):
+            self.blocks.append(allocate(nbytes, np.uint8))
+        elif (size := self.blocks[self._lent].size) < nbytes:
             # Earlier nodes keep the old block, so growing by half bounds the total.
             grown = min(size * 3 // 2, LIMITS.get().max_bytes // 8)
-            self._blocks[self._lent] = allocate(max(nbytes, grown), np.uint8)
+            self.blocks[self._lent] = allocate(max(nbytes, grown), np.uint8)
         self._lent += 1
-        return self._blocks[self._lent - 1]
+        return self.blocks[self._lent - 1]
 
 
 SCRATCH: ContextVar[ScratchPool | None] = ContextVar("scratch", default=None)

@@ -89,6 +89,11 @@ def allocate(shape: Shape | int, dtype: DTypeLike, what: str = "working memory")
     if meter := METER.get():
         total = meter.bytes = meter.bytes + nbytes
     check_bytes(total, what)
+    return aligned_empty(shape, dtype, nbytes)
+
+
+def aligned_empty(shape: Shape | int, dtype: DTypeLike, nbytes: int) -> Array:
+    """`allocate`, for a caller that has checked the limit."""
     if nbytes < _PAGE:
         return np.empty(shape, dtype)
     # Large inputs tend to start a page. An output that starts just after them in its own page

@@ -12,7 +12,7 @@ from core_ops.kernels import unary
 from core_ops.kernels.jit import Kernel
 from core_ops.model import Arithmetic, Array
 from core_ops.model.types import F16, F32, I32, QS8, QU8
-from core_ops.schema import Example, Output, Row, Step, Tensor, sample
+from core_ops.schema import Computed, Example, Output, Row, Step, Tensor, sample
 
 _SIGNED = Example({"input": sample(F32, [[-1.5, 0.0], [0.5, 2.0]])})
 _POSITIVE = Example({"input": sample(F32, [[0.25, 1.0], [4.0, 16.0]])})
@@ -29,7 +29,7 @@ def _bytes(table: Callable[[Any], Array]) -> Row:
     return Row(T=(QU8, QS8), level=None, prepare=tabulated(table))
 
 
-def _quantized_rsqrt(call: Unary) -> Step:
+def _quantized_rsqrt(call: Unary) -> Step | Computed:
     if call.arithmetic is Arithmetic.NNAPI:
         return lookup_table(unary.rsqrt_f32)(call)
     return tabulated(tables.reciprocal_root)(call)

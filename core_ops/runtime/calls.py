@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from core_ops.blocks.memory import SCRATCH, ScratchPool
 from core_ops.model import Arithmetic, Array, Operand, is_known
 from core_ops.model.limits import METER, Meter, allocate, metered
 from core_ops.runtime.caches import BoundedCache
+from core_ops.runtime.replay import Replay, record
 from core_ops.schema import Argument, Computed, Launches, Operation, bind
 from core_ops.schema.binding import settle
 from core_ops.schema.forms import Form
@@ -25,6 +27,8 @@ class Prepared:
         is_empty = all(is_known(shape) and 0 in shape for shape in call.shapes())
         self.step = None if is_empty else call.row.prepare(call)
         self._is_in_order = call.sources == list(range(len(call.sources)))
+        self._runs = 0
+        self._replay: Replay | None = None
 
     @property
     def is_computed(self) -> bool:
@@ -54,16 +58,32 @@ class Prepared:
 
     def run(self, inputs: Sequence[Array | None]) -> list[Operand]:
         results = self.call.results
+        if self._replay:
+            return list(map(Operand.holding, results, self._replay.run(inputs)))
         token = METER.set(Meter())
         try:
             if isinstance(self.step, Computed):
                 return self._settled(self.step.function(*self._arguments(inputs)))
             outputs = [allocate(r.shape, r.type.dtype, "the result") for r in results]
-            for launch in self.launches(inputs, outputs):
+            for launch in self._asked(inputs, outputs):
                 launch()
         finally:
             METER.reset(token)
         return list(map(Operand.holding, results, outputs))
+
+    def _asked(self, inputs: Sequence[Array | None], outputs: Sequence[Array]) -> Launches:
+        """A call that is made once would not repay a recording, so runs 2, 4, 8... try one."""
+        self._runs += 1
+        if self._runs == 1 or self._runs.bit_count() > 1:
+            return self.launches(inputs, outputs)
+        pool = ScratchPool()
+        token = SCRATCH.set(pool)
+        try:
+            launches = list(self.launches(inputs, outputs))
+        finally:
+            SCRATCH.reset(token)
+        self._replay = record(launches, inputs, [*outputs, *pool.blocks])
+        return launches
 
     def _settled(self, arrays: Sequence[Array]) -> list[Operand]:
         operands = []

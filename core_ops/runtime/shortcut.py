@@ -1,4 +1,4 @@
-"""A repeated library call on bare arrays goes straight to its prepared step.
+"""A repeated library call goes straight to its prepared step.
 
 After a large kernel the interpreter runs from cold caches, so converting and looking up the
 arguments afresh would cost a fifth of a million-element ABS.
@@ -16,38 +16,56 @@ from core_ops.runtime.caches import BoundedCache
 from core_ops.runtime.calls import Prepared, value_positions
 from core_ops.runtime.single import Ready
 
+_NUMBERS = int, bool, float
 _RECENT: BoundedCache[Prepared] = BoundedCache(8 * 2**20)
 
 
-def _key(op: str, inputs: Any, outputs: Any, arithmetic: str) -> Hashable:
-    """Floats are left to the general path, as 0.0 and -0.0 would be one key."""
-    arrays = [
-        (x.dtype, x.shape, x.strides) if type(x) is np.ndarray else (type(x), x) for x in inputs
-    ]
-    return op, arithmetic, outputs and tuple([tuple(y.items()) for y in outputs]), *arrays
+def _parts(op: str, inputs: Any, outputs: Any, arithmetic: str) -> tuple[Hashable, list[Any]]:
+    """All that binding reads, and the inputs' arrays."""
+    key = [op, arithmetic, outputs and tuple([tuple(y.items()) for y in outputs])]
+    arrays: list[Any] = []
+    for x in inputs:
+        if type(x) is Operand:
+            key.append(x.signature)
+            x = x.data
+        if type(x) is np.ndarray:
+            key.append((x.dtype, x.shape, x.strides))
+            arrays.append(x)
+        else:
+            # The text tells 1 from 1.0 and True, and 0.0 from -0.0. No other kind is remembered.
+            key.append(repr(x) if x is None or type(x) in _NUMBERS else type(x))
+            arrays.append(None)
+    for index in value_positions(op, len(arrays)):
+        if (values := arrays[index]) is not None:
+            key.append(values.tobytes())
+    return tuple(key), arrays
 
 
 def run(op: str, inputs: Any, outputs: Any, arithmetic: str) -> list[Operand] | None:
     """The outputs, or None if no such call is remembered."""
-    try:
-        prepared = (
-            _RECENT.get(_key(op, inputs, outputs, arithmetic)) if type(inputs) is list else None
-        )
-    except (AttributeError, TypeError):  # not hashable, so never remembered
+    if type(inputs) is not list:
         return None
     try:
-        return prepared.run(inputs) if prepared else None
+        key, arrays = _parts(op, inputs, outputs, arithmetic)
+        prepared = _RECENT.get(key)
+    except (AttributeError, KeyError, TypeError):  # not hashable or not a name: never remembered
+        return None
+    try:
+        return prepared.run(arrays) if prepared else None
     except OpserveError as error:
         error.locate(op)
         raise
 
 
 def remember(op: str, inputs: Any, outputs: Any, arithmetic: str, ready: Ready) -> None:
-    """Only if each array was taken as it is, and binding read none of their values."""
-    if type(inputs) is not list or value_positions(ready.prepared.call.name, len(inputs)):
-        return
-    pairs = zip(inputs, ready.arrays, strict=True)
-    if all(x is array or type(x) in (int, bool) for x, array in pairs):
-        with suppress(AttributeError, TypeError):
-            key = _key(op, inputs, outputs, arithmetic)
+    """Only if each input is a plain number or None, or an array that was taken as it is."""
+    if type(inputs) is list and all(map(_is_unconverted, inputs, ready.arrays)):
+        with suppress(AttributeError, KeyError, TypeError):
+            key, _ = _parts(op, inputs, outputs, arithmetic)
             _RECENT.put(key, ready.prepared, ready.prepared.nbytes)
+
+
+def _is_unconverted(x: Any, array: Any) -> bool:
+    if type(x) is Operand:
+        return x.type.is_tensor and type(x.data) is np.ndarray
+    return x is array or type(x) in _NUMBERS

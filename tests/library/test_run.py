@@ -49,6 +49,21 @@ def test_a_repeated_call_follows_its_new_arguments():
             core_ops.run("CAST", [x, True], narrow)
 
 
+def test_a_repeated_call_tells_inputs_apart_that_were_once_the_same():
+    x, y = np.float32([1, 2, 3, 4, 5]), np.float32([5, 5, 5, 5, 5])
+    for _ in range(5):
+        assert not core_ops.run("SUB", [x, x, 0])[0].data.any()
+    for _ in range(5):
+        assert core_ops.run("SUB", [x, y, 0])[0].data.tolist() == [-4, -3, -2, -1, 0]
+
+
+def test_a_repeated_call_follows_values_that_change_in_place():
+    axes = np.int32([0])
+    for axis in [0, 0, 0, 1, 1, 1, 0]:
+        axes[0] = axis
+        np.testing.assert_array_equal(core_ops.run("REDUCE_SUM", [X, axes, False])[0], X.sum(axis))
+
+
 def test_threads_share_prepared_calls():
     def work(seed):
         x = np.random.default_rng(seed).random(50_000, np.float32)

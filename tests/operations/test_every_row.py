@@ -68,6 +68,12 @@ def as_graph(op, inputs, outputs, constant):
     return graph, late
 
 
+def reversed_elements(x):
+    if not isinstance(x, Operand):
+        return x
+    return x.holding(x.data.ravel()[::-1].reshape(x.shape).copy())
+
+
 def test_every_operation_has_a_case():
     assert OPERATIONS.keys() <= CASES.keys()
 
@@ -77,6 +83,18 @@ def test_every_operation_has_a_case():
 def test_equals_the_oracle(op, row, types):
     for case, inputs, outputs in drawn(op, row, types, DRAWS):
         assert_matches(core_ops.run(op, inputs, outputs, arithmetic=case.arithmetic), case)
+
+
+@most_rows
+def test_a_repeated_call_takes_its_own_data(op, row, types):
+    """From the third on, calls replay the launches that were recorded for the earlier ones."""
+    for case, inputs, outputs in drawn(op, row, types, 3):
+        other = [reversed_elements(inputs[0]), *inputs[1:]]
+        for _ in range(2):
+            with suppress(core_ops.Invalid):
+                core_ops.run(op, other, outputs, arithmetic=case.arithmetic)
+        for _ in range(2):
+            assert_matches(core_ops.run(op, inputs, outputs, arithmetic=case.arithmetic), case)
 
 
 @most_rows
@@ -96,9 +114,8 @@ def test_constants_equal_run_time_inputs(op, row, types):
         model = core_ops.compile(graph, arithmetic=case.arithmetic)
         # Other data first: a step must not read its inputs early, or rely on what it left behind.
         if (first := late.get("x0")) is not None and first.type.is_tensor:
-            other = first.holding(first.data.ravel()[::-1].reshape(first.shape).copy())
             with suppress(core_ops.Invalid):
-                model.run(late | {"x0": other})
+                model.run(late | {"x0": reversed_elements(first)})
         assert_matches(list(model.run(late).values()), case)
 
 

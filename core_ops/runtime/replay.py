@@ -1,0 +1,90 @@
+"""A step's launches, recorded once so that a repeated call can point them at other arrays.
+
+Asking a step again costs more than a kernel takes on tens of thousands of elements. A step never
+reads its arrays, so all that changes between runs is where the views that it took of them lie.
+"""
+
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from core_ops.kernels.chain import Copy
+from core_ops.kernels.jit import Launch
+from core_ops.kernels.jit.declaration import COMPILED
+from core_ops.model import Array, Shape
+from core_ops.model.limits import aligned_empty, check_bytes
+
+Inputs = Sequence[Array | None]
+
+_MOST_LAUNCHES = 16  # keeps a recording within what its call is charged in a cache
+
+
+class _View(NamedTuple):
+    position: int  # among a launch's arguments
+    base: int  # among the inputs, the outputs and the scratch
+    shape: Shape
+    dtype: np.dtype[Any]
+    offset: int
+    strides: Shape
+
+
+class Replay(NamedTuple):
+    fresh: list[tuple[Shape, np.dtype[Any], int]]  # the outputs, then the scratch, with their bytes
+    nbytes: int
+    calls: list[tuple[Callable[..., object], list[Any], list[_View]]]
+
+    def run(self, inputs: Inputs) -> list[Array]:
+        """The outputs, then the scratch."""
+        fresh, nbytes, calls = self
+        check_bytes(nbytes, "the result")
+        made = [aligned_empty(*layout) for layout in fresh]
+        bases: list[Any] = [*inputs, *made]
+        for function, fixed, views in calls:
+            arguments = fixed.copy()
+            for position, base, shape, dtype, offset, strides in views:
+                arguments[position] = np.ndarray(shape, dtype, bases[base], offset, strides)
+            function(*arguments)
+        return made
+
+
+def record(launches: Sequence[Launch], inputs: Inputs, made: Sequence[Array]) -> Replay | None:
+    """`made` are the outputs and the scratch. None unless every launch is a kernel or a copy, as
+    another could hide an array anywhere, and each view belongs to one array alone."""
+    if len(launches) > _MOST_LAUNCHES:
+        return None
+    bases, calls = [*inputs, *made], []
+    for launch in launches:
+        call = _as_plain_call(launch)
+        if call is None:
+            return None
+        function, arguments = call
+        views = list(_views(arguments, bases))
+        if len({view.position for view in views}) < len(views):
+            return None
+        # What is kept must not keep this run's arrays alive, as even an empty view would.
+        fixed = [x.copy() if isinstance(x, np.ndarray) and not x.size else x for x in arguments]
+        for view in views:
+            fixed[view.position] = None
+        calls.append((function, fixed, views))
+    return Replay([(x.shape, x.dtype, x.nbytes) for x in made], sum(x.nbytes for x in made), calls)
+
+
+def _as_plain_call(launch: Launch) -> tuple[Callable[..., object], Sequence[Any]] | None:
+    if isinstance(launch, Copy):
+        return operator.setitem, (launch.func.__self__, *launch.args)  # type: ignore[attr-defined]
+    if type(launch) is partial and launch.func in COMPILED:
+        nested = (item for x in launch.args if isinstance(x, tuple) for item in x)
+        if not any(isinstance(item, np.ndarray) for item in nested):
+            return launch.func, launch.args
+    return None
+
+
+def _views(arguments: Sequence[Any], bases: Inputs) -> Iterator[_View]:
+    for position, x in enumerate(arguments):
+        for index, base in enumerate(bases if isinstance(x, np.ndarray) else ()):
+            if base is not None and np.may_share_memory(x, base):
+                offset = x.ctypes.data - base.ctypes.data
+                yield _View(position, index, x.shape, x.dtype, offset, x.strides)
