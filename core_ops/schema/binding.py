@@ -93,9 +93,10 @@ class _Binder:
         self.call = call = operation()
         call.arithmetic, call.is_complete = arithmetic, True
         call.outside_nnapi = []
-        self.chooser = RowChooser(operation.types)
         self.imported = imported
         self.only_nnapi = arithmetic is Arithmetic.NNAPI and not imported
+        is_limited = self.only_nnapi and not operation.beyond_nnapi
+        self.chooser = RowChooser(operation.types, only_nnapi=is_limited)
         self.levels: list[int | None] = []
         self.operands: list[Operand] = []
 

@@ -12,7 +12,8 @@ from core_ops.schema.parameters import Parameter
 class RowChooser:
     """Keeps the rows that still fit, so that a refusal can say what would have."""
 
-    def __init__(self, rows: Sequence[Row]) -> None:
+    def __init__(self, rows: Sequence[Row], *, only_nnapi: bool = False) -> None:
+        self._only_nnapi = only_nnapi
         self.rows = self._expected = rows
         self.given: list[tuple[Parameter[Any], OperandType]] = []
         self._bound: dict[str, tuple[OperandType, str]] = {}
@@ -44,6 +45,9 @@ class RowChooser:
             if isinstance(variable, str) and self._bound:
                 other, name = self._bound.get(variable) or next(iter(self._bound.values()))
                 context = f"as `{name}` is {other}, "
+            if self._only_nnapi and isinstance(variable, str):  # offer nothing it would refuse
+                own = {t for row in self.rows if row.level for t in row.types.get(variable, ())}
+                accepted = [t for t in accepted if t in own] or accepted
             wanted = f"be {either(accepted)}" if accepted else "be omitted"
             raise parameter.refuse(f"is {type}; {context}it must {wanted}", "G3")
         self.given.append((parameter, type))
