@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from core_ops.kernels.avx512 import times_power_of_two
 from core_ops.kernels.jit import inline
 from core_ops.kernels.vector import (
     HAS_FMA,
@@ -13,6 +14,7 @@ from core_ops.kernels.vector import (
     bitcast,
     convert,
     fma,
+    has,
     lane,
     lane_count,
     maximum,
@@ -27,6 +29,23 @@ _LN2_HIGH, _LN2_LOW = 0.693145751953125, 1.428606765330187e-06  # n * high is ex
 
 
 @inline
+def _scale_by_instruction(x: Vector, shifted: Vector) -> Vector:
+    return times_power_of_two(x, shifted - _ROUNDER)
+
+
+@inline
+def _scale_by_factors(x: Vector, shifted: Vector) -> Vector:
+    """Two factors, so that overflow and subnormal results round once, in the last product."""
+    power = bitcast(shifted, np.int32) - _ROUNDER_BITS
+    half = power >> 1
+    scaled = x * bitcast((half + 127) << 23, np.float32)
+    return scaled * bitcast((power - half + 127) << 23, np.float32)
+
+
+_scale = _scale_by_instruction if has("avx512f") else _scale_by_factors
+
+
+@inline
 def exp(x: Vector) -> Vector:
     bounded = minimum(89.0, maximum(-104.0, x))  # in this order, NaN passes through
     shifted = fma(bounded, 1.4426950408889634, _ROUNDER)
@@ -36,30 +55,42 @@ def exp(x: Vector) -> Vector:
     p = fma(p, r, 0.04166838899254799)
     p = fma(p, r, 0.1666652113199234)
     p = fma(p, r, 0.4999999403953552)
-    p = fma(p, r * r, r) + 1.0
-    # Two factors, so that overflow and subnormal results round once, in the last product.
-    power = bitcast(shifted, np.int32) - _ROUNDER_BITS
-    half = power >> 1
-    scaled = p * bitcast((half + 127) << 23, np.float32)
-    return scaled * bitcast((power - half + 127) << 23, np.float32)
+    return _scale(fma(p, r * r, r) + 1.0, shifted)
 
 
 @inline
-def log(x: Vector) -> Vector:
-    is_subnormal = x < 2.0**-126
-    bits = bitcast(select(is_subnormal, x * 2.0**23, x), np.int32)
+def are_ordinary(x: Vector) -> bool:
+    """Whether all lanes are positive, finite and not subnormal."""
+    return not any_lane(bitcast(x, np.uint32) - 0x00800000 >= 0x7F000000)
+
+
+@inline
+def _log_of_bits(bits: Vector) -> Vector:
+    """Of a positive float, whose exponent may reach down into the sign."""
     power = (bits - 0x3F2AAAAB) >> 23  # leaves a mantissa from 2/3 to 4/3
     f = bitcast(bits - (power << 23), np.float32) - 1.0
     n = convert(power, np.float32)
-    n = select(is_subnormal, n - 23.0, n)
     square = f * f
     odd = fma(fma(fma(square, 0.13986723, 0.14005339), square, 0.20010445), square, 0.33333215)
     even = fma(
         fma(fma(square, -0.12882598, -0.121864684), square, -0.16680317), square, -0.24999802
     )
     p = fma(fma(even, f, odd), f, -0.5)
-    result = fma(n, _LN2_HIGH, fma(p, square, fma(n, _LN2_LOW, f)))
-    result = select(x < math.inf, result, x)
+    return fma(n, _LN2_HIGH, fma(p, square, fma(n, _LN2_LOW, f)))
+
+
+@inline
+def normalized_bits(x: Vector) -> Vector:
+    """As int32. A subnormal gets a full mantissa, and an exponent of 0 or less."""
+    raised = bitcast(x * 2.0**23, np.int32) - (23 << 23)
+    return select(x < 2.0**-126, raised, bitcast(x, np.int32))
+
+
+@inline
+def log(x: Vector) -> Vector:
+    if are_ordinary(x):
+        return _log_of_bits(bitcast(x, np.int32))
+    result = select(x < math.inf, _log_of_bits(normalized_bits(x)), x)
     return select(x < 0.0, math.nan, select(x == 0.0, -math.inf, result))
 
 

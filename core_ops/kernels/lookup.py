@@ -4,11 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from core_ops.kernels.avx512 import pick_bytes
 from core_ops.kernels.jit import In1, Out1, inline, kernel
 from core_ops.kernels.vector import Vector, concatenate, has, load, select, store
 from core_ops.kernels.vector.type import Typing, call_llvm, intrinsic
-
-_HAS_BYTE_SHUFFLE = has("avx2")
 
 
 @intrinsic
@@ -51,6 +50,18 @@ def _by_shuffles(x: In1[np.uint8], table: In1[np.uint8], out: Out1[np.uint8]) ->
     return done
 
 
+@inline
+def _by_permutes(x: In1[np.uint8], table: In1[np.uint8], out: Out1[np.uint8]) -> int:
+    first, second = load(table, 0, 64), load(table, 64, 64)
+    third, fourth = load(table, 128, 64), load(table, 192, 64)
+    done = out.size // 64 * 64
+    for i in range(0, done, 64):
+        index = load(x, i, 64)
+        low, high = pick_bytes(first, second, index), pick_bytes(third, fourth, index)
+        store(out, i, select(index >= 0x80, high, low))
+    return done
+
+
 @kernel
 def map_bytes(x: In1[np.uint8], table: In1[np.uint8], out: Out1[np.uint8]) -> None:
     done = _in_vectors(x, table, out)
@@ -64,4 +75,4 @@ def _none(x: In1[np.uint8], table: In1[np.uint8], out: Out1[np.uint8]) -> int:
     return 0
 
 
-_in_vectors = _by_shuffles if _HAS_BYTE_SHUFFLE else _none
+_in_vectors = _by_permutes if has("avx512vbmi") else _by_shuffles if has("avx2") else _none

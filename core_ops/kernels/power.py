@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from core_ops.kernels.elementary import are_ordinary, normalized_bits
 from core_ops.kernels.jit import inline
 from core_ops.kernels.pairs import NoSettings, pairwise
 from core_ops.kernels.vector import (
@@ -34,15 +35,12 @@ def _polynomial(x: Vector, coefficients: tuple[float, ...]) -> Vector:
 
 
 @inline
-def _log2(x: Vector) -> Vector:
-    """Of positive, finite float32 lanes."""
-    is_subnormal = x < 2.0**-126
-    bits = bitcast(select(is_subnormal, x * 2.0**23, x), np.int32)
+def _log2(bits: Vector) -> Vector:
+    """Of the `normalized_bits` of positive, finite lanes."""
     power = (bits - 0x3F3504F3) >> 23  # leaves a mantissa from sqrt(1/2) to sqrt(2)
     mantissa = convert(bitcast(bits - (power << 23), np.float32), np.float64)
     s = (mantissa - 1.0) / (mantissa + 1.0)
-    whole = convert(select(is_subnormal, power - 23, power), np.float64)
-    return fma(_polynomial(s * s, _LOG2), s, whole)
+    return fma(_polynomial(s * s, _LOG2), s, convert(power, np.float64))
 
 
 @inline
@@ -58,7 +56,11 @@ def _power(base: Vector, exponent: Vector, _: NoSettings) -> Vector:
     if not any_lane(exponent != 2.0):
         return base * base
     size = absolute(base)
-    result = _exp2(_log2(size) * convert(exponent, np.float64))
+    is_plain = are_ordinary(base) and not any_lane(~(absolute(exponent) < math.inf))
+    bits = bitcast(size, np.int32) if is_plain else normalized_bits(size)
+    result = _exp2(_log2(bits) * convert(exponent, np.float64))
+    if is_plain:
+        return result
     result = select(size == 0.0, select(exponent > 0.0, size, math.inf), result)
     result = select(size == math.inf, select(exponent > 0.0, size, 0.0), result)
     result = select(size == 1.0, 1.0, result)

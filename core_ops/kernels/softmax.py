@@ -4,6 +4,7 @@ Loads and stores may run past a row, as in `folds`. Bytes are XORed with `flip`,
 unsigned, and tables are indexed by how far an element lies below its row's greatest.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -22,53 +23,58 @@ from core_ops.kernels.vector import (
     iota,
     load,
     load_upto,
+    maximum,
+    reduce_max,
     reduce_sum,
     select,
     splat,
-    store,
     store_upto,
 )
 
-_WIDE = 32
+_WIDTH = 16
+
+
+@inline
+def _row_top(x: Any, at: int, count: int) -> Any:
+    """A NaN may be skipped, as it reaches the row's sum anyway."""
+    last = at + (count - 1) // _WIDTH * _WIDTH
+    tail = load_upto(x, last, x.size - last, _WIDTH)
+    top = select(iota(_WIDTH) < at + count - last, tail, -math.inf)
+    for i in range(at, last, _WIDTH):
+        top = maximum(load(x, i, _WIDTH), top)
+    return reduce_max(top)
 
 
 @inline
 def _exponentials(x: Any, at: int, count: int, top: Any, beta: Any, out: Any) -> Any:
     """Stores them, and returns their sum."""
-    whole, total = count - count % _WIDE, np.float32(0)
-    if whole:
-        wide = splat(total, _WIDE)
-        for i in range(at, at + whole, _WIDE):
-            powers = exp((load(x, i, _WIDE) - top) * beta)
-            store(out, i, powers)
-            wide += powers
-        total = reduce_sum(wide)
-    rest = splat(np.float32(0), 8)
-    for i in range(at + whole, at + count, 8):
-        inside = iota(8) < at + count - i
-        last = exp(select(inside, (load_upto(x, i, x.size - i, 8) - top) * beta, 0))
-        store_upto(out, i, x.size - i, last)
-        rest += select(inside, last, 0)
-    return total + reduce_sum(rest)
+    total = splat(np.float32(0), _WIDTH)
+    for i in range(at, at + count, _WIDTH):
+        inside = iota(_WIDTH) < at + count - i
+        powers = exp(select(inside, (load_upto(x, i, x.size - i, _WIDTH) - top) * beta, 0))
+        store_upto(out, i, x.size - i, powers)
+        total += select(inside, powers, 0)
+    return reduce_sum(total)
 
 
 @kernel
 def floats(x: In2[np.float32], beta: np.float32, logarithm: bool, out: Out2[np.float32]) -> None:
-    rows, count = x.shape
-    for row in range(rows):
-        at = row * count
-        top = row_maximum(x, at, count, x[row, 0], 0, x.dtype)
+    """The next row's greatest is sought early, to fill the wait for this row's sum."""
+    count = x.shape[1]
+    top = _row_top(x, 0, count)
+    for at in range(0, x.size, count):
+        next_top = _row_top(x, min(at + count, x.size - count), count)
         total = _exponentials(x, at, count, top, beta, out)
         if logarithm:
             offset = np.log(total)
-            for i in range(at, at + count, 8):
-                store_upto(
-                    out, i, x.size - i, (load_upto(x, i, x.size - i, 8) - top) * beta - offset
-                )
+            for i in range(at, at + count, _WIDTH):
+                logits = (load_upto(x, i, x.size - i, _WIDTH) - top) * beta
+                store_upto(out, i, x.size - i, logits - offset)
         else:
             scale = np.float32(1) / total
-            for i in range(at, at + count, 8):
-                store_upto(out, i, x.size - i, load_upto(out, i, x.size - i, 8) * scale)
+            for i in range(at, at + count, _WIDTH):
+                store_upto(out, i, x.size - i, load_upto(out, i, x.size - i, _WIDTH) * scale)
+        top = next_top
 
 
 @kernel
