@@ -5,7 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,10 +16,12 @@ from core_ops.runtime.plan import Plan
 from core_ops.runtime.program import Program
 from core_ops.schema import Operation
 from core_ops.schema.binding import highest
-from core_ops.tflite.draft import Draft
+from core_ops.tflite.formats import is_json
 from core_ops.tflite.importing import Importer
-from core_ops.tflite.records import Operator
+from core_ops.tflite.listing import listed
+from core_ops.tflite.records import Operator, Subgraph, Tensor
 from core_ops.tflite.suspicions import suspicions
+from core_ops.wire import parse_graph, parse_json
 from core_ops.wire.encoding import Json, metadata_to_json
 
 FORMAT_VERSION = 1
@@ -29,52 +31,76 @@ _PROFILE_RUNS, _PROFILE_SECONDS = 30, 3.0
 Calls = Sequence[tuple[Node, Operation | None]]
 
 
+class _Subject(NamedTuple):
+    subgraph: Subgraph
+    operands: Mapping[str, Operand | None]
+    plan: Plan | None
+    warnings: Sequence[str] = ()
+    refusals: Sequence[str] = ()
+    calls: Calls = ()  # of the parts that are supported, if there is no plan
+
+
 def inspect(data: bytes, level: int | None = None, profile: bool = False) -> Json:
     """A model with unsupported parts is described as far as it can be, and lists them."""
     if level is not None and not 1 <= level <= HIGHEST_LEVEL:
         raise Invalid(f"`level` is {level}; NNAPI has 1 to {HIGHEST_LEVEL}", operand="level")
-    importer = Importer(data)
-    draft, plan, arena = importer.main, None, None
-    calls: Calls = list(zip(draft.nodes, draft.calls, strict=True))
-    operands: Mapping[str, Operand | None] = draft.inferred
-    if not importer.refusals:
-        plan = Program(importer.graph()).warm()
+    subject = _read(data)
+    subgraph, plan, calls, arena = subject.subgraph, subject.plan, subject.calls, None
+    if plan:
         calls = [(bound.node, bound.call) for bound in plan.folded + plan.nodes]
-        operands = plan.operands
         with suppress(OpserveError):  # the file's shapes need not suit a model that varies
-            arena = plan.schedule(plan.usual_inputs).arena.size
+            arena = plan.schedule(_usual_inputs(plan)).arena.size
     by_position = defaultdict(list)
     for node, call in calls:
         by_position[node.position].append((node, call))
     seconds = _profile(plan) if plan and profile else None
     operators = [
         _operator(position, operator, by_position[position], seconds)
-        for position, operator in enumerate(draft.subgraph.operators)
+        for position, operator in enumerate(subgraph.operators)
     ]
-    tensors = [_tensor(draft, index, operands) for index in range(len(draft.subgraph.tensors))]
+    tensors = [_tensor(i, x, subject.operands.get(x.key)) for i, x in enumerate(subgraph.tensors)]
     return {
         "format_version": FORMAT_VERSION,
         "file_bytes": len(data),
         "arena_bytes": arena,
         "feature_level": plan and plan.level,
-        "inputs": [tensors[index] for index in draft.subgraph.inputs],
-        "outputs": [tensors[index] for index in draft.subgraph.outputs],
+        "inputs": [tensors[index] for index in subgraph.inputs],
+        "outputs": [tensors[index] for index in subgraph.outputs],
         "operators": operators,
         "tensors": tensors,
         "level": level,
         "blockers": _blockers(operators, level or HIGHEST_LEVEL),
-        "suspicious": suspicions(draft.subgraph),
-        "warnings": importer.warnings,
-        "unsupported": importer.refusals,
+        "suspicious": suspicions(subgraph),
+        "warnings": list(subject.warnings),
+        "unsupported": list(subject.refusals),
     }
 
 
-def _tensor(draft: Draft, index: int, operands: Mapping[str, Operand | None]) -> Json:
-    tensor = draft.subgraph.tensors[index]
-    operand = operands.get(tensor.key) or draft.inferred.get(tensor.key)
+def _read(data: bytes) -> _Subject:
+    if is_json(data):
+        graph = parse_graph(parse_json(data))
+        plan = Program(graph).warm()
+        return _Subject(listed(graph), plan.operands, plan)
+    importer = Importer(data)
+    draft, warnings = importer.main, importer.warnings
+    if importer.refusals:
+        calls = list(zip(draft.nodes, draft.calls, strict=True))
+        return _Subject(draft.subgraph, draft.inferred, None, warnings, importer.refusals, calls)
+    plan = Program(importer.graph()).warm()
+    return _Subject(draft.subgraph, draft.inferred | plan.operands, plan, warnings)
+
+
+def _usual_inputs(plan: Plan) -> list[Operand]:
+    if not all(operand.is_shaped for operand in plan.usual_inputs):
+        raise Invalid("a profile needs the shapes of all the graph's inputs")
+    return plan.usual_inputs
+
+
+def _tensor(index: int, tensor: Tensor, operand: Operand | None) -> Json:
     json: Json = {"type": tensor.type} if operand is None else metadata_to_json(operand)
     json.setdefault("shape", [None if size < 0 else size for size in tensor.signature])
-    return {"index": index, "name": tensor.key, **json, "constant": tensor.buffer is not None}
+    is_constant = tensor.buffer is not None or (operand is not None and operand.data is not None)
+    return {"index": index, "name": tensor.key, **json, "constant": is_constant}
 
 
 def _operator(
@@ -135,7 +161,7 @@ def _blockers(operators: Sequence[Json], level: int) -> list[Json]:
 def _profile(plan: Plan) -> dict[int, float]:
     """The least time that each operator took on inputs of real zeros, on this thread."""
     inputs = []
-    for operand in plan.usual_inputs:
+    for operand in _usual_inputs(plan):
         zeros = allocate(operand.shape, operand.type.dtype, "an input")
         zeros[...] = operand.zero_point
         inputs.append(operand.holding(zeros))

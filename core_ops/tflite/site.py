@@ -108,7 +108,10 @@ class Site:
     def indices(self, index: int) -> Source:
         """An input of axes or sizes. A constant is made int32, which is all that NNAPI has."""
         data = self.constant(index)
-        return ints(data) if data is not None and self.type(index) is I64 else self.input(index)
+        if data is None or self.type(index) is not I64:
+            return self.input(index)
+        self.rewrite(f"its input {index} becomes int32")
+        return ints(data)
 
     def temporary(self, like: str | OperandType | Operand) -> str:
         """A new operand with that type and quantization."""

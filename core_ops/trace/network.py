@@ -4,10 +4,11 @@ from collections import defaultdict
 from functools import cached_property
 from typing import NamedTuple
 
-from core_ops import ops, tflite
+from core_ops import tflite
 from core_ops.model import Graph, Node, Operand
 from core_ops.runtime.program import Program
 from core_ops.runtime.structure import execution_order
+from core_ops.tflite.listing import listed
 from core_ops.trace.layer import Layer, Span, Values, subgraph
 from core_ops.wire import parse_graph, parse_json
 
@@ -29,19 +30,12 @@ class Network:
         self.graph = source if isinstance(source, Graph) else source.graph
         self.program = program or Program(self.graph)
         self.program.plan()  # refuses a graph that breaks a rule
-        if isinstance(source, Graph):
-            by_key = {key: Tensor(i, key, key) for i, key in enumerate(source.operands)}
-            self.tensors = list(by_key.values())
-            self.operators = [
-                Operator(ops.find(node.op).name, [by_key[key] for key in node.outputs])
-                for node in source.nodes
-            ]
-        else:
-            self.tensors = [Tensor(i, x.name, x.key) for i, x in enumerate(source.tensors)]
-            self.operators = [
-                Operator(operator.name, [self.tensors[i] for i in operator.outputs if i >= 0])
-                for operator in source.operators
-            ]
+        file = listed(source) if isinstance(source, Graph) else source
+        self.tensors = [Tensor(i, x.name, x.key) for i, x in enumerate(file.tensors)]
+        self.operators = [
+            Operator(operator.name, [self.tensors[i] for i in operator.outputs])
+            for operator in file.operators
+        ]
 
     @classmethod
     def read(cls, data: bytes) -> "Network":

@@ -10,7 +10,7 @@ from core_ops.errors import Invalid
 
 
 def command(
-    model: Annotated[Path, typer.Argument(help="A .tflite file.")],
+    model: Annotated[Path, typer.Argument(help="A .tflite file, or a graph in JSON.")],
     level: Annotated[
         int | None, typer.Option(min=1, max=8, help="List what blocks this NNAPI feature level.")
     ] = None,

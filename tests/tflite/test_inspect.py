@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -9,6 +10,8 @@ from typer.testing import CliRunner
 from core_ops import Invalid
 from service.cli import build
 from tests.tflite.models import Fed, Net, bias_for, by_channel, f32, i32, s8, single, u8
+
+COLLATZ = Path(__file__).parents[2] / "examples" / "collatz.json"
 
 
 def network():
@@ -71,6 +74,11 @@ def test_an_unsupported_model_is_described_and_refused(inspect):
     report = json.loads(result.stdout)
     assert report["unsupported"] == ["UNIQUE (operator 4): opserve has no such operator"]
     assert report["operators"][1]["feature_level"] == 4
+
+
+def test_a_graph():
+    result = CliRunner().invoke(build(), ["inspect", str(COLLATZ), "--level", "3"])
+    assert "What blocks feature level 3\n  WHILE 0: level 4" in result.stdout
 
 
 def suspicious_nets():

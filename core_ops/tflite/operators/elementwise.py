@@ -18,13 +18,19 @@ def _real(value: float) -> Operand:
 
 @translates(
     *("RSQRT", "LOGISTIC", "TANH", "RELU", "RELU6", "HARD_SWISH", "PRELU", "QUANTIZE", *_RENAMED),
-    *("ABS", "EXP", "LOG", "SQRT", "SIN", "COS", "NEG", "SQUARE", "SIGN", "FLOOR", "CEIL", "ROUND"),
+    *("ABS", "EXP", "LOG", "SQRT", "SIN", "COS", "NEG", "SIGN", "FLOOR", "CEIL", "ROUND"),
     *("MAXIMUM", "MINIMUM", "POW", "FLOOR_DIV", "FLOOR_MOD", "SQUARED_DIFFERENCE"),
     *("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"),
     *("LOGICAL_AND", "LOGICAL_OR", "LOGICAL_NOT"),
 )
 def _same_inputs(site: Site) -> None:
     site.emit(_RENAMED.get(site.name, site.name), *site.inputs)
+
+
+@translates("SQUARE")
+def _square(site: Site) -> None:
+    site.rewrite("it becomes a MUL")
+    site.emit("MUL", site.input(0), site.input(0), 0)
 
 
 @translates("RELU_0_TO_1")
