@@ -24,8 +24,17 @@ def is_file(target: str) -> bool:
 
 def is_operation(target: str, client: Client | None) -> bool:
     """A name is an operation's if there is one so called, and otherwise a served model's."""
-    if client is None or is_file(target):
-        return not is_file(target)
+    if is_file(target):
+        return False
+    if client is None:
+        from core_ops import ops
+
+        try:
+            ops.find(target)
+        except NotFound as error:
+            cause = error.detail.partition("; ")[0]
+            raise NotFound(f"{cause}; for a model, give its file, or its name and --url") from None
+        return True
     try:
         client.operation(target)
     except NotFound as no_operation:

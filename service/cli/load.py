@@ -75,6 +75,8 @@ def command(
             _workloads.workload(client, text, defaults, input or (), output_type or (), arithmetic)
             for text in targets
         ]
+        for workload in mix:
+            workload.prime(client)
     probes = [probe for workload in mix for probe in workload.probes]
     plan = Plan(
         str(client.url), client.headers, probes, warm_up, duration, timeout, max_connections

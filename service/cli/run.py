@@ -85,7 +85,11 @@ def _run_operation(
     with _inputs.naming("--output-type"):
         declared = [_specs.output_metadata(text) for text in output_types] or None
     run = client.run if client else core_ops.run
-    results = run(op, arguments, declared, arithmetic=arithmetic or "nnapi")
+    try:
+        results = run(op, arguments, declared, arithmetic=arithmetic or "nnapi")
+    except core_ops.Invalid as error:
+        error.detail = error.detail.replace("in `outputs`", "with --output-type")
+        raise
     return {f"output_{index}": operand for index, operand in enumerate(results)}
 
 

@@ -29,7 +29,7 @@ class Memory:
     model_inputs: dict[str, dict[str, Operand]] = field(default_factory=dict)
 
 
-def _send(request: Request) -> Exchange[httpx.Response]:
+def send(request: Request) -> Exchange[httpx.Response]:
     response = yield request
     if not response.is_success:
         raise refusal(response)
@@ -37,14 +37,14 @@ def _send(request: Request) -> Exchange[httpx.Response]:
 
 
 def _fetch(request: Request, required: str) -> Exchange[Json]:
-    document = codec.document((yield from _send(request)).content)
+    document = codec.document((yield from send(request)).content)
     if required not in document:
         raise UnexpectedAnswer(f"the answer to {request.path} has no `{required}`")
     return document
 
 
 def _answer(request: Request) -> Exchange[Json]:
-    response = yield from _send(request)
+    response = yield from send(request)
     return codec.answer(response.content, response.headers)
 
 
@@ -171,14 +171,14 @@ def put_model(memory: Memory, name: str, source: GraphSource | bytes) -> Exchang
     else:
         body = source if isinstance(source, bytes) else Path(source).read_bytes()
     kind = "application/json" if body.lstrip()[:1] == b"{" else "application/octet-stream"
-    response = yield from _send(Request("PUT", _path("models", name), body, {"Content-Type": kind}))
+    response = yield from send(Request("PUT", _path("models", name), body, {"Content-Type": kind}))
     memory.model_inputs.pop(name, None)
     return codec.document(response.content)
 
 
 def delete_model(memory: Memory, name: str) -> Exchange[None]:
     """Remove a stored model."""
-    yield from _send(Request("DELETE", _path("models", name)))
+    yield from send(Request("DELETE", _path("models", name)))
     memory.model_inputs.pop(name, None)
 
 

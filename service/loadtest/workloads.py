@@ -1,13 +1,14 @@
 """The probes of one target. Expected answers come from the library, in this process."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 import core_ops
-from core_ops.errors import Invalid
+from core_ops.errors import Invalid, OpserveError
 from core_ops.model import Operand, OperandType
 from core_ops.wire.arguments import GraphSource
 from service.client import Client, calls
@@ -23,6 +24,11 @@ Named = Mapping[str, Operand | None]
 class Workload:
     description: str
     probes: list[Probe]
+
+    def prime(self, client: Client) -> None:
+        """A server may have to compile first, which can outlast any warm-up."""
+        with suppress(OpserveError):  # the stages count what fails
+            client.carry_out(calls.send(self.probes[0].request))
 
 
 def _describe(name: str, inputs: Any) -> str:

@@ -1,10 +1,13 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 from PIL import Image
 
+from core_ops import tensor
 from tests.client.graphs import one_node
+from tests.support.litert import one_operator
 from tests.support.server import Server
 
 BRIEF = "--duration", "0.3", "--warm-up", "0", "--timeout", "120", "--json", "report.json"
@@ -31,16 +34,30 @@ def test_a_rate_sends_what_was_scheduled_and_a_threshold_fails_it(opserve, serve
     outcome = opserve("load", "FLOOR", "--input", "[1.5]", *options, *BRIEF)
     assert outcome.status == 1 and "p99 is" in outcome.err
     assert report()["stages"][0]["requests"] == 29
-    assert server.metric("opserve_requests_total", target="FLOOR") - before == 29
+    assert server.metric("opserve_requests_total", target="FLOOR") - before == 1 + 29
 
 
-def test_a_served_model_behind_a_key(opserve, monkeypatch, tmp_path):
+def tflite(op):
+    x = tensor(np.zeros((1, 8192), np.float32))
+    return one_operator(op, [x], [x])
+
+
+def test_served_models_behind_a_key(opserve, monkeypatch, tmp_path):
     Path("mine.json").write_text(json.dumps(one_node()))
+    Path("lite.tflite").write_bytes(tflite("NEG"))
+    np.save("x.npy", np.arange(8192.0))
     monkeypatch.setenv("OPSERVE_API_KEY", "key")
     with Server("--workers", "1", "--models", tmp_path) as server:
         assert "[1. 2.]" in opserve("run", "mine", "[-1,2]", "--url", server.url).out
-        outcome = opserve("load", "mine", *BRIEF, "--max-error-rate", "0", "--url", server.url)
-    assert outcome.status == 0, outcome.err
+        for where in (), ("--url", server.url):
+            assert opserve("run", "lite.tflite", "x.npy", "-o", "y.npy", *where).status == 0
+            assert np.array_equal(np.load("y.npy"), [-np.arange(8192)])
+        options = *BRIEF, "--max-error-rate", "0", "--url", server.url
+        outcome = opserve("load", "mine", "lite.tflite", *options)
+        assert outcome.status == 0, outcome.err
+        Path("lite.tflite").write_bytes(tflite("ABS"))  # no longer what is served
+        outcome = opserve("load", "lite.tflite", *options)
+    assert outcome.status == 1 and "answers were wrong" in outcome.err
 
 
 @pytest.mark.parametrize(

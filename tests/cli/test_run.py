@@ -89,6 +89,23 @@ def test_several_outputs_and_labels(opserve):
     assert "there are 2 outputs" in opserve(*split, "-o", "one.npy").err
 
 
+@pytest.mark.parametrize(
+    ("target", "advice"),
+    [("CAST", "with --output-type"), ("mobilenet", "--url"), ("SQRTT", "did you mean 'SQRT'")],
+)
+def test_advice_is_in_the_commands_terms(opserve, target, advice):
+    status, _, err = opserve("run", target, "[1.0]")
+    assert status == 2 and advice in err
+
+
+def test_labels_that_the_terminal_cannot_show(opserve, monkeypatch):
+    Path("labels.txt").write_text("café\n", "utf-8")
+    terminal = io.BytesIO()
+    monkeypatch.setattr("sys.stdout", io.TextIOWrapper(terminal, "ascii", write_through=True))
+    assert opserve("run", "ABS", "[1.0]", "--labels", "labels.txt").status == 0
+    assert b"caf\\xe9" in terminal.getvalue()
+
+
 def npy(array):
     stream = io.BytesIO()
     np.save(stream, array)
