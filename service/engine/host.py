@@ -11,7 +11,7 @@ from pathlib import Path
 from service.settings import MIB
 
 _LIBC = ctypes.CDLL(None)
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
 def usable_cpus(root: Path = Path("/")) -> int:
@@ -52,6 +52,7 @@ def keep_freed_memory() -> None:
     if hasattr(_LIBC, "mallopt"):
         _LIBC.mallopt(_M_MMAP_THRESHOLD, 32 * MIB)
         _LIBC.mallopt(_M_TRIM_THRESHOLD, 64 * MIB)
+        _LIBC.mallopt(_M_ARENA_MAX, 1)  # or each of gRPC's threads would keep that much
 
 
 def release_freed_memory() -> None:

@@ -27,15 +27,16 @@ _CODES = {
     504: StatusCode.DEADLINE_EXCEEDED,
 }
 _LONGEST_DETAIL = 600  # it travels percent-encoded in metadata, which clients cap at 8 KiB
+_READERS = 8  # messages read at once, as no budget of bytes can count them until they are whole
 _READ_TIMEOUTS = 6  # gRPC shows no progress within a message, so each gets this many in all
 
 
 class Call(Visit):
-    def __init__(self, engine: Engine, context: Any) -> None:
+    def __init__(self, engine: Engine, context: Any, readers: asyncio.Semaphore) -> None:
         pairs = context.invocation_metadata() or ()
         self.metadata = {key: value.encode() for key, value in pairs if isinstance(value, str)}
         super().__init__(self.metadata.get("x-request-id"))
-        self.engine, self._context = engine, context
+        self.engine, self._context, self._readers = engine, context, readers
 
     async def read(self) -> list[Bytes]:
         """Admitted by count before it is read, and by size, which gRPC hides until then, after."""
@@ -50,12 +51,13 @@ class Call(Visit):
         """The message of a call that, like a GET, is answered at once and needs no place."""
         seconds = _READ_TIMEOUTS * self.engine.settings.client_timeout
         try:
-            async with asyncio.timeout(seconds):
+            async with asyncio.timeout(seconds), self._readers:
                 message = await self._context.read()
         except TimeoutError:
             raise DeadlineExceeded(f"the message did not arrive within {seconds:g} s") from None
         if not isinstance(message, bytes):
-            raise Malformed("the call has no message that could be read")
+            limit = self.engine.settings.max_body_bytes
+            raise Malformed(f"the call has no message, or gRPC refused it as over {limit:,} bytes")
         self.received = len(message)
         return message
 
@@ -95,12 +97,13 @@ class Call(Visit):
 Handler = Callable[[Call], Awaitable[bytes]]
 
 
-def method(engine: Engine, path: str, handler: Handler, *, is_open: bool = False) -> Any:
+def method(engine: Engine, path: str, handler: Handler, is_open: bool) -> Any:
     """To a client it is unary. As a stream, it is let in before its message has been read, and
     keeps its place until the answer has left."""
+    readers = asyncio.Semaphore(_READERS)
 
     async def serve(_: object, context: Any) -> None:
-        call = Call(engine, context)
+        call = Call(engine, context, readers)
         try:
             await call.answer(handler, is_open)
         finally:

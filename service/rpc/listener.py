@@ -5,6 +5,7 @@ import asyncio
 import grpc
 from grpc_health.v1 import health_pb2_grpc
 
+from service.engine.admission import SMALL
 from service.engine.engine import Engine
 from service.engine.host import address
 from service.rpc import inference
@@ -18,11 +19,14 @@ class RpcServer:
         settings = self._settings = engine.settings
         options = {
             "grpc.max_receive_message_length": min(settings.max_body_bytes, 2**31 - 1),
+            # Otherwise it buffers megabytes of every call before the call has been admitted.
+            "grpc.http2.bdp_probe": 0,
+            "grpc.http2.lookahead_bytes": 4 * SMALL,
             "grpc.so_reuseport": 0,  # or a second server would share the port unnoticed
         }
         self._server = grpc.aio.server(options=list(options.items()))
         methods = {
-            name: method(engine, f"/{SERVICE}/{name}", handler, is_open=name in inference.HEALTH)
+            name: method(engine, f"/{SERVICE}/{name}", handler, name in inference.HEALTH)
             for name, handler in (inference.HEALTH | inference.GUARDED).items()
         }
         self._server.add_generic_rpc_handlers(
