@@ -24,6 +24,7 @@ import platformdirs
 from filelock import FileLock
 from numba.core import compiler, serialize
 from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 
 _IMPORT = re.compile(r"^\s*from (core_ops\.kernels[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _ROOT = Path(__file__).parents[3]
@@ -108,7 +109,8 @@ class Entry:
             return nullcontext()
 
     def load_overload(self, signature: object, context: Any) -> Any:
-        context.refresh()
+        # Numba's own caches refresh the whole context here, which only compiling needs.
+        rtsys.initialize(context)
         for folder in folders():
             with suppress(OSError):
                 stored = (folder / self.file_name).read_bytes()
