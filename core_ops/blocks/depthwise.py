@@ -10,21 +10,13 @@ from core_ops.blocks.layer import (
     FilterView,
     Layer,
     layer_step,
-    padded_width,
-    plan_bands,
-    plan_offsets,
-    round_up,
-    staged_pixels,
 )
 from core_ops.blocks.memory import Derived, scratch
-from core_ops.blocks.steps import bits
+from core_ops.blocks.steps import bits, copying
 from core_ops.kernels import depthwise
-from core_ops.kernels.bands import RUN
 from core_ops.kernels.vector import LANES
 from core_ops.model import Array
 from core_ops.schema import Launches, Step
-
-_BAND_BYTES = 24 * 1024  # of the cache that one column's inputs and results take
 
 
 def _pack_weights(filter: Array, view: FilterView, out: Array) -> None:
@@ -32,23 +24,21 @@ def _pack_weights(filter: Array, view: FilterView, out: Array) -> None:
     out[...] = np.moveaxis(filters[Columns(len(filters)).lane_channels()], 1, -1).reshape(-1)
 
 
-def _band_rows(layer: Layer) -> int:
-    down, pitch = layer.rows, padded_width(layer.columns)
-    shared = down.extent - down.stride  # rows that two bands both copy
-    room = _BAND_BYTES // (4 * LANES) - shared * pitch
-    return max(room // (down.stride * pitch + layer.columns.outputs), 2 * shared // down.stride, 1)
-
-
 def _float_step(layer: Layer) -> Step:
-    bands = plan_bands(layer, _band_rows(layer), layer.rows.taps * layer.columns.taps)
-    columns, pixels = Columns(layer.channels), bands.rows * bands.out_width
-    in_tiles = round_up(pixels, depthwise.ROWS)
-    offsets = plan_offsets(layer, bands, LANES, range(1), spare=in_tiles - pixels)
-    size = columns.lanes * bands.steps
+    axes = [depthwise.Axis(*sweep[:-1], sweep.outputs) for sweep in (layer.rows, layer.columns)]
+    columns = Columns(layer.channels)
+    size = columns.lanes * layer.rows.taps * layer.columns.taps
     weights = Derived(_pack_weights, [layer.filter], size, np.float32, layer.view)
-    memory = (staged_pixels(bands) * LANES + RUN, np.float32), (in_tiles * LANES, np.float32)
-    settings = offsets, bands, layer.bounds
-    return layer_step(layer, depthwise.plain, weights, columns, settings, memory)
+    settings = layer.image.batches, *axes, layer.channels, layer.bounds
+    inner = layer_step(layer, depthwise.plain, weights, columns, settings, [])
+
+    def with_room(x: Array, filter: Array, bias: Array, out: Array) -> Launches:
+        source, target = (scratch(array.size + LANES, np.float32) for array in (x, out))
+        yield copying(x.reshape(-1), source[: x.size])
+        yield from inner(source, filter, bias, target)
+        yield copying(target[: out.size], out.reshape(-1))
+
+    return inner if layer.channels >= LANES else with_room
 
 
 def depthwise_step(layer: Layer) -> Step:

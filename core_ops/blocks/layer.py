@@ -169,13 +169,13 @@ def pixel_grid(rows: int, pitch: int, columns: Array) -> Array:
     return np.reshape(np.add(np.arange(rows)[:, None] * pitch, columns, out=grid), -1)
 
 
-def plan_offsets(layer: Layer, bands: Bands, unit: int, run: range, spare: int = 0) -> Array:
-    """The kernels' `offsets` for pixels of `unit` elements, followed by `spare` zeros.
+def plan_offsets(layer: Layer, bands: Bands, unit: int, run: range) -> Array:
+    """The kernels' `offsets` for pixels of `unit` elements.
 
     The steps go through `run` from each tap on, or from each row's first tap if they are fewer.
     """
     down, across = layer.rows, layer.columns
-    offsets = allocate(bands.steps + bands.rows * bands.out_width + spare, np.intp)
+    offsets = allocate(bands.steps + bands.rows * bands.out_width, np.intp)
 
     if bands.steps:
         runs = bands.steps // (down.taps * len(run))
@@ -185,10 +185,7 @@ def plan_offsets(layer: Layer, bands: Bands, unit: int, run: range, spare: int =
         )
         offsets[: bands.steps] = (taps[:, None] + np.arange(0, run.stop, run.step)).reshape(-1)
     lefts = np.arange(bands.out_width) * across.stride + bands.left - across.before
-    offsets[bands.steps : offsets.size - spare] = (
-        pixel_grid(bands.rows, down.stride * bands.pitch, lefts) * unit
-    )
-    offsets[offsets.size - spare :] = 0
+    offsets[bands.steps :] = pixel_grid(bands.rows, down.stride * bands.pitch, lefts) * unit
     return offsets
 
 

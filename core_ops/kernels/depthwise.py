@@ -1,36 +1,32 @@
-"""Convolution in which output channel c reads input channel c alone.
+"""Float convolution in which output channel c reads input channel c alone.
 
-Weights are packed as `[column][step][lane]`. `offsets` and the space for a column's sums have room
-for a band's pixels in whole tiles. `bands` explains the rest.
+Weights are packed as `[column][tap][lane]`; `bands` explains columns. The input is read where it
+is, and a tile is neighbours in one output row.
 """
 
-from typing import Any, TypeVar
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from core_ops.kernels.bands import (
-    Bands,
-    band_target,
-    column_start,
-    copy_column,
-    has_room,
-    input_rows,
-)
+from core_ops.kernels.bands import column_start
 from core_ops.kernels.jit import In1, Out1, inline, kernel
-from core_ops.kernels.vector import LANES, Vector, load, load_upto, splat, store, store_upto
-from core_ops.kernels.vector.tile import (
-    Tile,
-    add_lanewise_products,
-    clamp_tile,
-    keep_rolled,
-    repeated,
-    row_starts,
-    store_tile,
-)
+from core_ops.kernels.vector import LANES, load, splat, store_upto
+from core_ops.kernels.vector.sliding import sliding_products, store_first_rows
+from core_ops.kernels.vector.tile import clamp_tile, keep_rolled, repeated
 
 ROWS = 8  # of a tile
 
 Bits = TypeVar("Bits", np.uint8, np.uint32)
+
+
+class Axis(NamedTuple):
+    size: int
+    taps: int
+    stride: int
+    dilation: int
+    before: int
+    outputs: int
 
 
 @kernel
@@ -41,66 +37,71 @@ def repeat_elements(x: In1[Bits], times: int, out: Out1[Bits]) -> None:
             store_upto(out, at, out.size - at, splat(x[i], LANES))
 
 
-@inline
-def _clear_padding(row: int, bands: Bands, staged: Any) -> None:
-    """`_stage_column` never writes padding, so it lasts until a band reaches below the image."""
-    _, height, _, end = input_rows(bands, row)
-    for at in range(end * bands.pitch if row else 0, height * bands.pitch):
-        store(staged, at * LANES, splat(np.float32(0), LANES))
+def _row_by(taps: int, stride: int) -> Callable[..., None]:
+    """For that many adjacent taps across, at that stride; or with 1 tap, for any window."""
+    inner = sliding_products(taps, stride, is_padded=False)
+    outer = sliding_products(taps, stride, is_padded=True)
+
+    @inline
+    def row(
+        x: Any, origin: int, rise: int, depth: int, across: Axis, weights: Any, biases: Any,
+        lines: tuple[int, int, int], bounds: Any, out: Any, at: int,
+    ) -> None:  # fmt: skip
+        """One output row. Of the filter's `lines`, (first, end, all), the first meets the input
+        row at `origin`, and each later one that `rise` further on."""
+        step, pieces = (across.stride, across.taps) if taps == 1 else (1, 1)
+        reach = (ROWS - 1) * across.stride + (across.taps - 1) * across.dilation
+        for left in range(0, across.outputs, ROWS):
+            first, count = left * across.stride - across.before, across.outputs - left
+            is_inside = first >= 0 and first + reach < across.size
+            for column in range(biases.size // LANES):
+                channel = column_start(column, depth)
+                tile = repeated((load(biases, column * LANES, LANES),), ROWS)
+                for y in range(lines[0], lines[1]):
+                    line = origin + (y - lines[0]) * rise + channel, depth, across.size
+                    own = (column * lines[2] + y) * across.taps
+                    for tap in range(pieces):
+                        keep_rolled()
+                        pixel = first + tap * across.dilation
+                        if is_inside:
+                            tile = inner(tile, x, line, pixel, step, weights, own + tap)
+                        else:
+                            tile = outer(tile, x, line, pixel, step, weights, own + tap)
+                tile = clamp_tile(tile, bounds[0], bounds[1])
+                store_first_rows(out, at + left * depth + channel, depth, count, tile)
+
+    return row
 
 
-@inline
-def _stage_column(x: Any, image: int, row: int, channel: int, bands: Bands, staged: Any) -> None:
-    first, _, begin, end = input_rows(bands, row)
-    source = (image * bands.height + first + begin) * bands.width * bands.depth + channel
-    for y in range(begin, end):
-        at = (y * bands.pitch + bands.left) * LANES
-        is_inside = source + (bands.width - 1) * bands.depth + LANES <= x.size
-        for _ in range(bands.width):
-            keep_rolled()
-            pixel = (
-                load(x, source, LANES)
-                if is_inside
-                else load_upto(x, source, x.size - source, LANES)
-            )
-            store(staged, at, pixel)
-            source, at = source + bands.depth, at + LANES
-
-
-@inline
-def _tile(
-    initial: Vector, staged: Any, base: int, offsets: Any, steps: int, pixel: int,
-    weights: Any, column: int,
-) -> Tile:  # fmt: skip
-    tile, starts = repeated((initial,), ROWS), row_starts(offsets, steps + pixel, base, ROWS)
-    for step in range(steps):
-        keep_rolled()
-        at = column * steps + step
-        tile = add_lanewise_products(tile, staged, starts, offsets[step], weights, at, 0)
-    return tile
+_any_row = _row_by(1, 1)
+_threes_row, _strided_threes_row = _row_by(3, 1), _row_by(3, 2)
+_fives_row, _strided_fives_row = _row_by(5, 1), _row_by(5, 2)
 
 
 @kernel
 def plain(
-    x: In1[np.float32], weights: In1[np.float32], biases: In1[np.float32], offsets: In1[np.intp],
-    bands: Bands, bounds: tuple[float, float],
-    staged: Out1[np.float32], spare: Out1[np.float32], out: Out1[np.float32],
+    x: In1[np.float32], weights: In1[np.float32], biases: In1[np.float32], images: int,
+    down: Axis, across: Axis, depth: int, bounds: tuple[float, float], out: Out1[np.float32],
 ) -> None:  # fmt: skip
-    """Stages one column at a time, so that each tap is an aligned load from the nearest cache."""
-    depth, (low, high) = bands.depth, bounds
-    for image in range(bands.images):
-        for row in range(0, bands.out_height, bands.rows):
-            pixels = min(bands.rows, bands.out_height - row) * bands.out_width
-            _clear_padding(row, bands, staged)
-            for column in range(biases.size // LANES):
-                channel, bias = column_start(column, depth), load(biases, column * LANES, LANES)
-                _stage_column(x, image, row, channel, bands, staged)
-                target = band_target(bands, image, row, channel, depth, out.size)
-                fits = pixels >= ROWS and has_room(target, pixels)
-                to, at, pitch = (out, target.at, target.pitch) if fits else (spare, 0, LANES)
-                for start in range(0, pixels, ROWS):
-                    pixel = max(min(start, pixels - ROWS), 0)
-                    tile = _tile(bias, staged, 0, offsets, bands.steps, pixel, weights, column)
-                    store_tile(to, at + pixel * pitch, pitch, 0, clamp_tile(tile, low, high))
-                if not fits:
-                    copy_column(spare, pixels, out, target)
+    """With fewer channels than LANES, `x` and `out` need that much room after their ends."""
+    pitch = across.size * depth
+    shape = (across.taps if across.dilation == 1 else 0), across.stride
+    for image in range(images):
+        for row in range(down.outputs):
+            top = row * down.stride - down.before
+            first = max(-(top // down.dilation), 0)
+            end = min((down.size - 1 - top) // down.dilation + 1, down.taps)
+            origin = (image * down.size + top + first * down.dilation) * pitch
+            at = (image * down.outputs + row) * across.outputs * depth
+            rise, lines = down.dilation * pitch, (first, end, down.taps)
+            job = x, origin, rise, depth, across, weights, biases, lines, bounds, out, at
+            if shape == (3, 1):
+                _threes_row(*job)
+            elif shape == (3, 2):
+                _strided_threes_row(*job)
+            elif shape == (5, 1):
+                _fives_row(*job)
+            elif shape == (5, 2):
+                _strided_fives_row(*job)
+            else:
+                _any_row(*job)

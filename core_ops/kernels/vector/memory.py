@@ -22,11 +22,11 @@ def address(context: Any, builder: Any, type: Any, value: Any, offset: Any, coun
     return builder.gep(array.data, [offset])
 
 
-def _read(builder: Any, pointer: Any, vector: Any) -> Any:
+def read(builder: Any, pointer: Any, vector: Any) -> Any:
     return builder.load(builder.bitcast(pointer, vector.as_pointer()), align=1, typ=vector)
 
 
-def _write(builder: Any, pointer: Any, value: Any) -> None:
+def write(builder: Any, pointer: Any, value: Any) -> None:
     builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=1)
 
 
@@ -38,7 +38,7 @@ def load(typing: Any, array: Any, offset: Any, lanes: Any) -> Typing:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pointer = address(context, builder, array, args[0], args[1], args[1].type(width))
-        return _read(builder, pointer, context.get_value_type(vector))
+        return read(builder, pointer, context.get_value_type(vector))
 
     return vector(array, types.intp, lanes), generate
 
@@ -50,7 +50,7 @@ def store(typing: Any, array: Any, offset: Any, vector: Any) -> Typing:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
         count = args[1].type(vector.lanes)
-        _write(builder, address(context, builder, array, args[0], args[1], count), args[2])
+        write(builder, address(context, builder, array, args[0], args[1], count), args[2])
 
     return types.none(array, types.intp, vector), generate
 
@@ -68,12 +68,12 @@ def load_upto(typing: Any, array: Any, offset: Any, count: Any, lanes: Any) -> T
         with builder.if_else(builder.icmp_signed(">=", left, full), likely=True) as (whole, part):
             with whole:
                 pointer = address(context, builder, array, values, start, full)
-                fast, fast_block = _read(builder, pointer, llvm_type), builder.block
+                fast, fast_block = read(builder, pointer, llvm_type), builder.block
             with part:
                 pointer = address(context, builder, array, values, start, left)
                 spare = cgutils.alloca_once_value(builder, ir.Constant(llvm_type, None))
                 cgutils.raw_memcpy(builder, spare, pointer, left, array.dtype.bitwidth // 8)
-                slow, slow_block = _read(builder, spare, llvm_type), builder.block
+                slow, slow_block = read(builder, spare, llvm_type), builder.block
         result = builder.phi(llvm_type)
         result.add_incoming(fast, fast_block)
         result.add_incoming(slow, slow_block)
@@ -93,7 +93,7 @@ def store_upto(typing: Any, array: Any, offset: Any, count: Any, vector: Any) ->
         full = left.type(vector.lanes)
         with builder.if_else(builder.icmp_signed(">=", left, full), likely=True) as (whole, part):
             with whole:
-                _write(builder, address(context, builder, array, values, start, full), value)
+                write(builder, address(context, builder, array, values, start, full), value)
             with part:
                 pointer = address(context, builder, array, values, start, left)
                 spare = cgutils.alloca_once_value(builder, value)

@@ -11,7 +11,7 @@ from numba import types
 from numba.core import cgutils
 
 from core_ops.kernels.vector.dot import emit_dot
-from core_ops.kernels.vector.memory import address
+from core_ops.kernels.vector.memory import address, read, write
 from core_ops.kernels.vector.type import Typing, as_vectors, broadcast, intrinsic, literal
 
 Tile = Any  # in annotations
@@ -27,14 +27,6 @@ def tile_of(builder: Any, rows: list[list[Any]]) -> Any:
 
 def pointer_to(context: Any, builder: Any, array: Any, value: Any, offset: Any, count: int) -> Any:
     return address(context, builder, array, value, offset, offset.type(count))
-
-
-def read(builder: Any, pointer: Any, type: Any) -> Any:
-    return builder.load(builder.bitcast(pointer, type.as_pointer()), align=1, typ=type)
-
-
-def write(builder: Any, pointer: Any, value: Any) -> None:
-    builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=1)
 
 
 @intrinsic
@@ -60,50 +52,34 @@ def row_starts(typing: Any, offsets: Any, first: Any, base: Any, rows: Any) -> T
     return types.UniTuple(types.intp, count)(offsets, types.intp, types.intp, rows), generate
 
 
-def _accumulation(*, across_lanes: bool) -> Callable[..., Any]:
-    def typer(
-        typing: Any, tile: Any, x: Any, starts: Any, step: Any, weights: Any, at: Any, gap: Any
-    ) -> Typing:
-        lanes = tile.dtype.dtype.lanes
-        count = lanes * 32 // x.dtype.bitwidth if across_lanes else lanes
+@intrinsic
+def add_shared_products(
+    typing: Any, tile: Any, x: Any, starts: Any, step: Any, weights: Any, at: Any, gap: Any
+) -> Typing:
+    """Adds the 32 bits of input at `starts[row] + step`, which all lanes share, times the vector
+    of weights number `at + column * gap`."""
+    lanes, group = tile.dtype.dtype.lanes, 32 // x.dtype.bitwidth
 
-        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            sums, source, offsets, offset, packed, position, distance = args
-            vectors = [ir.VectorType(context.get_value_type(a.dtype), count) for a in (x, weights)]
-            columns = []
-            for _ in range(tile.dtype.count):
-                at = builder.mul(position, position.type(count))
-                pointer = pointer_to(context, builder, weights, packed, at, count)
-                columns.append(read(builder, pointer, vectors[1]))
-                position = builder.add(position, distance)
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        sums, source, offsets, offset, packed, position, distance = args
+        count, columns = lanes * group, []
+        vectors = [ir.VectorType(context.get_value_type(a.dtype), count) for a in (x, weights)]
+        for _ in range(tile.dtype.count):
+            first = builder.mul(position, position.type(count))
+            pointer = pointer_to(context, builder, weights, packed, first, count)
+            columns.append(read(builder, pointer, vectors[1]))
+            position = builder.add(position, distance)
+        rows, data = rows_of(builder, sums), context.make_array(x)(context, builder, source).data
+        for row, start in zip(rows, cgutils.unpack_tuple(builder, offsets), strict=True):
+            pointer_to(context, builder, x, source, builder.add(start, offset), group)
+            # In two steps, so that each row's own pointer leaves the loop.
+            pointer = builder.gep(builder.gep(data, [start]), [offset])
+            word = read(builder, pointer, row[0].type.element)
+            given = builder.bitcast(broadcast(builder, word, lanes), vectors[0])
+            row[:] = [emit_dot(builder, s, given, w) for s, w in zip(row, columns, strict=True)]
+        return tile_of(builder, rows)
 
-            def inputs(start: Any) -> Any:
-                reach = count // lanes if across_lanes else lanes
-                pointer_to(context, builder, x, source, builder.add(start, offset), reach)
-                # In two steps, so that each row's own pointer leaves the loop.
-                data = context.make_array(x)(context, builder, source).data
-                pointer = builder.gep(builder.gep(data, [start]), [offset])
-                if not across_lanes:
-                    return read(builder, pointer, vectors[0])
-                word = read(builder, pointer, context.get_value_type(tile.dtype.dtype.element))
-                return builder.bitcast(broadcast(builder, word, lanes), vectors[0])
-
-            rows = rows_of(builder, sums)
-            for row, start in zip(rows, cgutils.unpack_tuple(builder, offsets), strict=True):
-                given = inputs(start)
-                row[:] = [emit_dot(builder, s, given, w) for s, w in zip(row, columns, strict=True)]
-            return tile_of(builder, rows)
-
-        return tile(tile, x, starts, types.intp, weights, types.intp, types.intp), generate
-
-    return intrinsic(typer)
-
-
-# (tile, x, starts, step, weights, at, gap): adds the inputs at `starts[row] + step` times the
-# vector of weights number `at + column * gap`.
-# Either all lanes share 32 bits of input, or each has its own.
-add_shared_products = _accumulation(across_lanes=True)
-add_lanewise_products = _accumulation(across_lanes=False)
+    return tile(tile, x, starts, types.intp, weights, types.intp, types.intp), generate
 
 
 @intrinsic
