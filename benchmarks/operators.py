@@ -33,12 +33,12 @@ def _job(op, inputs, output, fed=1, constants=(), options=None, **fields):
     """The first `fed` inputs are LiteRT's too; its others are `constants`."""
     arguments, declared = list(map(argument, inputs)), [metadata(output)]
     ours = partial(core_ops.run, op, arguments, declared, arithmetic="litert-reference")
-    result = output.holding(ours()[0].data)
+    result = output.holding(ours(arithmetic="xnnpack")[0].data)
     tensors = [*inputs[:fed], *constants]
     model = one_operator(op, tensors, [result], options, variable=range(fed), **fields)
     litert = interpreter(model, "xnnpack")
     (theirs,) = invoke(litert, [x.data for x in inputs[:fed]])
-    np.testing.assert_allclose(result.data, theirs, 1e-4, 2 if result.is_quantized else 1e-4)
+    np.testing.assert_allclose(result.data, theirs, 1e-4, 1e-4)
     label = f"{op} {result.data.dtype} {'×'.join(map(str, inputs[0].shape))}"
     return label, {"opserve": ours, "XNNPACK": litert.invoke}
 

@@ -125,7 +125,8 @@ class Mutator:
             choices = FLOATS if "FLOAT" in operand["type"] else INTEGERS
             for _ in range(self.rng.choice([1, 1, 2, 20])):
                 data[self.rng.randrange(data.size)] = self.rng.choice(choices)
-            fill(operand, data if "FLOAT" in operand["type"] else data.astype(np.int64))
+            with np.errstate(invalid="ignore"):  # the highest 64-bit integers are no float64
+                fill(operand, data if "FLOAT" in operand["type"] else data.astype(np.int64))
 
     def quantization(self):
         if operand := self.pick(lambda x: x.get("scale")):
