@@ -159,6 +159,16 @@ def float_bytes(
 
 
 @kernel
+def pairs_by_table(
+    x: In2[np.uint8], flip: int, results: In1[np.uint16], out: Out1[np.uint16]
+) -> None:
+    """Rows of two. `results` has both bytes for each difference, from -255 on."""
+    for row in range(out.size):
+        first, second = np.int64(x[row, 0]) ^ flip, np.int64(x[row, 1]) ^ flip
+        out[row] = results[np.uintp(first - second + 255)]
+
+
+@kernel
 def float_log_bytes(
     x: In2[np.uint8], flip: int, powers: In1[np.float32], scale: np.float32, out: Out2[np.uint8]
 ) -> None:

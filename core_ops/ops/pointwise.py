@@ -1,11 +1,13 @@
 """Negation, and the functions of one tensor that LiteRT has and NNAPI lacks."""
 
+from core_ops.blocks.element_steps import tabulated
 from core_ops.blocks.float16 import via_float32
+from core_ops.blocks.quantization import every_byte
 from core_ops.blocks.steps import mapping
 from core_ops.blocks.unary import Unary
 from core_ops.kernels import pointwise
 from core_ops.kernels.jit import Kernel
-from core_ops.model.types import F16, F32, I32, I64
+from core_ops.model.types import F16, F32, I32, I64, QS8
 from core_ops.schema import Example, Row, sample
 
 
@@ -24,12 +26,15 @@ class Neg(_Pointwise, name="NEG"):
     """Negates each element.
 
     0 becomes −0 for floats. The lowest integer stays as it is.
+
+    Outside NNAPI, int8 is negated as it is stored, whatever its quantization, as in LiteRT.
     """
 
     types = (
         *_floats(pointwise.negate, level=3),
         Row(T=I32, level=3, prepare=mapping(pointwise.negate)),
         Row(T=I64, level=None, prepare=mapping(pointwise.negate)),
+        Row(T=QS8, level=None, prepare=tabulated(lambda call: -every_byte(call.input))),
     )
 
 

@@ -19,6 +19,7 @@ from core_ops.schema import (
     Axis,
     Example,
     Float,
+    Launches,
     Output,
     Prepare,
     Row,
@@ -63,6 +64,24 @@ def _on_bytes(kernel: Kernel, *settings: Any) -> Step:
 
 
 def _prepare_bytes(call: "Softmax") -> Step:
+    by_rows = _rows_of_bytes(call)
+    if call.input.shape[call.axis] != 2:
+        return by_rows
+    # Masks have two classes and many rows. Only the difference of the two counts.
+    differences = np.arange(-255, 256)[:, None] * [1, -1]
+    rows = (np.maximum(differences, 0) + call.input.type.range[0]).astype(call.input.type.dtype)
+    results = allocate(rows.shape, rows.dtype)
+    for launch in by_rows(rows, results):
+        launch()
+
+    def step(x: Array, out: Array) -> Launches:
+        table, pairs = (array.reshape(-1).view(np.uint16) for array in (results, out))
+        yield softmax.pairs_by_table.on(bits(x), order_flip(x), table, pairs)
+
+    return step
+
+
+def _rows_of_bytes(call: "Softmax") -> Step:
     if call.arithmetic not in _FLOAT_TABLES:
         return _on_bytes(softmax.fixed_bytes, _fixed_tables(call)[1])
     # LiteRT adds 0.5 for uint8. It rounds int8 properly, as adding the float below 0.5 does.

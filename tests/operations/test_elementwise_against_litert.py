@@ -181,7 +181,7 @@ def test_elu(arithmetic, draws):
 
 
 @every_back_end
-@pytest.mark.parametrize("op", ["ABS", "EXP", "LOG", "RSQRT", "SQRT"])
+@pytest.mark.parametrize("op", ["ABS", "EXP", "LOG", "NEG", "RSQRT", "SQRT"])
 def test_mathematical_functions(op, arithmetic, draws):
     for draw in draws:
         x = quantized(draw, QS8, BYTES)

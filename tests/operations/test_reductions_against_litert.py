@@ -37,7 +37,7 @@ def assert_same(arithmetic, op, inputs, outputs, litert_op, constants, options, 
 
 def logits(draw, type):
     """With the lengths and scales of real classifiers among them."""
-    real = [(1001, 0.06336502), (1001, 0.09889254), (10, 0.17185351), (12, 0.14469251)]
+    real = [(1001, 0.06336502), (1001, 0.09889254), (10, 0.17185351), (12, 0.14469251), (2, 0.1)]
     classes, scale = draw.choice(real) if draw.chance() else (draw.length(), draw.scale())
     x = draw.tensor(type, (40, classes), scale=scale)
     return x.holding(x.data // draw.choice([1, 1, 3]))

@@ -51,7 +51,7 @@ def _saturated(steps, output):
 
 @np.errstate(all="ignore")
 def function(op, x, output, *parameters):
-    if x.data.dtype.kind == "i" and not x.is_quantized:
+    if x.data.dtype.kind == "i" and (op == "NEG" or not x.is_quantized):
         return output.holding(IN_FLOAT64[op](x.data))
     real = IN_FLOAT64[op](x.real().astype(np.float64), *parameters).astype(np.float32)
     if not x.is_quantized:
