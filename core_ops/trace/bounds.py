@@ -37,14 +37,18 @@ class Precision(StrEnum):
         return 2.0**-21 if self is Precision.FLOAT32 else 2.0**-11
 
     @property
+    def floor(self) -> float:
+        """Of the tensor's largest magnitude: algorithms such as Winograd's mix elements."""
+        return 2.0**-16 if self is Precision.FLOAT32 else 2.0**-13
+
+    @property
     def tiny(self) -> float:
         """Below this, devices flush to zero."""
         return float(np.finfo(self.value).smallest_normal)
 
 
 def wide(operand: Operand) -> Array:
-    with np.errstate(invalid="ignore"):
-        return elements(operand).astype(np.float64)
+    return elements(operand).astype(np.float64)
 
 
 def largest(array: Array) -> float:
@@ -68,7 +72,6 @@ def own_bound(
         terms = _sum_of_magnitudes(layer, values, key, arithmetic)
         partial_sums = sizes + _bias(layer, result)
         error = 8 * terms + 2.5 * math.sqrt(_length(layer, values, result)) * partial_sums
-        error += largest(sizes) / 4
     else:
         operands = [values.get(name, x) for name, x in layer.graph.operands.items()]
         operands = [x for x in operands if x.data is not None and x.type.is_float]
@@ -81,7 +84,7 @@ def own_bound(
                 (x.size // max(result.size, 1), *x.shape)[-1] for x in operands or [result]
             )
             error += 8 * math.sqrt(max(longest, _length(layer, values, result))) * reach
-    return np.asarray(unit * error + precision.tiny)
+    return np.asarray(unit * error + precision.floor * largest(sizes) + precision.tiny)
 
 
 def _sum_of_magnitudes(layer: Layer, values: Values, key: str, arithmetic: Arithmetic) -> Array:
@@ -160,8 +163,7 @@ def inherited_bound(
         except OpserveError:
             continue
         if result.shape == expected.shape:
-            with np.errstate(invalid="ignore"):
-                change = result - expected
+            change = result - expected
             of_element = max(of_element, largest(change))
             of_mean = max(of_mean, largest(channel_means(change)))
     return _MARGIN * of_element, _MARGIN * of_mean
@@ -173,6 +175,5 @@ def by_channel(array: Array) -> Array:
 
 
 def channel_means(array: Array) -> Array:
-    with np.errstate(invalid="ignore"):
-        rows = by_channel(array)
-        return np.asarray(rows.sum(0) / max(len(rows), 1))
+    rows = by_channel(array)
+    return np.asarray(rows.sum(0) / max(len(rows), 1))

@@ -20,6 +20,7 @@ from core_ops.trace.verdicts import Finding, Standard, Verdict, judge, unclamped
 Progress = Callable[[int, int], object]  # layers done, of how many
 
 
+@np.errstate(all="ignore")  # a device's tensors may hold anything
 def compare(
     network: Network,
     dump: Files,

@@ -205,16 +205,28 @@ def _padding(e: _Evidence) -> Cause:
 
 def _input_zero_point(e: _Evidence) -> Cause:
     span = e.finding.span
-    for key, operand in span.given.items() if len(e.channels) > 1 else ():
+
+    def result(key: str, zero_point: int) -> Array | None:
+        try:
+            moved = span.reading(key, zero_point)
+            guess = moved and moved.run(e.finding.nearest)[e.finding.key]
+        except OpserveError:
+            return None
+        return wide(guess) if guess and guess.shape == e.actual.shape else None
+
+    for key, operand in span.given.items():
+        if not operand.type.is_quantized or len(e.channels) < 2:
+            continue
         right = operand.zero_point
-        guesses = [right + sign * size for size in (*range(1, 17), 128) for sign in (1, -1)]
-        for zero_point in (*guesses, 0, -right) if operand.type.is_quantized else ():
-            try:
-                moved = span.reading(key, zero_point)
-                guess = moved and moved.run(e.finding.nearest)[e.finding.key]
-            except OpserveError:
-                break
-            if guess and guess.shape == e.actual.shape and e.explains(wide(guess), e.wrong):
+        guesses = [0, -right, right - 128, right + 128]
+        for probe in 4, -4:  # the error grows about in proportion to the offset
+            if (probed := result(key, right + probe)) is not None:
+                effect = (probed - e.expected)[e.free & unclamped(e.expected, probed)]
+                errors = e.errors[e.free & unclamped(e.expected, probed)]
+                offset = round(probe * float(effect @ errors) / (float(effect @ effect) or 1))
+                guesses += [right + offset + step for step in (0, 1, -1) if offset]
+        for zero_point in dict.fromkeys(x for x in guesses if x != right):
+            if (guess := result(key, zero_point)) is not None and e.explains(guess, e.wrong):
                 cause = f"an input's zero point is likely {zero_point}, not {right}"
                 return "zero_point", f"It is the result for an input that is offset: {cause}."
     return None
@@ -272,8 +284,7 @@ def diagnose(finding: Finding) -> dict[str, Any]:
     shape = operand.shape or (1,)
     arrays = wide(operand), actual.astype(np.float64), finding.bound, wrong
     e = _Evidence(finding, operand, *(np.broadcast_to(x, shape) for x in arrays))
-    with np.errstate(all="ignore"):
-        found = next(filter(None, (test(e) for test in _CAUSES)), None)
+    found = next(filter(None, (test(e) for test in _CAUSES)), None)
     kind, cause = found or ("unknown", "The error has no pattern that opserve knows.")
     distances = gaps(e.expected, e.actual)
     sizes = np.nan_to_num(distances / unit_of(operand), posinf=1.0)

@@ -8,11 +8,12 @@ from itertools import product
 import numpy as np
 
 from core_ops.errors import Invalid, OpserveError, quote
-from core_ops.model import UNKNOWN, Array, Node, Operand
+from core_ops.model import UNKNOWN, Node, Operand
 from core_ops.model.types import F32
+from core_ops.trace.bounds import by_channel, wide
 from core_ops.trace.decoding import Assumption, Dumped, Habits, decode
 from core_ops.trace.files import Content, Files, opened, unpacked
-from core_ops.trace.layer import Layer, elements
+from core_ops.trace.layer import Layer
 from core_ops.trace.naming import describe, match_files
 from core_ops.trace.network import Network, Tensor
 
@@ -44,6 +45,7 @@ class _File:
             raise Invalid(f"{where} {error.detail}", operand=self.name) from None
 
 
+@np.errstate(all="ignore")
 def read_dump(
     network: Network, files: Files, layout: str | None = None, is_float16: bool = False
 ) -> Dump:
@@ -177,17 +179,17 @@ class _Reader:
         except OpserveError:
             return 0.0
         key = next(key for key in results if key in values)
-        return likeness(elements(results[key]), elements(values[key])) ** 2
+        return _likeness(results[key], values[key]) ** 2
 
 
-def likeness(expected: Array, actual: Array) -> float:
-    """1 for equal arrays, and about 0 for unrelated ones."""
+def _likeness(expected: Operand, actual: Operand) -> float:
+    """1 for equal tensors, and about 0 for unrelated ones, even if their biases are the same."""
     if expected.shape != actual.shape or not expected.size:
         return float(expected.shape == actual.shape)
-    with np.errstate(all="ignore"):
-        wide = expected.astype(np.float64)
-        error, spread = np.abs(wide - actual).mean(), np.abs(wide - wide.mean()).mean()
-        return 1.0 if error == 0 else float(np.nan_to_num(np.clip(1 - error / spread, 0, 1)))
+    ours, theirs = by_channel(wide(expected)), by_channel(wide(actual))
+    centres = ours.mean(0) if len(ours) >= 16 else ours.mean()
+    error, spread = np.abs(ours - theirs).mean(), np.abs(ours - centres).mean()
+    return 1.0 if error == 0 else float(np.nan_to_num(np.clip(1 - error / spread, 0, 1)))
 
 
 def _shapes(network: Network, inputs: Sequence[Operand]) -> dict[str, Operand]:

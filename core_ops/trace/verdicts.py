@@ -54,8 +54,7 @@ class Finding:
 
 def gaps(expected: Array, actual: Array) -> Array:
     """|actual − expected|: 0 where both are the same NaN or infinity, infinite where one is."""
-    with np.errstate(invalid="ignore"):
-        sizes = np.abs(np.subtract(actual, expected, dtype=np.float64))
+    sizes = np.abs(np.subtract(actual, expected, dtype=np.float64))
     if np.isfinite(sizes).all():
         return np.asarray(sizes)
     are_same = (expected == actual) | (np.isnan(expected) & np.isnan(actual))
@@ -160,8 +159,7 @@ def _precisions(expected: Operand, actual: Array, standard: Standard) -> list[Pr
         return [Precision.FLOAT16]
     if standard.precision:
         return [standard.precision]
-    with np.errstate(over="ignore"):
-        is_half = expected.type.is_float and not _mismatches(actual.astype(np.float16), actual)
+    is_half = expected.type.is_float and not _mismatches(actual.astype(np.float16), actual)
     return list(Precision) if is_half else [Precision.FLOAT32]
 
 
@@ -177,8 +175,7 @@ def _beyond_rounding(
     span, key, arithmetic = finding.span, finding.key, finding.nearest
     values = span.inputs(arithmetic) | {key: expected}
     own = bound = bounds.own_bound(span.last, values, key, arithmetic, precision)
-    with np.errstate(invalid="ignore"):
-        errors = actual - wide(expected)
+    errors = actual - wide(expected)
     is_drifting = np.zeros((), bool)
     if span.hidden and not standard.is_strict and not _is_confined(expected, errors):
         of_element, of_mean = bounds.inherited_bound(

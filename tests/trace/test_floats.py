@@ -70,6 +70,15 @@ def test_a_device_that_adds_up_in_float16():
         assert not core_ops.compare(MODEL, kept | {0: IMAGE})["faults"]
 
 
+@pytest.mark.parametrize("strength", [1, 0.01], ids=["bright", "mostly bias"])
+def test_headerless_nchw(strength):
+    dump = Device(MODEL, "xnnpack").run([IMAGE * np.float32(strength)])
+    files = {f"{index}.raw": np.moveaxis(x, -1, 1).tobytes() for index, x in dump.items()}
+    report = core_ops.compare(MODEL, files)
+    assert not report["faults"]
+    assert "NCHW" in report["assumptions"][0]
+
+
 def test_float16_weights_with_float32_results():
     report = core_ops.compare(MODEL, Device(float_model(rounded=True), "xnnpack").run([IMAGE]))
     assert (report["faults"], report["precision"]) == ([], "float16")
