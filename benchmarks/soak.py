@@ -15,9 +15,11 @@ from statistics import median
 
 import psutil
 
+from tests.service import test_grpc as grpc_calls
 from tests.service.calls import (
     ABS,
     GRAPHS,
+    JSON_LENGTH,
     abs_body,
     assert_abs,
     begin,
@@ -31,7 +33,8 @@ MIB = 2**20
 CLIENTS = 4
 PHASES = 12
 ALLOWED_GROWTH = 24 * MIB  # the allocator's slack
-EXPECTED = {200, 201, 400, 404, 429, "hung up"}
+EXPECTED = {200, 201, 400, 404, 429, "hung up", "OK"}
+RAW = {JSON_LENGTH: "0"}
 
 
 def one_request(server: Server, rng: random.Random) -> int | str:
@@ -49,6 +52,12 @@ def one_request(server: Server, rng: random.Random) -> int | str:
     elif kind < 0.75:
         graph = one_node_graph("ABS", {"type": "TENSOR_FLOAT32", "shape": [len(x)]})
         response = http.post(GRAPHS, json={"graph": graph, "inputs": [tensor(x)]})
+    elif kind < 0.78:
+        response = http.post("/v2/models/soaked/infer", content=x.tobytes(), headers=RAW)
+    elif kind < 0.81:
+        with grpc_calls.connect(server) as channel:
+            call = channel.unary_unary(grpc_calls.INFER).future
+            return call(grpc_calls.request(x, "soaked").SerializeToString()).code().name
     elif kind < 0.85:
         response = http.post("/v1/models/soaked/execute", json={"inputs": [tensor(x)]})
     elif kind < 0.853:
@@ -119,7 +128,7 @@ def main() -> None:
     seconds = parser.parse_args().seconds
     with tempfile.TemporaryDirectory() as folder:
         flags = "--workers", 2, "--plan-cache-bytes", 4 * MIB, "--allow-model-changes"
-        with Server(*flags, "--models", folder) as server:
+        with Server(*flags, "--grpc-port", 0, "--models", folder) as server:
             faults = soak(server, seconds)
     sys.exit("; ".join(faults) or None)
 

@@ -58,7 +58,10 @@ async def _serve(settings: Settings, listener: socket.socket) -> None:
     signals: list[int] = []
     for number in signal.SIGTERM, signal.SIGINT:
         signal.signal(number, lambda received, _: signals.append(received))
-    pool = Pool(settings, settings.workers or host.usable_cpus())
+    jobs = (
+        "service.engine.open_inference.jobs" if settings.grpc_port is None else "service.rpc.jobs"
+    )
+    pool = Pool(settings, settings.workers or host.usable_cpus(), jobs)
     pool.start()
     try:
         await asyncio.sleep(0)  # the workers now import what they need while this process does

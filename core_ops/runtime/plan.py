@@ -163,9 +163,12 @@ class Plan:
         return schedule
 
     def run(
-        self, inputs: Sequence[Operand | None], observer: Observer | None = None
+        self, inputs: Sequence[Operand | None], observer: Observer | None = None, copy: bool = True
     ) -> tuple[list[Operand], int | None]:
-        """The outputs, and the feature level of the graph as it ran."""
+        """The outputs, and the feature level of the graph as it ran.
+
+        Without `copy`, the outputs hold only until any thread runs this plan again.
+        """
         for name, operand in zip(self.graph.inputs, inputs, strict=True):
             if operand is not None and operand.data is None:
                 raise Invalid(
@@ -176,7 +179,7 @@ class Plan:
         for bound in (*self.folded, *schedule.folded) if observer else ():
             outputs = {name: x for name in bound.node.outputs if (x := schedule.operands[name])}
             observer(bound.node, outputs)  # type: ignore[misc]
-        results, level = schedule.run(inputs, observer)
+        results, level = schedule.run(inputs, observer, copy)
         return results, highest(level, self._base_level)
 
 

@@ -64,9 +64,14 @@ class Program:
         return plan
 
     def run(
-        self, inputs: Inputs, arithmetic: Arithmetic | None = None, observer: Observer | None = None
+        self,
+        inputs: Inputs,
+        arithmetic: Arithmetic | None = None,
+        observer: Observer | None = None,
+        *,
+        copy: bool = True,
     ) -> Result:
-        outputs, level = self.plan(arithmetic).run(in_order(self.graph, inputs), observer)
+        outputs, level = self.plan(arithmetic).run(in_order(self.graph, inputs), observer, copy)
         return Result(dict(zip(self.graph.outputs, outputs, strict=True)), level)
 
 

@@ -101,7 +101,7 @@ class Schedule:
         return arena
 
     def run(
-        self, inputs: Sequence[Operand | None], observer: Observer | None
+        self, inputs: Sequence[Operand | None], observer: Observer | None, copy: bool = True
     ) -> tuple[list[Operand], int | None]:
         try:
             frame = self._idle.pop()
@@ -109,7 +109,7 @@ class Schedule:
             frame = Frame(self)
             self._frames += 1
         try:
-            return frame.run(inputs, observer)
+            return frame.run(inputs, observer, copy)
         finally:
             self._idle.append(frame)
 
@@ -162,7 +162,7 @@ class Frame:
         return by_task
 
     def run(
-        self, inputs: Sequence[Operand | None], observer: Observer | None
+        self, inputs: Sequence[Operand | None], observer: Observer | None, copy: bool
     ) -> tuple[list[Operand], int | None]:
         state = self._state
         state.level, state.observer = self._level, observer
@@ -180,7 +180,7 @@ class Frame:
                         launch()
                     if task.prepared:
                         state.report(task)
-            return [state.result(name) for name in self._graph.outputs], state.level
+            return [state.result(name, copy) for name in self._graph.outputs], state.level
         except OpserveError as error:
             pairs = zip(self._tasks, self._by_task, strict=True)
             culprit = next((task for task, launches in pairs if launch in launches), None)
@@ -208,10 +208,10 @@ class _State:
             return operand
         return self.late.get(name) or operand.holding(self.arrays[name])
 
-    def result(self, name: str) -> Operand:
+    def result(self, name: str, copy: bool) -> Operand:
         operand = self.operands[name]
         assert operand is not None
-        return self.late.get(name) or operand.holding(self.arrays[name].copy())
+        return self.late.get(name) or operand.holding(np.array(self.arrays[name], copy=copy))
 
     def report(self, task: Task) -> None:
         if self.observer:

@@ -5,6 +5,7 @@ import os
 import pickle
 import struct
 import tempfile
+import weakref
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -42,6 +43,7 @@ class Region:
     def __init__(self, descriptor: int | None = None) -> None:
         self.descriptor = _anonymous_file() if descriptor is None else descriptor
         self._mapping: mmap.mmap | None = None
+        self._loan: weakref.ref[Any] | None = None
         self._written = memoryview(b"")  # the pages that exist, so that writing cannot fault
 
     def write(self, chunks: Iterable[Bytes]) -> int:
@@ -58,7 +60,7 @@ class Region:
             self._written = memoryview(mmap.mmap(self.descriptor, min(size, LARGE)))
         return size
 
-    def read(self, size: int) -> list[bytes]:
+    def read(self, size: int) -> list[Bytes]:
         if size <= LARGE:
             return [bytes(self.view(size))]
         starts = range(0, size, _PIECE)
@@ -73,6 +75,18 @@ class Region:
             mapping = mmap.mmap(self.descriptor, size, access=mmap.ACCESS_READ)
             self._mapping = mapping if size <= LARGE else None
         return memoryview(mapping)[:size]
+
+    def lend(self, size: int) -> memoryview:
+        """A `view` that is tracked: nothing may be written here while any part of it is alive."""
+        import numpy as np  # not before the workers have been started
+
+        loan = np.frombuffer(self.view(size), np.uint8)
+        self._loan = weakref.ref(loan)
+        return loan.data
+
+    @property
+    def is_lent(self) -> bool:
+        return self._loan is not None and self._loan() is not None
 
     def shrink(self) -> None:
         """Give back the pages of a large payload."""

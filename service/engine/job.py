@@ -31,7 +31,7 @@ class Job:
 class Reply(NamedTuple):
     """An `Answer` as the front process receives it."""
 
-    chunks: list[bytes]
+    chunks: list[Bytes]  # copy what is kept for long: it may be on loan from a worker
     info: Any = None
 
 

@@ -53,6 +53,7 @@ def load_model(body: memoryview, key: int, format: str | None) -> Answer:
     if imported:
         IMPORTED[key] = imported
     _programs[key] = program
+    host.release_freed_memory()
     description = {
         "format": format,
         "arithmetic": str(program.arithmetic),
@@ -94,7 +95,8 @@ def run_model(body: memoryview, key: int, json_length: int | None) -> Answer:
     program = held(key)
     request, is_binary = parse_binary_request(ModelRequest, body, json_length)
     inputs = parse_inputs(with_quantization(request.inputs, program.graph))
-    return answer(*program.run(inputs, parse_arithmetic(request.arithmetic)), is_binary)
+    result = program.run(inputs, parse_arithmetic(request.arithmetic), copy=False)
+    return answer(*result, is_binary)
 
 
 def _named(names: Sequence[str], operands: Sequence[Operand]) -> list[Json]:

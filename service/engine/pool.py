@@ -42,8 +42,8 @@ class _Task:
 
 
 class Pool:
-    def __init__(self, settings: Settings, size: int) -> None:
-        self.size = size
+    def __init__(self, settings: Settings, size: int, jobs_module: str) -> None:
+        self.size, self._jobs_module = size, jobs_module
         self.restarts: Counter[str] = Counter()
         self._settings = settings
         self._queue: deque[_Task] = deque()
@@ -137,7 +137,7 @@ class Pool:
             worker = None
             try:
                 worker = Worker()
-                await worker.start(self._settings)
+                await worker.start(self._settings, self._jobs_module)
                 await self._serve(worker)
             except WorkerLost as loss:
                 self.restarts[loss.reason] += 1

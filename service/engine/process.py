@@ -12,9 +12,14 @@ from collections.abc import Iterator
 
 from core_ops.errors import DeadlineExceeded, OpserveError, Unavailable
 from service.engine import host
+from service.engine.admission import SMALL
 from service.engine.channel import LARGE, LENGTH, OUT_OF_MEMORY, Compiling, Done, Region, frame
 from service.engine.job import Bytes, Job
 from service.settings import Settings
+
+# Answers are sent from where the worker wrote them, while it goes on to write in another outbox.
+# The last is never lent, so one is always free.
+_OUTBOXES = 3
 
 
 class WorkerLost(Exception):
@@ -36,9 +41,11 @@ class Worker(asyncio.Protocol):
         self._timer: asyncio.TimerHandle | None = None
         self._seconds_allowed = self._expiry = self._compiling_since = 0.0
         self._has_expired = False
-        self._inbox, self._outbox = Region(), Region()
+        self._regions = [Region() for _ in range(1 + _OUTBOXES)]
+        self._inbox, *self._outboxes = self._regions
+        self._outbox = self._outboxes[0]  # of the last job
         self._socket, theirs = socket.socketpair()
-        descriptors = theirs.fileno(), self._inbox.descriptor, self._outbox.descriptor
+        descriptors = theirs.fileno(), *(region.descriptor for region in self._regions)
         environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
         try:
             self._process = subprocess.Popen(
@@ -54,12 +61,12 @@ class Worker(asyncio.Protocol):
             theirs.close()
         self.pid = self._process.pid
 
-    async def start(self, settings: Settings) -> None:
+    async def start(self, settings: Settings, jobs_module: str) -> None:
         """Returns once the worker can take a job."""
         self._transport, _ = await self._loop.create_unix_connection(
             lambda: self, sock=self._socket
         )
-        await self._exchange(settings)
+        await self._exchange((settings, jobs_module))
 
     async def run(self, job: Job, seconds: float) -> Done:
         """Kills the worker if the job runs for more than `seconds`, not counting compilation."""
@@ -67,20 +74,24 @@ class Worker(asyncio.Protocol):
             size = await asyncio.to_thread(self._hand_over_large, job.body)
         else:
             size = self._inbox.write(_drained(job.body))
+        outbox = [region.is_lent for region in self._outboxes].index(False)
+        self._outbox = self._outboxes[outbox]
         self.compile_seconds, self._seconds_allowed = 0.0, seconds
         self._expiry = time.monotonic() + seconds
         self._arm()
         try:
-            done = await self._exchange((job.function, job.arguments, size, job.encoding))
+            done = await self._exchange((job.function, job.arguments, size, job.encoding, outbox))
         finally:
             self._disarm()
         assert done is not None
         return done
 
-    async def collect(self, size: int) -> list[bytes]:
+    async def collect(self, size: int) -> list[Bytes]:
         """The payload of the last job's answer."""
         if size > LARGE:
             return await asyncio.to_thread(self._collect_large, size)
+        if size > SMALL and self._outbox is not self._outboxes[-1]:
+            return [self._outbox.lend(size)]
         return self._outbox.read(size)
 
     async def sleep(self) -> None:
@@ -137,7 +148,7 @@ class Worker(asyncio.Protocol):
         host.release_freed_memory()
         return size
 
-    def _collect_large(self, size: int) -> list[bytes]:
+    def _collect_large(self, size: int) -> list[Bytes]:
         chunks = self._outbox.read(size)
         self._outbox.shrink()
         return chunks
@@ -181,8 +192,8 @@ class Worker(asyncio.Protocol):
     def _close_descriptors(self) -> None:
         if not self._transport:
             self._socket.close()
-        self._inbox.close()
-        self._outbox.close()
+        for region in self._regions:
+            region.close()
 
 
 def _drained(chunks: list[Bytes]) -> Iterator[Bytes]:

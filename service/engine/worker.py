@@ -10,18 +10,18 @@ import threading
 import traceback
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from typing import Any, BinaryIO
 
 from core_ops.errors import OpserveError
 from service.engine import host
 from service.engine.channel import LARGE, LENGTH, OUT_OF_MEMORY, Compiling, Done, Region, frame
 from service.engine.job import Answer, WorkerBug
-from service.settings import Settings
 
 
 class _Loop:
-    def __init__(self, connection: socket.socket, inbox: Region, outbox: Region) -> None:
-        self._connection, self._inbox, self._outbox = connection, inbox, outbox
+    def __init__(self, connection: socket.socket, inbox: Region, *outboxes: Region) -> None:
+        self._connection, self._inbox, self._outboxes = connection, inbox, outboxes
         self._messages: BinaryIO = connection.makefile("rb")
 
     def serve(self) -> None:
@@ -30,17 +30,18 @@ class _Loop:
         from core_ops.kernels.jit import clock
         from service.engine import bodies
 
-        settings: Settings = self._receive()
+        settings, jobs_module = self._receive()
         bodies.apply_limits(settings)
         self._inflate = partial(bodies.inflate, limit=settings.max_body_bytes)
         ops.catalogue()
+        import_module(jobs_module)  # now, or it would count against the first request's deadline
         clock.LISTENERS.append(lambda started: self._send(Compiling(started)))
         gc.freeze()
         gc.enable()
         self._send(Done())
         while True:
-            function, arguments, size, encoding = self._receive()
-            done = self._run(function, arguments, size, encoding)
+            function, arguments, size, encoding, outbox = self._receive()
+            done = self._run(function, arguments, size, encoding, self._outboxes[outbox])
             if size > LARGE:
                 self._inbox.shrink()
             if encoding or max(size, done.size) > LARGE:
@@ -53,12 +54,13 @@ class _Loop:
         arguments: tuple[Any, ...],
         size: int,
         encoding: str | None,
+        outbox: Region,
     ) -> Done:
         try:
             body = self._inbox.view(size)
             answer = function(self._inflate(body, encoding) if encoding else body, *arguments)
             del body
-            return Done(self._outbox.write(answer.chunks), answer.info)
+            return Done(outbox.write(answer.chunks), answer.info)
         except OpserveError as error:
             error.__context__ = None  # it and the traceback would keep the request's tensors alive
             return Done(error=error.with_traceback(None))
@@ -91,9 +93,9 @@ def main() -> None:
     gc.disable()  # importing makes no garbage, and collecting slows it
     host.keep_freed_memory()
     host.volunteer_for_oom_kill()
-    connection, inbox, outbox = map(int, sys.argv[1:])
+    connection, *regions = map(int, sys.argv[1:])
     try:
-        _Loop(socket.socket(fileno=connection), Region(inbox), Region(outbox)).serve()
+        _Loop(socket.socket(fileno=connection), *map(Region, regions)).serve()
     except ConnectionError:
         sys.exit()
 

@@ -143,7 +143,7 @@ class Exchange(Visit):
         self._is_read = not message["more_body"]
         return chunk
 
-    async def _stream(self, chunks: list[bytes]) -> bool:
+    async def _stream(self, chunks: list[Bytes]) -> bool:
         """Each send waits for the one before to leave, so the ticket covers what is buffered."""
         patience, buffered = self.engine.settings.client_timeout, 0
         chunks.append(b"")

@@ -73,7 +73,8 @@ async def put_model(exchange: Exchange, name: str) -> Response:
     check_name(name)
     body, ticket = await exchange.read()
     if exchange.encoding:
-        body = [*(await engine.run(Job(jobs.echo, (), body, exchange.encoding), ticket)).chunks]
+        inflated = await engine.run(Job(jobs.echo, (), body, exchange.encoding), ticket)
+        body = [bytes(chunk) for chunk in inflated.chunks]
     status = 200 if name in engine.models.names() else 201
     model = await engine.models.put(name, body)
     return Response([to_json(_description(engine.models, model))], status)

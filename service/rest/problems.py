@@ -6,6 +6,7 @@ from http import HTTPStatus
 from typing import NamedTuple
 
 from core_ops.errors import OpserveError
+from service.engine.job import Bytes
 from service.protocol.problems import LOCATION_FIELDS, status_of
 
 Headers = Sequence[tuple[bytes, bytes]]
@@ -20,7 +21,7 @@ _ADVICE = {
 
 
 class Response(NamedTuple):
-    chunks: list[bytes]
+    chunks: list[Bytes]
     status: int = 200
     headers: Headers = JSON
 

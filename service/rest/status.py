@@ -10,12 +10,14 @@ from service.rest.routing import exchange_of
 router = APIRouter(tags=["status"])
 
 
+@router.head("/v2/health/live", include_in_schema=False)
 @router.get("/v2/health/live")
 async def live() -> dict[str, bool]:
     """Answers once the process listens."""
     return {"live": True}
 
 
+@router.head("/v2/health/ready", include_in_schema=False)
 @router.get("/v2/health/ready")
 async def ready(request: Request) -> dict[str, bool]:
     """Answers 200 while a worker can execute and the models are loaded, and 503 otherwise."""

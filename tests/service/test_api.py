@@ -92,6 +92,28 @@ def test_compressed_bodies(server, encoding, compress):
     assert_problem(server.http.post(ABS, content=b"\xff" * 9, headers=headers), 400, encoding)
 
 
+def test_whole_floats_are_integers_and_other_values_must_fit(server):
+    def post(*values):
+        operand = {"type": "TENSOR_INT32", "shape": [2.0], "values": values}
+        return server.http.post(ABS, json={"inputs": [operand]})
+
+    assert elements(post(-1.0, 2e3).json()["outputs"][0], np.int32).tolist() == [1, 2000]
+    for unfit in 1.5, 2**31:
+        assert_problem(post(0, unfit), 422, "inputs[0]", "element 1", "2147483647")
+
+
+def test_a_graphs_refusal_gives_the_operations_position_and_the_operand(server):
+    graph = one_node_graph("ABS")
+    graph["operations"].append({"op": "FLOOR", "inputs": ["x"], "outputs": ["y"]})
+    response = server.http.post(GRAPHS, json={"graph": graph, "inputs": [tensor(noise(2))]})
+    assert_problem(response, 422, "operation 1", "'y'")
+    assert (response.json()["operation"], response.json()["operand"]) == (1, "y")
+
+
+def test_health_takes_head(server):
+    assert server.http.head("/v2/health/ready").status_code == 200
+
+
 def test_an_unknown_encoding_is_named(server):
     response = server.http.post(ABS, content=b"{}", headers={"content-encoding": "br"})
     assert_problem(response, 415, "'br'", "gzip")

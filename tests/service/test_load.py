@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import socket
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +17,10 @@ from tests.service.calls import (
     abs_body,
     assert_abs,
     assert_problem,
+    begin,
+    elements,
     endless_loop,
+    finish,
     noise,
     scalar,
     tensor,
@@ -87,6 +91,16 @@ def test_no_request_sees_anothers_bytes(server):
 
     with ThreadPoolExecutor(12) as pool:
         list(pool.map(call, range(96)))
+
+
+def test_answers_that_wait_for_slow_readers_are_not_overwritten(one_worker):
+    """Each is too large for a socket's buffers, and there are more than a worker has outboxes."""
+    arrays, connections = [noise(1_500_000 - seed, seed) for seed in range(5)], []
+    for x in arrays:
+        connections.append(begin(one_worker, ABS, abs_body(x)))
+        connections[-1].recv(1, socket.MSG_PEEK)
+    for x, connection in zip(arrays, connections, strict=True):
+        np.testing.assert_array_equal(elements(finish(connection)[1]["outputs"][0]), np.abs(x))
 
 
 def test_an_endless_loop_ends_at_its_limit_and_keeps_its_worker(one_worker):

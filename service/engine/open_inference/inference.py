@@ -71,10 +71,9 @@ def infer(program: Program, request: Request) -> list[Output]:
     given = _by_name(_Input, "input", request.inputs, graph.inputs)
     wanted = _by_name(_Named, "output", request.outputs or (), graph.outputs)
     inputs = [_operand(name, given.get(name), graph.operands[name]) for name in graph.inputs]
-    arithmetic = (request.parameters or {}).get("arithmetic")
-    results, _ = program.run(
-        inputs, None if arithmetic is None else Arithmetic.named(str(arithmetic))
-    )
+    asked = (request.parameters or {}).get("arithmetic")
+    arithmetic = None if asked is None else Arithmetic.named(str(asked))
+    results, _ = program.run(inputs, arithmetic, copy=False)
     return [_output(name, results[name], wanted.get(name)) for name in wanted or results]
 
 
