@@ -40,7 +40,7 @@ def with_form(
     job: Callable[..., Answer],
     *arguments: object,
 ) -> Answer:
-    """`job(form, *arguments)`. A worker keeps nothing of the files that came in the form."""
+    """`job(form, *arguments)`, and then the memory of its files and plans goes back."""
     try:
         return job(Form(body, content_type, fields), *arguments)
     finally:

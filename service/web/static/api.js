@@ -36,6 +36,7 @@ function askForKey() {
       // A header holds bytes, and the server compares UTF-8.
       key = String.fromCharCode(...new TextEncoder().encode(input.value.trim()));
       dialog.remove();
+      document.body.classList.add("keyed");
       asking = null;
       resolve();
     }),
