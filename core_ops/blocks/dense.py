@@ -8,6 +8,7 @@ from core_ops.blocks.layer import (
     Columns,
     FilterView,
     Layer,
+    filter_rows,
     layer_step,
     padded_width,
     plan_bands,
@@ -20,6 +21,7 @@ from core_ops.kernels import dense
 from core_ops.kernels.bands import RUN, Bands
 from core_ops.kernels.dense import Groups
 from core_ops.kernels.requantize import SPILL
+from core_ops.kernels.transpose import swap_inner_axes
 from core_ops.kernels.vector import LANES
 from core_ops.kernels.vector.dot import GROUP, Widened
 from core_ops.model import Array
@@ -57,30 +59,21 @@ def _packing(layer: Layer) -> _Packing:
 def _pack_weights(filter: Array, packing: _Packing, out: Array) -> None:
     if not out.size:
         return
-    channels, sets, _ = packing.columns
-    filters = packing.view(filter).reshape(sets, channels, packing.runs, packing.length)
+    (channels, sets, extra), runs, length = packing.columns, packing.runs, packing.length
+    filters = filter_rows(filter, packing.view).reshape(sets, channels, runs, length)
     if packing.flip:
         filters = (filters ^ packing.flip).view(np.int8)
-    columns = out.reshape(sets, packing.columns.per_set, packing.steps, -1)
-    if packing.excess:
-        zero_points = np.full((1, LANES, packing.runs, packing.length), packing.excess, np.int8)
-        _interleave(zero_points, packing, columns[:, :1])
-        columns = columns[:, 1:]
-    if whole := channels // LANES:
-        _interleave(filters[:, : whole * LANES], packing, columns[:, :whole])
-    if channels % LANES:
-        _interleave(filters[:, Columns(channels).lane_channels()[-1]], packing, columns[:, whole:])
-
-
-def _interleave(filters: Array, packing: _Packing, columns: Array) -> None:
-    if short := -packing.length % packing.group:
-        filters = np.pad(filters, [(0, 0)] * 3 + [(0, short)])
-    # A lane's group moves as one word.
-    words = filters.reshape(len(filters), columns.shape[1], LANES, -1)
-    if packing.group > 1:
-        word = f"u{packing.group}"
-        words, columns = np.ascontiguousarray(words).view(word), columns.view(word)
-    columns[...] = words.swapaxes(2, 3)
+    if extra or channels % LANES or length % packing.group:
+        given, shape = filters, (sets, packing.columns.per_set * LANES, runs)
+        filters = np.zeros((*shape, round_up(length, packing.group)), out.dtype)
+        lanes, last = filters[..., :length], min(channels, LANES)
+        lanes[:, : extra * LANES] = packing.excess
+        whole = (channels - 1) // LANES * LANES  # the last column moves back
+        lanes[:, extra * LANES :][:, :whole] = given[:, :whole]
+        lanes[:, -LANES:][:, :last] = given[:, -last:]
+    word = f"u{packing.group * out.itemsize}"  # a lane's group moves as one
+    columns = filters.reshape(-1).view(word).reshape(-1, LANES, packing.steps)
+    swap_inner_axes(columns, out.view(word).reshape(-1, packing.steps, LANES))
 
 
 def _bands(layer: Layer, steps: int, input_size: int) -> Bands:
@@ -100,7 +93,7 @@ def _bands(layer: Layer, steps: int, input_size: int) -> Bands:
 
 def dense_step(layer: Layer) -> Step:
     """The step `(x, filter, bias, out)`."""
-    layer = layer.trimmed()
+    layer = layer.trimmed().stacked()
     packing, depth, dtype = _packing(layer), layer.image.depth, layer.input.type.dtype
     staged_type = np.dtype(Widened) if layer.is_quantized else dtype
     bands, columns = _bands(layer, packing.steps, staged_type.itemsize), packing.columns

@@ -46,7 +46,7 @@ def depthwise_step(layer: Layer) -> Step:
     times = layer.channels // layer.image.depth
     image = layer.image._replace(depth=layer.channels)
     prepare = byte_step if layer.is_quantized else _float_step
-    channelwise = prepare(replace(layer, image=image, groups=layer.channels).trimmed())
+    channelwise = prepare(replace(layer, image=image, groups=layer.channels).trimmed().laid_flat())
 
     def step(x: Array, filter: Array, bias: Array, out: Array) -> Launches:
         repeated = scratch(x.size * times, x.dtype)

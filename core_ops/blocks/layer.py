@@ -15,14 +15,16 @@ from core_ops.blocks.requantization import Rounding, plan_requantization
 from core_ops.blocks.steps import bits
 from core_ops.blocks.window import Sweep
 from core_ops.kernels.bands import Bands
+from core_ops.kernels.dense import sum_rows
 from core_ops.kernels.jit import Kernel
 from core_ops.kernels.requantize import Requantization
+from core_ops.kernels.transpose import swap_inner_axes
 from core_ops.kernels.vector import LANES
 from core_ops.model import Array, Operand
 from core_ops.model.limits import allocate
 from core_ops.schema import Launches, Step
 
-# From the filter's array to `[channels, height, width, depth]`. It keys a cache, so is hashable.
+# From the filter's array to `[..., channels, height, width, depth]`. Hashable, for caches.
 FilterView = Callable[[Array], Array]
 
 
@@ -101,6 +103,22 @@ class Layer:
         (rows, down), (columns, across) = _trim(self.rows), _trim(self.columns)
         return replace(self, rows=rows, columns=columns, view=_Taps(self.view, down, across))
 
+    def stacked(self) -> "Layer":
+        """With the images as one tall one, if no window reaches from a row to another."""
+        image, height = self.image, self.image.batches * self.image.height
+        if self.per_image or self.rows != Sweep(image.height, 1, 1, self.rows.dilation, 0, 0):
+            return self
+        rows = self.rows._replace(size=height)
+        return replace(self, image=image._replace(batches=1, height=height), rows=rows)
+
+    def laid_flat(self) -> "Layer":
+        """With images one column wide as one row each. They and the taps keep their order."""
+        image = self.image
+        if self.columns != Sweep(1, 1, 1, self.columns.dilation, 0, 0):
+            return self
+        image = image._replace(height=1, width=image.height)
+        return replace(self, image=image, rows=self.columns, columns=self.rows)
+
     def requantization(self, columns: Lanes) -> tuple[Requantization, Array]:
         operands = self.input, self.filter, self.output
         depth = self.bias.size if self.bias else self.channels
@@ -117,7 +135,7 @@ class _Taps:
 
     def __call__(self, filter: Array) -> Array:
         down, across = self.down, self.across
-        return self.view(filter)[:, down.start : down.stop, across.start : across.stop]
+        return self.view(filter)[..., down.start : down.stop, across.start : across.stop, :]
 
 
 def _trim(sweep: Sweep) -> tuple[Sweep, range]:
@@ -189,6 +207,17 @@ def plan_offsets(layer: Layer, bands: Bands, unit: int, run: range) -> Array:
     return offsets
 
 
+def filter_rows(filter: Array, view: FilterView) -> Array:
+    """`[channels, weights]`, contiguous."""
+    filters = view(filter)
+    *sets, channels = filters.shape[:-3]
+    rows = filters.reshape(math.prod(sets), channels, math.prod(filters.shape[-3:]))
+    if not rows.flags.c_contiguous and (stored := rows.swapaxes(1, 2)).flags.c_contiguous:
+        rows = np.empty(rows.shape, rows.dtype)
+        swap_inner_axes(bits(stored), bits(rows))
+    return np.ascontiguousarray(rows).reshape(len(rows) * channels, rows.shape[2])
+
+
 def _pack_biases(
     filter: Array,
     bias: Array | None,
@@ -197,12 +226,16 @@ def _pack_biases(
     zero_points: tuple[int, int],
     out: Array,
 ) -> None:
-    order, (input_zero, filter_zero) = columns.lane_channels().reshape(-1), zero_points
-    out[...] = 0 if bias is None else np.take(bias, order, mode="wrap")
+    input_zero, filter_zero = zero_points
     if input_zero:  # the kernels multiply the inputs with their zero point still in them
-        filters = view(filter)
-        totals = filters.sum(axis=(1, 2, 3), dtype=np.int64) - filter_zero * filters[0].size
-        out[...] = out - input_zero * totals[order]
+        rows = filter_rows(filter, view)
+        totals = np.empty(len(rows), np.int32)
+        sum_rows(rows, filter_zero, totals)
+        totals *= -input_zero
+        bias = totals if bias is None else totals + np.resize(bias, totals.size)
+    out[...] = (
+        0 if bias is None else np.take(bias, columns.lane_channels().reshape(-1), mode="wrap")
+    )
 
 
 def layer_step(

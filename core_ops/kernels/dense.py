@@ -19,9 +19,9 @@ from core_ops.kernels.bands import (
     has_room,
     stage_band,
 )
-from core_ops.kernels.jit import In1, Out1, inline, kernel
+from core_ops.kernels.jit import In1, In2, Out1, inline, kernel
 from core_ops.kernels.requantize import Requantization, requantize
-from core_ops.kernels.vector import LANES, load, splat
+from core_ops.kernels.vector import LANES, convert, iota, load, load_upto, reduce_sum, select, splat
 from core_ops.kernels.vector.byte_tile import store_byte_tile
 from core_ops.kernels.vector.dot import Widened
 from core_ops.kernels.vector.tile import (
@@ -39,6 +39,7 @@ from core_ops.kernels.vector.tile import (
 ROWS = 8 if LANES == 16 else 6  # of a tile, which is two columns wide; AVX-512 has more registers
 
 Number = TypeVar("Number", np.float32, np.int32)
+Byte = TypeVar("Byte", np.uint8, np.int8)
 
 
 class Groups(NamedTuple):
@@ -49,12 +50,24 @@ class Groups(NamedTuple):
     per_image: bool  # whether each image has weights of its own
 
 
+@kernel
+def sum_rows(x: In2[Byte], zero_point: int, out: Out1[np.int32]) -> None:
+    rows, length = x.shape
+    for row in range(rows):
+        totals = splat(np.int32(0), LANES)
+        for at in range(0, length, LANES):
+            keep_rolled()
+            piece = load_upto(x, row * length + at, x.size - row * length - at, LANES)
+            totals += select(iota(LANES) < length - at, convert(piece, np.int32), 0)
+        out[row] = reduce_sum(totals) - zero_point * length
+
+
 @inline
 def _tile(
-    initial: Any, rows: int, x: Any, base: int, offsets: Any, steps: int, pixel: int,
+    initial: Any, rows: int, x: Any, offsets: Any, steps: int, starts: Any,
     weights: Any, column: int,
 ) -> Tile:  # fmt: skip
-    tile, starts = repeated(initial, rows), row_starts(offsets, steps + pixel, base, rows)
+    tile = repeated(initial, rows)
     for step in range(steps):
         keep_rolled()
         at = column * steps + step
@@ -63,7 +76,10 @@ def _tile(
 
 
 def _columns_to(finish: Callable[..., None]) -> Callable[..., None]:
-    """`finish(tile, pixel, column, settings, out, at, pitch, gap)` stores a tile's results."""
+    """`finish(tile, pixel, column, settings, out, at, pitch, gap)` stores a tile's results.
+
+    A `pitch` of 0 means that its rows are the same pixel.
+    """
 
     @inline
     def columns(
@@ -72,14 +88,19 @@ def _columns_to(finish: Callable[..., None]) -> Callable[..., None]:
     ) -> None:  # fmt: skip
         """A band's results for as many columns as `initial` has vectors."""
         done = 0
-        while pixels - done > 1 and pixels >= ROWS:
+        while pixels - done > ROWS - 4 and pixels >= ROWS:
             done = min(done, pixels - ROWS)  # the last tile overlaps the one before it
-            tile = _tile(initial, ROWS, x, base, offsets, steps, done, weights, column)
+            starts = row_starts(offsets, steps + done, base, ROWS)
+            tile = _tile(initial, ROWS, x, offsets, steps, starts, weights, column)
             finish(tile, done, column, settings, out, at + done * pitch, pitch, gap)
             done += ROWS
-        for pixel in range(done, pixels):
-            row = _tile(initial, 1, x, base, offsets, steps, pixel, weights, column)
-            finish(row, pixel, column, settings, out, at + pixel * pitch, pitch, gap)
+        # Two rows take no longer than one, which would wait for its own sums.
+        for pixel in range(done, pixels, 2):
+            second = min(pixel + 1, pixels - 1)
+            pair = base + offsets[steps + pixel], base + offsets[steps + second]
+            rows = _tile(initial, 2, x, offsets, steps, pair, weights, column)
+            down = (second - pixel) * pitch
+            finish(rows, pixel, column, settings, out, at + pixel * pitch, down, gap)
 
     return columns
 
@@ -99,7 +120,9 @@ def _store_requantized(
 ) -> None:
     how, table, excess, spill = settings
     if excess.size:
-        tile = subtract_tiles(tile, load_tile(excess, pixel * LANES, LANES, 0, tile))
+        tile = subtract_tiles(
+            tile, load_tile(excess, pixel * LANES, LANES if pitch else 0, 0, tile)
+        )
     steps = requantize(tile, how.method, table, column, spill)
     store_byte_tile(out, at, pitch, gap, steps, (how.lift, how.span, how.low))
 

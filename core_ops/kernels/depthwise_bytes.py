@@ -8,15 +8,15 @@ The first tap is a step of its own, since odd squares leave one over. Each furth
 of taps. Weights are packed as `[block][step][column][lane][place in the group]`.
 """
 
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from core_ops.kernels.bands import RUN, Bands, stage_band
-from core_ops.kernels.jit import In1, Out1, kernel
+from core_ops.kernels.jit import In1, Out1, inline, kernel
 from core_ops.kernels.requantize import Requantization, requantize
 from core_ops.kernels.runs import copy_run
-from core_ops.kernels.vector import LANES, load, splat
+from core_ops.kernels.vector import LANES, load, splat, store
 from core_ops.kernels.vector.byte_tile import (
     add_lone_tap_products,
     add_tap_products,
@@ -27,6 +27,8 @@ from core_ops.kernels.vector.dot import HAS_VNNI
 from core_ops.kernels.vector.tile import keep_rolled, repeated
 
 BLOCK = 4 * LANES
+NARROW = BLOCK // 2  # the most channels that may be split into phases
+_PIECE = NARROW // 2
 ROWS = 4 if LANES == 16 else 2  # units in a tile
 
 if TYPE_CHECKING or HAS_VNNI:  # noqa: SIM108  (a type checker wants a plain assignment)
@@ -38,6 +40,21 @@ else:
 class Units(NamedTuple):
     length: int  # in bytes
     per_row: int
+    phases: int  # if not 0, the padded copy is copied again, to bring strided pixels together
+    plane: int  # pixels in each phase
+
+
+@inline
+def _split_phases(staged: Any, units: Units, depth: int) -> None:
+    """Puts pixel i at `(i % phases) * plane + i // phases` of the second half of `staged`."""
+    at, step = staged.size // 2, units.phases * depth
+    for phase in range(units.phases):
+        for source in range(phase * depth, units.plane * step, step):
+            keep_rolled()
+            store(staged, at, load(staged, source, _PIECE))
+            if depth > _PIECE:
+                store(staged, at + _PIECE, load(staged, source + _PIECE, _PIECE))
+            at += depth
 
 
 @kernel
@@ -57,6 +74,7 @@ def quantized(
     for image in range(bands.images):
         for row in range(0, bands.out_height, bands.rows):
             stage_band(x, image, row, bands, flip, padding, staged)
+            _split_phases(staged, units, bands.depth)
             rows, at = (
                 min(bands.rows, bands.out_height - row),
                 (image * bands.out_height + row) * line,

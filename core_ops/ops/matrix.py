@@ -65,7 +65,7 @@ class _Filters:
         rows = matrices.swapaxes(-1, -2) if self.by_column else matrices
         if self.batches:
             rows = np.broadcast_to(rows, (*self.batches, *rows.shape[-2:]))
-        return rows.reshape(-1, 1, 1, rows.shape[-1])
+        return rows[..., None, None, :]
 
 
 def _is_delegated(weights: Operand) -> bool:
