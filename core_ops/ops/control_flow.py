@@ -29,6 +29,7 @@ from core_ops.schema import (
 
 # When the outermost running loop must end. The loops inside it share its time.
 _LOOP_DEADLINE: ContextVar[float | None] = ContextVar("loop_deadline", default=None)
+_PLAIN_ROUNDS = 2  # a shorter loop would not repay setting up the quicker ones
 
 
 def _check_time() -> None:
@@ -88,16 +89,34 @@ def _prepare_while(call: "While") -> Computed:
         deadline = _LOOP_DEADLINE.get() or working_time() + LIMITS.get().loop_seconds
         token = _LOOP_DEADLINE.set(deadline)
         try:
+            rounds = 0
             while _is_true(call.condition.run(state)[0]):
                 _check_time()
-                updated = call.body.run(state)
+                updated, before = call.body.run(state), [x.signature for x in state]
                 state[: len(updated)] = updated
+                rounds += 1
+                is_steady = rounds == _PLAIN_ROUNDS and before == [x.signature for x in state]
+                if is_steady and (last := _finish_steadily(call, state)):
+                    return last
         finally:
             _LOOP_DEADLINE.reset(token)
         # After no rounds at all, the state is still the caller's memory.
         return [array.copy() for array in _arrays(state[: len(call.outputs)])]
 
     return Computed(loop)
+
+
+def _finish_steadily(call: "While", state: list[Operand]) -> list[Array] | None:
+    """The rounds that are left, if the last kept its shapes and no data can change them."""
+    with call.condition.repeating(state) as test, call.body.repeating(state) as advance:
+        if not (test and advance):
+            return None
+        arrays = _arrays(state)
+        while test(arrays)[0][0]:
+            _check_time()
+            updated = advance(arrays)
+            arrays[: len(updated)] = updated
+        return [array.copy() for array in arrays[: len(call.outputs)]]
 
 
 def _is_true(condition: Operand) -> bool:

@@ -1,7 +1,10 @@
 """A graph checked once under one arithmetic. Threads may share it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -16,6 +19,9 @@ from core_ops.runtime.nodes import BoundNode, bind_node
 from core_ops.runtime.schedule import Observer, Schedule
 from core_ops.runtime.structure import at_node, execution_order
 from core_ops.schema.binding import highest
+from core_ops.schema.parameters import Repeat
+
+Result = TypeVar("Result")
 
 MAX_SUBGRAPH_DEPTH = 32
 _SCHEDULES = 8  # input shapes that a plan stays prepared for
@@ -191,8 +197,16 @@ class _Callee:
         self.inputs, self.outputs, self.level = plan.inputs, plan.outputs, plan.level
 
     def run(self, inputs: Sequence[Operand]) -> list[Operand]:
+        return self._located(self.plan.run, inputs)[0]
+
+    @contextmanager
+    def repeating(self, inputs: Sequence[Operand]) -> Iterator[Repeat | None]:
+        with self.plan.schedule(inputs).repeating() as repeat:
+            yield repeat and partial(self._located, repeat)
+
+    def _located(self, function: Callable[[Any], Result], inputs: Any) -> Result:
         try:
-            return self.plan.run(inputs)[0]
+            return function(inputs)
         except OpserveError as error:
             error.locate(f"subgraph {quote(self.name)}")
             raise

@@ -1,6 +1,7 @@
 """A graph prepared for one set of input shapes, and the frames that run it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -16,6 +17,7 @@ from core_ops.runtime.arena import ArenaPlanner
 from core_ops.runtime.calls import CallCache, Prepared
 from core_ops.runtime.nodes import BoundNode, Operands
 from core_ops.schema.binding import highest
+from core_ops.schema.parameters import Repeat
 
 # Told each node's outputs right after it has run. Their memory is reused, so it copies to keep.
 Observer = Callable[[Node, Mapping[str, Operand]], None]
@@ -103,15 +105,31 @@ class Schedule:
     def run(
         self, inputs: Sequence[Operand | None], observer: Observer | None, copy: bool = True
     ) -> tuple[list[Operand], int | None]:
-        try:
-            frame = self._idle.pop()
-        except IndexError:  # another thread has it
-            frame = Frame(self)
-            self._frames += 1
+        frame = self._take_frame()
         try:
             return frame.run(inputs, observer, copy)
         finally:
             self._idle.append(frame)
+
+    @contextmanager
+    def repeating(self) -> Iterator[Repeat | None]:
+        """For a loop, which keeps a frame. None if a node is bound only when it runs."""
+        if not all(task.prepared for task in self.tasks):
+            yield None
+            return
+        frame = self._take_frame()
+        try:
+            yield frame.repeater()
+        finally:
+            self._idle.append(frame)
+
+    def _take_frame(self) -> "Frame":
+        try:
+            return self._idle.pop()
+        except IndexError:  # another thread has it
+            frame = Frame(self)
+            self._frames += 1
+            return frame
 
 
 class Frame:
@@ -182,12 +200,38 @@ class Frame:
                         state.report(task)
             return [state.result(name, copy) for name in self._graph.outputs], state.level
         except OpserveError as error:
-            pairs = zip(self._tasks, self._by_task, strict=True)
-            culprit = next((task for task, launches in pairs if launch in launches), None)
-            raise culprit.bound.blame(error) if culprit else error from None
+            raise self._blamed(error, launch) from None
         finally:
             state.late.clear()
             state.observer, state.late_bytes = None, 0
+
+    def repeater(self) -> Repeat:
+        """Copies in only the inputs that are read, and copies out only what those overwrite."""
+        arrays, graph = self._state.arrays, self._graph
+        read = set(graph.outputs).union(*(task.bound.node.inputs for task in self._tasks))
+        targets = [(i, arrays[name]) for i, name in enumerate(graph.inputs) if name in read]
+        outputs = [
+            (y, any(i != own and np.may_share_memory(x, y) for i, x in targets))
+            for own, y in enumerate(arrays[name] for name in graph.outputs)
+        ]
+
+        def repeat(inputs: Sequence[Array]) -> list[Array]:
+            for index, target in targets:
+                target[...] = inputs[index]
+            launch = None
+            try:
+                for launch in self._launches:
+                    launch()
+            except OpserveError as error:
+                raise self._blamed(error, launch) from None
+            return [y.copy() if is_in_the_way else y for y, is_in_the_way in outputs]
+
+        return repeat
+
+    def _blamed(self, error: OpserveError, launch: Launch | None) -> OpserveError:
+        pairs = zip(self._tasks, self._by_task, strict=True)
+        culprit = next((task for task, launches in pairs if launch in launches), None)
+        return culprit.bound.blame(error) if culprit else error
 
 
 class _State:

@@ -1,13 +1,14 @@
 """The kinds of parameter. On a bound call each reads as its value: an Operand, an int..."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
 from core_ops.errors import Invalid, either
-from core_ops.model import UNKNOWN, Operand, OperandType, is_known
+from core_ops.model import UNKNOWN, Array, Operand, OperandType, is_known
 from core_ops.model.types import BOOL, FLOAT32, I32, INT32, SUBGRAPH
 
 Value = TypeVar("Value")
@@ -211,6 +212,10 @@ class Axis(Input[int]):
         return axis % rank
 
 
+# Runs a subgraph on arrays. Its results last until its next run, which may take them as inputs.
+Repeat = Callable[[Sequence[Array]], list[Array]]
+
+
 class Subgraph(Protocol):
     """What control flow needs of a subgraph. The runtime provides it."""
 
@@ -220,6 +225,9 @@ class Subgraph(Protocol):
     level: int | None
 
     def run(self, inputs: Sequence[Operand]) -> list[Operand]: ...
+
+    def repeating(self, inputs: Sequence[Operand]) -> AbstractContextManager[Repeat | None]:
+        """A quicker `run`, for inputs like those of an earlier one. None if there is none."""
 
 
 class SubgraphName(Input[Subgraph]):

@@ -20,7 +20,7 @@ def without_output_shapes(case):
     graph = case["graph"]
     for name in graph["outputs"]:
         graph["operands"][name].pop("shape", None)
-    return "subgraphs" not in graph
+    return "subgraphs" not in graph and "distribution_tolerance" not in case  # its check needs one
 
 
 def constants_at_run_time(case):

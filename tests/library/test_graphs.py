@@ -193,6 +193,37 @@ def test_while_runs_until_its_condition_fails(start):
     assert core_ops.compile(example("WHILE")).run([[start]])["end"].data.tolist() == [end]
 
 
+def loop(*body, state, **operands):
+    """While the first of `state` is under 1000. The body gives the next `state` in capitals."""
+    counts = {"type": "TENSOR_INT32", "shape": [1]}
+    common = {"inputs": state, "like": counts}
+    truth = {"type": "TENSOR_BOOL8", "shape": [1]}
+    subgraphs = {
+        "test": graph(
+            f"LESS {state[0]} top > y", top=counts | {"values": [1000]}, y=truth, **common
+        ),
+        "step": graph(*body, outputs=list(state.upper()), none=NONE, **common, **operands),
+    }
+    names = {name: subgraph(name) for name in subgraphs}
+    top = graph(f"WHILE test step {' '.join(state)} > y", **names, **common)
+    return top | {"subgraphs": subgraphs}
+
+
+def test_a_loops_results_may_land_on_each_others_inputs():
+    body = "ADD a b none > t", "ADD a t none > u", "ADD t t none > B", "SUB u c none > A"
+    raw = loop(*body, "NEG u > C", state="abc")
+    a, b, c = 1, 0, 1
+    while a < 1000:
+        a, b, c = 2 * a + b - c, 2 * (a + b), -2 * a - b
+    assert run(raw, [1], [0], [1]) == [a]
+
+
+def test_a_refusal_in_a_late_round_names_its_subgraph_and_operation():
+    table = {"type": "TENSOR_INT32", "shape": [5], "values": [1, 2, 3, 4, 5]}
+    with pytest.raises(Invalid, match=r"subgraph 'step'.*operation 0.*GATHER"):
+        run(loop("GATHER table none a > A", state="a", table=table), [0])
+
+
 def nested_loops():
     """An outer loop that never ends, around an inner one that always does."""
     raw, counts = example("WHILE"), {"type": "TENSOR_INT32", "shape": [1]}
