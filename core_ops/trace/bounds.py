@@ -23,6 +23,8 @@ _TWO_STEPS = {
 }
 # A float result of these has passed through a sum along an axis, or through many.
 _COMPOUND = ("NORMALIZATION", "SOFTMAX", "LSTM", "RNN", "SVDF", "CUMSUM", "PROD", "L2_POOL", "ROI_")
+# Runtimes approximate these to an absolute error, however small the result.
+_CURVES = {"LOGISTIC", "TANH", "SIN", "COS", "LOG", "LOG_SOFTMAX", "ELU", "GELU", "HARD_SWISH"}
 _TRIALS = 6
 _MARGIN = 1.5  # over the largest effect that the trials saw
 
@@ -75,14 +77,13 @@ def own_bound(
     else:
         operands = [values.get(name, x) for name, x in layer.graph.operands.items()]
         operands = [x for x in operands if x.data is not None and x.type.is_float]
-        reach = largest(sizes)
+        is_curve = layer.ops & _CURVES or any("LSTM" in op or "RNN" in op for op in layer.ops)
+        reach = max(largest(sizes), 1.0 if is_curve else 0.0)
         if layer.ops & {"ADD", "SUB", "SQUARED_DIFFERENCE"}:  # cancellation
             reach = max(reach, *(largest(wide(x)) for x in operands))
         error = 8 * sizes + 4 * reach
         if any(word in op for op in layer.ops for word in _COMPOUND):
-            longest = max(
-                (x.size // max(result.size, 1), *x.shape)[-1] for x in operands or [result]
-            )
+            longest = max((size for x in operands for size in x.shape[-1:]), default=1)
             error += 8 * math.sqrt(max(longest, _length(layer, values, result))) * reach
     return np.asarray(unit * error + precision.floor * largest(sizes) + precision.tiny)
 

@@ -240,7 +240,8 @@ def _border(e: _Evidence) -> Cause:
 
 def _bias(e: _Evidence) -> Cause:
     errors, free = (by_channel(x)[:, e.channels] for x in (e.errors, e.free))
-    if len(errors) == 1 and len(e.channels) > 1:  # any one value is off by a constant
+    has_bias = any(name == "bias" for x in e.finding.span.layers for name, _ in x.parameters())
+    if len(errors) < 4 and (len(e.channels) > 1 or not has_bias):  # one value is always constant
         return None
     # A channel that is clamped throughout shows only part of its offset.
     pairs = zip(errors.T, free.T, strict=True)
@@ -252,11 +253,11 @@ def _bias(e: _Evidence) -> Cause:
         return None
     names = _channels(e.channels).capitalize()
     if len(offsets) == 1:
-        start = f"{names} is off by a constant {e.amount(offsets[0])}"
-        return "bias", f"{start}: its bias is likely wrong."
-    start = f"{names} are each off by a constant, from {e.amount(offsets.min())}"
-    start += f" to {e.amount(offsets.max())}"
-    return "bias", f"{start}: their biases are likely wrong."
+        start, cause = f"{names} is off by a constant {e.amount(offsets[0])}", "its bias is"
+    else:
+        extent = f"from {e.amount(offsets.min())} to {e.amount(offsets.max())}"
+        start, cause = f"{names} are each off by a constant, {extent}", "their biases are"
+    return ("bias", f"{start}: {cause} likely wrong.") if has_bias else ("offset", f"{start}.")
 
 
 def _some_channels(e: _Evidence) -> Cause:

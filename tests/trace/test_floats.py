@@ -8,7 +8,7 @@ import pytest
 import core_ops
 from tests.oracle.tensors import F32, I32, Tensor
 from tests.support.devices import Device, HalfDevice
-from tests.support.litert import BACK_ENDS, ModelBuilder
+from tests.support.litert import BACK_ENDS, ModelBuilder, one_operator
 from tests.trace.conftest import faulty
 
 IMAGE = np.random.default_rng(0).random((1, 8, 8, 3), np.float32)
@@ -55,6 +55,14 @@ def test_float32_devices(back_end):
     assert max(layer["allowed"] for layer in report["layers"]) < 1e-4
     ends = {index: dump[index] for index in (0, device.outputs[-1])}
     assert not core_ops.compare(MODEL, ends)["faults"]
+
+
+@pytest.mark.parametrize("back_end", BACK_ENDS)
+@pytest.mark.parametrize("op", ["LOGISTIC", "TANH", "ELU", "GELU", "HARD_SWISH"])
+def test_curves_whose_results_are_all_tiny(op, back_end):
+    for x in np.float32([[-9.2], [-17], [-90], [-1e-5], [-2.99999]]):
+        model = one_operator(op, [Tensor(F32, x)], [Tensor(F32, x)], "GeluOptions" * (op == "GELU"))
+        assert not core_ops.compare(model, Device(model, back_end).run([x]))["faults"], x
 
 
 def test_a_device_that_adds_up_in_float16():
