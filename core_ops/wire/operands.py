@@ -223,11 +223,21 @@ def _checked(raw: dict[str, Any]) -> Operand:
     return OPERAND_MODELS[OperandType.named(raw["type"])].parse(raw).to_operand()
 
 
+def _consistent(operand: Operand) -> Operand:
+    """Python callers can make an Operand that no parser has seen, and kernels check no bounds."""
+    shape, data, scales = operand.shape, operand.data, operand.channel_scales
+    if data is not None and operand.type.is_tensor and data.shape != shape:
+        raise Invalid("its `data` is not of its `shape`; make it with core_ops.tensor", rule="O6")
+    if operand.type is _PER_CHANNEL and (shape or ())[operand.channel_dim :][:1] != (len(scales),):
+        raise Invalid(f"{len(scales)} `channel_scales` do not fit {operand}", rule="O4")
+    return operand
+
+
 def parse_operand(raw: object, name: str) -> Operand:
     """One OPERAND or METADATA of the contract. Errors call it `name`."""
-    if isinstance(raw, Operand):
-        return raw
     try:
+        if isinstance(raw, Operand):
+            return _consistent(raw)
         if not isinstance(raw, dict):
             raise Invalid(
                 f"got {json_kind(raw)}; an operand is an object such as"

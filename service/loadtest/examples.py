@@ -17,6 +17,7 @@ from core_ops.errors import Invalid, OpserveError, either
 from core_ops.model import UNKNOWN, Operand, OperandType
 from core_ops.model.limits import check_operand_size
 from core_ops.model.types import I32, PER_CHANNEL, QU8
+from core_ops.runtime.catalogue import is_nnapi
 from core_ops.schema import Operation, Row
 from core_ops.schema.forms import by_position
 from core_ops.schema.parameters import Input, Parameter
@@ -54,14 +55,19 @@ class Call:
         return max(x.size for x in [self.arguments[i] for i in self.tensors] or self.run())
 
 
-def example(operation: type[Operation], arithmetic: str) -> Call:
+def example(operation: type[Operation], type: OperandType | None, arithmetic: str | None) -> Call:
+    """Without `arithmetic`, under NNAPI's if NNAPI has the call, and otherwise under LiteRT's."""
+    if arithmetic is None and is_nnapi(operation):
+        with suppress(Invalid):
+            return example(operation, type, "nnapi")
     form, arguments = by_position(operation.parsed_forms, operation.example.inputs)
     parameters = form.spread(len(arguments)) or ()
     outputs = list(operation.example.outputs) or None
-    return Call(operation, parameters, arguments, outputs, arithmetic)
+    call = Call(operation, parameters, arguments, outputs, arithmetic or "litert-reference")
+    return _retyped(call, type) if type else call
 
 
-def retyped(call: Call, type: OperandType) -> Call:
+def _retyped(call: Call, type: OperandType) -> Call:
     """The call with `type` for its main tensor, and whatever that requires of the others."""
     rows = call.operation.types
     every: list[Parameter[Any]] = [*call.parameters, *call.operation.output_parameters]
@@ -112,7 +118,7 @@ def _converted(operand: Operand, type: OperandType | None, bias_scale: float) ->
         return type and operand
     real = (np.asarray(operand, np.float64) - operand.zero_point) * (operand.scale or 1)
     if not type.is_tensor:
-        return real.item()
+        return real.astype(type.dtype).item()
     new = Operand(type, scale=bias_scale) if type is I32 else _quantized(type)
     if type is PER_CHANNEL:
         new = Operand(type, channel_scales=(_SCALE,) * len(real))
@@ -134,7 +140,9 @@ class _Growth:
             operand = arguments[index]
             repeats = [factor if i == axis else 1 for i in range(operand.rank)]
             check_operand_size(operand.shaped((operand.size * factor,)), "the tensor")
-            arguments[index] = operand.holding(np.tile(operand.data, repeats))
+            grown = operand.holding(np.tile(operand.data, repeats))
+            scales = operand.channel_scales * repeats[operand.channel_dim]
+            arguments[index] = replace(grown, channel_scales=scales)
         if self.element:
             index, position = self.element
             values = np.array(arguments[index], np.int64)

@@ -48,7 +48,6 @@ def of_example(
     client: Client, op: str, type: OperandType | None, size: int | None, arithmetic: str | None
 ) -> Workload:
     from core_ops import ops
-    from core_ops.runtime.catalogue import is_nnapi
 
     operation = ops.find(op)
     if graph := operation.example.graph:
@@ -56,13 +55,11 @@ def of_example(
             raise Invalid("it runs only in a graph; give a graph .json for another type or size")
         model = core_ops.compile(graph, arithmetic=arithmetic)
         return of_graph(op, graph, model, [operation.example.inputs], arithmetic)
-    profile = arithmetic or ("nnapi" if is_nnapi(operation) else "litert-reference")
-    call = examples.example(operation, profile)
-    call = examples.retyped(call, type) if type else call
+    call = examples.example(operation, type, arithmetic)
     call = examples.resized(call, size) if size else call
     rng = np.random.default_rng(0)
     variants = [call, *(examples.shuffled(call, rng) for _ in range(VARIANTS - 1))]
-    each = [of_call(client, operation.name, v.arguments, v.outputs, profile) for v in variants]
+    each = [of_call(client, operation.name, v.arguments, v.outputs, v.arithmetic) for v in variants]
     return Workload(each[0].description, [workload.probes[0] for workload in each])
 
 

@@ -1,6 +1,7 @@
 """The operand rules, and input as people send it."""
 
 import base64
+import dataclasses
 import json
 import math
 
@@ -150,3 +151,19 @@ def test_tensor_converts_only_what_fits():
     for values in [256], [-1], [0.5], [np.nan], ["1"]:
         with pytest.raises(Invalid):
             core_ops.tensor(values, "TENSOR_UINT8")
+
+
+@pytest.mark.parametrize(
+    ("changes", "rule"),
+    [
+        ({"shape": (4096, 1), "data": np.ones((4096, 1), np.int8)}, "O4"),
+        ({"channel_dim": 2}, "O4"),
+        ({"shape": (2, 4096)}, "O6"),
+    ],
+)
+def test_an_operand_changed_by_hand_reaches_no_kernel(changes, rule):
+    type, scales = "TENSOR_QUANT8_SYMM_PER_CHANNEL", [0.5, 2.0]
+    x = core_ops.tensor([[1], [2]], type, channel_scales=scales, channel_dim=0)
+    with pytest.raises(core_ops.Invalid) as raised:
+        core_ops.run("DEQUANTIZE", [dataclasses.replace(x, **changes)])
+    assert raised.value.rule == rule
