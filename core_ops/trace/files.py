@@ -3,18 +3,17 @@
 import io
 import math
 import os
-import warnings
 import zipfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 from numpy.lib import format as npy
 
-from core_ops.errors import Invalid, Malformed, OpserveError, quote
+from core_ops.errors import Invalid, Malformed, quote
 from core_ops.model import Array, Operand
 from core_ops.model.limits import check_bytes
+from core_ops.wire.decoding import decoding
 
 Content = bytes | Array
 Files = Mapping[str, bytes | Array | Operand]
@@ -24,22 +23,9 @@ SUFFIXES = ".npy", *RAW_SUFFIXES
 _ARCHIVES = ".npz", ".zip"
 
 
-@contextmanager
-def _decoding(what: str, kind: str) -> Iterator[None]:
-    """zipfile, its codecs and NumPy raise a dozen classes between them for a damaged file."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    except OpserveError:
-        raise
-    except Exception as error:
-        cause = " ".join(str(error).split())[:160] or type(error).__name__
-        raise Malformed(f"{what} cannot be read as {kind}: {cause}") from None
-
-
 def files_in(archive: bytes, name: str = "the dump") -> dict[str, bytes]:
     """The members of a .npz file, or of a zipped folder."""
-    with _decoding(name, "a .npz or .zip file"), zipfile.ZipFile(io.BytesIO(archive)) as opened:
+    with decoding(name, "a .npz or .zip file"), zipfile.ZipFile(io.BytesIO(archive)) as opened:
         members = [member for member in opened.infolist() if not member.is_dir()]
         check_bytes(sum(member.file_size for member in members), f"{name}, unpacked,")
         files = {}
@@ -80,7 +66,7 @@ def unpacked(files: Files) -> dict[str, Content]:
             inflated += sum(map(len, found.values()))
             check_bytes(inflated, "the dump, unpacked,")
         else:
-            with _decoding(quote(name), "an array"):
+            with decoding(quote(name), "an array"):
                 found = {name: np.asarray(value)}
         for member, content in found.items():
             if member in contents:
@@ -95,7 +81,7 @@ def opened(name: str, content: Content) -> Content:
     if isinstance(content, bytes):
         if not name.lower().endswith(".npy") and not content.startswith(npy.MAGIC_PREFIX):
             return content
-        with _decoding(quote(name), "a .npy file"):
+        with decoding(quote(name), "a .npy file"):
             content = _parse_npy(name, content)
     if content.dtype.kind not in "biuf" and content.dtype.name != "bfloat16":
         raise Invalid(f"{quote(name)} holds {content.dtype}; it must hold real numbers")

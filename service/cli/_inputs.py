@@ -7,7 +7,6 @@ that names the source.
 import math
 import os
 import sys
-import warnings
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -23,6 +22,7 @@ from core_ops.model.operand import merge_shapes
 from core_ops.model.types import F32, I32
 from core_ops.wire import as_operand, elements, parse_json, parse_operand
 from core_ops.wire.arrays import as_array
+from core_ops.wire.decoding import decoding
 from service.cli import _photos, _specs
 
 RAW_SUFFIXES = ".bin", ".raw"
@@ -44,29 +44,14 @@ def naming(source: object) -> Iterator[None]:
         raise Malformed(f"{source}: {error.strerror or error}") from None
 
 
-@contextmanager
-def _decoding(kind: str) -> Iterator[None]:
-    """NumPy, zipfile and Pillow raise a dozen classes between them for a damaged file."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    except OpserveError:
-        raise
-    except Exception as error:
-        if isinstance(error, OSError) and error.filename:
-            raise
-        cause = " ".join(str(error).split())[:160] or type(error).__name__
-        raise Malformed(f"it cannot be read as {kind}: {cause}") from None
-
-
 def read_npy(path: Path) -> Array:
-    with _decoding("a .npy file"), path.open("rb") as stream:
+    with decoding("it", "a .npy file"), path.open("rb") as stream:
         return _read_array(stream)
 
 
 def read_npz(path: Path) -> dict[str, Array]:
     arrays = {}
-    with _decoding("a .npz file"), zipfile.ZipFile(path) as archive:
+    with decoding("it", "a .npz file"), zipfile.ZipFile(path) as archive:
         for member in archive.namelist():
             with archive.open(member) as stream:
                 arrays[member.removesuffix(".npy")] = _read_array(stream)
@@ -174,7 +159,7 @@ class _Given:
         if "range" in self.options:
             low, high = _specs.numbers(self.options, "range", 2)
             span = low, high
-        with _decoding("a photo"):
+        with decoding("it", "a photo"):
             pixels = _photos.read_photo(path, wanted, span)
         if wanted.type.is_float and not span:
             hint = f"{path},range=-1:1 or range=0:255 changes that"
