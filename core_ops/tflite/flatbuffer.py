@@ -42,7 +42,7 @@ def _schema() -> Any:
 @cache
 def _names(enumeration: str) -> dict[int, str]:
     members = vars(getattr(_schema(), enumeration))
-    return {code: name for name, code in members.items() if isinstance(code, int)}
+    return {code: name for name, code in members.items() if not name.startswith("_")}
 
 
 @cache

@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 from core_ops.errors import Invalid, quote
 from core_ops.model import Operand, OperandType
-from core_ops.schema import Float, Operation, Row
+from core_ops.schema import Operation, Row
 from core_ops.schema.binding import as_operands
 from core_ops.schema.forms import Form, by_position
 from core_ops.schema.parameters import REQUIRED, Input, TypeSpec
@@ -42,8 +42,7 @@ def _parameter(json: Json, rows: Sequence[Row]) -> Input[Any]:
     spec: TypeSpec = json.get("type_variable") or (types[0] if len(types) == 1 else types)
     default = None if json["optional"] else REQUIRED
     parameter: Input[Any] = Input(spec, "", default=default)
-    if all(type.is_float and not type.is_tensor for type in RowChooser(rows).accepted(parameter)):
-        parameter = Float("", type=spec, default=default)
+    parameter.is_value = not any(type.is_tensor for type in RowChooser(rows).accepted(parameter))
     parameter.name, parameter.variadic = json["name"], json["variadic"]
     return parameter
 

@@ -253,7 +253,8 @@ def name_of(net):
     from ai_edge_litert.schema_py_generated import BuiltinOperator
 
     code = net.model.operatorCodes[0].builtinCode
-    return next(name for name, value in vars(BuiltinOperator).items() if value == code)
+    members = vars(BuiltinOperator).items()
+    return next(name for name, value in members if value == code and name.isupper())
 
 
 @pytest.mark.parametrize("net", NETS, ids=name_of)
