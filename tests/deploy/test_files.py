@@ -25,3 +25,10 @@ def test_limits_and_timeouts_fit_the_servers():
     assert number(nginx, r"keepalive_timeout (\d+)s") < settings.idle_timeout
     assert number(nginx, r"proxy_read_timeout (\d+)s") > settings.deadline + settings.queue_timeout
     assert number("docker-compose.yml", r"stop_grace_period: (\d+)s") > settings.stop_timeout
+
+
+def test_the_kserve_runtimes_flags_are_settings_and_its_ports_agree():
+    text = (ROOT / "deploy/kserve/serving-runtime.yaml").read_text()
+    flags = dict(re.findall(r"--([\w-]+)=([^,\]]+)", text))
+    assert flags.keys() <= {field.name.replace("_", "-") for field in fields(Settings)}
+    assert set(re.findall(r'[pP]ort: "?(\d+)', text)) == {flags["port"]}
