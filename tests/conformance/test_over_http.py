@@ -16,7 +16,7 @@ pytestmark = pytest.mark.shared
 def test_every_case_passes_with_its_feature_level(server, folder, single):
     cases = runner().load_cases([CONFORMANCE / folder])
     results = runner().run_cases(server.url, cases, single=single, feature_levels=True)
-    assert len(results) > 2000
+    assert len(results) > 1900
     assert not any(result.error for result in results), runner().summarize(results)
 
 

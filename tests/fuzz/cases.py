@@ -56,7 +56,8 @@ def attempt(case, rng):
     mutated = Mutator(case, rng).mutated()
     arithmetic = rng.choice([Arithmetic.NNAPI, *Arithmetic])
     try:
-        outputs, _ = execute(mutated, as_single, arithmetic)
+        for _ in range(3 if as_single else 1):  # the third replays what the second recorded
+            outputs, _ = execute(mutated, as_single, arithmetic)
     except OpserveError as refusal:
         return type(refusal).__name__
     for output in outputs.values():
