@@ -11,6 +11,7 @@ from core_ops.trace.tracing import MANIFEST, listed_files
 
 _INDEX = re.compile(r"(?:t|tensor)?[_-]?([0-9]{1,9})", re.IGNORECASE)
 _INDEX_AND_NAME = re.compile(r"([0-9]{1,9})[_-](.+)")
+_CUT_SHORT = 200  # converters make names longer than the 255 bytes of a file's
 
 # From the strictest. The first under which a file's name is a tensor's decides.
 _SPELLINGS: tuple[Callable[[str], str], ...] = (
@@ -33,7 +34,11 @@ class _Directory:
         for spell, table in zip(_SPELLINGS, self._by_spelling, strict=True):
             if (spelt := spell(stem)) and spelt in table:
                 return table[spelt]
-        return []
+        if len(stem) < _CUT_SHORT:
+            return []
+        start = _SPELLINGS[-1](stem)
+        longer = [x for name, x in self._by_spelling[-1].items() if name.startswith(start)]
+        return [tensor for tensors in longer for tensor in tensors] if start else []
 
     def numbered(self, stem: str) -> list[Tensor]:
         """`12`, `0012`, `tensor_12`, or `12_` and that tensor's name."""

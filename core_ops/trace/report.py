@@ -202,6 +202,11 @@ def _summary(report: Json, dump: Dump, sound: Sequence[Finding]) -> str:
     if not quantized:
         return f"{start} {subject} are within {report['precision'] or 'their'} rounding."
     matching = [p.value for p in Arithmetic if all(p in x.exact_under for x in quantized)]
-    rule = f"the quantized ones match {_all_of(matching)} exactly"
-    rule = rule if matching else f"no profile is exact, and {report['baseline']} is the nearest"
+    inexact = {x.span.last.position for x in quantized if report["baseline"] not in x.exact_under}
+    if matching:
+        rule = f"the quantized ones match {_all_of(matching)} exactly"
+    elif 4 * len(inexact) <= len(quantized):  # worth a look, if a gap hides something there
+        rule = f"{report['baseline']} is exact but for {_operations(sorted(inexact))}"
+    else:
+        rule = f"no profile is exact, and {report['baseline']} is the nearest"
     return f"{start} {subject} are within rounding; {rule}."

@@ -194,6 +194,14 @@ def test_other_files_tell_whether_a_number_is_a_name(keys):
     assert report["counts"]["exact"] == 2
 
 
+def test_a_name_too_long_for_a_file_may_be_cut_short():
+    first, second = "a/b;" * 80, "a/b;" * 70 + "c"
+    files = {"x": X, first.replace("/", "_")[:251] + ".bin": (-X).tobytes()}
+    assert core_ops.compare(negations("x", first), files)["counts"]["exact"] == 1
+    with pytest.raises(core_ops.Invalid, match="ambiguous"):
+        core_ops.compare(negations("x", first, second), files)
+
+
 def test_half_length_files_are_float16_only_if_all_are():
     model, halves = negations("x", "y", "z"), np.float16(X)
     files = {"x.bin": X.tobytes(), "y.bin": (-halves).tobytes(), "z.bin": halves.tobytes()}

@@ -114,9 +114,15 @@ def test_an_unknown_rounding_is_no_fault(small, steps):
         assert not core_ops.compare(small.model, without(small, dump, hidden))["faults"]
 
 
-def test_two_steps_in_one_element_are_a_fault(small):
-    dump = changed(small, 3, lambda y: y + 2 * (np.arange(y.size) == 77).reshape(y.shape))
-    assert faulty(core_ops.compare(small.model, dump)) == [3]
+@pytest.mark.parametrize(
+    ("steps", "summary"),
+    [(1, "xnnpack is exact but for operation 3."), (2, "1 fault in 24 layers: operation 3 ")],
+)
+def test_one_element_that_is_off(small, steps, summary):
+    dump = changed(small, 3, lambda y: y + steps * (np.arange(y.size) == 77).reshape(y.shape))
+    report = core_ops.compare(small.model, dump)
+    assert faulty(report) == [3] * (steps > 1)
+    assert summary in report["summary"]
 
 
 def test_comparing_across_gaps(small):
