@@ -71,13 +71,13 @@ def _fixed_points(reals: Array) -> tuple[Array, Array]:
 def _fill_fixed_points(reals: Array, is_away: Array, table: Array) -> int:
     """Returns the quickest method that is exact."""
     multipliers, shifts = _fixed_points(reals)
-    table[:, 0] = multipliers
-    if shifts.max() >= 0 or is_away.any() != is_away.all():
-        table[:, 1], table[:, 2] = shifts, np.where(is_away, -1, 0)
-        return requantize.FIXED_POINT
-    nudges, wide = 2**30 + 2 ** (30 - shifts.astype(np.int64)), table.view(np.int64)
+    is_large, wide = shifts >= 0, table.view(np.int64)
+    nudges = 2**30 + 2 ** (30 - np.minimum(shifts, 0).astype(np.int64))
+    table[:, 0], table[:, 4] = multipliers, np.maximum(-shifts - 1, 0)
     wide[:, 1], wide[:, 2], wide[:, 3] = multipliers[:, 1::2], nudges[:, ::2], nudges[:, 1::2]
-    table[:, 4] = -shifts - 1
+    table[:, 5] = np.where(is_large, shifts + 1, np.where(is_away, -(2**31), 0))
+    if is_large.any():
+        return requantize.LARGE
     return requantize.AWAY if is_away.any() else requantize.UPWARD
 
 

@@ -30,6 +30,7 @@ from core_ops.kernels.vector.tile import (
     clamp_tile,
     keep_rolled,
     load_tile,
+    prefetch,
     repeated,
     row_starts,
     store_tile,
@@ -71,6 +72,9 @@ def _tile(
     for step in range(steps):
         keep_rolled()
         at = column * steps + step
+        if len(tile) < ROWS:  # it has loads to spare, for the weights of the next two columns
+            prefetch(weights, (at + 2 * steps) * (LANES * 4 // x.itemsize))
+            prefetch(weights, (at + 3 * steps) * (LANES * 4 // x.itemsize))
         tile = add_shared_products(tile, x, starts, offsets[step], weights, at, steps)
     return tile
 

@@ -1,15 +1,11 @@
 """Weaving the phases of a transposed convolution into its output."""
 
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from core_ops.kernels.jit import In1, Out4, kernel
-from core_ops.kernels.vector import load_upto, store_upto
-
-Bits = TypeVar("Bits", np.uint8, np.uint32)
-
-_RUN = 16
+from core_ops.kernels.runs import copy_run
 
 
 class Weave(NamedTuple):
@@ -22,8 +18,8 @@ class Weave(NamedTuple):
 
 
 @kernel
-def weave(cells: In1[Bits], down: Weave, across: Weave, out: Out4[Bits]) -> None:
-    """`cells` is `[image, row, column, row phase, column phase, channel]`."""
+def weave(cells: In1[np.uint8], down: Weave, across: Weave, out: Out4[np.uint8]) -> None:
+    """`cells` is `[image, row, column, row phase, column phase, channel]`, as bytes like `out`."""
     images, height, width, depth = out.shape
     run = across.phases * depth
     for image in range(images):
@@ -38,7 +34,5 @@ def weave(cells: In1[Bits], down: Weave, across: Weave, out: Out4[Bits]) -> None
                     cell = (image * down.cells + row) * across.cells + column
                     source = (cell * down.phases + phase) * run + (begin - x) * depth
                     target = ((image * height + y) * width + begin) * depth
-                    count = (end - begin) * depth
-                    for i in range(0, count, _RUN):
-                        piece = load_upto(cells, source + i, cells.size - source - i, _RUN)
-                        store_upto(out, target + i, count - i, piece)
+                    if end > begin:
+                        copy_run(cells, source, out, target, (end - begin) * depth)

@@ -2,9 +2,10 @@
 
 Each column has TABLE_ROWS vectors of int32 in a table, which hold, by method:
 
-- UPWARD and AWAY: the multipliers of the even lanes and of the odd ones; for each of those, as
-  int64, what both roundings add to a product; how far the product's upper word is then shifted.
-- FIXED_POINT: the multipliers, their shifts, and -1 where ties go away from zero.
+- Fixed point: the multipliers of the even lanes and of the odd ones; for each of those, as int64,
+  what both roundings add to a product; how far the product's upper word is then shifted; and
+  flags. Their top bit is set where ties go away from zero. Where a multiplier is 1/2 or more, their
+  low bits are 1 more than its left shift, and the sum is doubled to put the result in that word.
 - FLOAT32 and FLOAT64: the multipliers' bits.
 """
 
@@ -22,19 +23,19 @@ from core_ops.kernels.vector import (
     maximum,
     minimum,
     select,
-    splat,
     store,
 )
 from core_ops.kernels.vector.dot import high_words, wide_products
 from core_ops.kernels.vector.tile import Tile, for_each_vector, keep_rolled, load_tile, store_tile
 
-TABLE_ROWS = 5
+TABLE_ROWS = 6
 SPILL = 16 * LANES  # elements of the largest tile
 
-# The first two are FIXED_POINT where every multiplier is below 1/2 and all ties go the same way.
-UPWARD, AWAY, FIXED_POINT, FLOAT32, FLOAT64 = range(5)
+# Fixed point comes in three kinds, each able to do more than the one before, and slower.
+UPWARD, AWAY, LARGE, FLOAT32, FLOAT64 = range(5)
 
 _TWO = 2 * LANES
+_SATURATING = 1024  # any sum beyond it, times 1/2 or more, is beyond 8 bits
 _ROUNDER = 1.5 * 2**23  # adding it leaves the nearest integer in a float32's low bits
 _ROUNDER_BITS = int(np.float32(_ROUNDER).view(np.int32))
 _BELOW_HALF = float(np.nextafter(0.5, 0))
@@ -68,20 +69,17 @@ def _upward(sums: Vector, table: Any, column: int) -> Vector:
 @inline
 def _away(sums: Vector, table: Any, column: int) -> Vector:
     even, odd = wide_products(sums, _row(table, column, 0), _row(table, column, 1))
-    even, odd = select(even < 0, even - 2**31, even), select(odd < 0, odd - 2**31, odd)
+    flags = bitcast(_row(table, column, 5), np.int64)
+    even = select(even < 0, even - (flags & 2**31), even)
+    odd = select(odd < 0, odd - ((flags >> 32) & 2**31), odd)
     return _shifted(even, odd, table, column)
 
 
 @inline
-def _fixed_point(sums: Vector, table: Any, column: int) -> Vector:
-    multiplier, shift, away = _row(table, column, 0), _row(table, column, 1), _row(table, column, 2)
-    right = maximum(-shift, 0)
-    mask = ~(splat(np.int32(-1), LANES) << right)
-    odd_multiplier = bitcast(bitcast(multiplier, np.int64) >> 32, np.int32)
-    even, odd = wide_products(sums << maximum(shift, 0), multiplier, odd_multiplier)
-    product = high_words(even + even + 2**31, odd + odd + 2**31)
-    whole = product >> right
-    return select((product & mask) + ((product >> 31) & away) > mask >> 1, whole + 1, whole)
+def _raised(sums: Vector, table: Any, column: int) -> Vector:
+    left = (_row(table, column, 5) & 63) - 1
+    shifted = minimum(maximum(sums << maximum(left, 0), -_SATURATING), _SATURATING)
+    return select(left < 0, sums, shifted + shifted)
 
 
 @inline
@@ -97,15 +95,17 @@ def _float64(sums: Vector, table: Any, column: int) -> Vector:
     return convert(select(real < 0, real - _BELOW_HALF, real + _BELOW_HALF), np.int32)
 
 
-_upward_tile, _away_tile = for_each_vector(_upward), for_each_vector(_away)
+_upward_tile, _away_tile, _raised_tile = map(for_each_vector, (_upward, _away, _raised))
 
 
 @inline
 def requantize(tile: Tile, method: int, table: Any, first: int, spill: Any) -> Tile:
-    """For the columns from `first` on. Rarer methods loop over `spill`, which compiles sooner."""
+    """For the columns from `first` on. Float methods loop over `spill`, to compile sooner."""
     if method == UPWARD:
         return _upward_tile(tile, table, first)
-    if method == AWAY:
+    if method == LARGE:
+        tile = _raised_tile(tile, table, first)
+    if method <= LARGE:
         return _away_tile(tile, table, first)
     length = len(tile) * LANES
     store_tile(spill, 0, LANES, length, tile)
@@ -115,8 +115,6 @@ def requantize(tile: Tile, method: int, table: Any, first: int, spill: Any) -> T
             sums = load(spill, at, LANES)
             if method == FLOAT32:
                 store(spill, at, _float32(sums, table, first + own))
-            elif method == FIXED_POINT:
-                store(spill, at, _fixed_point(sums, table, first + own))
             else:
                 store(spill, at, _float64(sums, table, first + own))
     return load_tile(spill, 0, LANES, length, tile)

@@ -15,7 +15,7 @@ from core_ops.blocks.dense import dense_step
 from core_ops.blocks.layout import NCHW_DOC, Image, via_nhwc
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.requantization import Rounding, Roundings
-from core_ops.blocks.steps import bits, copying
+from core_ops.blocks.steps import copying
 from core_ops.blocks.weighted import (
     BIAS_DOC,
     require_bias_scale,
@@ -120,7 +120,7 @@ def _woven_step(call: "TransposeConv2d", roundings: Roundings) -> Step:
         for part, size, vertical, horizontal in parts:
             cells = scratch(size, out.dtype)
             yield from part(x, filter, bias, cells)
-            yield weave.on(bits(cells), vertical, horizontal, bits(out))
+            yield weave.on(cells.view(np.uint8), vertical, horizontal, out.view(np.uint8))
 
     return step
 

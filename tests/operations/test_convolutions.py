@@ -6,9 +6,9 @@ import pytest
 
 import core_ops
 from tests.cases.convolution import ARITHMETICS, draw_input, draw_weights, weighted_case
-from tests.oracle.convolution import convolve, same_padding
-from tests.oracle.tensors import F32, I32, PER_CHANNEL, QS8, QU8
-from tests.support.comparing import argument, assert_matches, metadata
+from tests.oracle.convolution import convolve, finished, same_padding
+from tests.oracle.tensors import F32, I32, PER_CHANNEL, QS8, QU8, Tensor
+from tests.support.comparing import argument, assert_elements_match, assert_matches, metadata
 from tests.support.drawing import Draw
 
 pytestmark = pytest.mark.vector
@@ -85,3 +85,27 @@ def test_windows_that_lie_mostly_in_the_padding(types, channels):
     check(types, (1, 9, 9, 18), channels, (3, 3), dilations=(12, 36))
     check(types, (1, 20, 20, 18), channels, (3, 3), (2, 3), (7, 18))
     check(types, (1, 2, 2, 18), channels, (2, 2), (9, 9), (8, 8), [(3, 4), (3, 4)])  # only padding
+
+
+@pytest.mark.parametrize("arithmetic", ARITHMETICS)
+@pytest.mark.parametrize("exponents", [(-36, -1), (-12, 20), (-2, 1)])
+@pytest.mark.parametrize("op", ["CONV_2D", "DEPTHWISE_CONV_2D"])
+def test_any_sum_at_any_multiplier(op, exponents, arithmetic):
+    """Each channel adds -128..127 to a bias that is near the output's range, or anywhere."""
+    draw, channels = Draw(0), 1003
+    powers = draw.rng.uniform(*exponents, channels)
+    scales = np.exp2(np.where(np.arange(channels) % 3, powers, powers.round()), dtype=np.float32)
+    near = np.clip(draw.rng.uniform(-150, 150, channels) / scales, -(2**31), 2**31 - 1)
+    anywhere = draw.elements(np.dtype(np.int32), channels)
+    bias = Tensor(I32, np.where(np.arange(channels) % 4, near, anywhere).astype(np.int32))
+    x = Tensor(QS8, np.arange(-128, 128, dtype=np.int8).reshape(1, 16, 16, 1), 1.0)
+    axis, extra = (0, []) if op == "CONV_2D" else (3, [channels])
+    ones = np.ones((channels, 1, 1, 1), np.int8).swapaxes(0, axis)
+    filter, y = (
+        Tensor(PER_CHANNEL, ones, 0.0, 0, tuple(scales.tolist()), axis),
+        draw.output(QS8, scale=1.0),
+    )
+    inputs = list(map(argument, [x, filter, bias, 1, 1, 1, *extra, 0]))
+    (got,) = core_ops.run(op, inputs, [metadata(y)], arithmetic=arithmetic)
+    want = finished(op, arithmetic, x.steps() + bias.data, x, filter, 0, y)
+    assert_elements_match(got, want.data)
