@@ -13,7 +13,7 @@ from core_ops.wire.requests import GRAPH_FORMAT_VERSION
 
 Json = dict[str, Any]
 
-_CHUNK = 3 * 2**20  # a multiple of 3, so that base64 pieces join without padding
+_CHUNK = 3 * 2**15  # a multiple of 3, so that base64 pieces join without padding
 
 
 def metadata_to_json(operand: Operand) -> Json:

@@ -1,11 +1,13 @@
 """The one object that every transport talks to."""
 
+import asyncio
 import hmac
 import time
 
 from core_ops.schema import Operation
-from service.engine import inline, jobs
+from service.engine import host, inline, jobs
 from service.engine.admission import Admission, Ticket
+from service.engine.channel import LARGE
 from service.engine.job import Bytes, Job, Reply
 from service.engine.metrics import Metrics
 from service.engine.pool import Pool
@@ -20,6 +22,7 @@ class Engine:
         self.settings = settings
         self.is_stopping = False
         self._pool = pool
+        self._releasing: asyncio.TimerHandle | None = None
         self._key = settings.api_key.encode() if settings.api_key else None
         self._inline = inline.Inline(settings) if settings.inline else None
         admission = Admission(
@@ -63,9 +66,17 @@ class Engine:
         """Give back a request's place, count it under its route's pattern, and perhaps log it."""
         if visit.ticket:
             visit.ticket.release()
+        if visit.received + visit.sent > LARGE:
+            self._release_memory_soon()
         self.metrics.record(route, visit)
         if self.settings.access_log or (visit.status >= 400 and not is_probe):
             visit.log(method, path)
+
+    def _release_memory_soon(self) -> None:
+        """Once large requests pause, as they would only fault it back in."""
+        if self._releasing:
+            self._releasing.cancel()
+        self._releasing = asyncio.get_running_loop().call_later(1.0, host.release_freed_memory)
 
     def authorize(self, authorization: bytes, api_key: bytes) -> None:
         """Takes the values of the `Authorization` and `X-API-Key` headers, empty if absent."""

@@ -106,7 +106,8 @@ class Connection(HttpToolsProtocol):
             if not ended.done():
                 ended.set_result(None)
 
-        self._read_with(Receiver(self, buffer, on_progress, end))
+        receiver = Receiver(self, buffer, on_progress, end)
+        self._read_with(receiver)
         self._restart_parser()
         self.cycle.more_body = False
         try:
@@ -115,6 +116,8 @@ class Connection(HttpToolsProtocol):
             self._read_with(self)
             self._is_out_of_step, self.cycle.keep_alive = True, False
             raise
+        finally:
+            receiver.let_go()
 
     def _read_with(self, protocol: asyncio.BaseProtocol) -> None:
         if not self.transport.is_closing():

@@ -119,7 +119,7 @@ class Exchange(Visit):
                     ticket.grow_to(self.received)
                     note_progress(0)
                     # In pieces, a very large body can be freed as it is handed to its worker.
-                    if SMALL < size - self.received <= LARGE:
+                    if self.received + SMALL < size <= LARGE:
                         chunks.append(await self._rest(size, note_progress))
         except TimeoutError:
             cause = f"the body came too slowly; send {SMALL:,} bytes or more every {patience:g} s"
@@ -127,7 +127,8 @@ class Exchange(Visit):
         return chunks
 
     async def _rest(self, size: int, on_progress: Callable[[int], None]) -> memoryview:
-        rest = np.empty(size - self.received, np.uint8).data  # a bytearray would be zeroed first
+        # A bytearray would be zeroed. At the body's size, the next such request reuses the block.
+        rest = np.empty(size, np.uint8).data[self.received :]
         await self.scope["state"][RECEIVE_INTO](rest, on_progress)
         if self.received < size:
             raise ClientGone

@@ -17,6 +17,10 @@ class Receiver(asyncio.BufferedProtocol):
         self._connection, self._on_progress, self._on_end = connection, on_progress, on_end
         self._rest = buffer
 
+    def let_go(self) -> None:
+        """uvloop keeps a replaced protocol, and so would keep an idle connection's body."""
+        self._rest, self._on_progress = memoryview(b""), lambda _: None
+
     def get_buffer(self, sizehint: int) -> memoryview:
         return self._rest
 

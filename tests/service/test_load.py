@@ -6,6 +6,7 @@ import socket
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -80,6 +81,18 @@ def test_a_64_mib_tensor_works_within_5x_its_body_and_its_memory_comes_back(one_
     assert_abs(response, x)
     assert len(body) < growth.peak < 5 * len(body)
     wait_until(lambda: server.memory() - before < 40 * MIB, "the memory to be given back")
+
+
+def test_idle_connections_keep_nothing_of_their_requests(one_worker):
+    body, before = abs_body(noise(MIB)), one_worker.memory()
+    with ExitStack() as idle:
+        for _ in range(20):
+            with http.client.HTTPResponse(
+                idle.enter_context(begin(one_worker, ABS, body))
+            ) as response:
+                response.begin()
+                assert len(response.read()) > 4 * MIB
+        assert one_worker.memory() - before < 10 * len(body)
 
 
 def test_no_request_sees_anothers_bytes(server):
