@@ -12,13 +12,16 @@ from tests.support.shared import MODELS
 
 MOBILENET = MODELS / "tf2_mobilenet_v2_1.0_224_ptq.tflite"
 
+# As opserve tells malloc; without it the echo would be slowed by page faults, and no ceiling.
+KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
+
 SERVERS = {
     "opserve": lambda servers: servers.opserve(),
     "opserve, 1 worker": lambda servers: servers.opserve("--workers", 1),
     "plain FastAPI": lambda servers: servers.uvicorn("plain"),
     "MLServer": lambda servers: servers.mlserver(),
     "Triton": lambda servers: servers.triton(),
-    "ASGI echo": lambda servers: servers.uvicorn("echo", "--lifespan", "off"),
+    "ASGI echo": lambda servers: servers.uvicorn("echo", "--lifespan", "off", **KEEP_MEMORY),
 }
 
 

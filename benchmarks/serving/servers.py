@@ -48,10 +48,10 @@ class Servers(ExitStack):
         command = sys.executable, "-m", "service", "serve", "--port", port, "--models", store
         return self._start(port, [*command, *flags], self.models)
 
-    def uvicorn(self, module, *flags):
+    def uvicorn(self, module, *flags, **variables):
         port = free_port()
         command = sys.executable, "-m", "uvicorn", f"benchmarks.serving.peers.{module}:app"
-        return self._start(port, [*command, "--port", port, "--no-access-log", *flags])
+        return self._start(port, [*command, "--port", port, "--no-access-log", *flags], **variables)
 
     def mlserver(self):
         port, store = free_port(), self.folder / "mlserver"
