@@ -13,7 +13,7 @@ from tests.support.shared import MODELS
 MOBILENET = MODELS / "tf2_mobilenet_v2_1.0_224_ptq.tflite"
 
 # As opserve tells malloc; without it the echo would be slowed by page faults, and no ceiling.
-KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**28)}
+KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**26)}
 
 SERVERS = {
     "opserve": lambda servers: servers.opserve(),
