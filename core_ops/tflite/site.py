@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from core_ops.errors import Invalid
 from core_ops.model import UNKNOWN, Array, Operand, OperandType, Shape
 from core_ops.model.operand import merge_shapes
-from core_ops.model.types import I32, I64
+from core_ops.model.types import F32, I32, I64
 from core_ops.tflite.draft import Draft, Source
 from core_ops.tflite.records import Tensor
 from core_ops.tflite.tensors import declared_shape
@@ -30,6 +30,10 @@ def translates(*names: str, custom: bool = False) -> Callable[[Translate], Trans
 def ints(values: ArrayLike) -> Operand:
     wide = np.atleast_1d(np.asarray(values, np.int64))
     return Operand(I32).holding(wide.clip(*I32.range).astype(np.int32))
+
+
+def real(value: float) -> Operand:
+    return Operand(F32).holding(np.full(1, value, np.float32))
 
 
 class Site:

@@ -4,6 +4,7 @@ and imports what is heavy inside that function, so that `--help` is quick."""
 import io
 import pkgutil
 import sys
+import traceback
 from importlib import import_module
 
 import typer
@@ -11,6 +12,7 @@ import typer
 from core_ops.errors import OpserveError
 
 REFUSED = 2  # the exit status when the input cannot be used
+BUG = 70  # not Python's 1, which says that a comparison or a load test found a fault
 
 
 def build() -> typer.Typer:
@@ -37,3 +39,6 @@ def main() -> None:
     except (OpserveError, OSError) as error:
         print(f"opserve: {error}", file=sys.stderr)
         sys.exit(REFUSED)
+    except Exception:
+        traceback.print_exc()
+        sys.exit(BUG)

@@ -13,7 +13,7 @@ from flatbuffers import flexbuffers
 import core_ops
 from core_ops.tflite import read
 from tests.oracle.tensors import F16, I32, QS8, QU8, SYMM16, Tensor
-from tests.support.litert import interpreter, invoke, run_litert
+from tests.support.litert import BACK_ENDS, interpreter, invoke, run_litert
 from tests.tflite.models import (
     RNG,
     Fed,
@@ -145,8 +145,12 @@ def detector(is_regular, columns):
 
 @pytest.mark.parametrize("is_regular", [False, True])
 @pytest.mark.parametrize("columns", [3, 4])
-def test_detection_postprocessing(is_regular, columns):
-    assert_as_litert(detector(is_regular, columns))
+@pytest.mark.parametrize("back_end", BACK_ENDS)
+def test_detection_postprocessing(is_regular, columns, back_end):
+    net = detector(is_regular, columns)
+    got, want = ours(net.build(), net.feed, back_end), run_litert(net.build(), net.feed, back_end)
+    for mine, theirs in zip(got, want, strict=True):
+        np.testing.assert_array_equal(mine, theirs, strict=True)
 
 
 def upsampler():

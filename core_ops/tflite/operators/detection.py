@@ -6,7 +6,7 @@ from core_ops.errors import Invalid
 from core_ops.model import is_known
 from core_ops.model.types import F32, I32
 from core_ops.tflite.flatbuffer import DAMAGE
-from core_ops.tflite.site import Site, ints, translates
+from core_ops.tflite.site import Site, ints, real, translates
 
 # In the order of DETECTION_POSTPROCESSING's inputs, with the defaults of those that have one.
 _OPTIONS = {
@@ -40,9 +40,17 @@ def _read_options(flexbuffer: bytes) -> dict[str, float]:
     return options
 
 
-def _real(site: Site, index: int) -> str:
+def _dequantized(site: Site, index: int) -> str:
     x = site.input(index)
-    return site.compute("DEQUANTIZE", x, like=F32) if site.type(index).is_quantized else x
+    stored = site.operand(x)
+    if not stored.type.is_quantized:
+        return x
+    if not stored.zero_point:
+        return site.compute("DEQUANTIZE", x, like=F32)
+    # The operator subtracts first on every back end, and LiteRT's optimized DEQUANTIZE does not.
+    steps = site.compute("CAST", x, like=F32)
+    steps = site.compute("SUB", steps, real(stored.zero_point), 0, like=F32)
+    return site.compute("MUL", steps, real(stored.scale), 0, like=F32)
 
 
 @translates("TFLite_Detection_PostProcess", custom=True)
@@ -53,7 +61,7 @@ def _postprocess(site: Site) -> None:
         "it becomes DETECTION_POSTPROCESSING on float32, and its classes and count are cast to"
         " float32"
     )
-    deltas, scores, anchors = (_real(site, index) for index in range(3))
+    deltas, scores, anchors = (_dequantized(site, index) for index in range(3))
     columns = site.shape(1)[-1]
     if is_known(columns) and columns == classes:
         site.rewrite("a column for the background is put before the scores")

@@ -1,19 +1,12 @@
 """Operators that work element by element."""
 
-import numpy as np
-
 from core_ops.errors import Invalid
-from core_ops.model import Operand
 from core_ops.model.types import F16, F32
 from core_ops.tflite.operators.common import fused_activation
-from core_ops.tflite.site import Site, ints, translates
+from core_ops.tflite.site import Site, ints, real, translates
 
 _WRAP = 1
 _RENAMED = {"RELU_N1_TO_1": "RELU1", "SELECT_V2": "SELECT"}
-
-
-def _real(value: float) -> Operand:
-    return Operand(F32).holding(np.full(1, value, np.float32))
 
 
 @translates(
@@ -41,7 +34,7 @@ def _clamp_to_unit(site: Site) -> None:
         x = site.compute("DEQUANTIZE", x, like=F32)
     for op, bound in ("MAXIMUM", 0), ("MINIMUM", 1):
         result = site.temporary(F32) if is_quantized or op == "MAXIMUM" else site.output
-        site.emit(op, x, _real(bound), to=[result])
+        site.emit(op, x, real(bound), to=[result])
         x = result
     if is_quantized:
         site.emit("QUANTIZE", x)
