@@ -29,7 +29,7 @@ from core_ops.schema import (
 
 # When the outermost running loop must end. The loops inside it share its time.
 _LOOP_DEADLINE: ContextVar[float | None] = ContextVar("loop_deadline", default=None)
-_PLAIN_ROUNDS = 2  # a shorter loop would not repay setting up the quicker ones
+_PLAIN_ROUNDS = 3  # a shorter loop would not repay setting up the quicker ones
 
 
 def _check_time() -> None:

@@ -16,6 +16,7 @@ from core_ops.model.limits import Meter, allocate, check_bytes, metered
 from core_ops.runtime.arena import ArenaPlanner
 from core_ops.runtime.calls import CallCache, Prepared
 from core_ops.runtime.nodes import BoundNode, Operands
+from core_ops.runtime.rounds import Rounds
 from core_ops.schema.binding import highest
 from core_ops.schema.parameters import Repeat
 
@@ -55,6 +56,7 @@ class Schedule:
         self.level = highest(*(call.level for call in calls if call))
         self.arena = self._plan_arena()
         self._idle = [Frame(self)]
+        self._idle_rounds: list[Rounds] = []
         self._frame_bytes, self._frames = self._idle[0].nbytes, 1
 
     @property
@@ -105,7 +107,11 @@ class Schedule:
     def run(
         self, inputs: Sequence[Operand | None], observer: Observer | None, copy: bool = True
     ) -> tuple[list[Operand], int | None]:
-        frame = self._take_frame()
+        try:
+            frame = self._idle.pop()
+        except IndexError:  # another thread has it
+            frame = Frame(self)
+            self._frames += 1
         try:
             return frame.run(inputs, observer, copy)
         finally:
@@ -113,29 +119,30 @@ class Schedule:
 
     @contextmanager
     def repeating(self) -> Iterator[Repeat | None]:
-        """For a loop, which keeps a frame. None if a node is bound only when it runs."""
-        if not all(task.prepared for task in self.tasks):
+        """For a loop. None if a node is bound only when it runs, or an output is no result."""
+        results = {name for task in self.tasks for name in task.bound.node.outputs}
+        outputs = self.graph.outputs
+        is_plain = len(results.intersection(outputs)) == len(outputs)
+        if not is_plain or not all(task.prepared for task in self.tasks):
             yield None
             return
-        frame = self._take_frame()
         try:
-            yield frame.repeater()
+            rounds = self._idle_rounds.pop()
+        except IndexError:
+            with metered(self._meter):
+                rounds = Rounds(self.graph, self.operands, partial(Frame, self))
+            self._frames += 2
+        try:
+            yield rounds
         finally:
-            self._idle.append(frame)
-
-    def _take_frame(self) -> "Frame":
-        try:
-            return self._idle.pop()
-        except IndexError:  # another thread has it
-            frame = Frame(self)
-            self._frames += 1
-            return frame
+            self._idle_rounds.append(rounds)
 
 
 class Frame:
     """An arena, with every kernel call already pointed into it. One run uses it at a time."""
 
-    def __init__(self, schedule: Schedule) -> None:
+    def __init__(self, schedule: Schedule, given: Mapping[str, Array] | None = None) -> None:
+        """The tensors in `given` lie there, and not in the arena."""
         # No reference to the schedule: a cycle would keep an evicted arena until a collection.
         self._graph, self._tasks = schedule.graph, schedule.tasks
         self._state = state = _State(schedule.operands, schedule.arithmetic)
@@ -151,6 +158,7 @@ class Frame:
                     state.arrays[name] = np.ndarray(
                         operand.shape, operand.type.dtype, block, offset
                     )
+            state.arrays.update(given or {})
             self._by_task = self._link()
         self._launches = chained([launch for launches in self._by_task for launch in launches])
         # Calls hold the constants that they read. Those that were only packed may now be freed.
@@ -205,28 +213,14 @@ class Frame:
             state.late.clear()
             state.observer, state.late_bytes = None, 0
 
-    def repeater(self) -> Repeat:
-        """Copies in only the inputs that are read, and copies out only what those overwrite."""
-        arrays, graph = self._state.arrays, self._graph
-        read = set(graph.outputs).union(*(task.bound.node.inputs for task in self._tasks))
-        targets = [(i, arrays[name]) for i, name in enumerate(graph.inputs) if name in read]
-        outputs = [
-            (y, any(i != own and np.may_share_memory(x, y) for i, x in targets))
-            for own, y in enumerate(arrays[name] for name in graph.outputs)
-        ]
-
-        def repeat(inputs: Sequence[Array]) -> list[Array]:
-            for index, target in targets:
-                target[...] = inputs[index]
-            launch = None
-            try:
-                for launch in self._launches:
-                    launch()
-            except OpserveError as error:
-                raise self._blamed(error, launch) from None
-            return [y.copy() if is_in_the_way else y for y, is_in_the_way in outputs]
-
-        return repeat
+    def launch(self) -> None:
+        """Run on the tensors that it was given, if every node is prepared."""
+        launch = None
+        try:
+            for launch in self._launches:
+                launch()
+        except OpserveError as error:
+            raise self._blamed(error, launch) from None
 
     def _blamed(self, error: OpserveError, launch: Launch | None) -> OpserveError:
         pairs = zip(self._tasks, self._by_task, strict=True)

@@ -209,13 +209,14 @@ def loop(*body, state, **operands):
     return top | {"subgraphs": subgraphs}
 
 
-def test_a_loops_results_may_land_on_each_others_inputs():
+def test_a_loop_carries_several_tensors_again_and_again():
     body = "ADD a b none > t", "ADD a t none > u", "ADD t t none > B", "SUB u c none > A"
     raw = loop(*body, "NEG u > C", state="abc")
     a, b, c = 1, 0, 1
     while a < 1000:
         a, b, c = 2 * a + b - c, 2 * (a + b), -2 * a - b
-    assert run(raw, [1], [0], [1]) == [a]
+    model = core_ops.compile(raw)
+    assert [model.run([[1], [0], [1]])["y"].data.tolist() for _ in range(3)] == [[a]] * 3
 
 
 def test_a_refusal_in_a_late_round_names_its_subgraph_and_operation():
