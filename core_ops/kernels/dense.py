@@ -30,7 +30,6 @@ from core_ops.kernels.vector.tile import (
     clamp_tile,
     keep_rolled,
     load_tile,
-    prefetch,
     repeated,
     row_starts,
     store_tile,
@@ -65,25 +64,19 @@ def sum_rows(x: In2[Byte], zero_point: int, out: Out1[np.int32]) -> None:
 
 @inline
 def _tile(
-    initial: Any, rows: int, x: Any, offsets: Any, steps: int, starts: Any,
+    initial: Any, rows: int, x: Any, base: int, offsets: Any, steps: int, pixel: int,
     weights: Any, column: int,
 ) -> Tile:  # fmt: skip
-    tile = repeated(initial, rows)
+    tile, starts = repeated(initial, rows), row_starts(offsets, steps + pixel, base, rows)
     for step in range(steps):
         keep_rolled()
         at = column * steps + step
-        if len(tile) < ROWS:  # it has loads to spare, for the weights of the next two columns
-            prefetch(weights, (at + 2 * steps) * (LANES * 4 // x.itemsize))
-            prefetch(weights, (at + 3 * steps) * (LANES * 4 // x.itemsize))
         tile = add_shared_products(tile, x, starts, offsets[step], weights, at, steps)
     return tile
 
 
 def _columns_to(finish: Callable[..., None]) -> Callable[..., None]:
-    """`finish(tile, pixel, column, settings, out, at, pitch, gap)` stores a tile's results.
-
-    A `pitch` of 0 means that its rows are the same pixel.
-    """
+    """`finish(tile, pixel, column, settings, out, at, pitch, gap)` stores a tile's results."""
 
     @inline
     def columns(
@@ -94,17 +87,16 @@ def _columns_to(finish: Callable[..., None]) -> Callable[..., None]:
         done = 0
         while pixels - done > ROWS - 4 and pixels >= ROWS:
             done = min(done, pixels - ROWS)  # the last tile overlaps the one before it
-            starts = row_starts(offsets, steps + done, base, ROWS)
-            tile = _tile(initial, ROWS, x, offsets, steps, starts, weights, column)
+            tile = _tile(initial, ROWS, x, base, offsets, steps, done, weights, column)
             finish(tile, done, column, settings, out, at + done * pitch, pitch, gap)
             done += ROWS
-        # Two rows take no longer than one, which would wait for its own sums.
-        for pixel in range(done, pixels, 2):
-            second = min(pixel + 1, pixels - 1)
-            pair = base + offsets[steps + pixel], base + offsets[steps + second]
-            rows = _tile(initial, 2, x, offsets, steps, pair, weights, column)
-            down = (second - pixel) * pitch
-            finish(rows, pixel, column, settings, out, at + pixel * pitch, down, gap)
+        while pixels - done >= 2:
+            pair = _tile(initial, 2, x, base, offsets, steps, done, weights, column)
+            finish(pair, done, column, settings, out, at + done * pitch, pitch, gap)
+            done += 2
+        if done < pixels:
+            row = _tile(initial, 1, x, base, offsets, steps, done, weights, column)
+            finish(row, done, column, settings, out, at + done * pitch, pitch, gap)
 
     return columns
 
@@ -124,9 +116,7 @@ def _store_requantized(
 ) -> None:
     how, table, excess, spill = settings
     if excess.size:
-        tile = subtract_tiles(
-            tile, load_tile(excess, pixel * LANES, LANES if pitch else 0, 0, tile)
-        )
+        tile = subtract_tiles(tile, load_tile(excess, pixel * LANES, LANES, 0, tile))
     steps = requantize(tile, how.method, table, column, spill)
     store_byte_tile(out, at, pitch, gap, steps, (how.lift, how.span, how.low))
 

@@ -16,7 +16,6 @@ from core_ops.kernels.vector.type import (
     Typing,
     as_vectors,
     broadcast,
-    call_llvm,
     intrinsic,
     literal,
 )
@@ -179,19 +178,6 @@ def for_each_vector(function: Callable[..., Any]) -> Callable[..., Any]:
         return tile(tile, table, types.intp), generate
 
     return intrinsic(typer)
-
-
-@intrinsic
-def prefetch(typing: Any, array: Any, offset: Any) -> Typing:
-    """Asks for an element to be brought into the second cache. Any offset is harmless."""
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        pointer = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
-        pointer = builder.bitcast(pointer, cgutils.voidptr_t)
-        to_read, locality, of_data = map(ir.IntType(32), (0, 2, 1))
-        call_llvm(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, to_read, locality, of_data)
-
-    return types.none(array, types.intp), generate
 
 
 @intrinsic
