@@ -5,6 +5,7 @@ python -m benchmarks.models [MODEL.tflite ...]   # the shared models by default
 
 import argparse
 import gc
+import math
 import subprocess
 import sys
 import tracemalloc
@@ -40,18 +41,24 @@ def random_inputs(litert):
     return arrays
 
 
+def reference_seconds(data, inputs):
+    """Timed apart: it is slow, and would empty the others' caches. NaN if it lacks an operator."""
+    try:
+        run = partial(invoke, interpreter(data, "litert-reference"), inputs)
+        return best_times({"reference": run}, rounds=3)["reference"]
+    except RuntimeError:
+        return math.nan
+
+
 def speeds(path, rounds):
     """Seconds for a run. All three copy their inputs in and their outputs out."""
-    peers = {name: interpreter(path.read_bytes(), name) for name in ("xnnpack", "litert-reference")}
-    inputs, model = random_inputs(peers["xnnpack"]), core_ops.load(path)
-    ours, calls = (
-        partial(model.run, inputs),
-        {n: partial(invoke, p, inputs) for n, p in peers.items()},
-    )
-    # The reference kernels are timed apart: they are slow, and would empty the others' caches.
-    reference = best_times({"litert-reference": calls.pop("litert-reference")}, rounds=3)
-    times = best_times({"ours": ours, **calls}, rounds, seconds=0.02) | reference
-    return times, two_thread_gain(ours, times["ours"], rounds // 4 + 1)
+    data = path.read_bytes()
+    peer, model = interpreter(data, "xnnpack"), core_ops.load(data)
+    inputs = random_inputs(peer)
+    ours = partial(model.run, inputs)
+    times = best_times({"ours": ours, "xnnpack": partial(invoke, peer, inputs)}, rounds)
+    times["litert-reference"] = reference_seconds(data, inputs)
+    return times, two_thread_gain(ours, times["ours"], rounds // 10 + 1)
 
 
 def two_thread_gain(run, seconds, rounds):
@@ -77,7 +84,7 @@ def load_seconds(path):
 def memory(path):
     """The bytes that one more loaded model keeps, and those that it may: 4 × file + arena."""
     data = path.read_bytes()
-    inputs, arena = random_inputs(interpreter(data)), tflite.inspect(data)["arena_bytes"]
+    inputs, arena = random_inputs(interpreter(data, "xnnpack")), tflite.inspect(data)["arena_bytes"]
     gc.collect()
     tracemalloc.start()
     model = core_ops.load(path)
@@ -98,7 +105,13 @@ def report_speed(paths, rounds):
         ratios[any(word in path.name for word in HEADLINE)].append(xnnpack)
         milliseconds = (f"{1e3 * times[name]:.3f}" for name in ("ours", "xnnpack"))
         rows.append(
-            [path.stem, *milliseconds, f"{xnnpack:.2f}x", f"{reference:.0f}x", f"{gain:.2f}x"]
+            [
+                path.stem,
+                *milliseconds,
+                f"{xnnpack:.2f}x",
+                "cannot run it" if math.isnan(reference) else f"{reference:.0f}x",
+                f"{gain:.2f}x",
+            ]
         )
     header = "model", "ours, ms", "XNNPACK, ms", "XNNPACK / ours", "reference / ours", "two threads"
     print_table(header, rows)
@@ -122,7 +135,7 @@ def report_loading(paths):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("models", nargs="*", type=Path, default=sorted(MODELS.glob("*.tflite")))
-    parser.add_argument("--rounds", type=int, default=20, help="turns that each contestant takes")
+    parser.add_argument("--rounds", type=int, default=50, help="turns that each contestant takes")
     parser.add_argument("--only", choices=["speed", "loading"])
     arguments = parser.parse_args()
     if not arguments.models:
