@@ -29,6 +29,15 @@ class Axis(NamedTuple):
     outputs: int
 
 
+class Part(NamedTuple):
+    """Output rows, counted through all images, and how much of the tensors the arrays leave out."""
+
+    first: int
+    end: int
+    inputs_before: int
+    outputs_before: int
+
+
 @kernel
 def repeat_elements(x: In1[Bits], times: int, out: Out1[Bits]) -> None:
     """Each store overruns into what the next one writes."""
@@ -80,28 +89,28 @@ _fives_row, _strided_fives_row = _row_by(5, 1), _row_by(5, 2)
 
 @kernel
 def plain(
-    x: In1[np.float32], weights: In1[np.float32], biases: In1[np.float32], images: int,
+    x: In1[np.float32], weights: In1[np.float32], biases: In1[np.float32], part: Part,
     down: Axis, across: Axis, depth: int, bounds: tuple[float, float], out: Out1[np.float32],
 ) -> None:  # fmt: skip
-    """With fewer channels than LANES, `x` and `out` need that much room after their ends."""
+    """With fewer channels than LANES, `x` and `out` need that much room after the part."""
     pitch = across.size * depth
     shape = (across.taps if across.dilation == 1 else 0), across.stride
-    for image in range(images):
-        for row in range(down.outputs):
-            top = row * down.stride - down.before
-            first = max(-(top // down.dilation), 0)
-            end = min((down.size - 1 - top) // down.dilation + 1, down.taps)
-            origin = (image * down.size + top + first * down.dilation) * pitch
-            at = (image * down.outputs + row) * across.outputs * depth
-            rise, lines = down.dilation * pitch, (first, end, down.taps)
-            job = x, origin, rise, depth, across, weights, biases, lines, bounds, out, at
-            if shape == (3, 1):
-                _threes_row(*job)
-            elif shape == (3, 2):
-                _strided_threes_row(*job)
-            elif shape == (5, 1):
-                _fives_row(*job)
-            elif shape == (5, 2):
-                _strided_fives_row(*job)
-            else:
-                _any_row(*job)
+    for index in range(part.first, part.end):
+        image, row = divmod(index, down.outputs)
+        top = row * down.stride - down.before
+        first = max(-(top // down.dilation), 0)
+        end = min((down.size - 1 - top) // down.dilation + 1, down.taps)
+        origin = (image * down.size + top + first * down.dilation) * pitch - part.inputs_before
+        at = index * across.outputs * depth - part.outputs_before
+        rise, lines = down.dilation * pitch, (first, end, down.taps)
+        job = x, origin, rise, depth, across, weights, biases, lines, bounds, out, at
+        if shape == (3, 1):
+            _threes_row(*job)
+        elif shape == (3, 2):
+            _strided_threes_row(*job)
+        elif shape == (5, 1):
+            _fives_row(*job)
+        elif shape == (5, 2):
+            _strided_fives_row(*job)
+        else:
+            _any_row(*job)

@@ -57,7 +57,15 @@ def check(types, shape, channels, taps, strides=(1, 1), dilations=(1, 1), paddin
 @pytest.mark.parametrize("stride", [1, 2])
 @pytest.mark.parametrize("taps", [3, 5, 7])
 @pytest.mark.parametrize(
-    "shape", [(2, 61, 45, 24), (1, 23, 29, 144), (1, 7, 7, 333), (1, 150, 67, 7), (1, 90, 1, 20)]
+    "shape",
+    [
+        (2, 61, 45, 24),
+        (1, 23, 29, 144),
+        (1, 7, 7, 333),
+        (1, 150, 67, 7),
+        (9, 3, 2, 2),
+        (1, 90, 1, 20),
+    ],
 )
 def test_depthwise_windows(types, shape, taps, stride):
     check(types, shape, None, (taps, taps), (stride, stride))
