@@ -13,7 +13,7 @@ from core_ops.model import Arithmetic, Graph, Operand
 from core_ops.runtime import program, shortcut, single
 from core_ops.schema import Operation
 from core_ops.trace import Network, Trace
-from core_ops.wire import parse_graph, parse_json, parse_outputs
+from core_ops.wire import parse_graph, parse_outputs
 from core_ops.wire.arguments import (
     GraphSource,
     Inputs,
@@ -21,6 +21,7 @@ from core_ops.wire.arguments import (
     Validation,
     as_arguments,
     as_collection,
+    graph_json,
 )
 from core_ops.wire.arrays import as_declared
 
@@ -119,8 +120,7 @@ class Model:
 
 def compile(graph: GraphSource, *, arithmetic: str | None = None) -> Model:
     """Check and compile a graph: a dict in the wire format, or the path of such a JSON file."""
-    raw = graph if isinstance(graph, Mapping) else parse_json(Path(graph).read_bytes())
-    return Model(parse_graph(raw), arithmetic)
+    return Model(parse_graph(graph_json(graph)), arithmetic)
 
 
 def load(model: str | os.PathLike[str] | bytes, *, arithmetic: str | None = None) -> Model:
@@ -129,8 +129,7 @@ def load(model: str | os.PathLike[str] | bytes, *, arithmetic: str | None = None
     The file's harmless oddities are logged as warnings.
     """
     data = Path(model).read_bytes() if isinstance(model, str | os.PathLike) else bytes(model)
-    is_graph = tflite.is_json(data)
-    loaded = Model(parse_graph(parse_json(data)) if is_graph else tflite.read(data), arithmetic)
+    loaded = Model(tflite.read_any(data), arithmetic)
     for warning in loaded.warnings:
         logging.getLogger("core_ops").warning("warning: %s", warning)
     return loaded

@@ -9,7 +9,7 @@ _JSON_OBJECT = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]{0,256}\{")  # in any Uni
 _CONVERT = "convert it to .tflite first"
 _UNPACK = "unpack the .tflite file from it"
 _OTHERS = [
-    (rb"version https://git-lfs", "a Git LFS pointer, not the model", "run `git lfs pull`"),
+    (rb"version https://git-lfs", "a Git LFS pointer", "run `git lfs pull`"),
     (rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]", "an ONNX model", _CONVERT),
     (rb"....ORTM", "an ONNX Runtime model", _CONVERT),
     (rb"\x89HDF", "an HDF5 (Keras) file", _CONVERT),

@@ -10,10 +10,12 @@ from core_ops.model.limits import Meter, metered
 from core_ops.model.types import SUBGRAPH
 from core_ops.tflite import flatbuffer
 from core_ops.tflite.draft import Draft
+from core_ops.tflite.formats import is_json
 from core_ops.tflite.operators import translation_of
 from core_ops.tflite.records import Operator, Subgraph, Tensor
 from core_ops.tflite.site import Site
 from core_ops.tflite.tensors import declared_shape, describe
+from core_ops.wire import parse_graph, parse_json
 
 _LISTED = 12  # places given for each cause
 _TINY_SCALE = 1e-20
@@ -35,6 +37,11 @@ def read(data: bytes) -> Imported:
         raise importer.refusal()
     main = importer.main.subgraph
     return Imported(importer.graph(), importer.warnings, main.tensors, main.operators)
+
+
+def read_any(data: bytes) -> Graph | Imported:
+    """A model in either format: a `.tflite` file, or a graph saved as JSON."""
+    return parse_graph(parse_json(data, "the file")) if is_json(data) else read(data)
 
 
 def _numbered(noun: str, numbers: Sequence[int]) -> str:

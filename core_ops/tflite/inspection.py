@@ -78,7 +78,7 @@ def inspect(data: bytes, level: int | None = None, profile: bool = False) -> Jso
 
 def _read(data: bytes) -> _Subject:
     if is_json(data):
-        graph = parse_graph(parse_json(data))
+        graph = parse_graph(parse_json(data, "the file"))
         plan = Program(graph).warm()
         return _Subject(listed(graph), plan.operands, plan)
     importer = Importer(data)

@@ -10,7 +10,6 @@ from core_ops.runtime.program import Program
 from core_ops.runtime.structure import execution_order
 from core_ops.tflite.listing import listed
 from core_ops.trace.layer import Layer, Span, Values, subgraph
-from core_ops.wire import parse_graph, parse_json
 
 
 class Tensor(NamedTuple):
@@ -40,7 +39,7 @@ class Network:
     @classmethod
     def read(cls, data: bytes) -> "Network":
         """From a .tflite file's bytes, or a graph's JSON."""
-        return cls(parse_graph(parse_json(data)) if tflite.is_json(data) else tflite.read(data))
+        return cls(tflite.read_any(data))
 
     @cached_property
     def operands(self) -> dict[str, Operand]:

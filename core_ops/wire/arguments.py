@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from core_ops.errors import Invalid, either, quote, suggest
 from core_ops.model import Operand
 from core_ops.wire.arrays import as_operand, tensor
+from core_ops.wire.requests import parse_json
 
 Inputs = Sequence[Any] | Mapping[str, Any]
 Outputs = Sequence[Mapping[str, Any] | Operand | None] | None
@@ -77,3 +79,10 @@ def keyed(
 
 def _listed(names: Sequence[str]) -> str:
     return either([*map(quote, names[:20]), *["..."] * (len(names) > 20)]).replace(" or ", ", ")
+
+
+def graph_json(source: GraphSource) -> Any:
+    """A graph's JSON, given as it is or by its file's path."""
+    if isinstance(source, Mapping):
+        return source
+    return parse_json(Path(source).read_bytes(), f"the file {quote(Path(source).name)}")

@@ -47,7 +47,7 @@ class GraphModel(SubgraphModel):
     subgraphs: dict[str, Any] | None = None
 
 
-def parse_json(body: bytes | bytearray) -> Any:
+def parse_json(body: bytes | bytearray, what: str = "the body") -> Any:
     """JSON in UTF-8, -16 or -32, with or without a byte order mark. Bare NaN is allowed."""
     try:
         return from_json(body, cache_strings="keys")
@@ -61,7 +61,7 @@ def parse_json(body: bytes | bytearray) -> Any:
             cause = f"it starts as {encoding} but does not go on so"
         except ValueError as error:
             cause = str(error)
-    raise Malformed(f"the body is not JSON: {cause}" if body else "the body is empty; send JSON")
+    raise Malformed(f"{what} is not JSON: {cause}" if body else f"{what} is empty; give JSON")
 
 
 def parse_inputs(raw: object) -> Inputs:

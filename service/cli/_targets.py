@@ -7,7 +7,7 @@ from typing import Any
 import core_ops
 from core_ops.errors import NotFound
 from core_ops.model import Operand
-from core_ops.wire import parse_json
+from core_ops.wire.arguments import graph_json
 from service.cli._inputs import naming
 from service.client import Client
 from service.client.arguments import graph_inputs
@@ -57,7 +57,7 @@ def served_name(target: str) -> str:
 def read_graph(target: str) -> tuple[Mapping[str, Any], dict[str, Operand]]:
     """A graph's JSON, and its inputs' metadata by name."""
     with naming(target):
-        raw = parse_json(Path(target).read_bytes())
+        raw = graph_json(target)
         return raw, graph_inputs(raw)
 
 

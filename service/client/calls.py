@@ -11,8 +11,8 @@ import httpx
 from core_ops.errors import Invalid, NotFound, OpserveError, quote
 from core_ops.model import Operand
 from core_ops.schema import Operation
-from core_ops.wire import parse_json, parse_outputs
-from core_ops.wire.arguments import GraphSource, Inputs, Outputs, Validation
+from core_ops.wire import parse_outputs
+from core_ops.wire.arguments import GraphSource, Inputs, Outputs, Validation, graph_json
 from service.client import arguments, codec
 from service.client.codec import Json, Request
 from service.client.errors import UnexpectedAnswer, Unreachable, refusal
@@ -113,7 +113,7 @@ def validate(
 def graph_request(
     source: GraphSource, inputs: Inputs, arithmetic: str | None, action: str = "execute"
 ) -> Request:
-    raw = source if isinstance(source, Mapping) else parse_json(Path(source).read_bytes())
+    raw = graph_json(source)
     named = arguments.for_graph(inputs, arguments.graph_inputs(raw))
     return codec.post(f"/v1/graphs/{action}", graph=raw, inputs=named, arithmetic=arithmetic)
 
