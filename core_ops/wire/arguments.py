@@ -85,4 +85,4 @@ def graph_json(source: GraphSource) -> Any:
     """A graph's JSON, given as it is or by its file's path."""
     if isinstance(source, Mapping):
         return source
-    return parse_json(Path(source).read_bytes(), f"the file {quote(Path(source).name)}")
+    return parse_json(Path(source).read_bytes(), "the file")
