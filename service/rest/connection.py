@@ -8,7 +8,8 @@ from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
 from service.engine.visit import new_request_id
-from service.rest.exchange import HAS_ARRIVED, RECEIVE_INTO
+from service.rest.exchange import HAS_ARRIVED, HOLD_HEAD, RECEIVE_INTO
+from service.rest.outlet import Outlet
 from service.rest.problems import HttpRefusal, problem
 from service.rest.receiver import Receiver
 
@@ -21,6 +22,7 @@ class Connection(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self._outlet = Outlet(transport)
         self._close_when_idle()
 
     def data_received(self, data: bytes) -> None:
@@ -45,6 +47,9 @@ class Connection(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         if not self.parser.should_upgrade():
             super().on_headers_complete()
+            if self.cycle is not None:
+                vars(self.cycle)["transport"] = self._outlet
+                self.cycle.scope["state"][HOLD_HEAD] = self._outlet.hold_head
 
     def on_message_complete(self) -> None:
         if not self.parser.should_upgrade():

@@ -20,6 +20,7 @@ from service.rest.problems import HttpRefusal, Response
 
 HAS_ARRIVED = "has_arrived"  # in a scope's state: the whole body came with the headers
 RECEIVE_INTO = "receive_into"  # there too: reads the rest of the body into a buffer
+HOLD_HEAD = "hold_head"  # and this: sends the response's head only with its body
 
 _ENCODINGS = {b"gzip": "gzip", b"x-gzip": "gzip", b"deflate": "deflate", b"identity": None}
 _JSON_LENGTH = framing.LENGTH_HEADER.lower().encode()
@@ -78,6 +79,8 @@ class Exchange(Visit):
         must_drain = is_unread and status != 408 and self._will_close()
         if is_unread and not self.ticket and b"expect" in self.headers:
             headers.append(_CLOSE)  # the body may never come, so nothing can follow it
+        if size and self.scope["method"] != "HEAD":
+            self.scope["state"][HOLD_HEAD]()
         await self.send({"type": "http.response.start", "status": status, "headers": headers})
         self.sent = size
         if size <= SMALL and not must_drain:
