@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from core_ops.kernels.jit import In1, In2, In3, In4, Kernel, Out3, Out4, inline, kernel
-from core_ops.kernels.maps import unchanged
+from core_ops.kernels.maps import WIDTH, unchanged
 from core_ops.kernels.rounding import half_away
 from core_ops.kernels.vector import (
     LANES,
@@ -21,6 +21,7 @@ from core_ops.kernels.vector import (
     store,
     store_upto,
 )
+from core_ops.kernels.vector.streaming import LINE, WORTH_STREAMING, finish_streams, stream
 
 
 @inline
@@ -61,20 +62,40 @@ def find_bins(
     return -1
 
 
+@kernel
+def square_maxima(x: In4[np.float32], out: Out4[np.float32]) -> None:
+    """The maximum of the 2×2 pixels from each one on. Nothing reads the last row or column."""
+    right, below = x.shape[3], x.shape[2] * x.shape[3]
+    count = x.size - below - right
+    for i in range(0, count, WIDTH):
+        left = count - i
+        upper = maximum(load_upto(x, i, left, WIDTH), load_upto(x, i + right, left, WIDTH))
+        at = i + below
+        lower = maximum(load_upto(x, at, left, WIDTH), load_upto(x, at + right, left, WIDTH))
+        store_upto(out, i, left, maximum(upper, lower))
+
+
 def _pooling(element: Any, narrow: int, read: Any = unchanged, write: Any = unchanged) -> Kernel:
-    """`narrow` channels fill one register; `wide` ones keep the maximum in eight."""
+    """`narrow` channels fill one register; `wide` ones keep the maximum in eight.
+
+    If `side[0]` is 2, `squares` holds `square_maxima`, which cover a bin in a third of the loads.
+    """
     wide = 8 * narrow
 
     def pool(
-        x: In4[element],
+        pixels: In4[element],
+        squares: In4[element],
+        side: In1[np.int32],
         images: In1[np.int32],
         rows: In3[np.int32],
         columns: In3[np.int32],
         empty: element,
         out: Out4[element],
     ) -> None:
-        _, height, width, depth = x.shape
+        _, height, width, depth = pixels.shape
         boxes, out_height, out_width, _ = out.shape
+        is_aligned = out.ctypes.data % LINE == 0 and depth * out.itemsize % LINE == 0
+        streams = is_aligned and out.nbytes >= WORTH_STREAMING
         for box in range(boxes):
             for i in range(out_height):
                 top, bottom = rows[box, i, 0], rows[box, i, 1]
@@ -86,24 +107,31 @@ def _pooling(element: Any, narrow: int, read: Any = unchanged, write: Any = unch
                             store_upto(out, to + c, depth - c, splat(empty, narrow))
                         continue
                     corner = ((images[box] * height + top) * width + left) * depth
+                    step = 2 if side[0] == 2 and min(bottom - top, right - left) > 1 else 1
+                    x = squares if step == 2 else pixels
+                    last_y, last_k = bottom - top - step, right - left - step
                     c = 0
                     while c + wide <= depth:
                         best = read(load(x, corner + c, wide))
-                        for y in range(bottom - top):
-                            for k in range(y == 0, right - left):
-                                at = corner + (y * width + k) * depth + c
+                        for y in range(0, bottom - top, step):
+                            for k in range(step * (y == 0), right - left, step):
+                                at = corner + (min(y, last_y) * width + min(k, last_k)) * depth + c
                                 best = maximum(read(load(x, at, wide)), best)
-                        store(out, to + c, write(best))
+                        if streams:
+                            stream(out, to + c, write(best))
+                        else:
+                            store(out, to + c, write(best))
                         c += wide
                     while c < depth:
                         # Lanes past the last channel read the next pixel, and are not stored.
                         few = read(load_upto(x, corner + c, x.size - corner - c, narrow))
-                        for y in range(bottom - top):
-                            for k in range(y == 0, right - left):
-                                at = corner + (y * width + k) * depth + c
+                        for y in range(0, bottom - top, step):
+                            for k in range(step * (y == 0), right - left, step):
+                                at = corner + (min(y, last_y) * width + min(k, last_k)) * depth + c
                                 few = maximum(read(load_upto(x, at, x.size - at, narrow)), few)
                         store_upto(out, to + c, depth - c, write(few))
                         c += narrow
+        finish_streams()
 
     pool.__qualname__ += f"_{element.__name__}"
     return kernel(pool)

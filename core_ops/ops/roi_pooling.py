@@ -17,6 +17,7 @@ from core_ops.schema import Example, Launches, Output, Row, Step, sample
 
 _CACHED_BYTES = 256 * 1024
 _MOST_PARTS = 256
+_WORTH_SQUARES = 4  # bins for each pixel
 
 
 def _find_bins(
@@ -54,6 +55,14 @@ def _bad_box(box: int, axis: str, ends: Array, size: int, stride: float) -> Inva
     return Invalid(f"`boxes`: box {box} {cause}", operand="boxes", rule=rule)
 
 
+def _find_squares(x: Array, squares: Array, side: Array) -> None:
+    """With a NaN or a −0, a maximum depends on the order of its elements, so none is shared."""
+    is_ordered = np.isnan(x.max()) or x.view(np.int32).min() == I32.range[0]
+    side[0] = 1 if is_ordered else 2
+    if not is_ordered:
+        roi_pooling.square_maxima(x, squares)
+
+
 def _prepare(call: "RoiPooling") -> Step:
     pool = roi_pooling.POOL[call.input.type.dtype.type]
 
@@ -62,23 +71,28 @@ def _prepare(call: "RoiPooling") -> Step:
         rows = scratch((len(boxes), call.output_height, 2), np.int32)
         corners = scratch(boxes.shape, np.float32)
         yield partial(_find_bins, call, boxes, images, corners, (columns, rows))
+        squares = nhwc = scratch(call.image.shape(False), x.dtype) if call.nchw else x
+        side = np.ones(1, np.int32)
+        if call.nchw:
+            yield to_nhwc(x, nhwc)
+        elif call.input.type is F32 and out.size >= _WORTH_SQUARES * x.size:
+            squares, side = scratch(nhwc.shape, x.dtype), scratch(1, np.int32)
+            yield partial(_find_squares, nhwc, squares, side)
 
-        def pooling(nhwc: Array, part: slice, result: Array) -> Launch:
-            bins = images[part], rows[part], columns[part]
-            return pool.on(storage(nhwc), *bins, call.input.zero_point, storage(result))
+        def pooling(part: slice, result: Array) -> Launch:
+            maps, bins = (storage(nhwc), storage(squares), side), (rows[part], columns[part])
+            return pool.on(*maps, images[part], *bins, call.input.zero_point, storage(result))
 
         if not call.nchw:
-            yield pooling(x, slice(None), out)
+            yield pooling(slice(None), out)
             return
         # A few boxes at a time are pooled and transposed while they are in cache.
         count = max(_CACHED_BYTES // out[0].nbytes, len(out) // _MOST_PARTS, 1)
-        nhwc = scratch(call.image.shape(False), x.dtype)
         pooled = scratch(Image.of(out[:count].shape, True).shape(False), x.dtype)
-        yield to_nhwc(x, nhwc)
         for start in range(0, len(out), count):
             part = slice(start, start + count)
             result = pooled[: len(out[part])]
-            yield pooling(nhwc, part, result)
+            yield pooling(part, result)
             yield to_nchw(result, out[part])
 
     return step
