@@ -15,7 +15,7 @@ job_router = JobRouter()
 
 @job_router.route("POST", "/v1/inspect", **bodies.INSPECT)
 async def inspect_upload(exchange: Exchange) -> Response:
-    """Describe a .tflite file as `opserve inspect --json` does. Nothing is stored."""
+    """Describe a model as `opserve inspect --json` does. Nothing is stored."""
     return await _with_form(exchange, bodies.INSPECT, tool_jobs.inspect_upload)
 
 

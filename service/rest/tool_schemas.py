@@ -81,7 +81,7 @@ _COMPARED = (
 INSPECT = _operation(
     MEDIA_TYPE,
     _fields(
-        {"model": _FILE | {"description": "A .tflite file."}},
+        _MODEL,
         {
             "level": _field("integer", "List what blocks this level.", minimum=1, maximum=8),
             "profile": _field("boolean", "Time each operator."),
