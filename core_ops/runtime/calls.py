@@ -82,7 +82,7 @@ class Prepared:
             launches = list(self.launches(inputs, outputs))
         finally:
             SCRATCH.reset(token)
-        self._replay = record(launches, inputs, [*outputs, *pool.blocks])
+        self._replay = record(launches, inputs, outputs, pool.blocks)
         return launches
 
     def _settled(self, arrays: Sequence[Array]) -> list[Operand]:

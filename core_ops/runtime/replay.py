@@ -20,6 +20,7 @@ from core_ops.model.limits import aligned_empty, check_bytes
 Inputs = Sequence[Array | None]
 
 _MOST_LAUNCHES = 16  # keeps a recording within what its call is charged in a cache
+_WORTH_ALIGNING = 256 * 1024  # bytes; aligning a smaller output costs more than it saves
 
 
 class _View(NamedTuple):
@@ -32,7 +33,7 @@ class _View(NamedTuple):
 
 
 class Replay(NamedTuple):
-    fresh: list[tuple[Shape, np.dtype[Any], int]]  # the outputs, then the scratch, with their bytes
+    fresh: list[Callable[[], Array]]  # each makes an output or, after those, a block of scratch
     nbytes: int
     calls: list[tuple[Callable[..., object], list[Any], list[_View]]]
 
@@ -40,7 +41,7 @@ class Replay(NamedTuple):
         """The outputs, then the scratch."""
         fresh, nbytes, calls = self
         check_bytes(nbytes, "the result")
-        made = [aligned_empty(*layout) for layout in fresh]
+        made = [make() for make in fresh]
         bases: list[Any] = [*inputs, *made]
         for function, fixed, views in calls:
             arguments = fixed.copy()
@@ -50,12 +51,14 @@ class Replay(NamedTuple):
         return made
 
 
-def record(launches: Sequence[Launch], inputs: Inputs, made: Sequence[Array]) -> Replay | None:
-    """`made` are the outputs and the scratch. None unless every launch is a kernel or a copy, as
-    another could hide an array anywhere, and each view belongs to one array alone."""
+def record(
+    launches: Sequence[Launch], inputs: Inputs, outputs: Sequence[Array], scratch: Sequence[Array]
+) -> Replay | None:
+    """None unless every launch is a kernel or a copy, as another could hide an array anywhere, and
+    each view belongs to one array alone."""
     if len(launches) > _MOST_LAUNCHES:
         return None
-    bases, calls = [*inputs, *made], []
+    bases, calls = [*inputs, *outputs, *scratch], []
     for launch in launches:
         call = _as_plain_call(launch)
         if call is None:
@@ -69,7 +72,15 @@ def record(launches: Sequence[Launch], inputs: Inputs, made: Sequence[Array]) ->
         for view in views:
             fixed[view.position] = None
         calls.append((function, fixed, views))
-    return Replay([(x.shape, x.dtype, x.nbytes) for x in made], sum(x.nbytes for x in made), calls)
+    fresh = [_maker(x, x.nbytes >= _WORTH_ALIGNING) for x in outputs]
+    fresh += [_maker(x, True) for x in scratch]
+    return Replay(fresh, sum(x.nbytes for x in (*outputs, *scratch)), calls)
+
+
+def _maker(like: Array, is_aligned: bool) -> Callable[[], Array]:
+    if is_aligned:
+        return partial(aligned_empty, like.shape, like.dtype, like.nbytes)
+    return partial(np.empty, like.shape, like.dtype)
 
 
 def _as_plain_call(launch: Launch) -> tuple[Callable[..., object], Sequence[Any]] | None:
