@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Coroutine
 from functools import update_wrapper
-from typing import Any, Concatenate, ParamSpec, Self, cast
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, cast
 
 import httpx
 
@@ -17,10 +17,20 @@ DEFAULT_URL = "http://127.0.0.1:8000"
 
 Arguments = ParamSpec("Arguments")
 Call = Callable[Concatenate[Memory, Arguments], Exchange[Result]]
+Http = TypeVar("Http", bound=httpx.Client | httpx.AsyncClient)
 
 
-class _Base:
-    def __init__(self, url: str, api_key: str | None) -> None:
+class _Base(Generic[Http]):
+    _http_class: type[Http]
+
+    def __init__(
+        self,
+        url: str = DEFAULT_URL,
+        *,
+        api_key: str | None = None,
+        timeout: float | None = 120.0,
+        **options: Any,
+    ) -> None:
         try:
             self.url = httpx.URL(url if "://" in url else f"http://{url}")
             is_usable = self.url.scheme in ("http", "https") and self.url.host
@@ -33,6 +43,8 @@ class _Base:
             raise Invalid("the API key must be printable ASCII")
         self.headers = {"Authorization": f"Bearer {key}"} if key else {}
         self.memory = Memory()
+        self._http = self._http_class(base_url=self.url, timeout=timeout, **options)
+        self._http.headers.update(self.headers)
 
 
 def _build(http: httpx.Client | httpx.AsyncClient, request: Request) -> httpx.Request:
@@ -64,24 +76,14 @@ def _documented(method: Result, call: Callable[..., object]) -> Result:
     return method
 
 
-class Client(_Base):
+class Client(_Base[httpx.Client]):
     """A connection pool to one server. Threads may share it.
 
     `api_key` defaults to OPSERVE_API_KEY, and `timeout` is in seconds. Other options, such as
     `verify` or `transport`, go to `httpx.Client`.
     """
 
-    def __init__(
-        self,
-        url: str = DEFAULT_URL,
-        *,
-        api_key: str | None = None,
-        timeout: float | None = 120.0,
-        **options: Any,
-    ) -> None:
-        super().__init__(url, api_key)
-        self._http = httpx.Client(base_url=self.url, timeout=timeout, **options)
-        self._http.headers.update(self.headers)
+    _http_class = httpx.Client
 
     operations = _blocking(calls.operations)
     operation = _blocking(calls.operation)
@@ -118,20 +120,10 @@ class Client(_Base):
         self.close()
 
 
-class AsyncClient(_Base):
+class AsyncClient(_Base[httpx.AsyncClient]):
     """`Client`, with every method awaited."""
 
-    def __init__(
-        self,
-        url: str = DEFAULT_URL,
-        *,
-        api_key: str | None = None,
-        timeout: float | None = 120.0,
-        **options: Any,
-    ) -> None:
-        super().__init__(url, api_key)
-        self._http = httpx.AsyncClient(base_url=self.url, timeout=timeout, **options)
-        self._http.headers.update(self.headers)
+    _http_class = httpx.AsyncClient
 
     operations = _awaitable(calls.operations)
     operation = _awaitable(calls.operation)
