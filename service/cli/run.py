@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from service.cli._options import ArithmeticName, PhotoRange
+
 if TYPE_CHECKING:
     from core_ops.model import Operand
     from service.client import Client
@@ -33,12 +35,8 @@ def command(
         list[str] | None,
         Option(help="TYPE[,scale=S][,zero_point=Z], for each output of an operation."),
     ] = None,
-    arithmetic: Annotated[
-        str | None, Option(help="nnapi, litert-reference, litert-optimized or xnnpack.")
-    ] = None,
-    photo_range: Annotated[
-        str | None, Option("--range", help="What a photo's black and white become, as in -1:1.")
-    ] = None,
+    arithmetic: ArithmeticName = None,
+    photo_range: PhotoRange = None,
     labels: Annotated[
         Path | None, Option(help="A file with a label on each line; prints the top classes.")
     ] = None,

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from service.cli._options import ArithmeticName, PhotoRange
+
 CONTEXT = {"ignore_unknown_options": True}  # so that -1 is an input
 
 
@@ -18,12 +20,8 @@ def command(
         list[str] | None,
         Option("--tensor", "-t", help="A tensor to keep, by name or index. By default, all."),
     ] = None,
-    arithmetic: Annotated[
-        str | None, Option(help="nnapi, litert-reference, litert-optimized or xnnpack.")
-    ] = None,
-    photo_range: Annotated[
-        str | None, Option("--range", help="What a photo's black and white become, as in -1:1.")
-    ] = None,
+    arithmetic: ArithmeticName = None,
+    photo_range: PhotoRange = None,
 ) -> None:
     """Run a model and save its intermediate tensors."""
     from core_ops.trace import Network, trace
