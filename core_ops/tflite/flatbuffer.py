@@ -10,6 +10,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from flatbuffers.number_types import Int32Flags
 
 from core_ops.errors import Malformed
 from core_ops.model import Array
@@ -19,6 +20,7 @@ from core_ops.tflite.records import Operator, Sparsity, Subgraph, Tensor
 SCHEMA_VERSION = 3
 # What the readers raise on an offset that leads outside the file, or to a table that is absent.
 DAMAGE = struct.error, IndexError, KeyError, TypeError, ValueError, AttributeError, OverflowError
+_BUILTIN_CODE_SLOT = 10
 _TABLE_BYTES = 8  # the least that a table takes, with the offset that leads to it
 
 
@@ -120,7 +122,9 @@ class _Reader:
         return None if isinstance(data, int) or not data.size else data
 
     def _code(self, table: Any) -> tuple[str, bool]:
-        code = max(table.BuiltinCode(), table.DeprecatedBuiltinCode())
+        # The package's BuiltinCode() answers with the deprecated field, which may be unset.
+        builtin_code = table._tab.GetSlot(_BUILTIN_CODE_SLOT, 0, Int32Flags)
+        code = max(builtin_code, table.DeprecatedBuiltinCode())
         name = _names("BuiltinOperator").get(code, f"builtin {code}")
         return (self._text(table.CustomCode())[:80], True) if name == "CUSTOM" else (name, False)
 

@@ -17,6 +17,7 @@ from tests.tflite.models import (
     f32,
     i32,
     i64,
+    ours,
     real,
     s8,
     single,
@@ -276,3 +277,10 @@ def test_every_translation_has_a_test():
     recurrent = {name for name in BUILTINS if name.endswith(("RNN", "LSTM"))}
     assert set(BUILTINS) == set(map(name_of, NETS)) | in_other_files | recurrent
     assert set(CUSTOMS) == {"Convolution2DTransposeBias", "TFLite_Detection_PostProcess"}
+
+
+@pytest.mark.parametrize("unset", ["builtinCode", "deprecatedBuiltinCode"])
+def test_either_field_may_hold_the_operator_code(unset):
+    net = single("MUL", [real([2, 3]), real([10, 10])], options="Mul")
+    setattr(net.model.operatorCodes[0], unset, 0)
+    assert ours(net.build(), net.feed)[0].tolist() == [20, 30]
