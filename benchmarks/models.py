@@ -17,7 +17,7 @@ import numpy as np
 
 import core_ops
 from benchmarks.timing import best_times, geometric_mean, machine, print_table
-from core_ops import tflite
+from core_ops.formats import tflite
 from tests.support.litert import interpreter, invoke
 from tests.support.shared import MODELS
 

@@ -7,8 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from core_ops import ops, tflite, trace
+from core_ops import ops, trace
 from core_ops.errors import OpserveError
+from core_ops.formats import tflite
 from core_ops.model import Arithmetic, Graph, Operand
 from core_ops.runtime import program, shortcut, single
 from core_ops.schema import Operation

@@ -11,7 +11,7 @@ import uvloop
 
 from core_ops.errors import Unavailable
 from service.engine import host, logs
-from service.engine.pool import Pool
+from service.engine.pool.pool import Pool
 from service.settings import Settings, variable
 
 _BACKLOG = 4096

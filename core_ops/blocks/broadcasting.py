@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from core_ops.blocks.quantization import every_byte
+from core_ops.blocks.quantization.conversion import every_byte
 from core_ops.blocks.steps import bits
-from core_ops.kernels import integer_pairs, pairs
-from core_ops.kernels.integer_pairs import Function
+from core_ops.kernels.elementwise import integer_pairs, pairs
+from core_ops.kernels.elementwise.integer_pairs import Function
+from core_ops.kernels.elementwise.maps import WIDTH
 from core_ops.kernels.jit import Kernel
-from core_ops.kernels.maps import WIDTH
 from core_ops.model import UNKNOWN, Array, Operand, Shape
 from core_ops.model.limits import allocate
 from core_ops.schema import Launches, Operation, Output, Prepare, Step, Tensor, require

@@ -8,7 +8,7 @@ import numpy as np
 
 from core_ops.blocks.memory import kept_with, scratch
 from core_ops.blocks.steps import array_names, flat, variant
-from core_ops.kernels import maps
+from core_ops.kernels.elementwise import maps
 from core_ops.kernels.jit import Launch
 from core_ops.model import Array, Operand
 from core_ops.model.limits import allocate

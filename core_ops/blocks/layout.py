@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.steps import array_names, bits, variant
-from core_ops.kernels import transpose
 from core_ops.kernels.jit import Launch
+from core_ops.kernels.movement import transpose
 from core_ops.model import Array, Shape
 from core_ops.schema import Launches, Prepare, Step
 

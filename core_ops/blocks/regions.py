@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from core_ops.blocks.steps import copying
-from core_ops.kernels import strided, transpose
 from core_ops.kernels.jit import Launch
-from core_ops.kernels.runs import BLOCK, ELEMENT_SIZES
+from core_ops.kernels.movement import strided, transpose
+from core_ops.kernels.movement.runs import BLOCK, ELEMENT_SIZES
 from core_ops.model import Array, Shape
 
 _CACHE_LINE = 64

@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from core_ops.kernels.chain import Copy
 from core_ops.kernels.jit import Kernel, Launch
+from core_ops.kernels.jit.chain import Copy
 from core_ops.model import Array
 from core_ops.schema import Launches, Operation, Prepare, Step
 

@@ -4,7 +4,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from core_ops.blocks.layout import NCHW_DOC, Image
-from core_ops.blocks.quantization import ACTIVATION_DOC, Activation
+from core_ops.blocks.quantization.conversion import ACTIVATION_DOC, Activation
 from core_ops.model import Shape
 from core_ops.schema import Bool, Choice, Int, Operation, Tensor, require
 
@@ -20,7 +20,7 @@ class Padding(IntEnum):
     VALID = 2
 
 
-class Sweep(NamedTuple):
+class WindowAxis(NamedTuple):
     """How a window moves along one axis. Tap t of output i reads `start(i) + t * dilation`."""
 
     size: int  # of the input
@@ -41,7 +41,7 @@ class Sweep(NamedTuple):
     def start(self, output: int) -> int:
         return output * self.stride - self.before
 
-    def padded_to_same(self) -> "Sweep":
+    def padded_to_same(self) -> "WindowAxis":
         """With ceil(size / stride) outputs. An odd element of padding goes after."""
         last = (self.size - 1) // self.stride * self.stride
         total = max(last + self.extent - self.size, 0)
@@ -78,11 +78,11 @@ class Windowed(Operation):
     def image(self) -> Image:
         return Image.of(self.input.shape, self.nchw)
 
-    def sweeps(self) -> tuple[Sweep, Sweep]:
+    def window_axes(self) -> tuple[WindowAxis, WindowAxis]:
         """Down the rows and along the columns, with implicit padding worked out."""
         image, (height, width), dilations = self.image, self.window(), self.dilations()
-        rows = Sweep(image.height, height, self.stride_height, dilations[0], 0, 0)
-        columns = Sweep(image.width, width, self.stride_width, dilations[1], 0, 0)
+        rows = WindowAxis(image.height, height, self.stride_height, dilations[0], 0, 0)
+        columns = WindowAxis(image.width, width, self.stride_width, dilations[1], 0, 0)
         if self.padding is None:
             return (
                 rows._replace(before=self.padding_top, after=self.padding_bottom),
@@ -100,16 +100,16 @@ class Windowed(Operation):
     def require_padding_within_window(self) -> None:
         """So that no window begins after the image or ends before it."""
         sides = ("top", "bottom"), ("left", "right")
-        for sweep, names in zip(self.sweeps(), sides, strict=True):
-            for side, amount in zip(names, (sweep.before, sweep.after), strict=True):
-                cause = f"is {amount}; it must be less than {sweep.extent}, the window's extent"
-                require(amount < sweep.extent, f"padding_{side}", cause)
+        for axis, names in zip(self.window_axes(), sides, strict=True):
+            for side, amount in zip(names, (axis.before, axis.after), strict=True):
+                cause = f"is {amount}; it must be less than {axis.extent}, the window's extent"
+                require(amount < axis.extent, f"padding_{side}", cause)
 
     def output_shape(self, depth: int) -> Shape:
         """In the input's layout. Refuses a window that does not fit into the padded image."""
-        rows, columns = self.sweeps()
-        for name, sweep in ("height", rows), ("width", columns):
-            padded = sweep.before + sweep.size + sweep.after
-            cause = f"has {name} {padded} with its padding; the window needs {sweep.extent} or more"
-            require(padded >= sweep.extent, "input", cause)
+        rows, columns = self.window_axes()
+        for name, axis in ("height", rows), ("width", columns):
+            padded = axis.before + axis.size + axis.after
+            cause = f"has {name} {padded} with its padding; the window needs {axis.extent} or more"
+            require(padded >= axis.extent, "input", cause)
         return Image(self.image.batches, rows.outputs, columns.outputs, depth).shape(self.nchw)

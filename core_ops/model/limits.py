@@ -58,6 +58,10 @@ def metered(meter: Meter) -> Iterator[None]:
         METER.reset(token)
 
 
+def round_up(count: int, multiple: int) -> int:
+    return -(-count // multiple) * multiple
+
+
 def check_bytes(nbytes: int, what: str) -> None:
     limit = LIMITS.get().max_bytes
     if nbytes > limit:

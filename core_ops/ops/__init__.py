@@ -1,4 +1,4 @@
-"""The operations. Each module of this package is a family, found by listing the package."""
+"""The operations. Each module or package here is a family, found by listing the package."""
 
 import pkgutil
 from functools import cache

@@ -11,8 +11,9 @@ from core_ops.blocks.float16 import via_float32
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.regions import as_bytes
 from core_ops.blocks.steps import flat
-from core_ops.kernels import farmhash, maps, multinomial
+from core_ops.kernels.elementwise import maps
 from core_ops.kernels.jit import Launch
+from core_ops.kernels.randomized import farmhash, multinomial
 from core_ops.model import UNKNOWN, Array, Shape
 from core_ops.model.types import F16, F32, I32, QU8
 from core_ops.schema import (

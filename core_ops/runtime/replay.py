@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from core_ops.kernels.chain import Copy
 from core_ops.kernels.jit import Launch
+from core_ops.kernels.jit.chain import Copy
 from core_ops.kernels.jit.declaration import COMPILED
 from core_ops.model import Array, Shape
 from core_ops.model.limits import aligned_empty, check_bytes

@@ -9,8 +9,8 @@ import numpy as np
 
 from core_ops.blocks.memory import SCRATCH, ScratchPool
 from core_ops.errors import OpserveError
-from core_ops.kernels.chain import chained
 from core_ops.kernels.jit import Launch
+from core_ops.kernels.jit.chain import chained
 from core_ops.model import Arithmetic, Array, Graph, Node, Operand
 from core_ops.model.limits import Meter, allocate, check_bytes, metered
 from core_ops.runtime.arena import ArenaPlanner

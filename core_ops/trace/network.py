@@ -4,11 +4,11 @@ from collections import defaultdict
 from functools import cached_property
 from typing import NamedTuple
 
-from core_ops import tflite
+from core_ops.formats import tflite
+from core_ops.formats.tflite.listing import listed
 from core_ops.model import Graph, Node, Operand
 from core_ops.runtime.program import Program
 from core_ops.runtime.structure import execution_order
-from core_ops.tflite.listing import listed
 from core_ops.trace.layer import Layer, Span, Values, subgraph
 
 

@@ -18,7 +18,7 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Describe a model: its operators, types, scales, feature levels and rewrites."""
-    from core_ops import tflite
+    from core_ops.formats import tflite
     from service.cli import _inspection
 
     report = tflite.inspect(model.read_bytes(), level, profile)

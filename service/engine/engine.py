@@ -5,14 +5,15 @@ import hmac
 import time
 
 from core_ops.schema import Operation
-from service.engine import host, inline, jobs
+from service.engine import host, inline
 from service.engine.admission import Admission, Ticket
-from service.engine.channel import LARGE
-from service.engine.job import Bytes, Job, Reply
+from service.engine.jobs import operations as jobs
 from service.engine.metrics import Metrics
-from service.engine.pool import Pool
+from service.engine.pool.channel import LARGE
+from service.engine.pool.job import Bytes, Job, Reply
+from service.engine.pool.pool import Pool
+from service.engine.record import RequestRecord
 from service.engine.store import ModelStore, State
-from service.engine.visit import Visit
 from service.protocol.problems import Unauthorized
 from service.settings import BYTES_PER_WORKER, REQUESTS_PER_WORKER, Settings
 
@@ -61,16 +62,16 @@ class Engine:
         return self._cannot_run_because
 
     def finish(
-        self, visit: Visit, route: str, method: str, path: str, *, is_probe: bool = False
+        self, record: RequestRecord, route: str, method: str, path: str, *, is_probe: bool = False
     ) -> None:
         """Give back a request's place, count it under its route's pattern, and perhaps log it."""
-        if visit.ticket:
-            visit.ticket.release()
-        if visit.received + visit.sent > LARGE:
+        if record.ticket:
+            record.ticket.release()
+        if record.received + record.sent > LARGE:
             self._release_memory_soon()
-        self.metrics.record(route, visit)
-        if self.settings.access_log or (visit.status >= 400 and not is_probe):
-            visit.log(method, path)
+        self.metrics.record(route, record)
+        if self.settings.access_log or (record.status >= 400 and not is_probe):
+            record.log(method, path)
 
     def _release_memory_soon(self) -> None:
         """Once large requests pause, as they would only fault it back in."""

@@ -12,8 +12,9 @@ from core_ops.model.limits import LIMITS
 from core_ops.runtime import single
 from core_ops.runtime.calls import Prepared
 from core_ops.schema import Operation
-from service.engine import jobs, templates
-from service.engine.bodies import core_limits
+from service.engine import templates
+from service.engine.jobs import operations as jobs
+from service.protocol.bodies import core_limits
 from service.settings import Settings
 
 MAX_BODY_BYTES = 32 * 1024

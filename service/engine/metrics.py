@@ -15,8 +15,8 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from service.engine.admission import Admission
-from service.engine.pool import Pool
-from service.engine.visit import Visit
+from service.engine.pool.pool import Pool
+from service.engine.record import RequestRecord
 
 _BOUNDS = [float(f"{step}e{power}") for power in range(-4, 2) for step in (1, 2.5, 5)]
 _RESTART_REASONS = "crashed", "deadline", "failed", "killed", "out_of_memory"
@@ -44,12 +44,12 @@ class Metrics(Collector):
         self._registry.register(self)
         ProcessCollector(registry=self._registry)
 
-    def record(self, route: str, visit: Visit) -> None:
-        self._requests[route, visit.target, visit.status] += 1
-        self._received += visit.received
-        self._sent += visit.sent
+    def record(self, route: str, record: RequestRecord) -> None:
+        self._requests[route, record.target, record.status] += 1
+        self._received += record.received
+        self._sent += record.sent
         histograms = self._stages[route]
-        for stage, seconds in visit.stages.items():
+        for stage, seconds in record.stages.items():
             histogram = histograms[stage]
             histogram.counts[bisect_left(_BOUNDS, seconds)] += 1
             histogram.sum += seconds

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from core_ops.errors import Invalid, quote
-from service.engine.job import Bytes
+from service.engine.pool.job import Bytes
 from service.protocol.problems import Forbidden
 
 FORMATS = "tflite", "json"

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from core_ops.errors import NotFound, OpserveError, Unavailable, either, quote, suggest
-from service.engine import model_jobs
-from service.engine.job import Bytes, Job
+from service.engine.jobs import models as model_jobs
 from service.engine.model_files import ModelFolder, check_name
-from service.engine.pool import Pool, Resident
+from service.engine.pool.job import Bytes, Job
+from service.engine.pool.pool import Pool, Resident
 from service.protocol.problems import Forbidden
 from service.settings import Settings
 

@@ -14,7 +14,7 @@ from core_ops.errors import Invalid, NotFound, either, quote, suggest
 from service.engine.engine import Engine
 from service.engine.open_inference.metadata import version
 from service.rest import model_tools, models, open_inference, openapi, operations, page, status
-from service.rest.gate import Gate
+from service.rest.middleware import RequestMiddleware
 from service.rest.problems import HttpRefusal
 
 _ROUTERS = operations.router, models.router, open_inference.router, status.router, page.router
@@ -26,7 +26,7 @@ _JOB_ROUTES = [
 ]
 
 
-def create_app(engine: Engine) -> Gate:
+def create_app(engine: Engine) -> RequestMiddleware:
     ops.catalogue()
     app: FastAPI = FastAPIOffline(
         title="opserve",
@@ -39,7 +39,7 @@ def create_app(engine: Engine) -> Gate:
         exception_handlers={
             HTTPException: _no_route,
             RequestValidationError: _bad_parameter,
-            Exception: _leave_to_the_gate,
+            Exception: _leave_to_the_middleware,
         },
     )
     for router in _ROUTERS:
@@ -50,7 +50,7 @@ def create_app(engine: Engine) -> Gate:
         return openapi.document(app, _JOB_ROUTES, is_guarded=bool(engine.settings.api_key))
 
     vars(app)["openapi"] = document
-    return Gate(engine, _JOB_ROUTES, app)
+    return RequestMiddleware(engine, _JOB_ROUTES, app)
 
 
 def _known_routes() -> list[tuple[str, str]]:
@@ -77,6 +77,6 @@ async def _bad_parameter(request: Request, error: RequestValidationError) -> NoR
     raise Invalid(f"parameter {quote(first['loc'][-1])}: {first['msg']}")
 
 
-async def _leave_to_the_gate(request: Request, error: Exception) -> NoReturn:
+async def _leave_to_the_middleware(request: Request, error: Exception) -> NoReturn:
     """It is the one place that writes problem documents."""
     raise error

@@ -7,7 +7,7 @@ import httptools
 from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
 from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
 
-from service.engine.visit import new_request_id
+from service.engine.record import new_request_id
 from service.rest.exchange import HAS_ARRIVED, HOLD_HEAD, RECEIVE_INTO
 from service.rest.outlet import Outlet
 from service.rest.problems import HttpRefusal, problem

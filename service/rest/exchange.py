@@ -10,11 +10,11 @@ from starlette.types import Message, Receive, Scope, Send
 
 from core_ops.errors import quote
 from service.engine.admission import SMALL, Ticket
-from service.engine.channel import LARGE
 from service.engine.engine import Engine
-from service.engine.job import Answer, Bytes, Job, Reply
-from service.engine.pool import ClientGone
-from service.engine.visit import Visit
+from service.engine.pool.channel import LARGE
+from service.engine.pool.job import Answer, Bytes, Job, Reply
+from service.engine.pool.pool import ClientGone
+from service.engine.record import RequestRecord
 from service.protocol import framing
 from service.rest.problems import HttpRefusal, Response
 
@@ -35,7 +35,7 @@ def framed(reply: Reply) -> Response:
     return Response(reply.chunks, 200, [_BINARY, (_JSON_LENGTH, b"%d" % reply.info)])
 
 
-class Exchange(Visit):
+class Exchange(RequestRecord):
     """Reading the body takes a ticket from the engine; the gate gives it back."""
 
     def __init__(self, engine: Engine, scope: Scope, receive: Receive, send: Send) -> None:

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from service.engine import tool_jobs
-from service.engine.job import Answer, Reply
+from service.engine.jobs import tools as tool_jobs
+from service.engine.pool.job import Answer, Reply
 from service.rest import tool_schemas as bodies
 from service.rest.exchange import Exchange
 from service.rest.problems import Response

@@ -7,9 +7,10 @@ from urllib.parse import urlsplit
 from fastapi import APIRouter, Request
 from pydantic_core import to_json
 
-from service.engine import jobs, model_jobs
-from service.engine.job import Job
+from service.engine.jobs import models as model_jobs
+from service.engine.jobs import operations as jobs
 from service.engine.model_files import check_name
+from service.engine.pool.job import Job
 from service.engine.store import ModelStore, ModelVersion
 from service.protocol.problems import Forbidden
 from service.rest.exchange import Exchange, framed

@@ -8,10 +8,10 @@ from pydantic_core import to_json
 from core_ops.errors import Invalid, TooLarge, Unavailable, quote
 from core_ops.wire import parse_json
 from service.engine.admission import SMALL
-from service.engine.bodies import inflate
-from service.engine.job import Reply
 from service.engine.open_inference import jobs, metadata, repository
+from service.engine.pool.job import Reply
 from service.engine.store import ModelStore
+from service.protocol.bodies import inflate
 from service.rest.exchange import Exchange, framed
 from service.rest.models import guard_change
 from service.rest.problems import Response

@@ -9,7 +9,7 @@ from fastapi.openapi.utils import get_openapi
 from core_ops import ops
 from core_ops.runtime import catalogue
 from service.rest import schemas
-from service.rest.gate import OPEN_PATHS
+from service.rest.middleware import OPEN_PATHS
 from service.rest.problems import PROBLEM_TYPE
 from service.rest.routing import JobRoute
 from service.rest.schemas import Json

@@ -6,7 +6,7 @@ from fastapi import APIRouter
 
 from core_ops import ops
 from core_ops.runtime import catalogue
-from service.engine import jobs
+from service.engine.jobs import operations as jobs
 from service.rest.exchange import Exchange, framed
 from service.rest.problems import Response
 from service.rest.routing import JobRouter

@@ -6,7 +6,7 @@ from http import HTTPStatus
 from typing import NamedTuple
 
 from core_ops.errors import OpserveError
-from service.engine.job import Bytes
+from service.engine.pool.job import Bytes
 from service.protocol.problems import LOCATION_FIELDS, status_of
 
 Headers = Sequence[tuple[bytes, bytes]]

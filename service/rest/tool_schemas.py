@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 from core_ops.model import Arithmetic
 from core_ops.trace.bounds import Precision
-from service.engine.forms import MEDIA_TYPE
-from service.engine.tool_jobs import JSON, REPORT_FORMATS, TRACE_FORMATS, ZIP
+from service.engine.jobs.tools import JSON, REPORT_FORMATS, TRACE_FORMATS, ZIP
+from service.protocol.multipart import MEDIA_TYPE
 from service.rest.schemas import Json, content, ref
 
 

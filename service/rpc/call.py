@@ -11,8 +11,8 @@ from grpc import StatusCode
 from core_ops.errors import DeadlineExceeded, Malformed
 from service.engine.admission import SMALL
 from service.engine.engine import Engine
-from service.engine.job import Answer, Bytes, Job, Reply
-from service.engine.visit import CLIENT_GONE, Visit
+from service.engine.pool.job import Answer, Bytes, Job, Reply
+from service.engine.record import CLIENT_GONE, RequestRecord
 from service.protocol.problems import status_of
 
 _CODES = {
@@ -31,7 +31,7 @@ _READERS = 8  # messages read at once, as no budget of bytes can count them unti
 _READ_TIMEOUTS = 6  # gRPC shows no progress within a message, so each gets this many in all
 
 
-class Call(Visit):
+class Call(RequestRecord):
     def __init__(self, engine: Engine, context: Any, readers: asyncio.Semaphore) -> None:
         pairs = context.invocation_metadata() or ()
         self.metadata = {key: value.encode() for key, value in pairs if isinstance(value, str)}

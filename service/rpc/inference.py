@@ -1,10 +1,10 @@
 """The calls of inference.GRPCInferenceService."""
 
 from core_ops.errors import NotFound
-from service.engine.job import Bytes
 from service.engine.open_inference import metadata, repository
 from service.engine.open_inference.datatypes import DATATYPES
 from service.engine.open_inference.jobs import Served
+from service.engine.pool.job import Bytes
 from service.rpc import jobs
 from service.rpc.call import Call, Handler
 from service.rpc.messages import model_named_in, parse, serialize

@@ -12,7 +12,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
 from core_ops.errors import Malformed, TooLarge
-from service.engine.job import Bytes
+from service.engine.pool.job import Bytes
 
 SERVICE = "inference.GRPCInferenceService"
 RAW_INPUTS, RAW_OUTPUTS = 7, 6  # field numbers in InferRequest and InferResponse

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from tests.cases import Case, case
-from tests.oracle import quantized_lstm as integer
-from tests.oracle import recurrent as oracle
-from tests.oracle.recurrent import GATES
+from tests.oracle.recurrent import floats as oracle
+from tests.oracle.recurrent import quantized as integer
+from tests.oracle.recurrent.floats import GATES
 from tests.oracle.tensors import F16, F32, I32, QS8, QU8, SYMM8, SYMM16, Tensor
 
 

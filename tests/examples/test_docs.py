@@ -7,7 +7,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from core_ops.tflite.site import BUILTINS, CUSTOMS
+from core_ops.formats.tflite.context import BUILTINS, CUSTOMS
 from tools import reference
 
 ROOT = Path(__file__).parents[2]

@@ -12,9 +12,9 @@ import core_ops
 from examples import collatz, quantized_convolution
 from examples import two_stage_detector as detector
 from examples.common import execute
-from tests.oracle import detection
+from tests.oracle.detection import boxes as detection
+from tests.oracle.detection.roi_align import roi_align
 from tests.oracle.fixed_point import multiplier_and_shift, rescale
-from tests.oracle.roi_align import roi_align
 from tests.oracle.tensors import F32, Tensor
 from tests.support.comparing import assert_elements_match
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import core_ops
-from core_ops.kernels import unary
+from core_ops.kernels.elementwise import unary
 
 # Prints each result, then how many kernels were compiled and not loaded.
 PROGRAM = """

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from core_ops.blocks.steps import copying
-from core_ops.kernels.chain import chained
 from core_ops.kernels.jit import In2, Out1, kernel
+from core_ops.kernels.jit.chain import chained
 
 
 class Settings(NamedTuple):

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import core_ops
-from core_ops.kernels import lookup
+from core_ops.kernels.elementwise import lookup
+from tests.oracle.elementwise.unary import ON_FLOAT32, unary
 from tests.oracle.tensors import F16, F32, Tensor
-from tests.oracle.unary import ON_FLOAT32, unary
 from tests.support.comparing import assert_elements_match
 
 pytestmark = pytest.mark.vector

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 import core_ops
 from core_ops import Invalid, Malformed, TooLarge, wire
 from core_ops.model.limits import Limits, limited
-from tests.oracle.cast import nearest
+from tests.oracle.elementwise.cast import nearest
 from tests.oracle.tensors import DTYPES
 
 F32 = {"type": "TENSOR_FLOAT32", "shape": [2]}

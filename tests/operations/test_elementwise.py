@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import core_ops
-from tests.oracle import activation, arithmetic
+from tests.oracle.elementwise import activation, arithmetic
 from tests.oracle.tensors import BOOL8, DTYPES, F32, QS8, QU8, Tensor
 from tests.support.comparing import argument, assert_elements_match, metadata
 from tests.support.drawing import Draw

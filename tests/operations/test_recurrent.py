@@ -9,7 +9,7 @@ import core_ops
 from core_ops import ops
 from core_ops.kernels.recurrent import squashing
 from tests.cases.recurrent import AUX, NORMS, PEEPHOLES, both
-from tests.oracle import quantized_lstm as oracle
+from tests.oracle.recurrent import quantized as oracle
 
 UNI_LSTM, BI_LSTM = "UNIDIRECTIONAL_SEQUENCE_LSTM", "BIDIRECTIONAL_SEQUENCE_LSTM"
 UNI_RNN, BI_RNN = "UNIDIRECTIONAL_SEQUENCE_RNN", "BIDIRECTIONAL_SEQUENCE_RNN"

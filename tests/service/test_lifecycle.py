@@ -98,7 +98,7 @@ def test_compiling_counts_against_no_deadline_and_leaves_the_loop_free(tmp_path)
 
 def test_warm_compiles_every_signature_of_a_kernel(tmp_path):
     ops.catalogue()
-    only = "core_ops.kernels.lookup"
+    only = "core_ops.kernels.elementwise.lookup"
     count = sum(len(kernel.signatures.by_key) for name, kernel in KERNELS.items() if only in name)
     result = opserve("warm", "--cache-dir", tmp_path, "--only", only, "--workers", "2")
     assert result.returncode == 0, result.stderr

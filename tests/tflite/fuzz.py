@@ -14,7 +14,7 @@ from functools import cache
 import numpy as np
 
 import core_ops
-from core_ops import tflite
+from core_ops.formats import tflite
 from core_ops.model.limits import Limits, limited
 from tests.tflite import test_models, test_operators
 

@@ -6,7 +6,7 @@ import struct
 import numpy as np
 import pytest
 
-from core_ops.tflite.site import BUILTINS, CUSTOMS
+from core_ops.formats.tflite.context import BUILTINS, CUSTOMS
 from tests.oracle.tensors import F16, Tensor
 from tests.tflite.models import (
     Fed,

@@ -12,8 +12,8 @@ import pytest
 
 from core_ops.errors import OpserveError
 from examples.faulty_device import FAULTY_CHANNEL, FAULTY_OPERATION, Classifier, picture
-from service.engine import tool_jobs
-from service.engine.forms import Form
+from service.engine.jobs import tools as tool_jobs
+from service.protocol.multipart import Form
 from tests.service.calls import GRAPHS, assert_problem, elements, one_node_graph, tensor
 from tests.support.litert import interpreter, invoke
 from tests.support.server import Server

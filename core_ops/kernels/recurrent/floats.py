@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from core_ops.kernels.jit import In1, In2, In3, Out2, Out3, inline, kernel
+from core_ops.kernels.math.sigmoid import logistic, tanh
 from core_ops.kernels.recurrent.products import multiply
-from core_ops.kernels.sigmoid import logistic, tanh
 from core_ops.kernels.vector import (
     LANES,
     Vector,

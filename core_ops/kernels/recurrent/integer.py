@@ -4,10 +4,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from core_ops.kernels.fixed_point import inverse_sqrt
 from core_ops.kernels.jit import In1, In2, Out1, Out2, inline, kernel
+from core_ops.kernels.math.fixed_point import inverse_sqrt
+from core_ops.kernels.math.rounding import clamp, rescale, rounding_shift, wrap_int32
 from core_ops.kernels.recurrent.squashing import multiply, saturate
-from core_ops.kernels.rounding import clamp, rescale, rounding_shift, wrap_int32
 from core_ops.kernels.vector import LANES, Vector, convert, load, reduce_sum, splat, strided_lanes
 from core_ops.model import Array
 

@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 
 from core_ops.kernels.jit import In1, Out1, inline, kernel
-from core_ops.kernels.rounding import clamp, rounding_shift
+from core_ops.kernels.math.rounding import clamp, rounding_shift
 from core_ops.model import Array
 
 ONE = 2**15 - 1  # the nearest to 1 with no integer bits

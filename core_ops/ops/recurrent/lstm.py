@@ -32,12 +32,12 @@ from core_ops.ops.recurrent.sequences import (
     MERGE_DOC,
     TIME_MAJOR_DOC,
     Bidirectional,
-    Layer,
-    Layered,
+    Direction,
+    FloatRecurrent,
     Unidirectional,
     auxiliary_input,
     float_rows,
-    prepare_layers,
+    prepare_directions,
     sequence_input,
 )
 from core_ops.ops.recurrent.weights import Matrices, Vectors, padded
@@ -63,25 +63,25 @@ _NO_PROJECTION = np.empty((0, 0, 0), np.float32)
 
 
 class _LstmCell:
-    def __init__(self, layer: Layer) -> None:
-        self.layer, scalars = layer, vars(layer.call)
+    def __init__(self, direction: Direction) -> None:
+        self.direction, scalars = direction, vars(direction.call)
         self.options = floats.LstmOptions(
             activation=int(scalars["activation"]),
-            has_input_gate=layer.has(INPUT_WEIGHTS.format("input")),
-            has_peepholes=layer.has(PEEPHOLE.format("output")),
-            is_normalized=layer.has(LAYER_NORM.format("output")),
+            has_input_gate=direction.has(INPUT_WEIGHTS.format("input")),
+            has_peepholes=direction.has(PEEPHOLE.format("output")),
+            is_normalized=direction.has(LAYER_NORM.format("output")),
             cell_clip=_bound(scalars["cell_clip"]),
             projection_clip=_bound(scalars["projection_clip"]),
         )
         gates = GATE_ORDER if self.options.has_input_gate else GATE_ORDER[:-1]
-        patterns = (INPUT_WEIGHTS, AUX_WEIGHTS)[: len(layer.sources)]
-        self.of_input = Matrices(layer.tensor, [[p.format(g) for p in patterns] for g in gates])
-        self.of_state = Matrices(layer.tensor, [[RECURRENT_WEIGHTS.format(g)] for g in gates])
-        width = max(layer.size("units"), layer.size("output_size"))
-        self.vectors = Vectors(layer.optional, [*_VECTORS, "projection_bias"], width)
+        patterns = (INPUT_WEIGHTS, AUX_WEIGHTS)[: len(direction.sources)]
+        self.of_input = Matrices(direction.tensor, [[p.format(g) for p in patterns] for g in gates])
+        self.of_state = Matrices(direction.tensor, [[RECURRENT_WEIGHTS.format(g)] for g in gates])
+        width = max(direction.size("units"), direction.size("output_size"))
+        self.vectors = Vectors(direction.optional, [*_VECTORS, "projection_bias"], width)
         self.projection = None
-        if layer.has("projection_weights"):
-            self.projection = Matrices(layer.tensor, [["projection_weights"]])
+        if direction.has("projection_weights"):
+            self.projection = Matrices(direction.tensor, [["projection_weights"]])
 
     def launches(self, arrays: Arrays, x: Array, out: Array, states: Sequence[Array]) -> Launches:
         initial = arrays["output_state_in"], arrays["cell_state_in"]
@@ -96,7 +96,9 @@ class _LstmCell:
             projection = yield from self.projection.packed(arrays)
             state = scratch((batches, self.projection.width), np.float32)
         weights, memory = (recurrent, vectors, projection), (gates, hidden, state, cell)
-        yield floats.lstm.on(sums, *weights, *initial, self.layer.walk, self.options, *memory, out)
+        yield floats.lstm.on(
+            sums, *weights, *initial, self.direction.walk, self.options, *memory, out
+        )
         for last, target in zip((state, cell), states, strict=False):
             yield copying(last[:, : target.shape[1]], target)
 
@@ -133,10 +135,10 @@ def _all_inputs(members: Mapping[str, object]) -> str:
 _CELL = CellParameters()
 _FW, _BW = (CellParameters(prefix, INPUT_SIZES[prefix]) for prefix in DIRECTIONS)
 _SEQUENCE = [[[1.0, 2.0]], [[-1.0, 0.5]], [[0.0, 1.0]]]
-_prepare = partial(prepare_layers, _LstmCell)
+_prepare = partial(prepare_directions, _LstmCell)
 
 
-class _FloatLstm(Layered):
+class _FloatLstm(FloatRecurrent):
     state_sizes = ("output_size", "units")
     ignores_lone_projection_bias = False
 
@@ -175,9 +177,9 @@ class Lstm(_FloatLstm, name="LSTM"):
     | Input gate | its two matrices and its bias | Without it (CIFG), i = 1 − f |
     | Peepholes | `cell_to_*` | Without them, P = 0 |
     | Projection | its weights, and perhaps its bias | h' = clip(W h' + b, projection_clip) |
-    | Layer normalization | `*_layer_norm_weights` | See below |
+    | Direction normalization | `*_layer_norm_weights` | See below |
 
-    Layer normalization centres each gate's sum over the units, divides it by
+    Direction normalization centres each gate's sum over the units, divides it by
     sqrt(variance + 10⁻⁸) and multiplies it by its weights, before the bias is added. Without a
     projection, `output_size` equals `units`. Omit an input with `null`: a tensor with a dimension
     of 0 is refused.

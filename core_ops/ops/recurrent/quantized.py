@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from core_ops.blocks.memory import scratch
-from core_ops.blocks.quantization import fixed_point
-from core_ops.blocks.rescaling import float32_quotient, scale_ratio
+from core_ops.blocks.quantization.conversion import fixed_point
+from core_ops.blocks.quantization.rescaling import float32_quotient, scale_ratio
 from core_ops.blocks.steps import copying, flat
 from core_ops.kernels.jit import Launch
 from core_ops.kernels.recurrent import integer, squashing
@@ -150,7 +150,7 @@ class QuantizedLstm(Recurrent, name="QUANTIZED_LSTM"):
 
     The cell and its optional parts are those of `LSTM` with tanh, in NNAPI's fixed point, bit for
     bit. Each product of a gate is summed in 32 bits, rescaled to the
-    gate's intermediate scale with two roundings, and added with saturation at 16 bits. Layer
+    gate's intermediate scale with two roundings, and added with saturation at 16 bits. Direction
     normalization then leaves 12 fractional bits, which gemmlowp's 16-bit logistic and tanh expect,
     so without it the intermediate scales should be 2⁻¹².
 

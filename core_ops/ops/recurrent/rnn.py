@@ -20,12 +20,12 @@ from core_ops.ops.recurrent.sequences import (
     MERGE_DOC,
     TIME_MAJOR_DOC,
     Bidirectional,
-    Layer,
-    Layered,
+    Direction,
+    FloatRecurrent,
     Unidirectional,
     auxiliary_input,
     float_rows,
-    prepare_layers,
+    prepare_directions,
     sequence_input,
 )
 from core_ops.ops.recurrent.weights import Matrices, Vectors
@@ -33,12 +33,12 @@ from core_ops.schema import Bool, Choice, Example, Int, Launches, Output, Output
 
 
 class _RnnCell:
-    def __init__(self, layer: Layer) -> None:
-        self.walk, self.activation = layer.walk, int(vars(layer.call)["activation"])
-        matrices = ["weights", "aux_weights"][: len(layer.sources)]
-        self.of_input = Matrices(layer.tensor, [matrices])
-        self.of_state = Matrices(layer.tensor, [["recurrent_weights"]])
-        self.bias = Vectors(layer.tensor, ["bias"], layer.size("units"))
+    def __init__(self, direction: Direction) -> None:
+        self.walk, self.activation = direction.walk, int(vars(direction.call)["activation"])
+        matrices = ["weights", "aux_weights"][: len(direction.sources)]
+        self.of_input = Matrices(direction.tensor, [matrices])
+        self.of_state = Matrices(direction.tensor, [["recurrent_weights"]])
+        self.bias = Vectors(direction.tensor, ["bias"], direction.size("units"))
 
     def launches(self, arrays: Arrays, x: Array, out: Array, states: Sequence[Array]) -> Launches:
         initial = arrays["hidden_state_in"]
@@ -80,10 +80,10 @@ def _example(input: Any, prefixes: Sequence[str] = ("",), **flags: int) -> Examp
 
 
 _SEQUENCE = [[[1.0, 2.0]], [[-1.0, 0.5]], [[0.0, 1.0]]]
-_prepare = partial(prepare_layers, _RnnCell)
+_prepare = partial(prepare_directions, _RnnCell)
 
 
-class _PlainRnn(Layered):
+class _PlainRnn(FloatRecurrent):
     state_sizes = ("units",)
 
 

@@ -1,6 +1,6 @@
 """What the float LSTMs and RNNs share: one step, a sequence, or a sequence in both directions.
 
-Each direction is a `Layer`. A `Cell` runs one, and is all that differs between the two families.
+A `Cell` runs one `Direction`, and is all that differs between the two families.
 """
 
 from collections.abc import Callable, Sequence
@@ -35,10 +35,10 @@ def auxiliary_input() -> OptionalSized:
 
 
 @dataclass(frozen=True)
-class Layer:
+class Direction:
     """One direction of a call. Its inputs and dimensions are named with a prefix."""
 
-    call: "Layered"
+    call: "FloatRecurrent"
     prefix: str
     sources: tuple[str, ...]  # the sequences that it reads, side by side
     walk: Walk
@@ -62,14 +62,14 @@ class Cell(Protocol):
         last ones. The names of `arrays` lack the layer's prefix."""
 
 
-class Layered(Recurrent):
-    """One step of one layer, unless a subclass says more."""
+class FloatRecurrent(Recurrent):
+    """One step of one direction, unless a subclass says more."""
 
     state_sizes: ClassVar[Sequence[str]]  # the width of each state; the first is the output's
     prefixes: ClassVar[Sequence[str]] = ("",)
 
-    def layers(self) -> list[Layer]:
-        return [Layer(self, "", ("input",), self.walk())]
+    def directions(self) -> list[Direction]:
+        return [Direction(self, "", ("input",), self.walk())]
 
     def walk(self, *, backward: bool = False, column: int = 0) -> Walk:
         steps, batches = self.sizes.get("steps", 1), self.sizes["batches"]
@@ -91,7 +91,7 @@ class Layered(Recurrent):
         return [(self.sizes["batches"], self.sizes[name]) for name in names]
 
 
-class Unidirectional(Layered):
+class Unidirectional(FloatRecurrent):
     """A sequence. The last states are optional outputs."""
 
     def dimensions(self, declared: Sequence[str]) -> Sequence[str]:
@@ -172,13 +172,13 @@ class Bidirectional(Unidirectional):
         sequences = [merged] if self.is_merged else [forward, backward]
         return sequences + self.state_shapes() * self.returns_states
 
-    def layers(self) -> list[Layer]:
+    def directions(self) -> list[Direction]:
         sources = ("input", "aux_input") if self.is_cross_linked else ("input",)
         column = self.output_shape("fw_")[-1] if self.is_merged else 0
         walk = self.walk(backward=True, column=column)
         return [
-            Layer(self, "fw_", sources, self.walk()),
-            Layer(self, "bw_", ("aux_input",) if self.is_parallel else sources, walk),
+            Direction(self, "fw_", sources, self.walk()),
+            Direction(self, "bw_", ("aux_input",) if self.is_parallel else sources, walk),
         ]
 
     def targets(self, outputs: Sequence[Any]) -> list[tuple[Array, Sequence[Array]]]:
@@ -195,15 +195,15 @@ def float_rows(prepare: Prepare, level: int) -> tuple[Row, Row]:
     )
 
 
-def prepare_layers(cell: Callable[[Layer], Cell], call: Layered) -> Step:
-    layers = call.layers()
-    cells = [cell(layer) for layer in layers]
+def prepare_directions(cell: Callable[[Direction], Cell], call: FloatRecurrent) -> Step:
+    directions = call.directions()
+    cells = [cell(direction) for direction in directions]
 
     def step(*arguments: Any) -> Launches:
         arrays, targets = call.by_name(arguments), call.targets(arguments[len(call.sources) :])
-        for layer, prepared, (out, states) in zip(layers, cells, targets, strict=True):
-            own = {name.removeprefix(layer.prefix): array for name, array in arrays.items()}
-            x, *others = parts = [_rows(arrays[name]) for name in layer.sources]
+        for direction, prepared, (out, states) in zip(directions, cells, targets, strict=True):
+            own = {name.removeprefix(direction.prefix): array for name, array in arrays.items()}
+            x, *others = parts = [_rows(arrays[name]) for name in direction.sources]
             if others:
                 x = scratch((len(x), sum(part.shape[1] for part in parts)), np.float32)
                 yield partial(np.concatenate, parts, 1, x)

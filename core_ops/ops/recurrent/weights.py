@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from core_ops.blocks.layer import round_up
 from core_ops.blocks.memory import Derived, scratch
 from core_ops.blocks.steps import bits
-from core_ops.kernels import transpose
 from core_ops.kernels.jit import Launch
+from core_ops.kernels.movement import transpose
 from core_ops.kernels.recurrent import products
 from core_ops.kernels.vector import LANES
 from core_ops.model import Array, Operand
+from core_ops.model.limits import round_up
 from core_ops.ops.recurrent.base import Arrays
 
 Deriving = Generator[Launch, None, Array]

@@ -11,11 +11,10 @@ from core_ops.model.limits import LIMITS
 from core_ops.wire import elements
 from core_ops.wire.encoding import Json, raw_bytes
 from core_ops.wire.strict import json_kind
-from service.engine import bodies
-from service.engine.job import Answer, Bytes
-from service.engine.model_jobs import held
+from service.engine.jobs.models import held
 from service.engine.open_inference import inference
-from service.protocol import framing
+from service.engine.pool.job import Answer, Bytes
+from service.protocol import bodies, framing
 from service.settings import MIB
 
 _MOST_COMPRESSED = 32 * MIB  # tritonclient refuses an answer that inflates to more

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from service.engine.job import Reply
+from service.engine.pool.job import Reply
 from service.engine.store import GivenFile, ModelStore
 
 

@@ -1,0 +1,1 @@
+"""The arithmetic of scales and zero points that is done when a call is prepared."""

@@ -1,0 +1,108 @@
+"""How each arithmetic turns a 32-bit sum of products into an 8-bit result."""
+
+from enum import Enum, auto
+from typing import NamedTuple
+
+import numpy as np
+
+from core_ops.blocks.quantization.conversion import Activation, half_away
+from core_ops.kernels.linear import requantize
+from core_ops.kernels.linear.requantize import Requantization
+from core_ops.model import Arithmetic, Array, Operand
+from core_ops.model.limits import allocate
+
+_LITERT_LANES = 8  # channels that LiteRT's optimized kernels round at a time
+
+
+class Rounding(Enum):
+    """The multiplier is input scale × filter scale ÷ output scale, in float64 unless noted."""
+
+    NNAPI = auto()  # as TWICE_AWAY, but the scales are multiplied in float32
+    TWICE_AWAY = auto()  # a Q0.31 product with ties upward, then a shift with ties away from zero
+    TWICE_UPWARD = auto()  # the same, with ties upward both times
+    TWICE_BY_CHANNEL = auto()  # upward in whole eights of channels, away in those left over
+    FLOAT32 = auto()  # everything in float32, ties to even
+    FLOAT64 = auto()  # one product in float64, ties away from zero
+
+
+class Roundings(NamedTuple):
+    """An operation's rounding under LiteRT's own kernels, to which XNNPACK leaves some calls."""
+
+    reference: Rounding = Rounding.TWICE_AWAY
+    optimized: Rounding = Rounding.TWICE_AWAY
+    is_delegated: bool = True
+
+    def under(self, arithmetic: Arithmetic) -> Rounding:
+        return {
+            Arithmetic.NNAPI: Rounding.NNAPI,
+            Arithmetic.LITERT_REFERENCE: self.reference,
+            Arithmetic.LITERT_OPTIMIZED: self.optimized,
+            Arithmetic.XNNPACK: Rounding.FLOAT32 if self.is_delegated else self.optimized,
+        }[arithmetic]
+
+
+def scale_products(input: Operand, filter: Operand, dtype: type) -> Array:
+    """One for each channel of a per-channel filter, and otherwise just one."""
+    scales: Array = np.array(filter.channel_scales or [filter.scale], dtype)
+    with np.errstate(all="ignore"):
+        return np.asarray(scales * scales.dtype.type(input.scale))
+
+
+def _multipliers(input: Operand, filter: Operand, output: Operand, rounding: Rounding) -> Array:
+    is_narrow = rounding in (Rounding.NNAPI, Rounding.FLOAT32)
+    products = scale_products(input, filter, np.float32 if is_narrow else np.float64)
+    dtype = np.float32 if rounding is Rounding.FLOAT32 else np.float64
+    with np.errstate(all="ignore"):
+        quotients = np.divide(products, output.scale, dtype=dtype)
+    return np.asarray(np.minimum(quotients, np.finfo(dtype).max))
+
+
+def _fixed_points(reals: Array) -> tuple[Array, Array]:
+    """`fixed_point` of each. A left shift counts modulo 32, as on the originals' processors."""
+    fractions, shifts = np.frexp(reals)
+    multipliers = half_away(fractions * 2.0**31)
+    carries = multipliers == 2**31
+    multipliers, shifts = np.where(carries, 2**30, multipliers), shifts + carries
+    is_zero = (shifts < -31) | (multipliers == 0)
+    shifts = np.where(shifts > 0, shifts % 32, shifts)
+    return np.where(is_zero, 0, multipliers), np.where(is_zero, -1, shifts)
+
+
+def _fill_fixed_points(reals: Array, is_away: Array, table: Array) -> int:
+    """Returns the quickest method that is exact."""
+    multipliers, shifts = _fixed_points(reals)
+    is_large, wide = shifts >= 0, table.view(np.int64)
+    nudges = 2**30 + 2 ** (30 - np.minimum(shifts, 0).astype(np.int64))
+    table[:, 0], table[:, 4] = multipliers, np.maximum(-shifts - 1, 0)
+    wide[:, 1], wide[:, 2], wide[:, 3] = multipliers[:, 1::2], nudges[:, ::2], nudges[:, 1::2]
+    table[:, 5] = np.where(is_large, shifts + 1, np.where(is_away, -(2**31), 0))
+    if is_large.any():
+        return requantize.LARGE
+    return requantize.AWAY if is_away.any() else requantize.UPWARD
+
+
+def plan_requantization(
+    input: Operand,
+    filter: Operand,
+    output: Operand,
+    activation: Activation,
+    rounding: Rounding,
+    channels: Array,
+    depth: int,
+) -> tuple[Requantization, Array]:
+    """The kernels' settings and table, for the channel in each `[column, lane]`, modulo `depth`."""
+    low, high = activation.quantized_bounds(output)
+    reals = np.take(_multipliers(input, filter, output, rounding), channels, mode="wrap")
+    columns, lanes = channels.shape
+    table = allocate((columns, requantize.TABLE_ROWS, lanes), np.int32)
+    if rounding is Rounding.FLOAT32:
+        method, table[:, 0] = requantize.FLOAT32, reals.view(np.int32)
+    elif rounding is Rounding.FLOAT64:
+        method, table[:, :2] = requantize.FLOAT64, reals.view(np.int32).reshape(columns, 2, lanes)
+    else:
+        is_away = np.full(channels.shape, rounding is not Rounding.TWICE_UPWARD)
+        if rounding is Rounding.TWICE_BY_CHANNEL:
+            is_away = channels % depth >= depth // _LITERT_LANES * _LITERT_LANES
+        # Only a negative result can tell which way its tie went.
+        method = _fill_fixed_points(reals, is_away & (low < output.zero_point), table)
+    return Requantization(method, output.zero_point - low, high - low, low), table.reshape(-1)

@@ -1,0 +1,1 @@
+"""Model files, read into the same graphs as everything else."""

@@ -1,0 +1,184 @@
+"""A description of a model: what each operator is, what it needs of NNAPI, and what it costs."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from core_ops.errors import Invalid, OpserveError
+from core_ops.formats.tflite.formats import is_json
+from core_ops.formats.tflite.importing import Importer
+from core_ops.formats.tflite.listing import listed
+from core_ops.formats.tflite.records import Operator, Subgraph, Tensor
+from core_ops.formats.tflite.suspicions import suspicions
+from core_ops.model import Node, Operand
+from core_ops.model.limits import allocate
+from core_ops.runtime.plan import Plan
+from core_ops.runtime.program import Program
+from core_ops.schema import Operation
+from core_ops.schema.binding import highest
+from core_ops.wire import parse_graph, parse_json
+from core_ops.wire.encoding import Json, metadata_to_json
+
+FORMAT_VERSION = 1
+HIGHEST_LEVEL = 8
+_PROFILE_RUNS, _PROFILE_SECONDS = 30, 3.0
+
+Calls = Sequence[tuple[Node, Operation | None]]
+
+
+class _Subject(NamedTuple):
+    subgraph: Subgraph
+    operands: Mapping[str, Operand | None]
+    plan: Plan | None
+    warnings: Sequence[str] = ()
+    refusals: Sequence[str] = ()
+    calls: Calls = ()  # of the parts that are supported, if there is no plan
+
+
+def inspect(data: bytes, level: int | None = None, profile: bool = False) -> Json:
+    """A model with unsupported parts is described as far as it can be, and lists them."""
+    if level is not None and not 1 <= level <= HIGHEST_LEVEL:
+        raise Invalid(f"`level` is {level}; NNAPI has 1 to {HIGHEST_LEVEL}", operand="level")
+    subject = _read(data)
+    subgraph, plan, calls, arena = subject.subgraph, subject.plan, subject.calls, None
+    if plan:
+        calls = [(bound.node, bound.call) for bound in plan.folded + plan.nodes]
+        with suppress(OpserveError):  # the file's shapes need not suit a model that varies
+            arena = plan.schedule(_usual_inputs(plan)).arena.size
+    by_position = defaultdict(list)
+    for node, call in calls:
+        by_position[node.position].append((node, call))
+    seconds = _profile(plan) if plan and profile else None
+    operators = [
+        _operator(position, operator, by_position[position], seconds)
+        for position, operator in enumerate(subgraph.operators)
+    ]
+    tensors = [_tensor(i, x, subject.operands.get(x.key)) for i, x in enumerate(subgraph.tensors)]
+    return {
+        "format_version": FORMAT_VERSION,
+        "file_bytes": len(data),
+        "arena_bytes": arena,
+        "feature_level": plan and plan.level,
+        "inputs": [tensors[index] for index in subgraph.inputs],
+        "outputs": [tensors[index] for index in subgraph.outputs],
+        "operators": operators,
+        "tensors": tensors,
+        "level": level,
+        "blockers": _blockers(operators, level or HIGHEST_LEVEL),
+        "suspicious": suspicions(subgraph),
+        "warnings": list(subject.warnings),
+        "unsupported": list(subject.refusals),
+    }
+
+
+def _read(data: bytes) -> _Subject:
+    if is_json(data):
+        graph = parse_graph(parse_json(data, "the file"))
+        plan = Program(graph).warm()
+        return _Subject(listed(graph), plan.operands, plan)
+    importer = Importer(data)
+    builder, warnings = importer.main, importer.warnings
+    if importer.refusals:
+        calls = list(zip(builder.nodes, builder.calls, strict=True))
+        return _Subject(
+            builder.subgraph, builder.inferred, None, warnings, importer.refusals, calls
+        )
+    plan = Program(importer.graph()).warm()
+    return _Subject(builder.subgraph, builder.inferred | plan.operands, plan, warnings)
+
+
+def _usual_inputs(plan: Plan) -> list[Operand]:
+    if not all(operand.is_shaped for operand in plan.usual_inputs):
+        raise Invalid("a profile needs the shapes of all the graph's inputs")
+    return plan.usual_inputs
+
+
+def _tensor(index: int, tensor: Tensor, operand: Operand | None) -> Json:
+    json: Json = {"type": tensor.type} if operand is None else metadata_to_json(operand)
+    json.setdefault("shape", [None if size < 0 else size for size in tensor.signature])
+    is_constant = tensor.buffer is not None or (operand is not None and operand.data is not None)
+    return {"index": index, "name": tensor.key, **json, "constant": is_constant}
+
+
+def _operator(
+    position: int, operator: Operator, calls: Calls, seconds: Mapping[int, float] | None
+) -> Json:
+    bound = [call for _, call in calls if call]
+    level = None if operator.refusal else highest(*(call.level for call in bound))
+    return {
+        "position": position,
+        "op": operator.name,
+        "inputs": [None if index < 0 else index for index in operator.inputs],
+        "outputs": list(operator.outputs),
+        "options": {name: _plain(value) for name, value in operator.options.items()},
+        "runs_as": list(dict.fromkeys(node.op for node, _ in calls)),
+        "feature_level": level,
+        "level_cause": operator.refusal or _cause_of_level(bound, level),
+        "outside_nnapi": list(dict.fromkeys(_why_outside(bound))),
+        "rewrites": operator.rewrites,
+        "unsupported": operator.refusal,
+        "seconds": None if seconds is None else seconds.get(position, 0.0),
+    }
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return list(map(_plain, value))
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _why_outside(calls: Sequence[Operation]) -> list[str]:
+    return [f"{call.name}: {reason.detail}" for call in calls for reason in call.outside_nnapi]
+
+
+def _cause_of_level(calls: Sequence[Operation], level: int | None) -> str | None:
+    call = next((call for call in calls if call.level == level), None)
+    if call is None or level == 1:
+        return None
+    if level is None:
+        return next(iter(_why_outside(calls)), f"{call.name} is outside NNAPI here")
+    if call.row.level != level:
+        return f"{call.name} needs it for these options or shapes"
+    if all(row.level is None or row.level >= level for row in call.types):
+        return f"{call.name} came with it"
+    tensors = [value for value in vars(call).values() if isinstance(value, Operand)]
+    types = dict.fromkeys(x.type.name for x in tensors if (x.type.level or 0) > 1)
+    return f"{call.name} needs it for {', '.join(types or [call.results[0].type.name])}"
+
+
+def _blockers(operators: Sequence[Json], level: int) -> list[Json]:
+    fields = "position", "op", "feature_level", "level_cause"
+    return [
+        {field: operator[field] for field in fields}
+        for operator in operators
+        if (operator["feature_level"] or math.inf) > level
+    ]
+
+
+def _profile(plan: Plan) -> dict[int, float]:
+    """The least time that each operator took on inputs of real zeros, on this thread."""
+    inputs = []
+    for operand in _usual_inputs(plan):
+        zeros = allocate(operand.shape, operand.type.dtype, "an input")
+        zeros[...] = operand.zero_point
+        inputs.append(operand.holding(zeros))
+    schedule = plan.schedule(inputs)
+    runs: list[dict[int, float]] = []
+    last = 0.0
+
+    def observe(node: Node, _: object) -> None:
+        nonlocal last
+        runs[-1][node.position] += time.perf_counter() - last
+        last = time.perf_counter()
+
+    deadline = time.monotonic() + _PROFILE_SECONDS
+    while len(runs) < 2 or (len(runs) < _PROFILE_RUNS and time.monotonic() < deadline):
+        runs.append(defaultdict(float))
+        last = time.perf_counter()
+        schedule.run(inputs, observe)
+    return {position: float(np.min([run[position] for run in runs])) for position in runs[0]}

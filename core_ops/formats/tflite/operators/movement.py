@@ -1,0 +1,212 @@
+"""Operators that move elements, or make them from shapes."""
+
+import numpy as np
+
+from core_ops.errors import Invalid
+from core_ops.formats.tflite.builder import Source
+from core_ops.formats.tflite.context import OperatorContext, ints, translates
+from core_ops.formats.tflite.operators.common import require_no_activation
+from core_ops.model import Operand
+from core_ops.model.types import I32, I64, QU8
+
+_RANK_0 = "a tensor of rank 0 is [1] here"
+_LSH_TYPES = {1: 3, 2: 2}  # sparse and dense; NNAPI's 1 is a sparse form that LiteRT has dropped
+
+
+def _copy(context: OperatorContext, x: Source) -> None:
+    context.emit("CAST", x)
+
+
+@translates("SHAPE", "RANGE", "GATHER_ND")
+def _same_inputs(context: OperatorContext) -> None:
+    context.emit(context.name, *context.inputs)
+
+
+@translates("PAD", "TILE", "TRANSPOSE", "SLICE", "BROADCAST_TO", "SPACE_TO_BATCH_ND")
+def _tensor_then_sizes(context: OperatorContext) -> None:
+    context.emit(
+        context.name, context.input(0), *map(context.indices, range(1, len(context.inputs)))
+    )
+
+
+@translates("RESHAPE")
+def _reshape(context: OperatorContext) -> None:
+    if context.has(1) and len(context.stored(1).shape) == 1 and context.type(1) in (I32, I64):
+        shape, is_scalar = context.indices(1), context.stored(1).shape == (0,)
+    else:
+        context.rewrite("the shape moves from the options to an input")
+        sizes = context.option("new_shape", ())
+        shape, is_scalar = ints(sizes), sizes in ((), (0,))
+    context.emit("RESHAPE", context.input(0), ints(1) if is_scalar else shape)
+
+
+@translates("SQUEEZE")
+def _squeeze(context: OperatorContext) -> None:
+    axes = context.option("squeeze_dims", ())
+    context.emit("SQUEEZE", context.input(0), ints(axes) if axes else None)
+
+
+@translates("EXPAND_DIMS")
+def _expand_dims(context: OperatorContext) -> None:
+    if context.is_scalar(0):
+        context.rewrite(f"{_RANK_0}, so it becomes a RESHAPE")
+        context.emit("RESHAPE", context.input(0), ints(1))
+    else:
+        context.emit("EXPAND_DIMS", context.input(0), context.number(1))
+
+
+@translates("CONCATENATION")
+def _concatenation(context: OperatorContext) -> None:
+    require_no_activation(context)
+    axis = context.option("axis")
+    context.emit("CONCATENATION", *context.inputs, axis + len(context.shape(0)) * (axis < 0))
+
+
+@translates("PACK")
+def _pack(context: OperatorContext) -> None:
+    axis = context.option("axis")
+    if context.is_scalar(0):
+        context.rewrite(f"{_RANK_0}, so it becomes a CONCATENATION")
+        context.emit("CONCATENATION", *context.inputs, 0)
+    else:
+        context.emit("PACK", axis + (len(context.shape(0)) + 1) * (axis < 0), *context.inputs)
+
+
+@translates("UNPACK")
+def _unpack(context: OperatorContext) -> None:
+    context.emit("UNPACK", context.input(0), context.option("axis"))
+
+
+@translates("SPLIT")
+def _split(context: OperatorContext) -> None:
+    context.emit("SPLIT", context.input(1), context.number(0), context.option("num_splits"))
+
+
+@translates("SPLIT_V")
+def _split_unevenly(context: OperatorContext) -> None:
+    context.emit("SPLIT_V", context.input(0), context.indices(1), context.number(2))
+
+
+@translates("PADV2")
+def _pad_with_value(context: OperatorContext) -> None:
+    if context.has(2):
+        context.emit("PAD_V2", context.input(0), context.indices(1), context.number(2))
+    else:
+        context.emit("PAD", context.input(0), context.indices(1))
+
+
+@translates("MIRROR_PAD")
+def _mirror_pad(context: OperatorContext) -> None:
+    context.emit("MIRROR_PAD", context.input(0), context.indices(1), context.option("mode"))
+
+
+@translates("REVERSE_V2")
+def _reverse(context: OperatorContext) -> None:
+    axes = context.constant(1)
+    if axes is None or context.type(1) is not I32:
+        context.emit("REVERSE", context.input(0), context.input(1))
+    else:
+        context.emit("REVERSE", context.input(0), ints(axes + len(context.shape(0)) * (axes < 0)))
+
+
+@translates("STRIDED_SLICE")
+def _strided_slice(context: OperatorContext) -> None:
+    begin, end, strides = map(context.indices, (1, 2, 3))
+    if context.flag("offset"):
+        context.rewrite("`offset` becomes an ADD of the beginning to the end")
+        end = context.compute("ADD", context.input(1), context.input(2), 0, like=context.input(2))
+    masks = [context.option(f"{name}_mask") for name in ("begin", "end", "shrink_axis")]
+    extras = [context.option("ellipsis_mask"), context.option("new_axis_mask")]
+    if context.is_scalar(0):
+        context.rewrite(f"{_RANK_0}, so it becomes a RESHAPE")
+        context.emit("RESHAPE", context.input(0), ints([1] * max(int(extras[1]).bit_count(), 1)))
+        return
+    context.emit(context.name, context.input(0), begin, end, strides, *masks, *extras * any(extras))
+
+
+@translates("SPACE_TO_DEPTH", "DEPTH_TO_SPACE")
+def _blocks(context: OperatorContext) -> None:
+    context.emit(context.name, context.input(0), context.option("block_size"))
+
+
+@translates("BATCH_TO_SPACE_ND")
+def _batch_to_space(context: OperatorContext) -> None:
+    crops = context.constant(2)
+    cropping = [False, context.indices(2)] if crops is None or crops.any() else []
+    context.emit(context.name, context.input(0), context.indices(1), *cropping)
+
+
+@translates("GATHER")
+def _gather(context: OperatorContext) -> None:
+    axis, batches = context.option("axis"), context.option("batch_dims")
+    batches += len(context.shape(1)) * (batches < 0)
+    inputs = context.input(0), axis, context.indices(1), *[batches] * bool(batches)
+    if context.is_scalar(1):
+        context.rewrite(f"{_RANK_0}, so a SQUEEZE follows")
+        context.emit("SQUEEZE", context.compute("GATHER", *inputs, like=context.output), ints(axis))
+    else:
+        context.emit("GATHER", *inputs)
+
+
+@translates("EMBEDDING_LOOKUP")
+def _embedding_lookup(context: OperatorContext) -> None:
+    table = context.input(1)
+    if context.operand(context.output).type.is_float and not context.type(1).is_float:
+        context.rewrite("the quantized table goes through a DEQUANTIZE")
+        table = context.compute("DEQUANTIZE", table, like=context.output)
+    context.emit("EMBEDDING_LOOKUP", context.input(0), table)
+
+
+@translates("HASHTABLE_LOOKUP")
+def _hashtable_lookup(context: OperatorContext) -> None:
+    context.rewrite("a CAST gives the hits the file's type")
+    (rows, hits), found = context.exactly(2), context.temporary(Operand(QU8, scale=1.0))
+    context.emit(context.name, *context.inputs, to=[rows, found])
+    context.emit("CAST", found, to=[hits])
+
+
+@translates("LSH_PROJECTION")
+def _lsh_projection(context: OperatorContext) -> None:
+    if (type := context.option("type")) not in _LSH_TYPES:
+        raise Invalid(f"its type is {type}, neither sparse (1) nor dense (2)")
+    context.emit(
+        context.name, context.input(0), context.input(1), context.optional(2), _LSH_TYPES[type]
+    )
+
+
+@translates("ONE_HOT")
+def _one_hot(context: OperatorContext) -> None:
+    inputs = context.input(0), context.number(1), context.input(2), context.input(3)
+    if context.is_scalar(0):
+        context.rewrite(f"{_RANK_0}, so a RESHAPE follows")
+        context.emit(
+            "RESHAPE", context.compute("ONE_HOT", *inputs, -1, like=context.output), ints(-1)
+        )
+    else:
+        context.emit("ONE_HOT", *inputs, context.option("axis"))
+
+
+@translates("FILL")
+def _fill(context: OperatorContext) -> None:
+    shape = ints(1) if context.stored(0).shape == (0,) else context.indices(0)
+    context.emit("FILL", shape, context.number(1))
+
+
+@translates("ZEROS_LIKE")
+def _zeros_like(context: OperatorContext) -> None:
+    context.rewrite("it becomes a BROADCAST_TO of 0")
+    output = context.operand(context.output)
+    zero = output.holding(np.zeros(1, output.type.dtype))
+    context.emit("BROADCAST_TO", zero, context.compute("SHAPE", context.input(0), like=I32))
+
+
+@translates("RANK")
+def _rank(context: OperatorContext) -> None:
+    context.rewrite("the rank is a constant")
+    _copy(context, ints(0 if context.is_scalar(0) else len(context.shape(0))))
+
+
+@translates("DENSIFY")
+def _densify(context: OperatorContext) -> None:
+    context.rewrite("the sparse constant is made dense as it is read")
+    _copy(context, context.input(0))

@@ -1,0 +1,193 @@
+"""LSTMs, RNNs and SVDF. A file keeps their state in variable tensors; here it starts from zero."""
+
+from collections.abc import Iterable, Sequence
+
+from core_ops.errors import Invalid
+from core_ops.formats.tflite.builder import Source
+from core_ops.formats.tflite.context import OperatorContext, ints, translates
+from core_ops.formats.tflite.operators.common import refuse_hybrid
+from core_ops.model import Operand, is_known
+from core_ops.model.types import QS8, SYMM8
+
+_TANH = 4
+_LSTM_STATES, _LSTM_NORMS = (18, 19), range(20, 24)
+_BASIC_KERNEL = 1
+_MOST_STEPS = 4096  # of a quantized LSTM, which takes a node for each
+
+
+def _optionals(context: OperatorContext, indices: Iterable[int]) -> list[str | None]:
+    """Some converters write an omitted input as an empty tensor."""
+    return [
+        context.input(index)
+        if context.has(index) and 0 not in context.stored(index).shape
+        else None
+        for index in indices
+    ]
+
+
+def _activation(context: OperatorContext) -> int:
+    return int(context.option("fused_activation_function"))
+
+
+def _lstm_options(context: OperatorContext) -> list[Source]:
+    return [
+        _activation(context),
+        float(context.option("cell_clip")),
+        float(context.option("proj_clip")),
+    ]
+
+
+def _next_states(context: OperatorContext, indices: Sequence[int]) -> list[str]:
+    """Operands for the states afterwards, which later operators read in their place."""
+    if any(context.constant(index) is not None for index in indices):
+        context.rewrite("the state in variable tensors becomes inputs, which are zero on every run")
+    states = [context.temporary(context.input(index)) for index in indices]
+    context.builder.updated.update(
+        zip((context.operator.inputs[i] for i in indices), states, strict=True)
+    )
+    return states
+
+
+def _emit_sequence(
+    context: OperatorContext, inputs: Sequence[Source], states: Sequence[int]
+) -> None:
+    """The last states need feature level 4, so they are asked for only if they are read."""
+    last = _next_states(context, states)
+    is_read = any(context.builder.readers[context.operator.inputs[index]] > 1 for index in states)
+    context.emit(context.name, *inputs, to=context.outputs + last * is_read)
+
+
+@translates("RNN")
+def _rnn(context: OperatorContext) -> None:
+    refuse_hybrid(context, 1)
+    inputs = [context.input(index) for index in range(5)]
+    context.emit(
+        "RNN", *inputs, _activation(context), to=[*_next_states(context, [4]), context.output]
+    )
+
+
+@translates("SVDF")
+def _svdf(context: OperatorContext) -> None:
+    refuse_hybrid(context, 1)
+    inputs = (
+        *_optionals(context, range(4)),
+        context.input(4),
+        context.option("rank"),
+        _activation(context),
+    )
+    context.emit("SVDF", *inputs, to=[*_next_states(context, [4]), context.output])
+
+
+@translates("UNIDIRECTIONAL_SEQUENCE_RNN")
+def _sequence_rnn(context: OperatorContext) -> None:
+    refuse_hybrid(context, 1)
+    options = _activation(context), int(context.flag("time_major"))
+    _emit_sequence(context, [*map(context.input, range(5)), *options], [4])
+
+
+@translates("BIDIRECTIONAL_SEQUENCE_RNN")
+def _bidirectional_rnn(context: OperatorContext) -> None:
+    refuse_hybrid(context, 1)
+    options = _activation(context), context.flag("time_major"), context.flag("merge_outputs")
+    _emit_sequence(context, [*_optionals(context, range(12)), *options], [4, 8])
+
+
+@translates("BIDIRECTIONAL_SEQUENCE_LSTM")
+def _bidirectional_lstm(context: OperatorContext) -> None:
+    refuse_hybrid(context, 2)
+    options = *_lstm_options(context), context.flag("merge_outputs"), context.flag("time_major")
+    _emit_sequence(context, [*_optionals(context, range(48)), *options, *[None] * 8], range(35, 39))
+
+
+@translates("UNIDIRECTIONAL_SEQUENCE_LSTM")
+def _sequence_lstm(context: OperatorContext) -> None:
+    refuse_hybrid(context, 2)
+    if context.flag("diagonal_recurrent_tensors"):
+        raise Invalid("its recurrent weights are diagonal, which NNAPI does not have")
+    if context.type(0).is_quantized:
+        _unroll_quantized_lstm(context)
+        return
+    options = *_lstm_options(context), context.flag("time_major")
+    inputs = *_optionals(context, range(20)), *options, *_optionals(context, _LSTM_NORMS)
+    _emit_sequence(context, inputs, _LSTM_STATES)
+
+
+@translates("LSTM")
+def _lstm(context: OperatorContext) -> None:
+    if context.option("kernel_type") == _BASIC_KERNEL:
+        _basic_lstm(context)
+        return
+    refuse_hybrid(context, 2)
+    if context.type(0).is_quantized:
+        x, states = context.input(0), [context.input(index) for index in _LSTM_STATES]
+        _quantized_step(context, x, states, [*_next_states(context, _LSTM_STATES), context.output])
+        return
+    norms = _optionals(context, _LSTM_NORMS)
+    inputs = *_optionals(context, range(20)), *_lstm_options(context), *norms * any(norms)
+    scratch = context.temporary(context.output)
+    context.emit(
+        "LSTM", *inputs, to=[scratch, *_next_states(context, _LSTM_STATES), context.output]
+    )
+
+
+def _basic_lstm(context: OperatorContext) -> None:
+    """Its one matrix has a block of rows for each gate, and the recurrent columns first."""
+    weights, biases = context.operand(context.input(2)), context.operand(context.input(3))
+    if not context.type(0).is_quantized or weights.data is None or biases.data is None:
+        raise Invalid("its basic kernel is supported with constant 8-bit weights only")
+    if weights.rank != 2 or weights.shape[0] % 4 or biases.shape != weights.shape[:1]:
+        raise Invalid(f"its weights are {weights} and its biases {biases}")
+    context.rewrite("the weights are split by gate for QUANTIZED_16BIT_LSTM")
+    cells = weights.shape[0] // 4
+    rows = [slice(gate * cells, (gate + 1) * cells) for gate in (0, 2, 1, 3)]
+    columns = slice(cells, None), slice(cells)
+    blocks = [weights.holding(weights.data[r, c].copy()) for c in columns for r in rows]
+    parts = [biases.holding(biases.data[r]) for r in rows]
+    tensors = context.operator.outputs
+    if len(tensors) != 4:
+        raise Invalid(f"it has {len(tensors)} outputs, not 4")
+    results = [context.builder.key(tensors[1]), context.builder.key(tensors[0])]
+    states = context.input(4), context.input(1)
+    context.emit("QUANTIZED_16BIT_LSTM", context.input(0), *blocks, *parts, *states, to=results)
+
+
+def _unroll_quantized_lstm(context: OperatorContext) -> None:
+    axis, shape = 0 if context.flag("time_major") else 1, context.shape(0)
+    if len(shape) != 3 or not is_known(shape[axis]) or not 0 < shape[axis] <= _MOST_STEPS:
+        raise Invalid(f"a quantized sequence needs rank 3 and a fixed 1 to {_MOST_STEPS} steps")
+    context.rewrite(f"it is unrolled into {shape[axis]} steps of QUANTIZED_LSTM")
+    x, outputs = context.input(0), []
+    steps = [context.temporary(x) for _ in range(shape[axis])]
+    context.emit("SPLIT", x, axis, len(steps), to=steps)
+    states = [context.input(index) for index in _LSTM_STATES]
+    last = _next_states(context, _LSTM_STATES)
+    for step in steps:
+        following = last if step is steps[-1] else [context.temporary(state) for state in states]
+        output = context.temporary(states[0])
+        row = context.compute("SQUEEZE", step, ints(axis), like=x)
+        _quantized_step(context, row, states, [*following, output])
+        outputs.append(output)
+        states = following
+    context.emit("PACK", axis, *outputs)
+
+
+def _quantized_step(
+    context: OperatorContext, x: str, states: Sequence[str], outputs: Sequence[str]
+) -> None:
+    tensors = [context.builder.subgraph.tensors[index] for index in context.operator.intermediates]
+    norms = _optionals(context, _LSTM_NORMS)
+    if len(tensors) != 5 or not tensors[4].scales or _activation(context) != _TANH:
+        raise Invalid("a quantized LSTM needs TANH, and five intermediates for its scales")
+    *gates, hidden = tensors
+    scales = [gate.scales[0] if any(norms) and gate.scales else 2.0**-12 for gate in gates]
+    weights = [name and _symmetric(context, name) for name in _optionals(context, range(1, 18))]
+    zero_point = hidden.zero_points[0] if hidden.zero_points else 0
+    options = *_lstm_options(context)[1:], *scales, zero_point, hidden.scales[0]
+    context.emit("QUANTIZED_LSTM", x, *weights, *states, *norms, *options, to=outputs)
+
+
+def _symmetric(context: OperatorContext, name: str) -> Source:
+    weights = context.operand(name)
+    if weights.type is not QS8 or weights.data is None or weights.zero_point:
+        return name
+    return Operand(SYMM8, scale=weights.scale).holding(weights.data)

@@ -1,0 +1,82 @@
+"""Between float32 and 8-bit quantized elements."""
+
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from core_ops.kernels.elementwise.adjustable import adjustable
+from core_ops.kernels.elementwise.quantized_binary import ByteOutput, to_bytes
+from core_ops.kernels.jit import inline
+from core_ops.kernels.vector import Vector, bitcast, convert, maximum, minimum, rint, select
+
+Byte = TypeVar("Byte", np.uint8, np.int8)
+Scaled = tuple[float, ByteOutput]  # the output's scale, or its reciprocal
+
+_BELOW_HALF_BITS = 0x3EFFFFFF  # adding 0.5 itself would carry 0.49999997 up to 1
+
+
+@inline
+def _bounded(steps: Vector) -> Vector:
+    return maximum(minimum(steps, 256.0), -256.0)  # in this order, NaN becomes the highest
+
+
+@inline
+def _truncated(steps: Vector, target: ByteOutput) -> Vector:
+    return to_bytes(convert(steps, np.int32), target)
+
+
+@inline
+def _by_quotient(x: Vector, settings: Scaled) -> Vector:
+    steps = _bounded(x / settings[0])
+    sign = bitcast(steps, np.uint32) & 0x80000000
+    return _truncated(steps + bitcast(sign | _BELOW_HALF_BITS, np.float32), settings[1])
+
+
+@inline
+def _by_float64_quotient(x: Vector, settings: Scaled) -> Vector:
+    steps = _bounded(convert(x, np.float64) / settings[0])
+    return _truncated(select(steps < 0.0, steps - 0.5, steps + 0.5), settings[1])
+
+
+@inline
+def _by_reciprocal(x: Vector, settings: Scaled) -> Vector:
+    return _truncated(rint(_bounded(x * settings[0])), settings[1])
+
+
+by_quotient = adjustable(_by_quotient, np.float32, np.uint8, Scaled)
+by_float64_quotient = adjustable(_by_float64_quotient, np.float32, np.uint8, Scaled)
+by_reciprocal = adjustable(_by_reciprocal, np.float32, np.uint8, Scaled)
+
+
+class Line(NamedTuple):
+    """(q - zero_point) * scale + offset, rounded to float32 at each step."""
+
+    zero_point: int
+    scale: float
+    offset: float = 0.0
+
+
+@inline
+def _dequantize(stored: Vector, line: Line) -> Vector:
+    steps = convert(convert(stored, np.int32) - line.zero_point, np.float32)
+    return steps * line.scale + line.offset
+
+
+dequantize = adjustable(_dequantize, Byte, np.float32, Line)
+
+
+class Clamp(NamedTuple):
+    """Bytes are XORed with `flip`, clamped as uint8, and XORed with `output_flip`."""
+
+    flip: int
+    low: int
+    high: int
+    output_flip: int
+
+
+@inline
+def _clamp_bytes(x: Vector, clamp: Clamp) -> Vector:
+    return minimum(maximum(x ^ clamp.flip, clamp.low), clamp.high) ^ clamp.output_flip
+
+
+clamp_bytes = adjustable(_clamp_bytes, np.uint8, np.uint8, Clamp)

@@ -1,0 +1,1 @@
+"""Kernels that multiply by weights: convolutions and matrix products."""

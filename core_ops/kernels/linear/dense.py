@@ -1,0 +1,222 @@
+"""Convolution in which every output channel reads a whole group of input channels.
+
+A matrix product is the case of one tap. Weights are packed as `[column][step][lane]`, and for
+8-bit inputs a lane holds GROUP of them. `bands` explains the rest.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from core_ops.kernels.jit import In1, In2, Out1, inline, kernel
+from core_ops.kernels.linear.bands import (
+    RUN,
+    Bands,
+    Destination,
+    band_target,
+    column_start,
+    copy_column,
+    has_room,
+    stage_band,
+)
+from core_ops.kernels.linear.requantize import Requantization, requantize
+from core_ops.kernels.vector import LANES, convert, iota, load, load_upto, reduce_sum, select, splat
+from core_ops.kernels.vector.byte_tile import store_byte_tile
+from core_ops.kernels.vector.dot import Widened
+from core_ops.kernels.vector.tile import (
+    Tile,
+    add_shared_products,
+    clamp_tile,
+    keep_rolled,
+    load_tile,
+    repeated,
+    row_starts,
+    store_tile,
+    subtract_tiles,
+)
+
+ROWS = 8 if LANES == 16 else 6  # of a tile, which is two columns wide; AVX-512 has more registers
+
+Number = TypeVar("Number", np.float32, np.int32)
+Byte = TypeVar("Byte", np.uint8, np.int8)
+
+
+class Groups(NamedTuple):
+    number: int
+    depth: int  # input channels in each
+    channels: int  # output channels in each
+    columns: int  # of packed weights in each
+    per_image: bool  # whether each image has weights of its own
+
+
+@kernel
+def sum_rows(x: In2[Byte], zero_point: int, out: Out1[np.int32]) -> None:
+    rows, length = x.shape
+    for row in range(rows):
+        totals = splat(np.int32(0), LANES)
+        for at in range(0, length, LANES):
+            keep_rolled()
+            piece = load_upto(x, row * length + at, x.size - row * length - at, LANES)
+            totals += select(iota(LANES) < length - at, convert(piece, np.int32), 0)
+        out[row] = reduce_sum(totals) - zero_point * length
+
+
+@inline
+def _tile(
+    initial: Any, rows: int, x: Any, base: int, offsets: Any, steps: int, pixel: int,
+    weights: Any, column: int,
+) -> Tile:  # fmt: skip
+    tile, starts = repeated(initial, rows), row_starts(offsets, steps + pixel, base, rows)
+    for step in range(steps):
+        keep_rolled()
+        at = column * steps + step
+        tile = add_shared_products(tile, x, starts, offsets[step], weights, at, steps)
+    return tile
+
+
+def _columns_to(finish: Callable[..., None]) -> Callable[..., None]:
+    """`finish(tile, pixel, column, settings, out, at, pitch, gap)` stores a tile's results."""
+
+    @inline
+    def columns(
+        initial: Any, x: Any, base: int, offsets: Any, steps: int, pixels: int, weights: Any,
+        column: int, settings: Any, out: Any, at: int, pitch: int, gap: int,
+    ) -> None:  # fmt: skip
+        """A band's results for as many columns as `initial` has vectors."""
+        done = 0
+        while pixels - done > ROWS - 4 and pixels >= ROWS:
+            done = min(done, pixels - ROWS)  # the last tile overlaps the one before it
+            tile = _tile(initial, ROWS, x, base, offsets, steps, done, weights, column)
+            finish(tile, done, column, settings, out, at + done * pitch, pitch, gap)
+            done += ROWS
+        while pixels - done >= 2:
+            pair = _tile(initial, 2, x, base, offsets, steps, done, weights, column)
+            finish(pair, done, column, settings, out, at + done * pitch, pitch, gap)
+            done += 2
+        if done < pixels:
+            row = _tile(initial, 1, x, base, offsets, steps, done, weights, column)
+            finish(row, done, column, settings, out, at + done * pitch, pitch, gap)
+
+    return columns
+
+
+@inline
+def _store_clamped(
+    tile: Tile, pixel: int, column: int, bounds: Any, out: Any, at: int, pitch: int, gap: int
+) -> None:
+    if bounds is not None:
+        tile = clamp_tile(tile, bounds[0], bounds[1])
+    store_tile(out, at, pitch, gap, tile)
+
+
+@inline
+def _store_requantized(
+    tile: Tile, pixel: int, column: int, settings: Any, out: Any, at: int, pitch: int, gap: int
+) -> None:
+    how, table, excess, spill = settings
+    if excess.size:
+        tile = subtract_tiles(tile, load_tile(excess, pixel * LANES, LANES, 0, tile))
+    steps = requantize(tile, how.method, table, column, spill)
+    store_byte_tile(out, at, pitch, gap, steps, (how.lift, how.span, how.low))
+
+
+_clamped_columns, _requantized_columns = map(_columns_to, (_store_clamped, _store_requantized))
+
+
+def _group_by(columns: Callable[..., None]) -> Callable[..., None]:
+    @inline
+    def group(
+        x: Any, base: int, offsets: Any, steps: int, pixels: int, weights: Any, biases: Any,
+        first: int, channels: int, settings: Any, spare: Any, out: Any, target: Destination,
+    ) -> None:  # fmt: skip
+        """A band's results for one group, whose columns start at `first`."""
+        for channel in range(0, channels, 2 * LANES):
+            own = channel // LANES
+            column, at = first + own, target.at + column_start(own, channels)
+            bias = load(biases, column * LANES, LANES)
+            if channel + LANES < channels:
+                pair = bias, load(biases, (column + 1) * LANES, LANES)
+                gap = column_start(own + 1, channels) - channel
+                columns(
+                    pair, x, base, offsets, steps, pixels, weights, column, settings,
+                    out, at, target.pitch, gap,
+                )  # fmt: skip
+                continue
+            fits = channels >= LANES or has_room(target, pixels)
+            to, at, pitch = (out, at, target.pitch) if fits else (spare, 0, LANES)
+            columns(
+                (bias,), x, base, offsets, steps, pixels, weights, column, settings,
+                to, at, pitch, 0,
+            )  # fmt: skip
+            if not fits:
+                copy_column(spare, pixels, out, target)
+
+    return group
+
+
+_clamped_group, _requantized_group = map(_group_by, (_clamped_columns, _requantized_columns))
+
+
+@inline
+def _target(bands: Bands, groups: Groups, image: int, row: int, group: int, size: int) -> Any:
+    limit = size if groups.number == 1 else 0
+    return band_target(bands, image, row, group * groups.channels, groups.channels, limit)
+
+
+@kernel
+def plain(
+    x: In1[Number], weights: In1[Number], biases: In1[Number], offsets: In1[np.intp],
+    bands: Bands, groups: Groups, bounds: tuple[float, float],
+    staged: Out1[Number], spare: Out1[Number], out: Out1[Number],
+) -> None:  # fmt: skip
+    """With `staged` empty there is no padding, and `x` is read where it is."""
+    source = staged if staged.size else x
+    padding = splat(x.dtype.type(0), RUN)
+    for image in range(bands.images):
+        for row in range(0, bands.out_height, bands.rows):
+            pixels, base = min(bands.rows, bands.out_height - row) * bands.out_width, 0
+            if staged.size:
+                stage_band(x, image, row, bands, None, padding, staged)
+            else:
+                base = image * bands.height + row * bands.stride - bands.top
+                base *= bands.width * bands.depth
+            for group in range(groups.number):
+                _clamped_group(
+                    source, base + group * groups.depth, offsets, bands.steps, pixels, weights,
+                    biases, (image * groups.per_image + group) * groups.columns, groups.channels,
+                    bounds, spare, out, _target(bands, groups, image, row, group, out.size),
+                )  # fmt: skip
+
+
+@kernel
+def quantized(
+    x: In1[np.uint8], weights: In1[np.int8], biases: In1[np.int32], table: In1[np.int32],
+    offsets: In1[np.intp], bands: Bands, groups: Groups, flip: int, zero_point: int,
+    how: Requantization, staged: Out1[Widened], spare: Out1[np.uint8], excess: Out1[np.int32],
+    spill: Out1[np.int32], out: Out1[np.uint8],
+) -> None:  # fmt: skip
+    """`x ^ flip` is unsigned, with that `zero_point`.
+
+    Weights with a zero point have it in an extra first column, whose sums the others exceed by.
+    `excess` is empty unless they do.
+    """
+    padding, zeros = splat(staged.dtype.type(zero_point), RUN), splat(np.int32(0), LANES)
+    for image in range(bands.images):
+        for row in range(0, bands.out_height, bands.rows):
+            pixels = min(bands.rows, bands.out_height - row) * bands.out_width
+            stage_band(x, image, row, bands, flip, padding, staged)
+            for group in range(groups.number):
+                start = group * groups.depth
+                column = (image * groups.per_image + group) * groups.columns
+                if excess.size:
+                    _clamped_columns(
+                        (zeros,), staged, start, offsets, bands.steps, pixels, weights, column,
+                        None, excess, 0, LANES, 0,
+                    )  # fmt: skip
+                    column += 1
+                _requantized_group(
+                    staged, start, offsets, bands.steps, pixels, weights, biases, column,
+                    groups.channels, (how, table, excess, spill), spare, out,
+                    _target(bands, groups, image, row, group, out.size),
+                )  # fmt: skip

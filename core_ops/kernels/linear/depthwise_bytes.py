@@ -1,0 +1,105 @@
+"""Depthwise convolution of 8-bit inputs, a register of bytes at a time.
+
+A unit is one output pixel, or several neighbours if that fills the registers better. A block is one
+register of a unit's bytes, and has four columns of sums. The last block moves back to end with the
+unit, and the last unit of a row to end with the row.
+
+The first tap is a step of its own, since odd squares leave one over. Each further step is a group
+of taps. Weights are packed as `[block][step][column][lane][place in the group]`.
+"""
+
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from core_ops.kernels.jit import In1, Out1, inline, kernel
+from core_ops.kernels.linear.bands import RUN, Bands, stage_band
+from core_ops.kernels.linear.requantize import Requantization, requantize
+from core_ops.kernels.movement.runs import copy_run
+from core_ops.kernels.vector import LANES, load, splat, store
+from core_ops.kernels.vector.byte_tile import (
+    add_lone_tap_products,
+    add_tap_products,
+    clamped_starts,
+    store_byte_rows,
+)
+from core_ops.kernels.vector.dot import HAS_VNNI
+from core_ops.kernels.vector.tile import keep_rolled, repeated
+
+BLOCK = 4 * LANES
+NARROW = BLOCK // 2  # the most channels that may be split into phases
+_PIECE = NARROW // 2
+ROWS = 4 if LANES == 16 else 2  # units in a tile
+
+if TYPE_CHECKING or HAS_VNNI:  # noqa: SIM108  (a type checker wants a plain assignment)
+    Weight = TypeVar("Weight", np.int8, np.int16)
+else:
+    Weight = np.int16
+
+
+class Units(NamedTuple):
+    length: int  # in bytes
+    per_row: int
+    phases: int  # if not 0, the padded copy is copied again, to bring strided pixels together
+    plane: int  # pixels in each phase
+
+
+@inline
+def _split_phases(staged: Any, units: Units, depth: int) -> None:
+    """Puts pixel i at `(i % phases) * plane + i // phases` of the second half of `staged`."""
+    at, step = staged.size // 2, units.phases * depth
+    for phase in range(units.phases):
+        for source in range(phase * depth, units.plane * step, step):
+            keep_rolled()
+            store(staged, at, load(staged, source, _PIECE))
+            if depth > _PIECE:
+                store(staged, at + _PIECE, load(staged, source + _PIECE, _PIECE))
+            at += depth
+
+
+@kernel
+def quantized(
+    x: In1[np.uint8], weights: In1[Weight], biases: In1[np.int32], table: In1[np.int32],
+    taps: In1[np.intp], sources: In1[np.intp], targets: In1[np.intp], bands: Bands, units: Units,
+    flip: int, zero_point: int, how: Requantization,
+    staged: Out1[np.uint8], spare: Out1[np.uint8], spill: Out1[np.int32], out: Out1[np.uint8],
+) -> None:  # fmt: skip
+    """`x ^ flip` is unsigned, with that `zero_point`. The weights have had theirs subtracted.
+
+    `sources` and `targets` are where each unit of a band starts. One that is shorter than a block
+    overruns into the next, so at the end of `out` the band goes through `spare`.
+    """
+    padding, group = splat(np.uint8(zero_point), RUN), 4 // weights.itemsize
+    line, overrun = bands.out_width * bands.out_depth, max(BLOCK - units.length, 0)
+    for image in range(bands.images):
+        for row in range(0, bands.out_height, bands.rows):
+            stage_band(x, image, row, bands, flip, padding, staged)
+            _split_phases(staged, units, bands.depth)
+            rows, at = (
+                min(bands.rows, bands.out_height - row),
+                (image * bands.out_height + row) * line,
+            )
+            last, fits = rows * units.per_row - 1, at + rows * line + overrun <= out.size
+            to, origin = (out, at) if fits else (spare, 0)
+            for block in range(biases.size // BLOCK):
+                start, own = max(min(block * BLOCK, units.length - BLOCK), 0), block * BLOCK
+                initial = (
+                    load(biases, own, LANES), load(biases, own + LANES, LANES),
+                    load(biases, own + 2 * LANES, LANES), load(biases, own + 3 * LANES, LANES),
+                )  # fmt: skip
+                first = block * bands.steps
+                for unit in range(0, last + 1, ROWS):
+                    tile = repeated(initial, ROWS)
+                    starts = clamped_starts(sources, unit, last, start, tile)
+                    tile = add_lone_tap_products(tile, staged, starts, taps, 0, weights, first)
+                    for step in range(1, bands.steps):
+                        keep_rolled()
+                        tap = (step - 1) * group + 1
+                        tile = add_tap_products(
+                            tile, staged, starts, taps, tap, weights, first + step
+                        )
+                    tile = requantize(tile, how.method, table, 4 * block, spill)
+                    ends = clamped_starts(targets, unit, last, origin + start, tile)
+                    store_byte_rows(to, ends, tile, (how.lift, how.span, how.low))
+            if not fits:
+                copy_run(spare, 0, out, at, rows * line)

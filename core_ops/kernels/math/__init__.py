@@ -1,0 +1,1 @@
+"""Elementary functions, rounding and fixed point, for the kernels of any family."""

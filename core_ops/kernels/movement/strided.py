@@ -1,0 +1,83 @@
+"""Copying runs of bytes under nested loops, which serves every type and rank.
+
+`loops` has three columns, all in bytes. Its first row is the length of a run, and where the first
+run starts in `x` and in `out`. Each further row is a loop, innermost first and two at least: its
+count, and its stride in `x` and in `out`.
+"""
+
+import numpy as np
+
+from core_ops.kernels.jit import In1, In2, Kernel, Out1, inline, kernel
+from core_ops.kernels.movement.runs import BLOCK, COPY_ELEMENT, FILL_RUN, RunCopier, copy_run
+from core_ops.kernels.vector import Vector, load, store_upto
+
+_OUTER = 3  # the first row of `loops` that the kernels do not spell out as a loop
+
+
+@inline
+def _planes(loops: Vector) -> int:
+    count = 1
+    for row in range(_OUTER, len(loops)):
+        count *= loops[row, 0]
+    return count
+
+
+@inline
+def _start(loops: Vector, plane: int) -> tuple[int, int]:
+    at, to = loops[0, 1], loops[0, 2]
+    for row in range(_OUTER, len(loops)):
+        index = plane
+        if row + 1 < len(loops):
+            plane, index = divmod(plane, loops[row, 0])
+        at += index * loops[row, 1]
+        to += index * loops[row, 2]
+    return at, to
+
+
+def _walking(copy: RunCopier) -> Kernel:
+    def walk(x: In1[np.uint8], loops: In2[np.int64], out: Out1[np.uint8]) -> None:
+        length, count, stride, out_stride = loops[0, 0], loops[1, 0], loops[1, 1], loops[1, 2]
+        lines, line_stride, out_line_stride = loops[2, 0], loops[2, 1], loops[2, 2]
+        for plane in range(_planes(loops)):
+            at, to = _start(loops, plane)
+            for _ in range(lines):
+                for i in range(count):
+                    copy(x, at + i * stride, out, to + i * out_stride, length)
+                at += line_stride
+                to += out_line_stride
+
+    return kernel(walk)
+
+
+copy_runs = _walking(copy_run)
+COPY_ELEMENTS = {size: _walking(copy) for size, copy in COPY_ELEMENT.items()}
+FILL_RUNS = {key: _walking(copy) for key, copy in FILL_RUN.items()}
+
+
+@inline
+def _fill(out: Vector, start: int, end: int, block: Vector) -> None:
+    """May write past `end`, but never past `out`."""
+    while start < end:
+        store_upto(out, start, out.size - start, block)
+        start += BLOCK
+
+
+@kernel
+def copy_and_fill(
+    x: In1[np.uint8], loops: In2[np.int64], filler: In1[np.uint8], out: Out1[np.uint8]
+) -> None:
+    """The runs must rise through `out`. The rest of it repeats `filler`, of `BLOCK` bytes."""
+    length, count, stride, out_stride = loops[0, 0], loops[1, 0], loops[1, 1], loops[1, 2]
+    lines, line_stride, out_line_stride = loops[2, 0], loops[2, 1], loops[2, 2]
+    block, written = load(filler, 0, BLOCK), 0
+    for plane in range(_planes(loops)):
+        at, to = _start(loops, plane)
+        for _ in range(lines):
+            for i in range(count):
+                target = to + i * out_stride
+                _fill(out, written, target, block)
+                copy_run(x, at + i * stride, out, target, length)
+                written = target + length
+            at += line_stride
+            to += out_line_stride
+    _fill(out, written, out.size, block)

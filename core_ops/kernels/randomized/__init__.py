@@ -1,0 +1,1 @@
+"""Kernels that hash, or draw at random."""

@@ -1,0 +1,183 @@
+"""Softmax and its logarithm, row by row.
+
+Loads and stores may run past a row, as in `folds`. Bytes are XORed with `flip`, which makes int8
+unsigned, and tables are indexed by how far an element lies below its row's greatest.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from core_ops.kernels.jit import In1, In2, Out1, Out2, inline, kernel
+from core_ops.kernels.math.elementary import exp
+from core_ops.kernels.math.fixed_point import (
+    exp_of_negative,
+    leading_zeros,
+    log_of_one_or_more,
+    one_over_one_plus,
+)
+from core_ops.kernels.math.rounding import INT32_MAX, INT32_MIN, clamp, rescale, rounding_shift
+from core_ops.kernels.reduction.folds import row_maximum
+from core_ops.kernels.vector import (
+    iota,
+    load,
+    load_upto,
+    maximum,
+    reduce_max,
+    reduce_sum,
+    select,
+    splat,
+    store_upto,
+)
+
+_WIDTH = 16
+
+
+@inline
+def _row_top(x: Any, at: int, count: int) -> Any:
+    """A NaN may be skipped, as it reaches the row's sum anyway."""
+    last = at + (count - 1) // _WIDTH * _WIDTH
+    tail = load_upto(x, last, x.size - last, _WIDTH)
+    top = select(iota(_WIDTH) < at + count - last, tail, -math.inf)
+    for i in range(at, last, _WIDTH):
+        top = maximum(load(x, i, _WIDTH), top)
+    return reduce_max(top)
+
+
+@inline
+def _exponentials(x: Any, at: int, count: int, top: Any, beta: Any, out: Any) -> Any:
+    """Stores them, and returns their sum."""
+    total = splat(np.float32(0), _WIDTH)
+    for i in range(at, at + count, _WIDTH):
+        inside = iota(_WIDTH) < at + count - i
+        powers = exp(select(inside, (load_upto(x, i, x.size - i, _WIDTH) - top) * beta, 0))
+        store_upto(out, i, x.size - i, powers)
+        total += select(inside, powers, 0)
+    return reduce_sum(total)
+
+
+@kernel
+def floats(x: In2[np.float32], beta: np.float32, logarithm: bool, out: Out2[np.float32]) -> None:
+    """The next row's greatest is sought early, to fill the wait for this row's sum."""
+    count = x.shape[1]
+    top = _row_top(x, 0, count)
+    for at in range(0, x.size, count):
+        next_top = _row_top(x, min(at + count, x.size - count), count)
+        total = _exponentials(x, at, count, top, beta, out)
+        if logarithm:
+            offset = np.log(total)
+            for i in range(at, at + count, _WIDTH):
+                logits = (load_upto(x, i, x.size - i, _WIDTH) - top) * beta
+                store_upto(out, i, x.size - i, logits - offset)
+        else:
+            scale = np.float32(1) / total
+            for i in range(at, at + count, _WIDTH):
+                store_upto(out, i, x.size - i, load_upto(out, i, x.size - i, _WIDTH) * scale)
+        top = next_top
+
+
+@kernel
+def fill_tables(
+    multiplier: int, shift: int, logits: Out1[np.int32], powers: Out1[np.int32]
+) -> None:
+    """Each distance as a logit in Q5.26, and its exponential in Q0.31. Far ones are cut off."""
+    radius = (31 << 26) >> max(shift, 0)
+    for distance in range(256):
+        logits[distance], powers[distance] = INT32_MIN, 0
+        if distance <= radius:
+            logit = rescale(-distance, multiplier, shift)
+            logits[distance], powers[distance] = logit, exp_of_negative(logit, 5)
+
+
+@inline
+def _top(x: Any, row: int, flip: int) -> Any:
+    return np.int64(row_maximum(x, row * x.shape[1], x.shape[1], np.uint8(0), flip, x.dtype))
+
+
+@inline
+def _entry(table: Any, top: int, byte: Any, flip: int) -> Any:
+    return table[np.uintp(top - (np.int64(byte) ^ flip))]
+
+
+@inline
+def _fixed_sum(line: Any, powers: Any, top: int, flip: int) -> int:
+    """In Q12.19."""
+    total = 0
+    for i in range(line.size):
+        total += (_entry(powers, top, line[i], flip) + 2**11) >> 12
+    return total
+
+
+@kernel
+def fixed_bytes(x: In2[np.uint8], flip: int, powers: In1[np.int32], out: Out2[np.uint8]) -> None:
+    for row in range(x.shape[0]):
+        line, results, top = x[row], out[row], _top(x, row, flip)
+        total = min(_fixed_sum(line, powers, top, flip), 512 << 19)  # from there on, all are 0
+        zeros = leading_zeros(total)
+        scale = one_over_one_plus((total << zeros) - 2**31)
+        # Nothing is negative, so the product's rounding and the shift's become one addition.
+        shift = 66 - zeros
+        nudge = 2**30 + (1 << (shift - 1))
+        for i in range(line.size):
+            level = (_entry(powers, top, line[i], flip) * scale + nudge) >> shift
+            results[i] = min(level, 255) ^ flip
+
+
+@kernel
+def fixed_log_bytes(
+    x: In2[np.uint8], flip: int, logits: In1[np.int32], powers: In1[np.int32], out: Out2[np.uint8]
+) -> None:
+    for row in range(x.shape[0]):
+        line, results, top = x[row], out[row], _top(x, row, flip)
+        offset = log_of_one_or_more(min(_fixed_sum(line, powers, top, flip), INT32_MAX))
+        for i in range(line.size):
+            level = rounding_shift(_entry(logits, top, line[i], flip) - offset, 22) + 255
+            results[i] = clamp(level, 0, 255) ^ flip
+
+
+@inline
+def _float_sum(line: Any, powers: Any, top: int, flip: int) -> Any:
+    """One after another, since the order shows in the result."""
+    total = np.float32(0)
+    for i in range(line.size):
+        total += _entry(powers, top, line[i], flip)
+    return total
+
+
+@kernel
+def float_bytes(
+    x: In2[np.uint8], flip: int, powers: In1[np.float32], half: np.float32, out: Out2[np.uint8]
+) -> None:
+    """Rounds by adding `half` and truncating."""
+    for row in range(x.shape[0]):
+        line, results, top = x[row], out[row], _top(x, row, flip)
+        scale = np.float32(256) / _float_sum(line, powers, top, flip)
+        for i in range(line.size):
+            level = np.int32(_entry(powers, top, line[i], flip) * scale + half)
+            results[i] = np.minimum(level, 255) ^ flip
+
+
+@kernel
+def pairs_by_table(
+    x: In2[np.uint8], flip: int, results: In1[np.uint16], out: Out1[np.uint16]
+) -> None:
+    """Rows of two. `results` has both bytes for each difference, from -255 on."""
+    for row in range(out.size):
+        first, second = np.int64(x[row, 0]) ^ flip, np.int64(x[row, 1]) ^ flip
+        out[row] = results[np.uintp(first - second + 255)]
+
+
+@kernel
+def float_log_bytes(
+    x: In2[np.uint8], flip: int, powers: In1[np.float32], scale: np.float32, out: Out2[np.uint8]
+) -> None:
+    steps = np.float32(16)  # of the output, in one unit
+    for row in range(x.shape[0]):
+        line, results, top = x[row], out[row], _top(x, row, flip)
+        total = _float_sum(line, powers, top, flip)
+        offset = (scale * np.float32(top - flip) + np.log(total)) * steps
+        for i in range(line.size):
+            real = scale * steps * np.float32((np.int64(line[i]) ^ flip) - flip) - offset
+            level = np.int32(np.rint(min(real, np.float32(0)))) + 255 if real > -255 else 0
+            results[i] = level ^ flip

@@ -1,0 +1,1 @@
+"""Operations that propose, select and sample boxes."""

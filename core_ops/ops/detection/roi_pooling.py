@@ -1,0 +1,136 @@
+"""ROI_POOLING."""
+
+from functools import partial
+
+import numpy as np
+
+from core_ops.blocks.layout import Image, to_nchw, to_nhwc
+from core_ops.blocks.memory import scratch
+from core_ops.blocks.steps import storage
+from core_ops.errors import Invalid
+from core_ops.kernels.detection import roi_pooling
+from core_ops.kernels.jit import Launch
+from core_ops.model import Array
+from core_ops.model.types import F16, F32, FLOAT16, FLOAT32, I32, QS8, QU8, QU16
+from core_ops.ops.detection.boxes import BOX_SCALE, RoiOperation
+from core_ops.schema import Example, Launches, Output, Row, Step, sample
+
+_CACHED_BYTES = 256 * 1024
+_MOST_PARTS = 256
+_WORTH_SQUARES = 4  # bins for each pixel
+
+
+def _find_bins(
+    call: "RoiPooling", boxes: Array, images: Array, corners: Array, bins: tuple[Array, Array]
+) -> None:
+    image, is_half = call.image, call.input.type is F16
+    if images.min() < 0 or images.max() >= image.batches:
+        box = int(np.argmax((images < 0) | (images >= image.batches)))
+        cause = f"of box {box} is out of range; it must lie from 0 to {image.batches - 1}"
+        raise Invalid(f"`batch_index` {cause}", operand="batch_index", rule="R6")
+    with np.errstate(all="ignore"):
+        corners[...] = boxes
+        if call.boxes.type.is_quantized:
+            corners *= BOX_SCALE
+        sides = (call.width_stride, image.width), (call.height_stride, image.height)
+        for axis, (stride, size) in enumerate(sides):
+            scale = float((1 / np.float32(stride)).astype(np.float16 if is_half else np.float32))
+            box = roi_pooling.find_bins(corners, axis, scale, size, is_half, bins[axis])
+            if box >= 0:
+                raise _bad_box(box, "xy"[axis], corners[box, axis::2], size, stride)
+
+
+def _bad_box(box: int, axis: str, ends: Array, size: int, stride: float) -> Invalid:
+    if not (ends >= 0).all():
+        rule, cause = "R7", f"has an {axis} that is negative or NaN; each must be 0 or more"
+    elif ends[0] > ends[1]:
+        rule, cause = "R9", f"has {axis}1 beyond {axis}2; the order is x1, y1, x2, y2"
+    else:
+        side = "width" if axis == "x" else "height"
+        rule, cause = (
+            "R8",
+            f"leaves the map: {axis} × (1 ÷ {stride:g}), once rounded, must be finite and at"
+            f" most the map's {side}, {size}",
+        )
+    return Invalid(f"`boxes`: box {box} {cause}", operand="boxes", rule=rule)
+
+
+def _find_squares(x: Array, squares: Array, side: Array) -> None:
+    """With a NaN or a −0, a maximum depends on the order of its elements, so none is shared."""
+    is_ordered = np.isnan(x.max()) or x.view(np.int32).min() == I32.range[0]
+    side[0] = 1 if is_ordered else 2
+    if not is_ordered:
+        roi_pooling.square_maxima(x, squares)
+
+
+def _prepare(call: "RoiPooling") -> Step:
+    pool = roi_pooling.POOL[call.input.type.dtype.type]
+
+    def step(x: Array, boxes: Array, images: Array, out: Array) -> Launches:
+        columns = scratch((len(boxes), call.output_width, 2), np.int32)
+        rows = scratch((len(boxes), call.output_height, 2), np.int32)
+        corners = scratch(boxes.shape, np.float32)
+        yield partial(_find_bins, call, boxes, images, corners, (columns, rows))
+        squares = nhwc = scratch(call.image.shape(False), x.dtype) if call.nchw else x
+        side = np.ones(1, np.int32)
+        if call.nchw:
+            yield to_nhwc(x, nhwc)
+        elif call.input.type is F32 and out.size >= _WORTH_SQUARES * x.size:
+            squares, side = scratch(nhwc.shape, x.dtype), scratch(1, np.int32)
+            yield partial(_find_squares, nhwc, squares, side)
+
+        def pooling(part: slice, result: Array) -> Launch:
+            maps, bins = (storage(nhwc), storage(squares), side), (rows[part], columns[part])
+            return pool.on(*maps, images[part], *bins, call.input.zero_point, storage(result))
+
+        if not call.nchw:
+            yield pooling(slice(None), out)
+            return
+        # A few boxes at a time are pooled and transposed while they are in cache.
+        count = max(_CACHED_BYTES // out[0].nbytes, len(out) // _MOST_PARTS, 1)
+        pooled = scratch(Image.of(out[:count].shape, True).shape(False), x.dtype)
+        for start in range(0, len(out), count):
+            part = slice(start, start + count)
+            result = pooled[: len(out[part])]
+            yield pooling(part, result)
+            yield to_nchw(result, out[part])
+
+    return step
+
+
+class RoiPooling(RoiOperation, name="ROI_POOLING"):
+    """Max-pools each box of a feature map to a fixed grid.
+
+    Boxes are computed in float16 for a float16 map, and otherwise in float32, each step rounded.
+    Along x (y is alike): both corners are multiplied by 1 ÷ stride and rounded half away from zero
+    to columns a and b, both included. With step = (b − a + 1) ÷ `output_width`, bin j covers the
+    columns from floor(step × j + a) up to ceil(step × (j + 1) + a), capped at the map's width.
+
+    A bin's result starts as its first element, and a later one replaces it only if strictly
+    greater: so a NaN counts only when it comes first. An empty bin gives 0, or the zero point.
+
+    Each corner must be 0 or more and on the map once scaled, with x1 ≤ x2 and y1 ≤ y2; one bad box
+    refuses the call. Quantized boxes have scale 0.125 and zero point 0.
+    """
+
+    output = Output(
+        "T", "[B, height, width, C], or [B, C, height, width].", like="input", rule="R10"
+    )
+    types = (
+        Row(T=F32, B=F32, S=FLOAT32, level=3, prepare=_prepare),
+        Row(T=F16, B=F16, S=FLOAT16, level=3, prepare=_prepare),
+        Row(T=QU8, B=QU16, S=FLOAT32, level=3, prepare=_prepare),
+        Row(T=QS8, B=QU16, S=FLOAT32, level=4, prepare=_prepare),
+    )
+    example = Example(
+        {
+            "input": sample(F32, (np.arange(36) * 7 % 36).reshape(1, 6, 6, 1)),
+            "boxes": sample(F32, [[0, 0, 6, 6], [4, 2, 10, 10]]),
+            "batch_index": sample(I32, [0, 0]),
+            "output_height": 2,
+            "output_width": 2,
+            "height_stride": 2.0,
+            "width_stride": 2.0,
+            "nchw": False,
+        }
+    )

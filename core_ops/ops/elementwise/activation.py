@@ -1,0 +1,325 @@
+"""Activation functions."""
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+
+from core_ops.blocks.broadcasting import Broadcasting, pair_step, pairing
+from core_ops.blocks.float16 import via_float32
+from core_ops.blocks.quantization.conversion import Activation, every_byte
+from core_ops.blocks.quantization.rescaling import (
+    FLOAT32_MAX,
+    factor,
+    product_ratio,
+    rescale,
+    scale_ratio,
+    steps,
+    stored,
+    target,
+    unsigned_zero_point,
+)
+from core_ops.blocks.steps import mapping
+from core_ops.blocks.unary import Unary
+from core_ops.kernels.elementwise import activations, binary, quantized_binary
+from core_ops.kernels.math import fixed_tables
+from core_ops.model import Arithmetic, Array, Operand
+from core_ops.model.types import F16, F32, FLOAT16, FLOAT32, QS8, QU8
+from core_ops.ops.elementwise import tables
+from core_ops.ops.elementwise.steps import adjusted, tabulated
+from core_ops.schema import (
+    Bool,
+    Example,
+    Float,
+    Output,
+    Prepare,
+    Row,
+    Step,
+    Tensor,
+    nnapi_rule,
+    require,
+    rule,
+    sample,
+)
+
+_INPUT = sample(F32, [[-7.0, -0.5, 0.0], [0.5, 2.0, 7.0]])
+
+
+def _rows(floats: Prepare, quantized: Prepare, *levels: int | None) -> list[Row]:
+    """`levels` are those of float32, float16, uint8 and int8; without them, none is NNAPI's."""
+    prepares = floats, via_float32(floats), quantized, quantized
+    rows = zip((F32, F16, QU8, QS8), levels or [None] * 4, prepares, strict=True)
+    return [Row(T=type, level=level, prepare=prepare) for type, level, prepare in rows]
+
+
+def _clamp_floats(call: "_Relu") -> Step:
+    low, high = call.activation.bounds
+    if call.arithmetic is Arithmetic.NNAPI:
+        return adjusted(activations.clamp, activations.Bounds(low, min(high, FLOAT32_MAX), False))
+    return adjusted(activations.clamp, activations.Bounds(low, high, True))
+
+
+def _clamp_table(call: "_Relu") -> Array:
+    x = steps(every_byte(call.input), call.input)
+    rescaled = rescale(x, factor(call.input.scale / call.output.scale))
+    return stored(rescaled, call.output, call.activation)
+
+
+_CLAMP = """The input may be empty. Under `nnapi`, NaN gives the lower bound; under the other
+    arithmetics it passes.
+
+    For a quantized tensor, the bounds are divided by the scale in float32 and rounded half away
+    from zero. NNAPI gives the output the input's quantization. Outside it they may differ: elements
+    are then rescaled in fixed point first, with two roundings, under every arithmetic."""
+
+
+class _Relu(Unary):
+    activation: ClassVar[Activation]
+
+    input = Tensor("T", "A tensor.", nnapi_rank=4)
+    output = Output("T", "The clamped tensor.", like="input")
+
+    takes_empty = True
+    types = _rows(_clamp_floats, tabulated(_clamp_table), 1, 3, 1, 4)
+    example = Example({"input": _INPUT})
+
+
+class Relu(_Relu, name="RELU"):
+    __doc__ = f"""Replaces each negative element with 0.
+
+    {_CLAMP}
+
+    Under `nnapi`, a float32 infinity becomes the largest finite number.
+    """
+    activation = Activation.RELU
+
+
+class Relu1(_Relu, name="RELU1"):
+    __doc__ = f"""Clamps each element to lie from −1 to 1.
+
+    {_CLAMP}
+    """
+    activation = Activation.RELU1
+
+
+class Relu6(_Relu, name="RELU6"):
+    __doc__ = f"""Clamps each element to lie from 0 to 6.
+
+    {_CLAMP}
+    """
+    activation = Activation.RELU6
+
+
+class _Sigmoid(Unary):
+    output_scale: ClassVar[float]
+    zero_above_lowest: ClassVar[int]
+
+    input = Tensor("T", "A tensor.", nnapi_rank=4)
+
+    takes_empty = True
+    example = Example({"input": _INPUT})
+
+    def implied_output(self, index: int) -> Operand | None:
+        type = self.input.type
+        if not type.is_quantized:
+            return None
+        zero_point = type.range[0] + self.zero_above_lowest
+        return Operand(type, scale=self.output_scale, zero_point=zero_point)
+
+    @nnapi_rule
+    def quantization_suits_fixed_point(self) -> None:
+        if wanted := self.implied_output(0):
+            cause = (
+                f"has scale {self.output.scale:.9g} and zero_point {self.output.zero_point};"
+                f" it must have scale {wanted.scale:.9g} and zero_point {wanted.zero_point}"
+            )
+            require(self.output.quantization == wanted.quantization, "output", cause)
+            cause = f"has scale {self.input.scale:.9g}; it must be above 2^-27"
+            require(self.input.scale > 2**-27, "input", cause)
+
+
+def _logistic_table(call: _Sigmoid) -> Array:
+    if call.arithmetic is Arithmetic.NNAPI:
+        return tables.through_fixed_point(call, fixed_tables.logistic, 8)
+    if call.arithmetic is Arithmetic.XNNPACK:
+        return tables.through_floats(
+            call, lambda x: tables.rounded(lambda y: 1 / (1 + np.exp(-y)), x), is_xnnpack=True
+        )
+    return tables.through_floats(
+        call, lambda x: 1 / (1 + tables.rounded(np.exp, -x)), is_xnnpack=False
+    )
+
+
+def _tanh_table(call: _Sigmoid) -> Array:
+    if call.arithmetic is Arithmetic.NNAPI:
+        return tables.through_fixed_point(call, fixed_tables.tanh, 7)
+    is_xnnpack = call.arithmetic is Arithmetic.XNNPACK
+    return tables.through_floats(call, lambda x: tables.rounded(np.tanh, x), is_xnnpack=is_xnnpack)
+
+
+_SIGMOID = """- `nnapi`: in 32-bit fixed point, from an input with 4 integer bits. Inputs that might
+      not fit saturate. The input's scale must be above 2⁻²⁷.
+    - `litert-reference` and `litert-optimized`: in float32, rounded half away from zero. The
+      output may have any quantization.
+    - `xnnpack`: the same, but the zero point is added before rounding, and ties go to even."""
+
+
+class Logistic(_Sigmoid, name="LOGISTIC"):
+    __doc__ = f"""Computes 1 / (1 + exp(−x)) for each element.
+
+    The input may be empty. Within 3 ULP in float32, but results below 2⁻¹²⁸ are 0. float16 is
+    computed in float32 and rounded once.
+
+    A quantized output has scale 1/256 and zero point 0 (−128 if signed), and is computed so:
+
+    {_SIGMOID}
+    """
+    output_scale, zero_above_lowest = 1 / 256, 0
+    types = _rows(mapping(activations.logistic), tabulated(_logistic_table), 1, 3, 1, 4)
+
+
+class Tanh(_Sigmoid, name="TANH"):
+    __doc__ = f"""Computes the hyperbolic tangent of each element.
+
+    The input may be empty. Within 2 ULP in float32. float16 is computed in float32 and rounded
+    once.
+
+    A quantized output has scale 1/128 and zero point 128 (0 if signed), and is computed so:
+
+    {_SIGMOID}
+    """
+    output_scale, zero_above_lowest = 1 / 128, 128
+    types = _rows(mapping(activations.tanh), tabulated(_tanh_table), 1, 3, 3, 4)
+
+
+class HardSwish(Unary, name="HARD_SWISH"):
+    """Computes x × clamp(x + 3, 0, 6) / 6 for each element.
+
+    The input may be empty. Floats are computed in that order, in float32.
+
+    Quantized tensors are computed in 16-bit fixed point, and the output's scale must be above 1/128
+    of the input's. Every arithmetic but `nnapi` follows `litert-reference`.
+    """
+
+    takes_empty = True
+    types = _rows(mapping(activations.hard_swish), tabulated(tables.hard_swish), 4, 4, 4, 4)
+    example = Example({"input": _INPUT})
+
+    @rule
+    def output_scale_is_in_reach(self) -> None:
+        if self.input.type.is_quantized:
+            cause = (
+                f"has scale {self.output.scale:.9g}; it must be above"
+                f" {self.input.scale / 128:.9g}, the input's scale divided by 128"
+            )
+            require(tables.hard_swish_factor(self)[1] <= 0, "output", cause)
+
+
+def _elu(call: "Elu") -> Step:
+    return adjusted(activations.elu, call.alpha)
+
+
+def _elu_table(call: "Elu") -> Array:
+    def elu(x: Array) -> Array:
+        return np.where(x < 0, tables.rounded(np.expm1, x) * call.alpha, x)
+
+    return tables.through_floats(call, elu, is_xnnpack=call.arithmetic is Arithmetic.XNNPACK)
+
+
+class Elu(Unary, name="ELU"):
+    """Computes max(0, x) + min(0, alpha × (exp(x) − 1)) for each element.
+
+    It is computed as written, in float32, so NaN gives 0. float16 is rounded once.
+
+    Outside NNAPI, a quantized input is dequantized, and negative elements become
+    `alpha × (exp(x) − 1)`. The result is rounded half away from zero; under `xnnpack`, the zero
+    point is added first and ties go to even.
+    """
+
+    alpha = Float("How far below 0 the result can fall.", type="S")
+
+    types = (
+        Row(T=F32, S=FLOAT32, level=4, prepare=_elu),
+        Row(T=F16, S=FLOAT16, level=4, prepare=via_float32(_elu)),
+        Row(T=(QU8, QS8), S=FLOAT32, level=None, prepare=tabulated(_elu_table)),
+    )
+    example = Example({"input": _INPUT, "alpha": 1.0})
+
+
+def _leaky_relu(call: "LeakyRelu") -> Step:
+    return adjusted(activations.leaky_relu, call.alpha)
+
+
+class LeakyRelu(Unary, name="LEAKY_RELU"):
+    """Multiplies the elements that are not positive by `alpha`.
+
+    float16 is computed in float32 and rounded once. Quantized elements are rescaled in fixed point,
+    with two roundings, by one factor for each side of zero. Under `xnnpack` both factors
+    are rounded to multiples of 1/256 and ties go upward, if their sizes lie from 2⁻⁸ to 2⁷.
+    """
+
+    alpha = Float("The slope below 0.")
+
+    types = _rows(_leaky_relu, tabulated(tables.leaky_relu))
+    example = Example({"input": _INPUT, "alpha": 0.25})
+
+    @rule
+    def alpha_is_finite(self) -> None:
+        require(abs(self.alpha) < math.inf, "alpha", f"is {self.alpha}; it must be finite")
+
+
+def _gelu(call: "Gelu") -> Any:
+    return mapping(activations.approximate_gelu if call.approximate else activations.gelu)(call)
+
+
+def _gelu_table(call: "Gelu") -> Array:
+    return tables.through_floats(call, lambda x: tables.gelu(x, call.approximate), is_xnnpack=False)
+
+
+class Gelu(Unary, name="GELU"):
+    """Multiplies each element by the standard normal distribution function at it.
+
+    With `approximate`, that function is `(1 + tanh(√(2/π) × (x + 0.044715 x³))) / 2`. A float32
+    result is within 4 ULP or 2 × 10⁻⁷. float16 is computed in float32 and rounded once.
+
+    A quantized input is dequantized, and the result is rounded half away from zero. Every
+    arithmetic follows `litert-reference`.
+    """
+
+    approximate = Bool("Whether to use the approximation by tanh.")
+
+    types = _rows(_gelu, tabulated(_gelu_table))
+    example = Example({"input": _INPUT, "approximate": False})
+
+
+def _quantized_prelu(call: "Prelu") -> Step:
+    input, alpha, output = call.input, call.alpha, call.output
+    positive = scale_ratio(call.arithmetic, [input.scale], output.scale)
+    negative = product_ratio(call.arithmetic, input, alpha, output)
+    plan = quantized_binary.Slopes(
+        unsigned_zero_point(input),
+        unsigned_zero_point(alpha),
+        factor(positive),
+        factor(negative),
+        target(output),
+    )
+    return pair_step(quantized_binary.prelu, input, alpha, plan)
+
+
+class Prelu(Broadcasting, name="PRELU"):
+    """Multiplies the negative elements by their `alpha`.
+
+    The inputs broadcast. float16 is computed in float32 and rounded once.
+
+    Quantized elements lose their zero points. Those of 0 or more are rescaled by
+    `input.scale / output.scale`; the others are multiplied by `alpha` and rescaled by
+    `input.scale × alpha.scale / output.scale`. Both are in fixed point, with two roundings. Under
+    `nnapi`, the first factor and the product of the scales are rounded to float32. The other
+    arithmetics follow `litert-reference`, which keeps float64.
+    """
+
+    input = Tensor("T", "A tensor of any rank.")
+    alpha = Tensor("T", "The slopes below 0; it broadcasts with `input`.")
+
+    types = _rows(pairing(binary.prelu), _quantized_prelu, 3, 3, 3, 4)
+    example = Example({"input": _INPUT, "alpha": sample(F32, [0.5, 0.25, 0.0])})

@@ -1,0 +1,184 @@
+"""Sums, differences, products and quotients, with a fused activation."""
+
+from functools import partial
+
+from core_ops.blocks.broadcasting import A_DOC, B_DOC, Binary, pair_step
+from core_ops.blocks.float16 import via_float32
+from core_ops.blocks.quantization.conversion import ACTIVATION_DOC, Activation
+from core_ops.blocks.quantization.rescaling import FLOAT32_MAX, float32_product
+from core_ops.kernels.elementwise import binary, integer_pairs
+from core_ops.kernels.elementwise.integer_pairs import Function
+from core_ops.kernels.jit import Kernel
+from core_ops.model import Arithmetic
+from core_ops.model.types import F16, F32, I32, I64, QS8, QU8
+from core_ops.ops.elementwise.quantized_arithmetic import product_step, quotient_step, sum_step
+from core_ops.schema import Choice, Example, Prepare, Row, Step, Tensor, nnapi_rule, require, sample
+
+_COMMON = """The inputs broadcast, and may be empty. float16 is computed in float32 and rounded
+    once. As in NNAPI and LiteRT, even the activation `NONE` clamps to the finite range of float32,
+    so a float32 result is infinite only under `xnnpack`. NaN passes. Integers wrap, and NNAPI gives
+    them no activation."""
+
+_SUM = """Quantized inputs lose their zero points, gain 20 bits, and are rescaled to twice the
+    larger of their scales. The result is rescaled to the output's scale. Each rescaling is in fixed
+    point, with two roundings. NNAPI needs the output's scale to be above 2⁻¹⁹ of the larger one."""
+
+_XNNPACK_SUM = (
+    "each input is weighted by its scale over the output's, to 21 bits, and the result is rounded"
+    " once, ties upward. With a weight below 2⁻¹⁰ or from 2⁸ on, it is as under `litert-optimized`."
+)
+
+
+class _Activated(Binary):
+    a = Tensor("T", A_DOC, nnapi_rank=4)
+    b = Tensor("T", B_DOC, nnapi_rank=4)
+    activation = Choice(Activation, ACTIVATION_DOC)
+
+    takes_empty = True
+    example = Example(
+        {"a": sample(F32, [[1, 2], [3, 4]]), "b": sample(F32, [0.5, -4]), "activation": 0}
+    )
+
+    @nnapi_rule
+    def integers_have_no_activation(self) -> None:
+        if self.a.type is I32:
+            cause = f"is {self.activation:d}; with {I32} it must be 0 (NONE)"
+            require(self.activation == Activation.NONE, "activation", cause)
+
+
+def _floats(kernel: Kernel, level: int) -> list[Row]:
+    def prepare(call: _Activated) -> Step:
+        low, high = call.activation.bounds
+        if call.arithmetic is not Arithmetic.XNNPACK:
+            low, high = max(low, -FLOAT32_MAX), min(high, FLOAT32_MAX)
+        return pair_step(kernel, call.a, call.b, (low, high))
+
+    return [
+        Row(T=F32, level=level, prepare=prepare),
+        Row(T=F16, level=3, prepare=via_float32(prepare)),
+    ]
+
+
+def _integers(under_nnapi: Function, otherwise: Function | None = None) -> list[Row]:
+    def prepare(call: _Activated) -> Step:
+        function = (
+            otherwise if otherwise and call.arithmetic is not Arithmetic.NNAPI else under_nnapi
+        )
+        (low, high), (lowest, highest) = call.activation.bounds, call.a.type.range
+        settings = function.value, int(max(low, lowest)), int(min(high, highest))
+        return pair_step(integer_pairs.apply, call.a, call.b, settings)
+
+    return [Row(T=I32, level=4, prepare=prepare), Row(T=I64, level=None, prepare=prepare)]
+
+
+def _quantized(prepare: Prepare, level: int) -> list[Row]:
+    return [Row(T=QU8, level=level, prepare=prepare), Row(T=QS8, level=4, prepare=prepare)]
+
+
+class _Sum(_Activated):
+    @nnapi_rule
+    def output_scale_is_in_reach(self) -> None:
+        if self.a.type.is_quantized:
+            least = max(self.a.scale, self.b.scale) / 2**19
+            cause = (
+                f"has scale {self.output.scale:.9g}; it must be above {least:.9g},"
+                " the larger of the inputs' scales divided by 2^19"
+            )
+            require(self.output.scale > least, "output", cause)
+
+
+class Add(_Sum, name="ADD"):
+    __doc__ = f"""Adds two tensors, element by element.
+
+    {_COMMON}
+
+    {_SUM}
+
+    - `nnapi` and `litert-reference`: as above.
+    - `litert-optimized`: in whole blocks of 8 elements, the inputs' last shifts truncate. For int8,
+      unless the last axis is stretched, blocks are of 16 and those shifts come before the
+      multiplication. Other elements, and intricate broadcasts, are as above.
+    - `xnnpack`: {_XNNPACK_SUM}
+
+    On Arm, Android runs LiteRT's optimized kernel for inputs of one shape, so an element within
+    2⁻¹⁸ of a tie can depend on its position there. Under `nnapi` it never does. That kernel also
+    wraps results beyond 2¹⁵ steps, which saturate here.
+    """
+
+    types = (
+        *_floats(binary.add, level=1),
+        *_quantized(partial(sum_step, sign=1), level=1),
+        *_integers(Function.ADD),
+    )
+
+
+class Sub(_Sum, name="SUB"):
+    __doc__ = f"""Subtracts `b` from `a`, element by element.
+
+    {_COMMON}
+
+    {_SUM}
+
+    Only `xnnpack` differs: {_XNNPACK_SUM}
+    """
+
+    types = (
+        *_floats(binary.subtract, level=2),
+        *_quantized(partial(sum_step, sign=-1), level=3),
+        *_integers(Function.SUBTRACT),
+    )
+
+
+class Mul(_Activated, name="MUL"):
+    __doc__ = f"""Multiplies two tensors, element by element.
+
+    {_COMMON}
+
+    Quantized inputs lose their zero points and are multiplied. The product is rescaled by
+    `a.scale × b.scale / output.scale` in fixed point, with two roundings. NNAPI needs that factor
+    to be below 1. A factor of 2¹⁵ or more can overflow 32 bits, and then wraps as in LiteRT.
+
+    - `nnapi`: the product of the two scales is rounded to float32.
+    - `litert-reference`: the factor is computed in float64.
+    - `litert-optimized`: the same, but a factor of 2³¹ or more gives the zero point. LiteRT's
+      kernel wraps results beyond 2¹⁵ steps, which saturate here.
+    - `xnnpack`: one float32 product, ties to even. With a factor below 2⁻¹⁶ or from 2⁸ on, it is
+      as under `litert-optimized`.
+    """
+
+    types = (
+        *_floats(binary.multiply, level=1),
+        *_quantized(product_step, level=1),
+        *_integers(Function.MULTIPLY),
+    )
+
+    @nnapi_rule
+    def output_scale_exceeds_the_product(self) -> None:
+        if self.a.type.is_quantized:
+            least = float32_product(self.a.scale, self.b.scale)
+            cause = (
+                f"has scale {self.output.scale:.9g}; it must be above {least:.9g},"
+                " the product of the inputs' scales"
+            )
+            require(self.output.scale > least, "output", cause)
+            cause = f"has scale {self.b.scale:.9g}; times that of `a` it must not underflow to 0"
+            require(least > 0, "b", cause)
+
+
+class Div(_Activated, name="DIV"):
+    __doc__ = f"""Divides `a` by `b`, element by element.
+
+    {_COMMON}
+
+    An integer quotient is rounded down under `nnapi`, and toward zero under the other arithmetics.
+    Dividing an integer by 0 is undefined in NNAPI and gives 0.
+
+    NNAPI's CPU code has no quantized DIV. Every arithmetic follows `litert-reference`, which
+    multiplies by a fixed-point reciprocal. Dividing by 0, which LiteRT refuses, gives 0.
+    """
+
+    types = (
+        *_floats(binary.divide, level=2),
+        *_integers(Function.FLOORED_QUOTIENT, otherwise=Function.TRUNCATED_QUOTIENT),
+        Row(T=(QU8, QS8), level=None, prepare=quotient_step),
+    )

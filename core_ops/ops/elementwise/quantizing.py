@@ -1,0 +1,143 @@
+"""Between real numbers and quantized ones."""
+
+import math
+
+import numpy as np
+
+from core_ops.blocks.broadcasting import pair_step
+from core_ops.blocks.float16 import via_float32
+from core_ops.blocks.memory import scratch
+from core_ops.blocks.quantization.conversion import every_byte
+from core_ops.blocks.quantization.rescaling import (
+    factor,
+    float32_quotient,
+    rescale,
+    steps,
+    stored,
+    target,
+)
+from core_ops.blocks.unary import Unary
+from core_ops.kernels.elementwise import binary, quantizing
+from core_ops.kernels.elementwise.quantizing import Line
+from core_ops.model import Arithmetic, Array, Operand
+from core_ops.model.types import F16, F32, PER_CHANNEL, QS8, QU8, SYMM8
+from core_ops.ops.elementwise.steps import adjusted, by_position, byte_step
+from core_ops.schema import Example, Launches, Output, Row, Step, Tensor, sample
+
+
+def _from_floats(call: Unary) -> Step:
+    scale, limits = call.output.scale, target(call.output)
+    if call.arithmetic in (Arithmetic.NNAPI, Arithmetic.LITERT_REFERENCE):
+        return adjusted(quantizing.by_quotient, (scale, limits))
+    by_reciprocal = adjusted(quantizing.by_reciprocal, (float32_quotient(1, scale), limits))
+    if call.arithmetic is Arithmetic.XNNPACK:
+        return by_reciprocal
+    rest = adjusted(quantizing.by_float64_quotient, (scale, limits))
+    return by_position(by_reciprocal, rest, call.input.size, 8)
+
+
+def _requantize(call: Unary) -> Step:
+    input, output = call.input, call.output
+    x = steps(every_byte(input), input)
+    ratio, by = float32_quotient(input.scale, output.scale), factor(input.scale / output.scale)
+
+    def giving(results: Array) -> Step:
+        return byte_step(stored(results, output), input)
+
+    if (
+        call.arithmetic is Arithmetic.XNNPACK
+        and input.type is output.type
+        and 2**-8 <= ratio <= 128
+    ):
+        return giving((x * round(256 * ratio) + 128) >> 8)
+    reference = giving(rescale(x, by))
+    if call.arithmetic is Arithmetic.LITERT_REFERENCE:
+        return reference
+    return by_position(giving(rescale(x, by, ties_upward=True)), reference, input.size, 16)
+
+
+class Quantize(Unary, name="QUANTIZE"):
+    """Quantizes each element to the scale and zero point declared for the output.
+
+    The input may be empty. A float is divided by the scale in float32, rounded half away from zero,
+    offset by the zero point and clamped. NaN gives the type's maximum. That holds under every
+    arithmetic, though LiteRT's result is undefined for NaN and beyond 2³¹ steps.
+
+    - `nnapi` and `litert-reference`: as above.
+    - `xnnpack`: multiplies by the scale's float32 reciprocal, and ties go to even.
+    - `litert-optimized`: as `xnnpack` in whole blocks of 8 elements. The rest are divided in
+      float64, and ties go away from zero.
+
+    Outside NNAPI, a quantized input is rescaled by the ratio of the two scales.
+
+    - `litert-reference`: in fixed point with two roundings, the last away from zero.
+    - `litert-optimized`: in whole blocks of 16 elements, the last rounding is upward.
+    - `xnnpack`: the ratio is rounded to a multiple of 1/256, and ties go upward. Between two types,
+      or with a ratio outside 2⁻⁸ to 2⁷, it is as under `litert-optimized`.
+    """
+
+    output = Output("Q", "The quantized tensor.")
+
+    takes_empty = True
+    types = (
+        Row(T=F32, Q=QU8, level=3, prepare=_from_floats),
+        Row(T=F16, Q=QU8, level=3, prepare=via_float32(_from_floats)),
+        Row(T=F32, Q=QS8, level=4, prepare=_from_floats),
+        Row(T=F16, Q=QS8, level=4, prepare=via_float32(_from_floats)),
+        Row(T=(QU8, QS8), Q=(QU8, QS8), level=None, prepare=_requantize),
+    )
+    example = Example(
+        {"input": sample(F32, [-1.0, 0.25, 0.8, 100.0])}, [sample(QU8, scale=0.5, zero_point=128)]
+    )
+
+
+def _dequantize(call: Unary) -> Step:
+    input = call.input
+    if input.type is PER_CHANNEL:
+        return _dequantize_channels(input)
+    exact = adjusted(quantizing.dequantize, Line(input.zero_point, input.scale))
+    if call.arithmetic is not Arithmetic.LITERT_OPTIMIZED:
+        return exact
+    line = Line(0, input.scale, -input.zero_point * input.scale)
+    return by_position(adjusted(quantizing.dequantize, line), exact, input.size, 8)
+
+
+def _dequantize_channels(input: Operand) -> Step:
+    inner_axes = input.rank - 1 - input.channel_dim
+    scales = np.array(input.channel_scales, np.float32).reshape(-1, *(1,) * inner_axes)
+    widen = adjusted(quantizing.dequantize, Line(0, 1.0))
+    multiply = pair_step(binary.multiply, input, Operand(F32, scales.shape), (-math.inf, math.inf))
+
+    def step(x: Array, out: Array) -> Launches:
+        whole_numbers = scratch(x.shape, np.float32)
+        yield from widen(x, whole_numbers)
+        yield from multiply(whole_numbers, scales, out)
+
+    return step
+
+
+class Dequantize(Unary, name="DEQUANTIZE"):
+    """Computes the real number that each quantized element stands for.
+
+    The result is `(q − zero_point) × scale` in float32, with its channel's scale for a per-channel
+    input. It is `TENSOR_FLOAT32` unless the output is declared as `TENSOR_FLOAT16`, which rounds
+    once more. The input may be empty.
+
+    Under `litert-optimized`, whole blocks of 8 elements of a tensor with one scale are
+    `q × scale − zero_point × scale`, with each product rounded.
+    """
+
+    input = Tensor("Q", "A quantized tensor.", nnapi_rank=4)
+
+    takes_empty = True
+    types = (
+        Row(Q=QU8, T=F32, level=1, prepare=_dequantize),
+        Row(Q=(SYMM8, PER_CHANNEL), T=F32, level=3, prepare=_dequantize),
+        Row(Q=(QU8, SYMM8, PER_CHANNEL), T=F16, level=3, prepare=via_float32(_dequantize)),
+        Row(Q=QS8, T=F32, level=4, prepare=_dequantize),
+        Row(Q=QS8, T=F16, level=4, prepare=via_float32(_dequantize)),
+    )
+    example = Example({"input": sample(QU8, [0, 127, 128, 255], scale=0.5, zero_point=128)})
+
+    def implied_output(self, index: int) -> Operand:
+        return Operand(F32)

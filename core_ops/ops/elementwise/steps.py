@@ -1,0 +1,55 @@
+"""Steps that map each element on its own."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from core_ops.blocks.memory import scratch
+from core_ops.blocks.quantization.conversion import table_step
+from core_ops.blocks.steps import bits, copying, flat
+from core_ops.kernels.elementwise import quantizing
+from core_ops.kernels.jit import Kernel
+from core_ops.model import Array, Operand
+from core_ops.schema import Launches, Prepare, Step
+
+
+def adjusted(kernel: Kernel, settings: Any) -> Step:
+    """The step `(x, out)` of an `adjustable` kernel. It writes 8-bit results as bytes."""
+
+    def step(x: Array, out: Array) -> Launches:
+        return (kernel.on(flat(x), settings, flat(bits(out) if out.itemsize == 1 else out)),)
+
+    return step
+
+
+def byte_step(table: Array, input: Operand) -> Step:
+    """`table_step`, but faster where the table only clamps, or changes between int8 and uint8."""
+    flip, output_flip = -input.type.range[0], -int(np.iinfo(table.dtype).min)
+    levels = bits(table) ^ output_flip
+    clamp = quantizing.Clamp(flip, int(levels.min()), int(levels.max()), output_flip)
+    if not np.array_equal(levels, np.clip(np.arange(256) ^ flip, clamp.low, clamp.high)):
+        return table_step(table)
+    step = adjusted(quantizing.clamp_bytes, clamp)
+    return lambda x, out: step(bits(x), out)
+
+
+def tabulated(table: Callable[[Any], Array]) -> Prepare:
+    """The prepare of an 8-bit function; `table(call)` holds its results for `every_byte`."""
+    return lambda call: byte_step(table(call), call.input)
+
+
+def by_position(in_blocks: Step, in_rest: Step, run: int, block: int) -> Step:
+    """LiteRT's optimized kernels round whole blocks of each run one way, and the rest another."""
+    whole = run - run % block
+    if whole in (0, run):
+        return in_blocks if whole else in_rest
+
+    def step(*arrays: Array) -> Launches:
+        *inputs, out = arrays
+        other = scratch(out.shape, out.dtype)
+        yield from in_blocks(*inputs, out)
+        yield from in_rest(*inputs, other)
+        yield copying(other.reshape(-1, run)[:, whole:], out.reshape(-1, run)[:, whole:])
+
+    return step

@@ -1,0 +1,132 @@
+"""Quantized functions of one tensor, as their results for `every_byte` of the input."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from core_ops.blocks.quantization.conversion import dequantize, every_byte, fixed_point, half_away
+from core_ops.blocks.quantization.rescaling import (
+    factor,
+    float32_product,
+    float32_quotient,
+    high_product,
+    rescale,
+    rounding_shift,
+    scale_ratio,
+    steps,
+    stored,
+)
+from core_ops.kernels.jit import Kernel
+from core_ops.kernels.math import fixed_tables
+from core_ops.model import Arithmetic, Array
+
+_INT16 = -(2**15), 2**15 - 1
+
+
+def rounded(function: Callable[[Array], Any], x: Array) -> Array:
+    """A float64 function of float32 numbers, rounded to float32: alike on every platform."""
+    return np.asarray(function(x.astype(np.float64)), np.float32)
+
+
+def through_floats(call: Any, function: Callable[[Array], Array], *, is_xnnpack: bool) -> Array:
+    """LiteRT's table of a float32 function. NaN gives the zero point."""
+    output, reciprocal = call.output, np.float32(float32_quotient(1, call.output.scale))
+    with np.errstate(all="ignore"):
+        real = np.nan_to_num(function(dequantize(every_byte(call.input), call.input)) * reciprocal)
+    if is_xnnpack:
+        return stored(np.rint(real + np.float32(output.zero_point)) - output.zero_point, output)
+    return stored(half_away(real), output)
+
+
+def gelu(x: Array, approximate: bool) -> Array:
+    if approximate:
+        inner = np.float32(math.sqrt(2 / math.pi)) * (x + np.float32(0.044715) * x * x * x)
+        return np.asarray(0.5 * x * (1 + rounded(np.tanh, inner)))
+    return 0.5 * x * rounded(np.vectorize(math.erfc), x * np.float32(-math.sqrt(0.5)))
+
+
+def through_fixed_point(call: Any, function: Kernel, fraction_bits: int) -> Array:
+    """NNAPI's table of a function from Q4.27 to Q0.31. Inputs far from 0 saturate unevaluated."""
+    x = steps(every_byte(call.input), call.input)
+    real = min(call.input.scale, 16.0) * 2**27
+    radius = (15 << 27) >> max(fixed_point(real)[1], 0)
+    results = np.empty(256, np.int64)
+    function(rescale(np.clip(x, -radius, radius), factor(real)), results)
+    results = rounding_shift(results, 31 - fraction_bits)
+    reach = radius if call.input.type.range[0] else radius + 1  # int8 saturates one step sooner
+    return stored(np.select([x <= -reach, x >= reach], [-256, 256], results), call.output)
+
+
+def leaky_relu(call: Any) -> Array:
+    input, output = call.input, call.output
+    x, slope = steps(every_byte(input), input), input.scale * call.alpha / output.scale
+    if call.arithmetic is Arithmetic.XNNPACK and (slopes := _xnnpack_slopes(call)):
+        return stored((x * np.where(x < 0, *slopes) + 128) >> 8, output)
+    negative = rescale(x, factor(abs(slope))) * (-1 if slope < 0 else 1)
+    return stored(np.where(x < 0, negative, rescale(x, factor(input.scale / output.scale))), output)
+
+
+def _xnnpack_slopes(call: Any) -> tuple[int, int] | None:
+    """Below and above 0, in 256ths. None for the slopes that XNNPACK leaves to LiteRT."""
+    above = float32_quotient(call.input.scale, call.output.scale)
+    below = float32_product(above, call.alpha)
+    if 2**-8 <= above <= 128 and -128 + 2**-8 <= below <= 128 and abs(below) >= 2**-8:
+        return round(256 * below), round(256 * above)
+    return None
+
+
+def absolute(call: Any) -> Array:
+    size = np.abs(steps(every_byte(call.input), call.input))
+    return stored(rescale(size, factor(call.input.scale / call.output.scale)), call.output)
+
+
+def square_root(call: Any) -> Array:
+    real = np.maximum(dequantize(every_byte(call.input), call.input), 0)
+    with np.errstate(all="ignore"):
+        return stored(np.trunc(np.sqrt(real) / np.float32(call.output.scale)), call.output)
+
+
+def reciprocal_root(call: Any) -> Array:
+    x, roots = steps(every_byte(call.input), call.input), np.empty(256, np.int64)
+    fixed_tables.reciprocal_root(x, roots)
+    unit = float32_product(math.sqrt(call.input.scale), call.output.scale)
+    by = factor(min(2**-20 / unit, 2**9) if unit else 2**9)  # from there on, all saturate
+    return stored(np.where(x > 0, rescale(roots, by), 255), call.output)
+
+
+def exponential(call: Any) -> Array:
+    return through_floats(call, lambda x: rounded(np.exp, x), is_xnnpack=False)
+
+
+def logarithm(call: Any) -> Array:
+    return through_floats(call, lambda x: rounded(np.log, np.maximum(x, 0)), is_xnnpack=False)
+
+
+def hard_swish_factor(call: Any) -> tuple[int, int]:
+    """From the input with 7 more bits to the output, as a Q0.15 multiplier and an exponent."""
+    return _short_fixed_point(
+        scale_ratio(call.arithmetic, [call.input.scale, 2**-7], call.output.scale)
+    )
+
+
+def _short_fixed_point(real: float) -> tuple[int, int]:
+    multiplier, exponent = fixed_point(min(real, 2.0**30))
+    return min((multiplier + 2**15) >> 16, _INT16[1]), exponent
+
+
+def hard_swish(call: Any) -> Array:
+    """x times a gate that rises from 0 at -3 to 1 at 3, all in 16 bits."""
+    x = steps(every_byte(call.input), call.input) << 7
+    to_gate = scale_ratio(call.arithmetic, [call.input.scale, 2**-7], 3 / 2**15)
+    multiplier, exponent = _short_fixed_point(to_gate)
+    if exponent > 0:
+        gate = high_product(np.clip(x << exponent - 1, *_INT16), multiplier, 15)
+        gate = np.clip(2 * gate, *_INT16)
+    else:
+        gate = rounding_shift(high_product(x, multiplier, 15), -exponent)
+    multiplier, exponent = hard_swish_factor(call)
+    product = ((gate + 2**15) >> 1) * high_product(x, multiplier, 15)
+    truncated = np.sign(product) * (np.abs(product) >> 15)
+    return stored(rounding_shift(truncated, -exponent), call.output)

@@ -1,0 +1,1 @@
+"""Operations that pool and resize images."""

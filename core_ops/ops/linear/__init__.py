@@ -1,0 +1,1 @@
+"""Operations that multiply by weights: convolutions and matrix products."""

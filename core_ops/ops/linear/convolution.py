@@ -1,0 +1,231 @@
+"""Convolutions over images."""
+
+from typing import ClassVar
+
+from core_ops.blocks.layout import NCHW_DOC, via_nhwc
+from core_ops.blocks.quantization.requantization import Rounding, Roundings
+from core_ops.blocks.window import EXPLICIT, IMPLICIT, Windowed
+from core_ops.model import Array, Shape
+from core_ops.model.types import F32, QS8
+from core_ops.ops.linear.dense import dense_step
+from core_ops.ops.linear.depthwise import depthwise_step
+from core_ops.ops.linear.lowering import Convolution
+from core_ops.ops.linear.weighted import (
+    BIAS_DOC,
+    level_for_scales,
+    require_bias_scale,
+    require_channels,
+    weighted_convolution,
+    weighted_rows,
+)
+from core_ops.schema import (
+    Bool,
+    Example,
+    Int,
+    Output,
+    Step,
+    Tensor,
+    nnapi_rule,
+    require,
+    require_equal,
+    rule,
+    sample,
+)
+
+_IMAGE = sample(F32, [[[[1, 0], [2, 1], [3, 0]], [[4, 1], [5, 0], [6, 1]]]])
+_VALID = {"padding": 2, "stride_width": 1, "stride_height": 1}
+_DILATION = "activation [nchw [dilation_width dilation_height]]"
+
+
+class _Filtered(Windowed):
+    filter = Tensor("W", "`[output channels, height, width, depth]`.", rank=4)
+    bias = Tensor("B", BIAS_DOC.format("filter"), rank=1)
+    output = Output("T", "The filtered images, in the input's layout.")
+
+    channel_axis: ClassVar[int] = 0  # of the filter
+
+    def window(self) -> tuple[int, int]:
+        return self.filter.shape[1], self.filter.shape[2]
+
+    @rule
+    def filter_and_bias_agree(self) -> None:
+        self.require_only_batches_empty()
+        require(self.filter.size != 0, "filter", "has a dimension of 0; none may be")
+        require_channels("filter", self.filter, self.channel_axis, self.bias)
+
+    @nnapi_rule
+    def scales_agree(self) -> None:
+        require_bias_scale("filter", self.input, self.filter, self.bias)
+
+    def shapes(self) -> list[Shape]:
+        self.require_padding_within_window()
+        return [self.output_shape(self.filter.shape[self.channel_axis])]
+
+    def lowered(self) -> Convolution:
+        raise NotImplementedError
+
+    def grouped(self, groups: int, roundings: Roundings, **options: object) -> Convolution:
+        rows, columns = self.window_axes()
+        channels = self.filter.shape[self.channel_axis]
+        shapes = {"image": self.image, "rows": rows, "columns": columns, "channels": channels}
+        return weighted_convolution(
+            self, self.filter, roundings, groups=groups, **shapes, **options
+        )
+
+
+@via_nhwc
+def _prepare(call: _Filtered) -> Step:
+    conv = call.lowered()
+    return depthwise_step(conv) if 1 < conv.groups == conv.image.depth else dense_step(conv)
+
+
+class _Dilated(_Filtered):
+    dilation_width = Int("Columns from one tap to the next.", minimum=1, default=1, since=3)
+    dilation_height = Int("Rows from one tap to the next.", minimum=1, default=1, since=3)
+
+    types = weighted_rows(_prepare, level=1)
+    takes_empty = True
+
+    def dilations(self) -> tuple[int, int]:
+        return self.dilation_height, self.dilation_width
+
+    def extra_level(self) -> int:
+        # NNAPI's validation reads the input's scale where its header says the output's.
+        return level_for_scales(self.input, self.filter, self.input.scale)
+
+
+class Conv2d(_Dilated, name="CONV_2D"):
+    """Convolves images with filters that span all of their channels.
+
+    Each result is the bias plus the sum of input × filter over a window, in which padding counts
+    as zero. The padding on each side must be less than the dilated filter's extent, and the filter
+    must fit into the padded image. Only the number of batches may be 0.
+
+    Floats are summed in float32, with fused multiply-adds where the CPU has them; float16 is
+    widened first and rounded once. The activation NONE still clamps to the finite float32 range,
+    except under `xnnpack`. Whether an infinite weight over padding gives NaN is not specified.
+
+    Quantized elements have their zero points subtracted, and are summed with the bias in an int32
+    that wraps. The sum is multiplied by input scale × filter scale ÷ output scale, offset by the
+    output's zero point and clamped. The arithmetic decides how that product is rounded:
+
+    | Arithmetic | Multiplier | Rounding |
+    |---|---|---|
+    | `nnapi` | scales multiplied in float32, divided in float64, then Q0.31 and a shift | twice: ties upward, then away from zero |
+    | `litert-reference` | the same, all in float64 | the same |
+    | `litert-optimized` | the same, all in float64 | twice, ties upward both times |
+    | `xnnpack` | float32 | a float32 product, ties to even |
+
+    With a Q0.31 multiplier of 1 or more the sum is first shifted left, which wraps.
+
+    NNAPI wants the bias's scale within a millionth of input scale × filter scale; the other
+    arithmetics ignore it. A `TENSOR_QUANT8_ASYMM` filter with a scale of 1 or more needs feature
+    level 3: that is what NNAPI's validation checks, though its header speaks of the output's scale.
+    """  # noqa: E501
+
+    forms = tuple(f"input filter bias {padding} {_DILATION}" for padding in (EXPLICIT, IMPLICIT))
+    example = Example(
+        {
+            "input": _IMAGE,
+            "filter": sample(F32, [[[[1, 0], [0, 2]], [[0, 0], [-1, 1]]]]),
+            "bias": sample(F32, [0.5]),
+            **_VALID,
+            "activation": 0,
+        }
+    )
+
+    @rule
+    def filter_spans_the_depth(self) -> None:
+        require_equal("filter", "depth", self.filter.shape[3], self.image.depth, "that of `input`")
+
+    def lowered(self) -> Convolution:
+        return self.grouped(1, Roundings(optimized=Rounding.TWICE_UPWARD))
+
+
+def _channels_first(filter: Array) -> Array:
+    return filter.swapaxes(0, 3)
+
+
+class DepthwiseConv2d(_Dilated, name="DEPTHWISE_CONV_2D"):
+    """Convolves each channel of the images with filters of its own.
+
+    Output channel c reads input channel c ÷ `depth_multiplier`. Padding, limits and arithmetic are
+    those of CONV_2D, except under `litert-optimized`. There `TENSOR_QUANT8_ASYMM` rounds as under
+    `litert-reference`. `TENSOR_QUANT8_ASYMM_SIGNED` rounds ties upward in each whole eight of
+    output channels, and as under `litert-reference` in the up to seven channels left over.
+    """
+
+    filter = Tensor("W", "`[1, height, width, output channels]`.", rank=4)
+    depth_multiplier = Int("Output channels for each input channel.", minimum=1)
+
+    channel_axis = 3
+    forms = tuple(
+        f"input filter bias {p} depth_multiplier {_DILATION}" for p in (EXPLICIT, IMPLICIT)
+    )
+    example = Example(
+        {
+            "input": _IMAGE,
+            "filter": sample(F32, [[[[1, 0], [0, 2]], [[0, 0], [-1, 1]]]]),
+            "bias": sample(F32, [0.5, 0]),
+            **_VALID,
+            "depth_multiplier": 1,
+            "activation": 0,
+        }
+    )
+
+    @rule
+    def filter_has_every_channel(self) -> None:
+        require_equal("filter", "a first dimension of", self.filter.shape[0], 1)
+        channels = self.image.depth * self.depth_multiplier
+        why = "the depth of `input` times `depth_multiplier`"
+        require_equal("filter", "a last dimension of", self.filter.shape[3], channels, why)
+
+    def lowered(self) -> Convolution:
+        optimized = Rounding.TWICE_BY_CHANNEL if self.input.type is QS8 else Rounding.TWICE_AWAY
+        roundings = Roundings(optimized=optimized)
+        return self.grouped(self.image.depth, roundings, view=_channels_first)
+
+
+class GroupedConv2d(_Filtered, name="GROUPED_CONV_2D"):
+    """Splits the channels into groups, and convolves each group with filters of its own.
+
+    The output channels of group g are the g-th share of the filters, and read the g-th share of
+    the input's channels. Padding, limits and arithmetic are those of CONV_2D, but no input may be
+    empty, and `litert-optimized` rounds as `litert-reference` does. Dilation is outside NNAPI.
+    """
+
+    filter = Tensor("W", "`[output channels, height, width, depth ÷ groups]`.", rank=4)
+    groups = Int("The number of groups.", minimum=1)
+    nchw = Bool(NCHW_DOC)
+    dilation_width = Int("Columns from one tap to the next.", minimum=1, default=1, since=None)
+    dilation_height = Int("Rows from one tap to the next.", minimum=1, default=1, since=None)
+
+    types = weighted_rows(_prepare, level=3)
+    forms = tuple(
+        f"input filter bias {padding} groups activation nchw [dilation_width dilation_height]"
+        for padding in (EXPLICIT, IMPLICIT)
+    )
+    example = Example(
+        {
+            "input": _IMAGE,
+            "filter": sample(F32, [[[[1], [0]], [[0], [-1]]], [[[0], [2]], [[0], [1]]]]),
+            "bias": sample(F32, [0.5, 0]),
+            **_VALID,
+            "groups": 2,
+            "activation": 0,
+            "nchw": False,
+        }
+    )
+
+    def dilations(self) -> tuple[int, int]:
+        return self.dilation_height, self.dilation_width
+
+    @rule
+    def groups_share_the_channels(self) -> None:
+        depth, why = self.filter.shape[3] * self.groups, "that of `filter` times `groups`"
+        require_equal("input", "depth", self.image.depth, depth, why)
+        cause = f"is {self.groups}; it must divide the {self.filter.shape[0]} output channels"
+        require(self.filter.shape[0] % self.groups == 0, "groups", cause)
+
+    def lowered(self) -> Convolution:
+        return self.grouped(self.groups, Roundings())

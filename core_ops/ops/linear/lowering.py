@@ -1,0 +1,259 @@
+"""A convolution or a matrix product as the kernels see it, and how it is cut into bands."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from core_ops.blocks.layout import Image
+from core_ops.blocks.memory import Derived, scratch
+from core_ops.blocks.quantization.conversion import Activation
+from core_ops.blocks.quantization.requantization import Rounding, plan_requantization
+from core_ops.blocks.steps import bits
+from core_ops.blocks.window import WindowAxis
+from core_ops.kernels.jit import Kernel
+from core_ops.kernels.linear.bands import Bands
+from core_ops.kernels.linear.dense import sum_rows
+from core_ops.kernels.linear.requantize import Requantization
+from core_ops.kernels.movement.transpose import swap_inner_axes
+from core_ops.kernels.vector import LANES
+from core_ops.model import Array, Operand
+from core_ops.model.limits import allocate
+from core_ops.schema import Launches, Step
+
+# From the filter's array to `[..., channels, height, width, depth]`. Hashable, for caches.
+FilterView = Callable[[Array], Array]
+
+
+class Lanes(Protocol):
+    """Any way in which output channels fill vectors. It keys a cache, so is hashable."""
+
+    @property
+    def lanes(self) -> int: ...
+
+    def lane_channels(self) -> Array: ...
+
+    def __hash__(self) -> int: ...
+
+
+class Columns(NamedTuple):
+    """How output channels fill vectors. Each set has `extra` columns before its own."""
+
+    channels: int  # in each set
+    sets: int = 1
+    extra: int = 0
+
+    @property
+    def per_set(self) -> int:
+        return self.extra + -(-self.channels // LANES)
+
+    @property
+    def lanes(self) -> int:
+        return self.sets * self.per_set * LANES
+
+    def lane_channels(self) -> Array:
+        """The channel in each `[column, lane]`. Spare lanes repeat one."""
+        starts = np.arange(-self.extra * LANES, self.channels, LANES)
+        starts = np.maximum(np.minimum(starts, self.channels - LANES), 0)
+        own = np.minimum(starts[:, None] + np.arange(LANES), self.channels - 1)
+        return np.reshape(np.arange(self.sets)[:, None, None] * self.channels + own, (-1, LANES))
+
+
+@dataclass(frozen=True)
+class Convolution:
+    """The operands give types, quantization and constants; `image` and the rest give the shapes.
+
+    A bias or per-channel scales that are shorter than `channels` repeat.
+    """
+
+    input: Operand
+    filter: Operand
+    bias: Operand | None
+    output: Operand
+    image: Image
+    rows: WindowAxis
+    columns: WindowAxis
+    channels: int
+    activation: Activation
+    bounds: tuple[float, float]  # of results that are not quantized
+    rounding: Rounding
+    view: FilterView = np.asarray
+    groups: int = 1
+    per_image: bool = False  # whether the view has `channels` filters for each image in turn
+
+    @property
+    def is_quantized(self) -> bool:
+        return self.input.type.is_quantized
+
+    @property
+    def flip(self) -> int:
+        """What makes the input's bytes unsigned when they are XORed with it."""
+        return -self.input.type.range[0]
+
+    @property
+    def zero_point(self) -> int:
+        """The input's, once it is unsigned."""
+        return self.input.zero_point + self.flip
+
+    def trimmed(self) -> "Convolution":
+        """Without the taps that meet nothing but padding, which a huge dilation leaves."""
+        (rows, down), (columns, across) = _trim(self.rows), _trim(self.columns)
+        return replace(self, rows=rows, columns=columns, view=_Taps(self.view, down, across))
+
+    def stacked(self) -> "Convolution":
+        """With the images as one tall one, if no window reaches from a row to another."""
+        image, height = self.image, self.image.batches * self.image.height
+        if self.per_image or self.rows != WindowAxis(image.height, 1, 1, self.rows.dilation, 0, 0):
+            return self
+        rows = self.rows._replace(size=height)
+        return replace(self, image=image._replace(batches=1, height=height), rows=rows)
+
+    def laid_flat(self) -> "Convolution":
+        """With images one column wide as one row each. They and the taps keep their order."""
+        image = self.image
+        if self.columns != WindowAxis(1, 1, 1, self.columns.dilation, 0, 0):
+            return self
+        image = image._replace(height=1, width=image.height)
+        return replace(self, image=image, rows=self.columns, columns=self.rows)
+
+    def requantization(self, columns: Lanes) -> tuple[Requantization, Array]:
+        operands = self.input, self.filter, self.output
+        depth = self.bias.size if self.bias else self.channels
+        return plan_requantization(
+            *operands, self.activation, self.rounding, columns.lane_channels(), depth
+        )
+
+
+@dataclass(frozen=True)
+class _Taps:
+    view: FilterView
+    down: range
+    across: range
+
+    def __call__(self, filter: Array) -> Array:
+        down, across = self.down, self.across
+        return self.view(filter)[..., down.start : down.stop, across.start : across.stop, :]
+
+
+def _trim(axis: WindowAxis) -> tuple[WindowAxis, range]:
+    stride = axis.stride if axis.outputs > 1 else 1
+    travel = (axis.outputs - 1) * stride
+    first = max(-((travel - axis.before) // axis.dilation), 0)
+    taps = range(first, min((axis.size - 1 + axis.before) // axis.dilation + 1, axis.taps))
+    if not taps:
+        return WindowAxis(axis.size, 0, 1, 1, 0, axis.outputs - 1 - axis.size), range(0)
+    before = axis.before - first * axis.dilation
+    after = travel + (len(taps) - 1) * axis.dilation + 1 - before - axis.size
+    return WindowAxis(axis.size, len(taps), stride, axis.dilation, before, after), taps
+
+
+def padded_width(columns: WindowAxis) -> int:
+    return max(columns.before, 0) + columns.size + max(columns.after, 0)
+
+
+def plan_bands(conv: Convolution, rows: int, steps: int) -> Bands:
+    """Bands of about that many output rows, evened out."""
+    down, across = conv.rows, conv.columns
+    rows = math.ceil(down.outputs / math.ceil(down.outputs / rows))
+    return Bands(
+        *conv.image,
+        out_height=down.outputs,
+        out_width=across.outputs,
+        out_depth=conv.channels,
+        rows=rows,
+        stride=down.stride,
+        extent=down.extent,
+        top=down.before,
+        left=max(across.before, 0),
+        pitch=padded_width(across),
+        steps=steps,
+    )
+
+
+def staged_pixels(bands: Bands) -> int:
+    return ((bands.rows - 1) * bands.stride + bands.extent) * bands.pitch
+
+
+def pixel_grid(rows: int, pitch: int, columns: Array) -> Array:
+    """Those columns in each of the rows, as flat positions."""
+    grid = allocate((rows, columns.size), np.intp)
+    return np.reshape(np.add(np.arange(rows)[:, None] * pitch, columns, out=grid), -1)
+
+
+def plan_offsets(conv: Convolution, bands: Bands, unit: int, run: range) -> Array:
+    """The kernels' `offsets` for pixels of `unit` elements.
+
+    The steps go through `run` from each tap on, or from each row's first tap if they are fewer.
+    """
+    down, across = conv.rows, conv.columns
+    offsets = allocate(bands.steps + bands.rows * bands.out_width, np.intp)
+
+    if bands.steps:
+        runs = bands.steps // (down.taps * len(run))
+        taps = (
+            pixel_grid(down.taps, down.dilation * bands.pitch, np.arange(runs) * across.dilation)
+            * unit
+        )
+        offsets[: bands.steps] = (taps[:, None] + np.arange(0, run.stop, run.step)).reshape(-1)
+    lefts = np.arange(bands.out_width) * across.stride + bands.left - across.before
+    offsets[bands.steps :] = pixel_grid(bands.rows, down.stride * bands.pitch, lefts) * unit
+    return offsets
+
+
+def filter_rows(filter: Array, view: FilterView) -> Array:
+    """`[channels, weights]`, contiguous."""
+    filters = view(filter)
+    *sets, channels = filters.shape[:-3]
+    rows = filters.reshape(math.prod(sets), channels, math.prod(filters.shape[-3:]))
+    if not rows.flags.c_contiguous and (stored := rows.swapaxes(1, 2)).flags.c_contiguous:
+        rows = np.empty(rows.shape, rows.dtype)
+        swap_inner_axes(bits(stored), bits(rows))
+    return np.ascontiguousarray(rows).reshape(len(rows) * channels, rows.shape[2])
+
+
+def _pack_biases(
+    filter: Array,
+    bias: Array | None,
+    view: FilterView,
+    columns: Lanes,
+    zero_points: tuple[int, int],
+    out: Array,
+) -> None:
+    input_zero, filter_zero = zero_points
+    if input_zero:  # the kernels multiply the inputs with their zero point still in them
+        rows = filter_rows(filter, view)
+        totals = np.empty(len(rows), np.int32)
+        sum_rows(rows, filter_zero, totals)
+        totals *= -input_zero
+        bias = totals if bias is None else totals + np.resize(bias, totals.size)
+    out[...] = (
+        0 if bias is None else np.take(bias, columns.lane_channels().reshape(-1), mode="wrap")
+    )
+
+
+def convolution_step(
+    conv: Convolution,
+    kernel: Kernel,
+    weights: Derived,
+    columns: Lanes,
+    settings: Sequence[object],
+    memory: Sequence[tuple[int, DTypeLike]],
+) -> Step:
+    """`(x, filter, bias, out)`, run as `kernel(x, weights, biases, *settings, *memory, out)`."""
+    dtype, zero_points = conv.input.type.dtype, (0, 0)
+    if conv.is_quantized:
+        dtype, zero_points = np.dtype(np.int32), (conv.zero_point, conv.filter.zero_point)
+    inputs = [conv.filter, conv.bias]
+    biases = Derived(_pack_biases, inputs, columns.lanes, dtype, conv.view, columns, zero_points)
+
+    def step(x: Array, filter: Array, bias: Array | None, out: Array) -> Launches:
+        packed = (yield from weights(filter)), (yield from biases(filter, bias))
+        if conv.is_quantized:
+            x, out = bits(x), bits(out)
+        spaces = [scratch(*request) for request in memory]
+        yield kernel.on(x.reshape(-1), *packed, *settings, *spaces, out.reshape(-1))
+
+    return step

@@ -1,0 +1,195 @@
+"""Taking the parts of a tensor that another tensor's elements name."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from core_ops.blocks.memory import scratch
+from core_ops.blocks.regions import as_bytes
+from core_ops.errors import Invalid
+from core_ops.kernels.jit import Launch
+from core_ops.kernels.movement import gathering
+from core_ops.model import UNKNOWN, Array, Operand, Shape
+from core_ops.model.types import F16, F32, I32, QU8
+from core_ops.ops.movement.base import Movement, from_level, movement_rows
+from core_ops.schema import (
+    Axis,
+    Example,
+    Int,
+    Launches,
+    Operation,
+    Output,
+    Step,
+    Tensor,
+    require,
+    require_equal,
+    rule,
+    sample,
+)
+
+_TABLE = sample(F32, [[1, 2], [3, 4], [5, 6]])
+
+
+def _locate_or_refuse(locate: Launch, name: str, indices: Array, limits: Shape) -> None:
+    position = locate()
+    if position != gathering.ALL_IN_RANGE:
+        assert isinstance(position, int)
+        place = [int(i) for i in np.unravel_index(position, indices.shape)]
+        highest = limits[position % len(limits)] - 1
+        cause = f"holds {indices.flat[position]} at {place}; it must lie from 0 to {highest}"
+        raise Invalid(f"`{name}` {cause}", operand=name)
+
+
+def _gathering(table: Operand, name: str, axes: range, batch_dims: int = 0) -> Step:
+    """The step `(x, indices, out)`. Each `len(axes)` indices in turn name a place on those axes."""
+    limits = table.shape[axes.start : axes.stop]
+    length = math.prod(table.shape[axes.stop :]) * table.type.dtype.itemsize
+    batches, height = math.prod(table.shape[:batch_dims]), math.prod(limits)
+    take, bounds = (
+        gathering.TAKE_ELEMENTS.get(length, gathering.take_runs),
+        np.array(limits, np.int64),
+    )
+
+    def step(x: Array, indices: Array, out: Array) -> Launches:
+        rows = scratch(indices.size // len(limits), np.int64)
+        locate = gathering.locate.on(indices.reshape(-1, len(limits)), bounds, rows)
+        yield partial(_locate_or_refuse, locate, name, indices, limits)
+        tables = as_bytes(x).reshape(-1, height, length)
+        yield take.on(tables, rows.reshape(batches, -1), as_bytes(out))
+
+    return step
+
+
+def prepare_gather(call: "Gather") -> Step:
+    return _gathering(call.input, "indices", range(call.axis, call.axis + 1), call.batch_axes)
+
+
+class Gather(Movement, name="GATHER"):
+    """Takes the slices along an axis that `indices` name.
+
+    In the output's shape, that of `indices` stands in place of the axis. An index that is negative
+    or past the end refuses the call. The elements are copied as they are stored: NNAPI's code lets
+    the output declare another quantization, and ignores it.
+
+    Outside NNAPI, the first `batch_dims` dimensions of both tensors may be batches, each with its
+    own indices, as in LiteRT. They appear once in the output.
+    """
+
+    axis = Axis("The axis that is indexed.", of="input")
+    indices = Tensor("I", "Positions along the axis, in any shape.")
+    batch_dims = Int("How many leading dimensions are batches.", default=0, since=None)
+    output = Output("T", "The slices.")
+    types = movement_rows(prepare_gather, from_level(3, I32), indexed=True)
+    example = Example({"input": _TABLE, "axis": 0, "indices": sample(I32, [2, 0])})
+
+    @property
+    def batch_axes(self) -> int:
+        return self.batch_dims + (self.indices.rank if self.batch_dims < 0 else 0)
+
+    def implied_output(self, index: int) -> Operand:
+        return self.input.shaped(UNKNOWN)
+
+    @rule
+    def batches_agree(self) -> None:
+        if count := self.batch_axes:
+            most = min(self.axis, self.indices.rank)
+            cause = f"comes to {count}; it must lie from 0 to {most}, within `axis` and the indices"
+            require(0 <= count <= most, "batch_dims", cause)
+            batches = self.indices.shape[:count], self.input.shape[:count]
+            require_equal("indices", "batch shape", *batches, "as the input has")
+
+    def shapes(self) -> list[Shape]:
+        shape, axis = self.input.shape, self.axis
+        return [(*shape[:axis], *self.indices.shape[self.batch_axes :], *shape[axis + 1 :])]
+
+
+def prepare_gather_nd(call: "GatherNd") -> Step:
+    return _gathering(call.input, "indices", range(call.indices.shape[-1]))
+
+
+class GatherNd(Movement, name="GATHER_ND"):
+    """Takes the slices that rows of indices name, each on the input's leading axes.
+
+    NNAPI has no such operation; it is LiteRT's. With `indices` of shape `[..., k]`, the output's is
+    `[...]` and then the input's without its first `k` dimensions, or [1] if nothing is left. An
+    index that is negative or past the end refuses the call.
+    """
+
+    indices = Tensor("I", "Coordinates, along the last axis.")
+    types = movement_rows(prepare_gather_nd, {}, indexed=True)
+    example = Example({"input": _TABLE, "indices": sample(I32, [[2, 0], [0, 1]])})
+
+    @rule
+    def coordinates_fit(self) -> None:
+        depth, rank = self.indices.shape[-1], self.input.rank
+        cause = f"has a last dimension of {depth}; it may be {rank} at most, the input's rank"
+        require(depth <= rank, "indices", cause)
+
+    def shapes(self) -> list[Shape]:
+        *leading, depth = self.indices.shape
+        return [(*leading, *self.input.shape[depth:]) or (1,)]
+
+
+def prepare_embedding(call: "EmbeddingLookup") -> Step:
+    step = _gathering(call.values, "lookups", range(1))
+    return lambda lookups, values, out: step(values, lookups, out)
+
+
+class EmbeddingLookup(Operation, name="EMBEDDING_LOOKUP"):
+    """Takes the rows of a table that `lookups` name.
+
+    A lookup that is negative or past the last row refuses the call.
+    """
+
+    lookups = Tensor(I32, "Row numbers.", rank=1)
+    values = Tensor("T", "The table, of rank 2 or more.")
+    output = Output("T", "A row for each lookup.", like="values")
+    types = movement_rows(prepare_embedding, from_level(3, I32) | {F32: 1, F16: 4})
+    example = Example({"lookups": sample(I32, [2, 0]), "values": _TABLE})
+
+    @rule
+    def is_a_table(self) -> None:
+        require(self.values.rank >= 2, "values", "has rank 1; it must have rank 2 or more")
+
+    def shapes(self) -> list[Shape]:
+        return [(self.lookups.shape[0], *self.values.shape[1:])]
+
+    def work(self) -> float:
+        return self.output.size
+
+
+def _look_up(lookups: Array, keys: Array, values: Array, out: Array, hits: Array) -> Launches:
+    table, rows = (as_bytes(array).reshape(len(array), -1) for array in (values, out))
+    yield gathering.look_up.on(lookups, keys, table, rows, hits)
+
+
+class HashtableLookup(Operation, name="HASHTABLE_LOOKUP"):
+    """Looks keys up in a sorted table, and says which it found.
+
+    The row of a missing key is zero bytes, whatever the zero point. The search is binary, so keys
+    out of order may be missed. As in NNAPI's code, keys beyond the last row are ignored. NNAPI
+    compares by subtracting, which is undefined for keys 2³¹ or more apart; here they compare
+    correctly.
+    """
+
+    lookups = Tensor(I32, "The keys to find.", rank=1)
+    keys = Tensor(I32, "The key of each row, ascending.", rank=1)
+    values = Tensor("T", "The table, of any rank.")
+    output = Output("T", "A row for each lookup.", like="values")
+    hits = Output(QU8, "1 where the key was found, else 0.", fixed={QU8: (1.0, 0)})
+    types = movement_rows(lambda call: _look_up, {F32: 1, I32: 1, QU8: 1})
+    example = Example(
+        {"lookups": sample(I32, [30, 15]), "keys": sample(I32, [10, 20, 30]), "values": _TABLE}
+    )
+
+    @rule
+    def a_key_for_each_row(self) -> None:
+        keys, rows = self.keys.shape[0], self.values.shape[0]
+        require(keys >= rows, "keys", f"has length {keys}; it must be {rows}, one for each row")
+
+    def shapes(self) -> list[Shape]:
+        return [(self.lookups.shape[0], *self.values.shape[1:]), self.lookups.shape]
+
+    def work(self) -> float:
+        return self.output.size + 32 * self.lookups.size

@@ -1,0 +1,121 @@
+"""Surrounding a tensor with a constant, or with its own reflection."""
+
+from enum import IntEnum
+
+from core_ops.blocks.regions import Move, Region, Surround, inner_ranges, widened_by
+from core_ops.model import Array, Shape
+from core_ops.model.types import F32, I32, QU8
+from core_ops.ops.movement.base import Movement, element, from_level, movement_rows, require_margins
+from core_ops.schema import (
+    Choice,
+    Example,
+    Float,
+    Ints,
+    Launches,
+    Step,
+    Tensor,
+    require,
+    rule,
+    sample,
+)
+
+_INPUTS = {"input": sample(F32, [[1, 2, 3], [4, 5, 6]]), "paddings": sample(I32, [[1, 0], [0, 2]])}
+
+
+class _Padded(Movement):
+    paddings = Ints("[rank, 2]: how many to add before and after, on each axis.", type="I", rank=2)
+
+    @rule
+    def a_pair_for_each_axis(self) -> None:
+        require_margins("paddings", self.paddings, self.input.rank)
+
+    def shapes(self) -> list[Shape]:
+        return [widened_by(self.input.shape, self.paddings)]
+
+
+def _surrounding(call: _Padded, value: float) -> Step:
+    surround = Surround(call.input.shape, call.paddings, element(value, call.output))
+    return lambda x, out: (surround(x, out),)
+
+
+class Pad(_Padded, name="PAD"):
+    """Surrounds a tensor with zeros.
+
+    A quantized tensor is padded with its zero point. If that is not 0, feature level 3 is needed.
+    """
+
+    input = Tensor("T", "A tensor.", nnapi_rank=4)
+    types = movement_rows(
+        lambda call: _surrounding(call, call.output.zero_point), from_level(2), indexed=True
+    )
+    example = Example(_INPUTS)
+
+    def extra_level(self) -> int:
+        return 3 if self.input.type is QU8 and self.input.zero_point else 1
+
+
+class PadV2(_Padded, name="PAD_V2"):
+    """Surrounds a tensor with a given value.
+
+    For a quantized tensor `value` is a stored element, not a real number. As in NNAPI's code, an
+    8-bit tensor takes the low byte of `value`, and −0 pads as +0.
+    """
+
+    input = Tensor("T", "A tensor.", nnapi_rank=4)
+    value = Float("The element to pad with.", type="S")
+    types = movement_rows(
+        lambda call: _surrounding(call, call.value or 0), from_level(3), indexed=True, scalar=True
+    )
+    example = Example({**_INPUTS, "value": 9.0})
+
+
+class Mirror(IntEnum):
+    REFLECT = 0
+    SYMMETRIC = 1
+
+
+def prepare_mirror(call: "MirrorPad") -> Step:
+    whole, kept = Region.whole(call.output.shape), inner_ranges(call.input.shape, call.paddings)
+    place = Move(call.itemsize, Region.whole(call.input.shape), whole.sliced(kept))
+    mirrors = []
+    # The output mirrors itself, last axis first, so that each axis copies the margins within it.
+    for axis, (before, after) in reversed(list(enumerate(call.paddings))):
+        filled, inside = whole.sliced(kept[:axis]), kept[axis]
+        first, last = inside[0] + call.skipped, inside[-1] - call.skipped
+        for source, target in (
+            (range(first + before - 1, first - 1, -1), range(before)),
+            (range(last, last - after, -1), range(inside.stop, inside.stop + after)),
+        ):
+            if target:
+                regions = filled.along(axis, source), filled.along(axis, target)
+                mirrors.append(Move(call.itemsize, *regions))
+
+    def step(x: Array, out: Array) -> Launches:
+        return [place(x, out), *(mirror(out, out) for mirror in mirrors)]
+
+    return step
+
+
+class MirrorPad(_Padded, name="MIRROR_PAD"):
+    """Surrounds a tensor with its own mirror image.
+
+    Padding `[1, 2, 3]` by two in front gives `[3, 2, 1, 2, 3]` with `REFLECT`, and
+    `[2, 1, 1, 2, 3]` with `SYMMETRIC`, which repeats the edge. So a padding may be as long as its
+    axis with `SYMMETRIC`, and one less with `REFLECT`.
+    """
+
+    mode = Choice(Mirror, "Whether the edge is repeated.")
+    types = movement_rows(prepare_mirror, from_level(7, I32), indexed=True)
+    example = Example({**_INPUTS, "mode": 0})
+
+    @property
+    def skipped(self) -> int:
+        """How many elements at the edge the mirror image leaves out."""
+        return 1 - self.mode
+
+    @rule
+    def one_reflection_is_enough(self) -> None:
+        for axis, pair in enumerate(self.paddings):
+            most = self.input.shape[axis] - self.skipped
+            cause = f"is {list(pair)} on axis {axis}; in this mode each may be {most} at most"
+            require(max(pair) <= most, "paddings", cause)

@@ -1,0 +1,187 @@
+"""Taking a regular part of a tensor."""
+
+from typing import NamedTuple
+
+from core_ops.blocks.regions import Region
+from core_ops.model import UNKNOWN, Operand, Shape
+from core_ops.model.types import F32, I32
+from core_ops.ops.movement.base import (
+    Movement,
+    from_level,
+    movement_rows,
+    prepare_selection,
+    require_at_least,
+    require_one_for_each_axis,
+)
+from core_ops.schema import (
+    Example,
+    Int,
+    Ints,
+    Output,
+    Tensor,
+    nnapi_rule,
+    require,
+    require_equal,
+    rule,
+    sample,
+)
+
+_MATRIX = sample(F32, [[1, 2, 3], [4, 5, 6]])
+
+
+class Slice(Movement, name="SLICE"):
+    """Takes a box out of a tensor.
+
+    The box must lie inside the input, and either may be empty. The elements are copied as they
+    are stored: NNAPI's code lets the output declare another quantization, and ignores it.
+    """
+
+    begin = Ints("The first index on each axis.", type="I")
+    size = Ints("The length on each axis; -1 takes the rest.", type="I")
+    output = Output("T", "The box.")
+    types = movement_rows(prepare_selection, from_level(3, I32), indexed=True)
+    takes_empty = True
+    example = Example(
+        {"input": _MATRIX, "begin": sample(I32, [0, 1]), "size": sample(I32, [1, -1])}
+    )
+
+    def implied_output(self, index: int) -> Operand:
+        return self.input.shaped(UNKNOWN)
+
+    @rule
+    def lies_inside(self) -> None:
+        for name, values, lowest in (("begin", self.begin, 0), ("size", self.size, -1)):
+            require_one_for_each_axis(name, values, self.input)
+            require_at_least(name, values, lowest)
+        for axis, length in enumerate(self.input.shape):
+            begin, size = self.begin[axis], self.size[axis]
+            cause = f"is {begin} on axis {axis}; it may be {length} at most"
+            require(begin <= length, "begin", cause)
+            cause = f"is {size} on axis {axis}; from {begin} on it may be {length - begin} at most"
+            require(size <= length - begin, "size", cause)
+
+    def shapes(self) -> list[Shape]:
+        rests = [length - self.begin[axis] for axis, length in enumerate(self.input.shape)]
+        if self.size is UNKNOWN:
+            return [(UNKNOWN,) * len(rests)]
+        return [tuple(rest if n == -1 else n for n, rest in zip(self.size, rests, strict=True))]
+
+    def selection(self) -> Region:
+        box = zip(self.begin, self.output.shape, strict=True)
+        return Region.whole(self.input.shape).sliced(range(at, at + size) for at, size in box)
+
+
+class _Cut(NamedTuple):
+    """What a strided slice does with one axis of the input, or a new one."""
+
+    axis: int | None
+    kept: slice = slice(None)
+    shrinks: bool = False
+
+
+class StridedSlice(Movement, name="STRIDED_SLICE"):
+    """Takes `input[begin:end:stride]` on each axis, as Python slices do.
+
+    Negative indices count from the end, indices past either end are clamped, and the result may be
+    empty. Bit `i` of a mask concerns entry `i` of `begin`, `end` and `strides`.
+
+    An axis that shrinks needs a positive stride, and gives the element at its `begin`. NNAPI also
+    insists that its slice has exactly one element. If no axis is left, the output has shape [1].
+
+    Outside NNAPI there may be fewer entries than axes, and the other axes are taken whole. An entry
+    may also stand for `...` or for a new axis of size 1, as in TensorFlow and NumPy.
+    """
+
+    input = Tensor("T", "A tensor.", nnapi_rank=4)
+    begin = Ints("The first index on each axis.", type="I")
+    end = Ints("The index to stop before, on each axis.", type="I")
+    strides = Ints("The step on each axis; not 0.", type="I")
+    begin_mask = Int("A set bit starts from the very first element, whatever `begin` says.")
+    end_mask = Int("A set bit runs to the very last element, whatever `end` says.")
+    shrink_axis_mask = Int("A set bit removes the axis from the output.")
+    ellipsis_mask = Int("A set bit takes whole all the axes left over.", default=0, since=None)
+    new_axis_mask = Int("A set bit inserts an axis of size 1.", default=0, since=None)
+    types = movement_rows(prepare_selection, from_level(2), indexed=True)
+    example = Example(
+        {
+            "input": _MATRIX,
+            "begin": sample(I32, [0, -1]),
+            "end": sample(I32, [2, 0]),
+            "strides": sample(I32, [1, -2]),
+            "begin_mask": 0,
+            "end_mask": 2,
+            "shrink_axis_mask": 0,
+        }
+    )
+
+    def _cuts(self) -> list[_Cut]:
+        entries, rank = range(len(self.begin)), len(self.input.shape)
+        ellipses = [i for i in entries if self.ellipsis_mask >> i & 1]
+        require(len(ellipses) <= 1, "ellipsis_mask", "has several bits set; it may have one")
+        slicing = [i for i in entries if not (self.ellipsis_mask | self.new_axis_mask) >> i & 1]
+        spare = rank - len(slicing)
+        require(spare >= 0, "begin", f"slices {len(slicing)} axes; the input has only {rank}")
+        axes, cuts = iter(range(rank)), []
+        for i in entries:
+            if i in ellipses:
+                cuts += [_Cut(next(axes)) for _ in range(spare)]
+            elif i in slicing:
+                begin = None if self.begin_mask >> i & 1 else self.begin[i]
+                end = None if self.end_mask >> i & 1 else self.end[i]
+                kept = slice(begin, end, self.strides[i])
+                cuts.append(_Cut(next(axes), kept, bool(self.shrink_axis_mask >> i & 1)))
+            else:
+                cuts.append(_Cut(None))
+        return cuts + [_Cut(axis) for axis in axes]
+
+    def _indices(self, cut: _Cut) -> range:
+        return range(1 if cut.axis is None else self.input.shape[cut.axis])[cut.kept]
+
+    @rule
+    def entries_agree(self) -> None:
+        require_equal("end", "length", len(self.end), len(self.begin), "as `begin` has")
+        require_equal("strides", "length", len(self.strides), len(self.begin), "as `begin` has")
+        require(0 not in self.strides, "strides", "holds 0; each must be above or below 0")
+
+    @nnapi_rule
+    def an_entry_for_each_axis(self) -> None:
+        require_one_for_each_axis("begin", self.begin, self.input)
+
+    @rule
+    def shrinks_to_an_element(self) -> None:
+        for cut in self._cuts():
+            if cut.shrinks and cut.axis is not None:
+                where = f"on axis {cut.axis}, which shrinks"
+                cause = f"is {cut.kept.step} {where}; it must be above 0"
+                require(cut.kept.step > 0, "strides", cause)
+                length = self.input.shape[cut.axis]
+                cause = f"is {cut.kept.start} {where}; it must be below {length}"
+                require((cut.kept.start or 0) < length, "begin", cause)
+
+    @nnapi_rule
+    def shrinks_only_single_elements(self) -> None:
+        for cut in self._cuts():
+            if cut.shrinks:
+                count = len(self._indices(cut))
+                cause = f"removes axis {cut.axis}, whose slice has {count} elements; it must have 1"
+                require(count == 1, "shrink_axis_mask", cause)
+
+    def shapes(self) -> list[Shape]:
+        shape = [
+            UNKNOWN
+            if cut.axis is not None and self.input.shape[cut.axis] is UNKNOWN
+            else len(self._indices(cut))
+            for cut in self._cuts()
+            if not cut.shrinks
+        ]
+        return [tuple(shape) or (1,)]
+
+    def selection(self) -> Region:
+        region = Region.whole(self.input.shape)
+        for cut in self._cuts():
+            if cut.axis is not None:
+                kept = self._indices(cut)
+                region = region.along(
+                    cut.axis, range(kept.start, kept.start + 1) if cut.shrinks else kept
+                )
+        return region

@@ -1,0 +1,136 @@
+"""Dividing each element by a norm of its neighbours."""
+
+import numpy as np
+
+from core_ops.blocks.float_rows import float_rows
+from core_ops.blocks.layout import NCHW_DOC, via_nhwc
+from core_ops.blocks.memory import scratch
+from core_ops.blocks.steps import bits
+from core_ops.blocks.unary import Unary
+from core_ops.kernels.reduction import normalization
+from core_ops.kernels.reduction.normalization import WIDTH
+from core_ops.model import Arithmetic, Array
+from core_ops.model.types import F32, QS8, QU8
+from core_ops.ops.reduction.axes import order_flip, via_rows
+from core_ops.schema import (
+    Axis,
+    Bool,
+    Example,
+    Float,
+    Int,
+    Launches,
+    Output,
+    Row,
+    Step,
+    Tensor,
+    sample,
+)
+
+_PIXELS = sample(F32, [[[[3, 4], [5, 12]]]])
+
+
+class _AlongAxis(Unary):
+    input = Tensor("T", "A tensor.", nnapi_rank=4)
+    axis = Axis("The axis to normalize along.", of="input", default=-1, since=3)
+
+    def extra_level(self) -> int:
+        return 1 if self.input.rank == 4 else 3
+
+
+def _prepare_l2_floats(call: "L2Normalization") -> Step:
+    return lambda x, out: (normalization.l2_floats.on(x, out),)
+
+
+def _prepare_l2_bytes(call: "L2Normalization") -> Step:
+    early = 0 if call.input.type is QS8 and call.axis == call.input.rank - 1 else 7
+
+    def step(x: Array, out: Array) -> Launches:
+        flip = order_flip(x)
+        yield normalization.l2_bytes.on(
+            bits(x), flip, call.input.zero_point + flip, early, bits(out)
+        )
+
+    return step
+
+
+class L2Normalization(_AlongAxis, name="L2_NORMALIZATION"):
+    """Scales each line along an axis to a length of 1.
+
+    Floats are divided by the square root of the sum of their squares, or by 10⁻⁶ if that is more.
+    The squares are added in float32, in no fixed order.
+
+    Quantized elements, less their zero point, are multiplied by a fixed-point inverse square root
+    from five Newton steps, with two roundings. They are first multiplied by 128, except for int8
+    along the last axis, where that factor joins the shift. That holds under every arithmetic. The
+    sum of the squares has 64 bits, where the originals overflow 32.
+    """
+
+    output = Output("T", "The scaled tensor.", fixed={QU8: (1 / 128, 128), QS8: (1 / 128, 0)})
+
+    types = (
+        *float_rows(via_rows(_prepare_l2_floats), level=1),
+        Row(T=QU8, level=3, prepare=via_rows(_prepare_l2_bytes)),
+        Row(T=QS8, level=4, prepare=via_rows(_prepare_l2_bytes)),
+    )
+    example = Example({"input": _PIXELS})
+
+
+def _prepare_local_response(call: "LocalResponseNormalization") -> Step:
+    def step(x: Array, out: Array) -> Launches:
+        squares = scratch(x.shape[1] + 2 * WIDTH, np.float32)
+        after = call.radius - (call.arithmetic is Arithmetic.LITERT_REFERENCE)
+        settings = call.radius, after, call.bias, call.alpha, call.beta
+        yield normalization.local_response.on(x, *settings, squares, out)
+
+    return step
+
+
+class LocalResponseNormalization(_AlongAxis, name="LOCAL_RESPONSE_NORMALIZATION"):
+    """Damps each element by the energy of its neighbours along an axis.
+
+    The result is x × (bias + alpha × S)^−beta, where S is the sum of the squares of the elements
+    within `radius` of x, its own included. All is computed in float32, and S in order.
+
+    Under `litert-reference` the window lacks its last element, as in LiteRT's reference kernel.
+    """
+
+    radius = Int("How far the window reaches on each side.", minimum=0)
+    bias = Float("What is added to the scaled sum.", type="S")
+    alpha = Float("The factor of the sum.", type="S")
+    beta = Float("The exponent.", type="S")
+
+    forms = ("input radius bias alpha beta [axis]",)
+    types = float_rows(via_rows(_prepare_local_response), level=1, scalars=True)
+    example = Example({"input": _PIXELS, "radius": 1, "bias": 1.0, "alpha": 0.5, "beta": 0.75})
+
+    def work(self) -> float:
+        return self.input.size * (8 + min(2 * self.radius, self.input.shape[self.axis]))
+
+
+def _prepare_instances(call: "InstanceNormalization") -> Step:
+    batches, _, _, depth = call.input.shape
+    shape, settings = (batches, -1, depth), (call.gamma, call.beta, call.epsilon)
+
+    def step(x: Array, out: Array) -> Launches:
+        moments = [scratch(depth + WIDTH, np.float32) for _ in range(2)]
+        yield normalization.instances.on(x.reshape(shape), *settings, *moments, out.reshape(shape))
+
+    return step
+
+
+class InstanceNormalization(Unary, name="INSTANCE_NORMALIZATION"):
+    """Standardizes each channel of each image.
+
+    The result is (x − mean) × gamma / sqrt(variance + epsilon) + beta, with the mean and the
+    variance taken over height and width. float32 equals NNAPI's bit for bit. float16 is computed in
+    float32 and rounded once, where NNAPI's CPU code rounds each step.
+    """
+
+    input = Tensor("T", "Images: `[batches, height, width, depth]`, unless `nchw`.", rank=4)
+    gamma = Float("The factor of the standardized elements.", type="S")
+    beta = Float("What is added to them.", type="S")
+    epsilon = Float("What is added to the variance.", type="S")
+    nchw = Bool(NCHW_DOC)
+
+    types = float_rows(via_nhwc(_prepare_instances), level=3, scalars=True)
+    example = Example({"input": _PIXELS, "gamma": 1.0, "beta": 0.0, "epsilon": 1e-4, "nchw": False})

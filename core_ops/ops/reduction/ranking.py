@@ -1,0 +1,146 @@
+"""Finding the greatest or least elements along an axis."""
+
+from functools import partial
+
+import numpy as np
+
+from core_ops.blocks.float16 import via_float32
+from core_ops.blocks.memory import scratch
+from core_ops.blocks.steps import copying
+from core_ops.kernels.reduction import ranking
+from core_ops.model import Arithmetic, Array, Operand, Shape
+from core_ops.model.types import F16, F32, I32, I64, QS8, QU8
+from core_ops.ops.reduction.axes import as_rows, comparable, order_flip
+from core_ops.schema import (
+    Axis,
+    Example,
+    Int,
+    Launches,
+    Operation,
+    Output,
+    Row,
+    Step,
+    Tensor,
+    require,
+    rule,
+    sample,
+)
+
+_SCORES = sample(F32, [[0.1, 0.7, 0.2], [0.5, 0.1, 0.4]])
+
+
+class _ArgExtreme(Operation):
+    input = Tensor("T", "A tensor of any rank.")
+    axis = Axis("The axis to search along.", of="input")
+    output = Output("I", "The indices, without that axis; of shape `[1]` if no axis remains.")
+
+    example = Example({"input": _SCORES, "axis": 1})
+
+    @rule
+    def indices_fit(self) -> None:
+        _require_int32_indices(self.input, self.axis)
+
+    def implied_output(self, index: int) -> Operand:
+        return Operand(I32)
+
+    def shapes(self) -> list[Shape]:
+        shape = self.input.shape
+        return [(*shape[: self.axis], *shape[self.axis + 1 :]) or (1,)]
+
+    def work(self) -> float:
+        return self.input.size
+
+
+def _require_int32_indices(x: Operand, axis: int) -> None:
+    size = x.shape[axis]
+    require(size <= 2**31, "input", f"has {size} elements along the axis; 2**31 is the most")
+
+
+def _prepare_search(call: _ArgExtreme, *, least: bool) -> Step:
+    def step(x: Array, out: Array) -> Launches:
+        rows = yield from as_rows(comparable(x), call.axis)
+        found = out.reshape(-1) if out.dtype == np.int32 else scratch(out.size, np.int32)
+        yield ranking.first_greatest.on(rows, order_flip(x, reverse=least), found)
+        if out.dtype != np.int32:
+            yield copying(found, out.reshape(-1))
+
+    return step
+
+
+def _search_rows(*, least: bool) -> tuple[Row, ...]:
+    prepare = partial(_prepare_search, least=least)
+    return (
+        Row(T=(F32, I32, QU8), I=I32, level=3, prepare=prepare),
+        Row(T=F16, I=I32, level=3, prepare=via_float32(prepare)),
+        Row(T=QS8, I=I32, level=4, prepare=prepare),
+        Row(T=(F32, I32, QU8, QS8), I=I64, level=None, prepare=prepare),
+        Row(T=F16, I=I64, level=None, prepare=via_float32(prepare)),
+        Row(T=I64, I=(I32, I64), level=None, prepare=prepare),
+    )
+
+
+class ArgMax(_ArgExtreme, name="ARGMAX"):
+    """Finds the index of the greatest element along an axis.
+
+    Among equal elements the first wins. NaN is skipped, unless it is the first element: the result
+    is then 0. The output is `TENSOR_INT32` unless it is declared as `TENSOR_INT64`.
+    """
+
+    types = _search_rows(least=False)
+
+
+class ArgMin(_ArgExtreme, name="ARGMIN"):
+    """Finds the index of the least element along an axis.
+
+    Among equal elements the first wins. NaN is skipped, unless it is the first element: the result
+    is then 0. The output is `TENSOR_INT32` unless it is declared as `TENSOR_INT64`.
+    """
+
+    types = _search_rows(least=True)
+
+
+def _prepare_top_k(call: "TopK") -> Step:
+    type, count, k = call.input.type, call.input.shape[-1], call.k
+    element = {1: np.uint8, 2: np.int16, 4: np.int32}[type.dtype.itemsize]
+    infinity = np.array(np.inf, type.dtype).view(element).item() if type.is_float else 0
+    later_first = call.arithmetic is Arithmetic.NNAPI
+
+    def step(x: Array, values: Array, indices: Array) -> Launches:
+        rows, best = x.view(element).reshape(-1, count), values.view(element).reshape(-1, k)
+        settings = order_flip(x), infinity, later_first
+        yield ranking.top_k.on(rows, *settings, scratch(k, np.int64), best, indices.reshape(-1, k))
+
+    return step
+
+
+class TopK(Operation, name="TOPK_V2"):
+    """Finds the k greatest elements along the last axis, greatest first.
+
+    Among equal elements the last comes first under `nnapi`, and the first under the other
+    arithmetics. +0 equals −0. NNAPI leaves the order of NaN undefined; here it is the greatest.
+    """
+
+    input = Tensor("T", "A tensor of any rank.")
+    k = Int("How many to take; at most the size of the last axis.", minimum=1)
+    values = Output("T", "The elements.", like="input")
+    indices = Output(I32, "Their places along the last axis.")
+
+    types = (
+        Row(T=(F32, F16, I32, QU8), level=3, prepare=_prepare_top_k),
+        Row(T=QS8, level=4, prepare=_prepare_top_k),
+    )
+    example = Example({"input": _SCORES, "k": 2})
+
+    @rule
+    def there_are_k_elements(self) -> None:
+        size = self.input.shape[-1]
+        require(
+            self.k <= size, "k", f"is {self.k}; it must be {size} or less, the last axis's size"
+        )
+        _require_int32_indices(self.input, -1)
+
+    def shapes(self) -> list[Shape]:
+        return [(*self.input.shape[:-1], self.k)] * 2
+
+    def work(self) -> float:
+        return self.input.size * self.k.bit_length()

@@ -1,0 +1,165 @@
+"""Softmax and its logarithm."""
+
+from typing import Any
+
+import numpy as np
+
+from core_ops.blocks.float_rows import float_rows
+from core_ops.blocks.quantization.conversion import fixed_point
+from core_ops.blocks.quantization.rescaling import float32_product
+from core_ops.blocks.steps import bits
+from core_ops.blocks.unary import Unary
+from core_ops.kernels.jit import Kernel
+from core_ops.kernels.reduction import softmax
+from core_ops.model import Arithmetic, Array
+from core_ops.model.limits import allocate
+from core_ops.model.types import F32, FLOAT32, QS8, QU8
+from core_ops.ops.reduction.axes import order_flip, via_rows
+from core_ops.schema import (
+    Axis,
+    Example,
+    Float,
+    Launches,
+    Output,
+    Prepare,
+    Row,
+    Step,
+    Tensor,
+    nnapi_rule,
+    require,
+    rule,
+    sample,
+)
+
+_LOGITS = sample(F32, [[1, 2, 3], [0, 0, 0]])
+_FLOAT_TABLES = (Arithmetic.LITERT_OPTIMIZED, Arithmetic.XNNPACK)
+
+
+def _on_floats(*, logarithm: bool) -> Prepare:
+    def prepare(call: Any) -> Step:
+        return lambda x, out: (softmax.floats.on(x, call.beta, logarithm, out),)
+
+    return via_rows(prepare)
+
+
+def _fixed_tables(call: Any) -> tuple[Array, Array]:
+    logits, powers = allocate(256, np.int32), allocate(256, np.int32)
+    real = min(call.beta * call.input.scale * 2**26, 2**31 - 1)
+    softmax.fill_tables(*fixed_point(real), logits, powers)
+    return logits, powers
+
+
+def _float_step(call: Any) -> float:
+    """What one step of the input adds to a logit. Beyond the cap, no result changes."""
+    return min(float32_product(call.input.scale, call.beta), 2.0**16)
+
+
+def _float_powers(call: Any) -> Array:
+    logits = np.arange(256, dtype=np.float32) * np.float32(-_float_step(call))
+    return np.asarray(np.exp(logits.astype(np.float64)), np.float32)
+
+
+def _on_bytes(kernel: Kernel, *settings: Any) -> Step:
+    return lambda x, out: (kernel.on(bits(x), order_flip(x), *settings, bits(out)),)
+
+
+def _prepare_bytes(call: "Softmax") -> Step:
+    by_rows = _rows_of_bytes(call)
+    if call.input.shape[call.axis] != 2:
+        return by_rows
+    # Masks have two classes and many rows. Only the difference of the two counts.
+    differences = np.arange(-255, 256)[:, None] * [1, -1]
+    rows = (np.maximum(differences, 0) + call.input.type.range[0]).astype(call.input.type.dtype)
+    results = allocate(rows.shape, rows.dtype)
+    for launch in by_rows(rows, results):
+        launch()
+
+    def step(x: Array, out: Array) -> Launches:
+        table, pairs = (array.reshape(-1).view(np.uint16) for array in (results, out))
+        yield softmax.pairs_by_table.on(bits(x), order_flip(x), table, pairs)
+
+    return step
+
+
+def _rows_of_bytes(call: "Softmax") -> Step:
+    if call.arithmetic not in _FLOAT_TABLES:
+        return _on_bytes(softmax.fixed_bytes, _fixed_tables(call)[1])
+    # LiteRT adds 0.5 for uint8. It rounds int8 properly, as adding the float below 0.5 does.
+    half = 0.5 if call.input.type is QU8 else 0.5 - 2**-25
+    return _on_bytes(softmax.float_bytes, _float_powers(call), half)
+
+
+def _prepare_log_bytes(call: "LogSoftmax") -> Step:
+    if call.arithmetic not in _FLOAT_TABLES:
+        return _on_bytes(softmax.fixed_log_bytes, *_fixed_tables(call))
+    return _on_bytes(softmax.float_log_bytes, _float_powers(call), _float_step(call))
+
+
+class Softmax(Unary, name="SOFTMAX"):
+    """Turns logits into probabilities along an axis.
+
+    Each element becomes exp((x − max) × beta), divided by the sum of those. Floats are computed in
+    float32. A NaN or +∞ makes its whole line NaN, and so does a line of −∞ alone.
+
+    Under `nnapi` and `litert-reference`, quantized elements go through gemmlowp's fixed point:
+    logits in Q5.26, exponentials in Q0.31, their sum in Q12.19 and its reciprocal by Newton steps.
+    Those two are undefined once the sum reaches 512; every probability is then under half a step,
+    and comes out as 0. NNAPI needs beta × scale to exceed 2⁻²⁶.
+
+    Under `litert-optimized` and `xnnpack`, the exponentials are float32 and are added in order, and
+    each probability is rounded with ties upward.
+    """
+
+    input = Tensor("T", "The logits.", nnapi_rank=4)
+    beta = Float("The factor of the logits.", type="S", above=0)
+    axis = Axis("The axis along which the results add up to 1.", of="input", default=-1, since=3)
+    output = Output("T", "The probabilities.", fixed={QU8: (1 / 256, 0), QS8: (1 / 256, -128)})
+
+    takes_empty = True
+    types = (
+        *float_rows(_on_floats(logarithm=False), level=1, scalars=True),
+        Row(T=QU8, S=FLOAT32, level=1, prepare=via_rows(_prepare_bytes)),
+        Row(T=QS8, S=FLOAT32, level=4, prepare=via_rows(_prepare_bytes)),
+    )
+    example = Example({"input": _LOGITS, "beta": 1.0})
+
+    @nnapi_rule
+    def a_step_of_the_input_counts(self) -> None:
+        if self.input.type.is_quantized:
+            least = 2**-26 / self.input.scale
+            cause = f"is {self.beta:.9g}; with this input's scale it must be above {least:.9g}"
+            require(self.beta * self.input.scale > 2**-26, "beta", cause)
+
+    def extra_level(self) -> int:
+        return 1 if self.input.rank in (2, 4) else 3
+
+
+class LogSoftmax(Unary, name="LOG_SOFTMAX"):
+    """Computes the logarithm of the softmax along an axis.
+
+    Each element becomes (x − max) × beta, less the logarithm of the sum of the exponentials of
+    those. Floats are computed in float32; float16 is rounded once, where NNAPI's CPU code rounds
+    each step. A NaN makes its whole line NaN.
+
+    Quantized elements need a positive beta. Under `litert-reference` they go through the fixed
+    point of `SOFTMAX` and a fixed-point logarithm, and the sum saturates at 4096. Under
+    `litert-optimized` and `xnnpack` they are computed in float32 and rounded with ties to even.
+    """
+
+    input = Tensor("T", "The logits.")
+    beta = Float("The factor of the logits.", type="S")
+    axis = Axis("The axis to normalize along.", of="input")
+    output = Output("T", "The logarithms.", fixed={QU8: (1 / 16, 255), QS8: (1 / 16, 127)})
+
+    types = (
+        *float_rows(_on_floats(logarithm=True), level=3, scalars=True),
+        Row(T=(QU8, QS8), S=FLOAT32, level=None, prepare=via_rows(_prepare_log_bytes)),
+    )
+    example = Example({"input": _LOGITS, "beta": 1.0, "axis": -1})
+
+    @rule
+    def quantized_beta_is_positive(self) -> None:
+        if self.input.type.is_quantized:
+            require(
+                self.beta > 0, "beta", f"is {self.beta}; for {self.input.type} it must be above 0"
+            )

@@ -1,0 +1,128 @@
+"""The jobs of stored models, and the models that this worker holds."""
+
+import gc
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from pydantic import StrictStr
+
+from core_ops.errors import Invalid, OpserveError, Unavailable
+from core_ops.formats import tflite
+from core_ops.model import UNKNOWN, Graph, Operand, OperandType, Shape
+from core_ops.model.limits import LIMITS, limited
+from core_ops.runtime.plan import Plan
+from core_ops.runtime.program import Program, by_name
+from core_ops.wire import parse_graph, parse_inputs
+from core_ops.wire.encoding import Json, metadata_to_json
+from core_ops.wire.strict import WireModel
+from service.engine import host
+from service.engine.jobs.operations import answer, parse_arithmetic, parse_binary_request
+from service.engine.pool.job import Answer
+from service.protocol.bodies import parse_body
+from service.settings import MIB
+
+_LARGEST_REHEARSAL = 16 * MIB
+_programs: dict[int, Program] = {}
+IMPORTED: dict[int, tflite.Imported] = {}  # how each .tflite file numbers its tensors, for traces
+
+
+class ModelRequest(WireModel):
+    inputs: Any
+    arithmetic: StrictStr | None = None
+
+
+def held(key: int) -> Program:
+    """The model that `load_model` keeps under a `ModelVersion.key`."""
+    if key not in _programs:
+        raise Unavailable("the model is no longer loaded")
+    return _programs[key]
+
+
+def load_model(body: memoryview, key: int, format: str | None) -> Answer:
+    """Check, compile and keep a model. The answer's `info` describes it."""
+    if format is None:
+        format = "json" if tflite.is_json(body) else "tflite"
+    imported = None if format == "json" else tflite.read(bytes(body))
+    graph = imported.graph if imported else parse_graph(parse_body(body))
+    program = Program(graph)
+    plan = program.warm()
+    _rehearse(plan)
+    if imported:
+        IMPORTED[key] = imported
+    _programs[key] = program
+    host.release_freed_memory()
+    description = {
+        "format": format,
+        "arithmetic": str(program.arithmetic),
+        "feature_level": plan.level,
+        "inputs": _named(graph.inputs, plan.inputs),
+        "outputs": _named(graph.outputs, plan.outputs),
+        "operations": [
+            {"position": n.position, "op": n.op, "inputs": n.inputs, "outputs": n.outputs}
+            for n in graph.nodes
+        ],
+        "warnings": list(imported.warnings) if imported else [],
+    }
+    return Answer(info=description)
+
+
+def _rehearse(plan: Plan) -> None:
+    """Only a run compiles what depends on data or on unknown sizes. A refusal is no fault."""
+    inputs = [x.shaped(_some_shape(x)) for x in plan.usual_inputs]
+    if sum(x.nbytes for x in inputs) <= _LARGEST_REHEARSAL:
+        with suppress(OpserveError), limited(replace(LIMITS.get(), loop_seconds=0.05)):
+            plan.run([x.holding(np.zeros(x.shape, x.type.dtype)) for x in inputs])
+
+
+def _some_shape(operand: Operand) -> Shape:
+    if operand.shape is UNKNOWN:
+        return (1,)
+    return tuple(1 if size is UNKNOWN else size for size in operand.shape)
+
+
+def unload_model(body: memoryview, key: int) -> Answer:
+    del _programs[key]
+    IMPORTED.pop(key, None)
+    gc.collect()  # plans have cycles
+    host.release_freed_memory()
+    return Answer()
+
+
+def run_model(body: memoryview, key: int, json_length: int | None) -> Answer:
+    program = held(key)
+    request, is_binary = parse_binary_request(ModelRequest, body, json_length)
+    inputs = parse_inputs(with_quantization(request.inputs, program.graph))
+    result = program.run(inputs, parse_arithmetic(request.arithmetic), copy=False)
+    return answer(*result, is_binary)
+
+
+def _named(names: Sequence[str], operands: Sequence[Operand]) -> list[Json]:
+    return [{"name": n, **metadata_to_json(x)} for n, x in zip(names, operands, strict=True)]
+
+
+def with_quantization(inputs: Any, graph: Graph) -> Any:
+    is_named = isinstance(inputs, dict) and not isinstance(inputs.get("type"), str)
+    if not is_named and not isinstance(inputs, list):
+        return inputs
+    return {name: _labelled(x, graph.operands[name]) for name, x in by_name(graph, inputs).items()}
+
+
+def _labelled(raw: Any, declared: Operand) -> Any:
+    """An operand that has the right elements but no scale takes the model's type and scale."""
+    if not isinstance(raw, dict) or raw.get("scale") or raw.get("channel_scales"):
+        return raw
+    try:
+        type = OperandType.named(raw.get("type"))
+    except Invalid:
+        return raw  # parsing refuses it, and says which input it is
+    is_plain = type.kind == "plain" and type.dtype == declared.type.dtype
+    if not declared.type.is_tensor or not (is_plain or type is declared.type):
+        return raw
+    label = metadata_to_json(declared)
+    label.pop("shape", None)
+    if raw.get("zero_point"):  # if it contradicts the model's, that is refused
+        label.pop("zero_point", None)
+    return raw | label
