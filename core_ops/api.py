@@ -7,10 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from core_ops import ops, trace
+from core_ops import ops, profiles, trace
 from core_ops.errors import OpserveError
 from core_ops.formats import tflite
-from core_ops.model import Arithmetic, Graph, Operand
+from core_ops.model import Graph, Operand
+from core_ops.profiles import Profile
 from core_ops.runtime import program, shortcut, single
 from core_ops.schema import Operation
 from core_ops.trace import Network, Trace
@@ -26,9 +27,11 @@ from core_ops.wire.arguments import (
 )
 from core_ops.wire.arrays import as_declared
 
+_DEFAULT = profiles.default_for("json").name
+
 
 def run(
-    op: str, inputs: Inputs, outputs: Outputs = None, *, arithmetic: str = "nnapi"
+    op: str, inputs: Inputs, outputs: Outputs = None, *, arithmetic: str = _DEFAULT
 ) -> list[Operand]:
     """Run one operation.
 
@@ -50,7 +53,7 @@ def validate(
     inputs: Inputs = (),
     outputs: Outputs = None,
     *,
-    arithmetic: str = "nnapi",
+    arithmetic: str = _DEFAULT,
 ) -> Validation:
     """Check an operation, or a graph given as a dict, without running it.
 
@@ -62,7 +65,7 @@ def validate(
     graph = parse_graph(op)
     named = program.by_name(graph, inputs) if inputs else {}
     given = {name: as_declared(x, graph.operands[name], name) for name, x in named.items()}
-    return Validation(*program.validate(graph, given, Arithmetic.named(arithmetic)))
+    return Validation(*program.validate(graph, given, profiles.named(arithmetic)))
 
 
 class Model:
@@ -72,7 +75,7 @@ class Model:
         self._source = source
         graph = source if isinstance(source, Graph) else source.graph
         self._program = program.Program(graph)
-        self._plan = self._program.warm(Arithmetic.named(arithmetic) if arithmetic else None)
+        self._plan = self._program.warm(profiles.named(arithmetic) if arithmetic else None)
 
     @property
     def inputs(self) -> dict[str, Operand]:
@@ -95,7 +98,7 @@ class Model:
 
     def run(self, inputs: Inputs, *, arithmetic: str | None = None) -> dict[str, Operand]:
         """Run on a list or a dict of inputs. A bare array takes its input's quantization."""
-        profile = Arithmetic.named(arithmetic) if arithmetic else self._plan.arithmetic
+        profile = profiles.named(arithmetic) if arithmetic else self._plan.profile
         return self._program.run(self._operands(inputs), profile).outputs
 
     def trace(
@@ -106,7 +109,7 @@ class Model:
         arithmetic: str | None = None,
     ) -> Trace:
         """Run, and keep the tensors with these names or indices; by default, all but constants."""
-        profile = arithmetic or self._plan.arithmetic
+        profile = arithmetic or self._plan.profile.name
         return trace.trace(self._network, self._operands(inputs), tensors, profile)
 
     @cached_property
@@ -171,11 +174,11 @@ def _compared(model: Any, dump: Any) -> tuple[Network, Mapping[str, Any]]:
 
 def _call(
     op: str, inputs: Inputs, outputs: Outputs, arithmetic: str
-) -> tuple[type[Operation], single.Arguments, single.Declared, Arithmetic]:
+) -> tuple[type[Operation], single.Arguments, single.Declared, Profile]:
     operation = ops.find(op)
     try:
         arguments = as_arguments(inputs, operation.input_parameters)
-        return operation, arguments, parse_outputs(outputs), Arithmetic.named(arithmetic)
+        return operation, arguments, parse_outputs(outputs), profiles.named(arithmetic)
     except OpserveError as error:
         error.locate(operation.name)
         raise

@@ -5,8 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from core_ops import ops, wire
-from core_ops.model import Arithmetic
+from core_ops import ops, profiles, wire
 from core_ops.runtime import catalogue, program, single
 
 FOLDER = Path(__file__).parents[1] / "docs" / "operations"
@@ -85,7 +84,7 @@ def compact(value, indent=""):
 def answer(operation, body):
     """The example's outputs, by name. Floats show four decimals, which every CPU agrees on."""
     inputs = wire.parse_inputs(body["inputs"])
-    arithmetic = Arithmetic.named(body.get("arithmetic", "nnapi"))
+    arithmetic = profiles.named(body.get("arithmetic", "nnapi"))
     if "graph" in body:
         named = program.run_json(body["graph"], inputs, arithmetic).outputs.items()
     else:

@@ -1,6 +1,5 @@
 """Plain data: operand types, operands, graphs and limits."""
 
-from core_ops.model.arithmetic import Arithmetic
 from core_ops.model.graph import Graph, Node
 from core_ops.model.operand import Array, Operand, Shape, show_shape
 from core_ops.model.types import OperandType
@@ -8,7 +7,6 @@ from core_ops.model.unknown import UNKNOWN, NotYetKnown, is_known
 
 __all__ = [
     "UNKNOWN",
-    "Arithmetic",
     "Array",
     "Graph",
     "Node",

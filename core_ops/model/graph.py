@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from core_ops.model.operand import Operand, Shape
+from core_ops.profiles import Dialect
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,8 +22,8 @@ class Graph:
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     subgraphs: Mapping[str, "Graph"] = field(default_factory=dict)
-    # Read from a model file: what NNAPI lacks keeps LiteRT's arithmetic and is not refused.
-    imported: bool = False
+    format: str = "json"
+    dialect: Dialect | None = None  # None leaves it to the profile
     usual_shapes: tuple[Shape, ...] = ()  # of the inputs, if the file gives them
     # What the file says of outputs. It describes those that inference cannot, and binds none.
     stated_shapes: Mapping[str, Shape] = field(default_factory=dict)

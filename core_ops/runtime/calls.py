@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from core_ops.blocks.memory import SCRATCH, ScratchPool
-from core_ops.model import Arithmetic, Array, Operand, is_known
+from core_ops.model import Array, Operand, is_known
 from core_ops.model.limits import METER, Meter, allocate, metered
+from core_ops.profiles import Dialect, Profile
 from core_ops.runtime.caches import BoundedCache
 from core_ops.runtime.replay import Replay, record
 from core_ops.schema import Argument, Computed, Launches, Operation, bind
@@ -98,16 +99,16 @@ class Prepared:
 class CallCache:
     """Prepared calls by all that binding reads: types, shapes, and the values of parameters."""
 
-    def __init__(self, capacity_bytes: int, *, imported: bool = False) -> None:
+    def __init__(self, capacity_bytes: int, *, dialect: Dialect | None = None) -> None:
         self._cache: BoundedCache[Prepared] = BoundedCache(capacity_bytes)
-        self._imported = imported
+        self._dialect = dialect
 
     def prepared(
         self,
         operation: type[Operation],
         inputs: Sequence[Argument],
         outputs: Sequence[Operand | None] | None,
-        arithmetic: Arithmetic,
+        profile: Profile,
         *,
         form: Form | None = None,
         constants: frozenset[int] = frozenset(),
@@ -116,7 +117,7 @@ class CallCache:
         read = value_positions(operation.name, len(inputs))
         key: Any = (
             operation,
-            arithmetic,
+            profile,
             form,
             tuple([_key(x, i in read) for i, x in enumerate(inputs) if i not in constants]),
             None if outputs is None else tuple([_key(output, True) for output in outputs]),
@@ -126,9 +127,7 @@ class CallCache:
             arguments = [
                 x if i in constants else _as_keyed(x, i in read) for i, x in enumerate(inputs)
             ]
-            call = bind(
-                operation, arguments, outputs, arithmetic, form=form, imported=self._imported
-            )
+            call = bind(operation, arguments, outputs, profile, form=form, dialect=self._dialect)
             meter = Meter()
             with metered(meter):
                 prepared = Prepared(call)

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
+from core_ops import profiles
 from core_ops.model import Operand, OperandType
 from core_ops.schema import Operation, Output
 from core_ops.schema.binding import as_operands
@@ -65,7 +66,7 @@ def example_request(operation: type[Operation]) -> Json:
     if example.outputs:
         body["outputs"] = _to_json(list(example.outputs))
     if not is_nnapi(operation):
-        body["arithmetic"] = "litert-reference"
+        body["arithmetic"] = str(profiles.default_for("json").beyond_nnapi)
     return {"path": f"/v1/ops/{operation.name}", "body": body}
 
 

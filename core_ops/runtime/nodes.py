@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from core_ops import ops
 from core_ops.errors import Invalid, NotFound, OpserveError
-from core_ops.model import Arithmetic, Node, Operand
+from core_ops.model import Node, Operand
+from core_ops.profiles import Dialect, Profile
 from core_ops.runtime.structure import at_node
 from core_ops.schema import Operation, OptionalTensor, bind
 from core_ops.schema.forms import match
@@ -45,8 +46,8 @@ def bind_node(
     node: Node,
     operands: Operands,
     declared: Mapping[str, Operand],
-    arithmetic: Arithmetic,
-    imported: bool,
+    profile: Profile,
+    dialect: Dialect | None,
     undecided: Collection[str] = (),
 ) -> BoundNode:
     """`undecided` names graph inputs that a caller may still omit."""
@@ -57,7 +58,7 @@ def bind_node(
     inputs = [None if name is None else operands[name] for name in node.inputs]
     outputs = [declared[name] for name in node.outputs]
     try:
-        call = bind(operation, inputs, outputs, arithmetic, imported=imported)
+        call = bind(operation, inputs, outputs, profile, dialect=dialect)
     except OpserveError as error:
         unbound = BoundNode(node, operation, inputs, outputs, None)
         if error.rule != "G1" and _may_be_omitted(unbound, undecided):

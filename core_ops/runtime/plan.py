@@ -1,4 +1,4 @@
-"""A graph checked once under one arithmetic. Threads may share it."""
+"""A graph checked once under one profile. Threads may share it."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,10 +9,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from core_ops.errors import Invalid, OpserveError, quote, suggest
-from core_ops.model import UNKNOWN, Arithmetic, Graph, Node, Operand, is_known, show_shape
+from core_ops.model import UNKNOWN, Graph, Node, Operand, is_known, show_shape
 from core_ops.model.limits import Meter
 from core_ops.model.operand import merge_shapes
 from core_ops.model.types import I32, SUBGRAPH
+from core_ops.profiles import Profile
 from core_ops.runtime import folding
 from core_ops.runtime.caches import BoundedCache
 from core_ops.runtime.nodes import BoundNode, bind_node
@@ -35,16 +36,16 @@ class Plan:
     def __init__(
         self,
         graph: Graph,
-        arithmetic: Arithmetic,
+        profile: Profile,
         *,
         fold: bool = True,
         inputs: Mapping[str, Operand | None] | None = None,
         subgraphs: "Subgraphs | None" = None,
     ) -> None:
         """`inputs` says more of some inputs than the graph does, for a plan that only validates."""
-        self.graph, self.arithmetic = graph, arithmetic
+        self.graph, self.profile = graph, profile
         order = execution_order(graph)
-        self._subgraphs = Subgraphs(graph, arithmetic, fold) if subgraphs is None else None
+        self._subgraphs = Subgraphs(graph, profile, fold) if subgraphs is None else None
         library = subgraphs or self._subgraphs
         assert library is not None
         self._given: dict[str, Operand | None] = {
@@ -126,7 +127,7 @@ class Plan:
         graph = self.graph
         for node in order:
             bound = bind_node(
-                node, operands, graph.operands, self.arithmetic, graph.imported, undecided
+                node, operands, graph.operands, self.profile, graph.dialect, undecided
             )
             constants = meter and folding.fold(bound, meter)
             operands.update(zip(node.outputs, constants or bound.results, strict=True))
@@ -160,9 +161,9 @@ class Plan:
             if not self.is_static or not all(given.values()):
                 operands = self._given | given
                 # Converters compute sizes from shapes, which are constants by now.
-                meter = Meter() if self.graph.imported else None
+                meter = Meter() if self.graph.dialect else None
                 nodes, folded = self._bind([bound.node for bound in nodes], operands, (), meter)
-            schedule = Schedule(self.graph, self.arithmetic, nodes, operands, folded)
+            schedule = Schedule(self.graph, self.profile, nodes, operands, folded)
             places = min(1 + schedule.nbytes // _SCHEDULE_BYTES, _SCHEDULES)
             self._schedules.put(key, schedule, places)
             self._scheduled += 1
@@ -215,8 +216,8 @@ class _Callee:
 class Subgraphs:
     """A top graph's subgraphs, each checked once, when it is first named."""
 
-    def __init__(self, top: Graph, arithmetic: Arithmetic, fold: bool) -> None:
-        self._top, self._arithmetic, self._fold = top, arithmetic, fold
+    def __init__(self, top: Graph, profile: Profile, fold: bool) -> None:
+        self._top, self._arithmetic, self._fold = top, profile, fold
         self._callees: dict[str, _Callee] = {}
         self._open: dict[str, int] = {}  # being checked, outermost first: the depth found below
 
@@ -259,7 +260,7 @@ class Subgraphs:
 
     def _check(self, name: str) -> _Callee:
         self._open[name] = 0
-        graph = replace(self._top.subgraphs[name], imported=self._top.imported)
+        graph = replace(self._top.subgraphs[name], dialect=self._top.dialect)
         try:
             plan = Plan(graph, self._arithmetic, fold=self._fold, subgraphs=self)
         except OpserveError as error:

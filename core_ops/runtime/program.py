@@ -9,9 +9,11 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic_core import PydanticSerializationError, to_json
 
+from core_ops import profiles
 from core_ops.errors import Invalid, OpserveError, quote
-from core_ops.model import Arithmetic, Graph, Operand
+from core_ops.model import Graph, Operand
 from core_ops.model.limits import LIMITS
+from core_ops.profiles import Profile
 from core_ops.runtime.caches import BoundedCache
 from core_ops.runtime.plan import Plan
 from core_ops.runtime.schedule import Observer
@@ -28,12 +30,12 @@ class Result(NamedTuple):
 
 
 class Program:
-    """A graph, and a plan for each arithmetic that it has been asked for."""
+    """A graph, and a plan for each profile that it has been asked for."""
 
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
-        self.arithmetic = Arithmetic.LITERT_REFERENCE if graph.imported else Arithmetic.NNAPI
-        self._plans: dict[Arithmetic, Plan] = {}
+        self.profile = profiles.default_for(graph.format)
+        self._plans: dict[Profile, Plan] = {}
         self._lock = threading.Lock()
 
     @property
@@ -45,17 +47,17 @@ class Program:
         """Changes whenever `nbytes` may have, which takes far longer to add up."""
         return sum(plan.revision for plan in list(self._plans.values()))
 
-    def plan(self, arithmetic: Arithmetic | None = None) -> Plan:
-        arithmetic = arithmetic or self.arithmetic
-        if arithmetic not in self._plans:
+    def plan(self, profile: Profile | None = None) -> Plan:
+        profile = profile or self.profile
+        if profile not in self._plans:
             with self._lock:
-                if arithmetic not in self._plans:
-                    self._plans[arithmetic] = Plan(self.graph, arithmetic)
-        return self._plans[arithmetic]
+                if profile not in self._plans:
+                    self._plans[profile] = Plan(self.graph, profile)
+        return self._plans[profile]
 
-    def warm(self, arithmetic: Arithmetic | None = None) -> Plan:
+    def warm(self, profile: Profile | None = None) -> Plan:
         """Check the graph and, if its input shapes are known, pack and compile all it needs."""
-        plan = self.plan(arithmetic)
+        plan = self.plan(profile)
         if plan.is_static:
             plan.schedule(plan.inputs)
         elif self.graph.usual_shapes:
@@ -66,12 +68,12 @@ class Program:
     def run(
         self,
         inputs: Inputs,
-        arithmetic: Arithmetic | None = None,
+        profile: Profile | None = None,
         observer: Observer | None = None,
         *,
         copy: bool = True,
     ) -> Result:
-        outputs, level = self.plan(arithmetic).run(in_order(self.graph, inputs), observer, copy)
+        outputs, level = self.plan(profile).run(in_order(self.graph, inputs), observer, copy)
         return Result(dict(zip(self.graph.outputs, outputs, strict=True)), level)
 
 
@@ -90,10 +92,10 @@ def in_order(graph: Graph, inputs: Sequence[Given] | Mapping[str, Given]) -> Seq
     return [named[name] for name in graph.inputs]
 
 
-def validate(graph: Graph, inputs: Inputs | None, arithmetic: Arithmetic | None) -> Result:
+def validate(graph: Graph, inputs: Inputs | None, profile: Profile | None) -> Result:
     """The outputs' metadata. `inputs` may say more of some inputs, or omit them; nothing runs."""
     given = by_name(graph, inputs) if inputs else None
-    plan = Plan(graph, arithmetic or Program(graph).arithmetic, fold=False, inputs=given)
+    plan = Plan(graph, profile or Program(graph).profile, fold=False, inputs=given)
     return Result(dict(zip(graph.outputs, plan.outputs, strict=True)), plan.level)
 
 
@@ -102,17 +104,17 @@ def _programs(capacity: int) -> BoundedCache[Program]:
     return BoundedCache(capacity)
 
 
-def run_json(raw: Any, inputs: Inputs, arithmetic: Arithmetic | None) -> Result:
+def run_json(raw: Any, inputs: Inputs, profile: Profile | None) -> Result:
     """Run a GRAPH of the contract, reusing its plan if the same graph was run before."""
     programs = _programs(LIMITS.get().plan_cache_bytes)
     try:
         key = hashlib.sha256(to_json(raw, bytes_mode="hex")).digest()
     except PydanticSerializationError:
-        return Program(parse_graph(raw)).run(inputs, arithmetic)
+        return Program(parse_graph(raw)).run(inputs, profile)
     program = programs.get(key) or Program(parse_graph(raw))
     known = program.revision
     try:
-        return program.run(inputs, arithmetic)
+        return program.run(inputs, profile)
     finally:
         if program.revision != known:
             programs.put(key, program, program.nbytes)

@@ -11,8 +11,9 @@ from core_ops.blocks.memory import SCRATCH, ScratchPool
 from core_ops.errors import OpserveError
 from core_ops.kernels.jit import Launch
 from core_ops.kernels.jit.chain import chained
-from core_ops.model import Arithmetic, Array, Graph, Node, Operand
+from core_ops.model import Array, Graph, Node, Operand
 from core_ops.model.limits import Meter, allocate, check_bytes, metered
+from core_ops.profiles import Profile
 from core_ops.runtime.arena import ArenaPlanner
 from core_ops.runtime.calls import CallCache, Prepared
 from core_ops.runtime.nodes import BoundNode, Operands
@@ -42,12 +43,12 @@ class Schedule:
     def __init__(
         self,
         graph: Graph,
-        arithmetic: Arithmetic,
+        profile: Profile,
         nodes: Sequence[BoundNode],
         operands: Operands,
         folded: Sequence[BoundNode] = (),
     ) -> None:
-        self.graph, self.arithmetic, self.operands = graph, arithmetic, operands
+        self.graph, self.profile, self.operands = graph, profile, operands
         self.folded = folded
         self._meter = Meter()
         with metered(self._meter):
@@ -73,7 +74,7 @@ class Schedule:
             if not prepared.is_computed:
                 return Task(bound, prepared)
         constants = [i for i, x in enumerate(bound.inputs) if x is None or x.data is not None]
-        calls = CallCache(_LATE_CALL_BYTES, imported=self.graph.imported)
+        calls = CallCache(_LATE_CALL_BYTES, dialect=self.graph.dialect)
         return Task(bound, None, calls, frozenset(constants))
 
     def _plan_arena(self) -> ArenaPlanner:
@@ -145,7 +146,7 @@ class Frame:
         """The tensors in `given` lie there, and not in the arena."""
         # No reference to the schedule: a cycle would keep an evicted arena until a collection.
         self._graph, self._tasks = schedule.graph, schedule.tasks
-        self._state = state = _State(schedule.operands, schedule.arithmetic)
+        self._state = state = _State(schedule.operands, schedule.profile)
         self._level = schedule.level
         meter = Meter()
         with metered(meter):
@@ -231,8 +232,8 @@ class Frame:
 class _State:
     """A frame's tensors: in the arena, or `late` if only a run could tell their shape."""
 
-    def __init__(self, operands: Operands, arithmetic: Arithmetic) -> None:
-        self.operands, self.arithmetic = operands, arithmetic
+    def __init__(self, operands: Operands, profile: Profile) -> None:
+        self.operands, self.profile = operands, profile
         self.arrays: dict[str, Array] = {}
         self.late: dict[str, Operand] = {}
         self.fixed_bytes = self.late_bytes = 0
@@ -261,7 +262,7 @@ class _State:
         assert task.calls is not None
         inputs = [self.read(name) for name in bound.node.inputs]
         prepared = task.calls.prepared(
-            bound.operation, inputs, bound.results, self.arithmetic, constants=task.constants
+            bound.operation, inputs, bound.results, self.profile, constants=task.constants
         )
         self.level = highest(self.level, prepared.call.level)
         results = prepared.run([None if x is None else x.data for x in inputs])

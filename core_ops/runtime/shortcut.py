@@ -20,9 +20,9 @@ _NUMBERS = int, bool, float
 _RECENT: BoundedCache[Prepared] = BoundedCache(8 * 2**20)
 
 
-def _parts(op: str, inputs: Any, outputs: Any, arithmetic: str) -> tuple[Hashable, list[Any]]:
+def _parts(op: str, inputs: Any, outputs: Any, profile: str) -> tuple[Hashable, list[Any]]:
     """All that binding reads, and the inputs' arrays."""
-    key = [op, arithmetic, outputs and tuple([tuple(y.items()) for y in outputs])]
+    key = [op, profile, outputs and tuple([tuple(y.items()) for y in outputs])]
     arrays: list[Any] = []
     for x in inputs:
         if type(x) is Operand:
@@ -41,12 +41,12 @@ def _parts(op: str, inputs: Any, outputs: Any, arithmetic: str) -> tuple[Hashabl
     return tuple(key), arrays
 
 
-def run(op: str, inputs: Any, outputs: Any, arithmetic: str) -> list[Operand] | None:
+def run(op: str, inputs: Any, outputs: Any, profile: str) -> list[Operand] | None:
     """The outputs, or None if no such call is remembered."""
     if type(inputs) is not list:
         return None
     try:
-        key, arrays = _parts(op, inputs, outputs, arithmetic)
+        key, arrays = _parts(op, inputs, outputs, profile)
         prepared = _RECENT.get(key)
     except (AttributeError, KeyError, TypeError):  # not hashable or not a name: never remembered
         return None
@@ -57,11 +57,11 @@ def run(op: str, inputs: Any, outputs: Any, arithmetic: str) -> list[Operand] | 
         raise
 
 
-def remember(op: str, inputs: Any, outputs: Any, arithmetic: str, ready: Ready) -> None:
+def remember(op: str, inputs: Any, outputs: Any, profile: str, ready: Ready) -> None:
     """Only if each input is a plain number or None, or an array that was taken as it is."""
     if type(inputs) is list and all(map(_is_unconverted, inputs, ready.arrays)):
         with suppress(AttributeError, KeyError, TypeError):
-            key, _ = _parts(op, inputs, outputs, arithmetic)
+            key, _ = _parts(op, inputs, outputs, profile)
             _RECENT.put(key, ready.prepared, ready.prepared.nbytes)
 
 

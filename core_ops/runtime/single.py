@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from core_ops.errors import Invalid, OpserveError
-from core_ops.model import Arithmetic, Operand
+from core_ops.model import Operand
+from core_ops.profiles import Profile
 from core_ops.runtime.calls import CallCache, Prepared
 from core_ops.schema import Argument, Operation, bind
 from core_ops.schema.forms import Form, by_position, match
@@ -16,12 +17,12 @@ _CALLS = CallCache(32 * 2**20)
 
 
 def validate(
-    operation: type[Operation], inputs: Arguments, outputs: Declared, arithmetic: Arithmetic
+    operation: type[Operation], inputs: Arguments, outputs: Declared, profile: Profile
 ) -> Operation:
     """The bound call, with its `results` and `level`. Needs no tensor data and runs nothing."""
     try:
         form, arguments = _positional(operation, inputs)
-        return bind(operation, arguments, outputs, arithmetic, form=form)
+        return bind(operation, arguments, outputs, profile, form=form)
     except OpserveError as error:
         error.locate(operation.name)
         raise
@@ -35,7 +36,7 @@ class Ready:
         operation: type[Operation],
         inputs: Arguments,
         outputs: Declared,
-        arithmetic: Arithmetic,
+        profile: Profile,
     ) -> None:
         try:
             form, arguments = _positional(operation, inputs)
@@ -44,7 +45,7 @@ class Ready:
                 if array is None and isinstance(arguments[index], Operand):
                     raise _without_data(operation, form, arguments, index)
             self.prepared: Prepared = _CALLS.prepared(
-                operation, arguments, outputs, arithmetic, form=form
+                operation, arguments, outputs, profile, form=form
             )
         except OpserveError as error:
             error.locate(operation.name)

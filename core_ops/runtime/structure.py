@@ -39,12 +39,16 @@ def execution_order(graph: Graph) -> list[Node]:
     raise at_node(Invalid(cause), reader, name)
 
 
+def _has_any_outputs(graph: Graph) -> bool:
+    return graph.dialect is not None and graph.dialect.any_outputs
+
+
 def _unknown(graph: Graph, name: str) -> str:
     return f"is not among `operands`{suggest(name, list(graph.operands)[:2000])}"
 
 
 def _check_interface(graph: Graph) -> None:
-    if not graph.outputs or not (graph.nodes or graph.imported):
+    if not graph.outputs or not (graph.nodes or _has_any_outputs(graph)):
         raise Invalid("a graph needs at least one operation and one output")
     for side, names in ("input", graph.inputs), ("output", graph.outputs):
         seen = set()
@@ -52,11 +56,11 @@ def _check_interface(graph: Graph) -> None:
             operand = graph.operands.get(name)
             if operand is None:
                 cause = _unknown(graph, name)
-            elif name in seen and not graph.imported:
+            elif name in seen and not _has_any_outputs(graph):
                 cause = "is listed twice"
             elif operand.type is SUBGRAPH:
                 cause = "is a SUBGRAPH, which can only be a constant"
-            elif operand.data is not None and (side == "input" or not graph.imported):
+            elif operand.data is not None and (side == "input" or not _has_any_outputs(graph)):
                 cause = "has data, which makes it a constant; declare it as metadata"
             else:
                 seen.add(name)
@@ -87,7 +91,7 @@ def _writers(graph: Graph) -> dict[str | None, int]:
 def _check_everything_is_written(graph: Graph, writers: dict[str | None, int]) -> None:
     inputs, outputs = set(graph.inputs), set(graph.outputs)
     for name, operand in graph.operands.items():
-        is_given = name in inputs and (graph.imported or name not in outputs)
+        is_given = name in inputs and (_has_any_outputs(graph) or name not in outputs)
         if is_given or name in writers or operand.data is not None:
             continue
         cause = "is never written; give it data, or make it an input or an operation's output"

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from core_ops.errors import Invalid, either
-from core_ops.model import UNKNOWN, Arithmetic, NotYetKnown, Operand, is_known, show_shape
+from core_ops.model import UNKNOWN, NotYetKnown, Operand, is_known, show_shape
 from core_ops.model.limits import check_operand_size
 from core_ops.model.operand import merge_shapes
 from core_ops.model.types import BOOL, FLOAT32, I32, INT32
+from core_ops.profiles import Dialect, Profile
 from core_ops.schema.forms import Argument, Form, match
 from core_ops.schema.operation import Operation
 from core_ops.schema.parameters import REQUIRED, Axis, Input, Ints, Output
@@ -28,18 +29,18 @@ def bind(
     operation: type[Operation],
     inputs: Sequence[Argument],
     outputs: Sequence[Operand | None] | None,
-    arithmetic: Arithmetic,
+    profile: Profile,
     *,
     form: Form | None = None,
-    imported: bool = False,
+    dialect: Dialect | None = None,
 ) -> Operation:
     """A checked call. An input's `data` counts as constant; `outputs` is what the caller declares.
 
-    What NNAPI lacks is refused under its arithmetic, unless it is `imported` from a model file.
+    `dialect` is that of the model file that the call is in; by default, the profile's.
     """
-    call = _Binder(operation, arithmetic, imported).bind(inputs, outputs, form)
-    if call.outside_nnapi and imported and arithmetic is Arithmetic.NNAPI:
-        call.arithmetic = Arithmetic.LITERT_REFERENCE
+    call = _Binder(operation, profile, dialect or profile.dialect).bind(inputs, outputs, form)
+    if call.outside_nnapi and profile.beyond_nnapi:
+        call.profile = profile.beyond_nnapi
     return call
 
 
@@ -89,13 +90,12 @@ def as_operands(
 
 
 class _Binder:
-    def __init__(self, operation: type[Operation], arithmetic: Arithmetic, imported: bool) -> None:
+    def __init__(self, operation: type[Operation], profile: Profile, dialect: Dialect) -> None:
         self.call = call = operation()
-        call.arithmetic, call.is_complete = arithmetic, True
+        call.profile, call.is_complete = profile, True
         call.outside_nnapi = []
-        self.imported = imported
-        self.only_nnapi = arithmetic is Arithmetic.NNAPI and not imported
-        is_limited = self.only_nnapi and not operation.beyond_nnapi
+        self.dialect = dialect
+        is_limited = dialect.within_nnapi and not operation.beyond_nnapi
         self.chooser = RowChooser(operation.types, only_nnapi=is_limited)
         self.levels: list[int | None] = []
         self.operands: list[Operand] = []
@@ -126,8 +126,9 @@ class _Binder:
         return call
 
     def _outside_nnapi(self, reason: Invalid) -> None:
-        if self.only_nnapi and not self.call.beyond_nnapi:
-            reason.detail += " (a limit of NNAPI; the arithmetic litert-reference lifts it)"
+        if self.dialect.within_nnapi and not self.call.beyond_nnapi:
+            wider = self.call.profile.beyond_nnapi
+            reason.detail += f" (a limit of NNAPI; the profile {wider} lifts it)"
             raise reason
         self.call.outside_nnapi.append(reason)
 
@@ -162,7 +163,7 @@ class _Binder:
                 continue
             if not isinstance(argument, Operand):
                 argument = scalar(parameter, argument, self.chooser)
-            elif self.imported and _is_tensor_for_scalar(parameter, argument):
+            elif self.dialect.tensors_as_scalars and _is_tensor_for_scalar(parameter, argument):
                 argument = _computed_scalar(parameter, argument)
                 self._outside_nnapi(parameter.refuse("is a tensor, where NNAPI takes a scalar"))
             value = self._read(parameter, argument)

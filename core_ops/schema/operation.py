@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
 from core_ops.errors import Invalid
-from core_ops.model import UNKNOWN, Arithmetic, Array, Operand, OperandType, Shape
+from core_ops.model import UNKNOWN, Array, Operand, OperandType, Shape
+from core_ops.profiles import Profile
 from core_ops.schema.example import Example
 from core_ops.schema.forms import Form, parse_forms
 from core_ops.schema.parameters import Input, Output
@@ -59,7 +60,7 @@ class Operation:
     rules: ClassVar[list[Callable[[Any], None]]]
 
     # Set by binding, beside one attribute for each parameter.
-    arithmetic: Arithmetic
+    profile: Profile
     row: Row
     level: int | None
     outside_nnapi: list[Invalid]  # why the level is None

@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from core_ops.errors import OpserveError
-from core_ops.model import Arithmetic, Array, Operand
+from core_ops.model import Array, Operand
+from core_ops.profiles import Profile
 from core_ops.trace.layer import Layer, Span, Values, elements
 
 # Sums of products, and what a rewritten operator puts around them.
@@ -59,7 +60,7 @@ def largest(array: Array) -> float:
 
 
 def own_bound(
-    layer: Layer, values: Values, key: str, arithmetic: Arithmetic, precision: Precision
+    layer: Layer, values: Values, key: str, profile: Profile, precision: Precision
 ) -> Array:
     """For each element of the output `key`, or for all. `values` has it, and the layer's inputs."""
     result = values[key]
@@ -71,7 +72,7 @@ def own_bound(
     if layer.ops & _SUMS and layer.ops <= _SUMS | _AROUND_SUMS:
         # Each term is rounded a few times. Each of n additions rounds a partial sum, which is
         # about as large as the result or the bias; those errors add up like a random walk.
-        terms = _sum_of_magnitudes(layer, values, key, arithmetic)
+        terms = _sum_of_magnitudes(layer, values, key, profile)
         partial_sums = sizes + _bias(layer, result)
         error = 8 * terms + 2.5 * math.sqrt(_length(layer, values, result)) * partial_sums
     else:
@@ -88,7 +89,7 @@ def own_bound(
     return np.asarray(unit * error + precision.floor * largest(sizes) + precision.tiny)
 
 
-def _sum_of_magnitudes(layer: Layer, values: Values, key: str, arithmetic: Arithmetic) -> Array:
+def _sum_of_magnitudes(layer: Layer, values: Values, key: str, profile: Profile) -> Array:
     """Σ|x·w| + |b|, which is the layer itself on magnitudes, without its activation."""
 
     def magnitudes(operand: Operand) -> Operand:
@@ -100,7 +101,7 @@ def _sum_of_magnitudes(layer: Layer, values: Values, key: str, arithmetic: Arith
         if parameter == "activation" and name in constants:
             altered[name] = constants[name].holding(np.zeros_like(elements(constants[name])))
     inputs = {name: magnitudes(values[name]) for name in layer.graph.inputs}
-    sums = wide(layer.altered(altered).run(inputs, arithmetic)[key])
+    sums = wide(layer.altered(altered).run(inputs, profile)[key])
     return np.asarray(np.nan_to_num(np.abs(sums), posinf=largest(sums)))
 
 
@@ -127,14 +128,14 @@ def _length(layer: Layer, values: Values, result: Operand) -> float:
 
 
 def inherited_bound(
-    span: Span, key: str, arithmetic: Arithmetic, precision: Precision, is_coarse: bool
+    span: Span, key: str, profile: Profile, precision: Precision, is_coarse: bool
 ) -> tuple[float, float]:
     """What other rounding in the hidden layers does to an element, and to a channel's mean.
 
     It is measured, by disturbing their results. A device that `is_coarse` follows no known rule,
     so it may be off more often, and always in one direction.
     """
-    expected, rng = wide(span.run(arithmetic)[key]), np.random.default_rng(0)
+    expected, rng = wide(span.run(profile)[key]), np.random.default_rng(0)
     # Of a step down and a step up. Not rounding at all has the variance of a rate of 1/12.
     rates = [(1 / 16, 1 / 16)] * _TRIALS + [(0.5, 0.0), (0.0, 0.5), (0.25, 0.25)] * is_coarse
     of_element = of_mean = 0.0
@@ -147,7 +148,7 @@ def inherited_bound(
             return operand
         if operand.type.is_float:
             if name not in bounds or bounds[name].shape != data.shape:
-                bounds[name] = own_bound(layer, values, name, arithmetic, precision)
+                bounds[name] = own_bound(layer, values, name, profile, precision)
             noise = rng.uniform(-0.25, 0.25, data.shape) * bounds[name] * (data != 0)
             return operand.holding(np.asarray(data + noise, data.dtype))
         if not operand.type.is_quantized:
@@ -160,7 +161,7 @@ def inherited_bound(
 
     for down, up in rates:
         try:
-            result = wide(span.run(arithmetic, partial(disturb, down, up))[key])
+            result = wide(span.run(profile, partial(disturb, down, up))[key])
         except OpserveError:
             continue
         if result.shape == expected.shape:

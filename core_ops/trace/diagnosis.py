@@ -174,11 +174,11 @@ def _scale(e: _Evidence) -> Cause:
 
 def _padding(e: _Evidence) -> Cause:
     """Padding on the wrong side is the right padding around an image that has moved."""
-    layer, arithmetic = e.finding.span.last, e.finding.nearest
+    layer, profile = e.finding.span.last, e.finding.nearest
     if e.expected.ndim != 4 or min(e.expected.shape[1:3]) < 2 or len(layer.graph.inputs) != 1:
         return None
     source = layer.graph.inputs[0]
-    image = e.finding.span.inputs(arithmetic)[source]
+    image = e.finding.span.inputs(profile)[source]
     if image.rank != 4:
         return None
     for shift in _SHIFTS:
@@ -187,7 +187,7 @@ def _padding(e: _Evidence) -> Cause:
         (height, width), top, left = image.shape[1:3], margins[1][1], margins[2][1]
         moved = np.ascontiguousarray(padded[:, top : top + height, left : left + width])
         try:
-            guess = wide(layer.run({source: image.holding(moved)}, arithmetic)[e.finding.key])
+            guess = wide(layer.run({source: image.holding(moved)}, profile)[e.finding.key])
         except OpserveError:
             return None
         kept = np.zeros_like(e.wrong)  # away from the edge over which the image was pushed

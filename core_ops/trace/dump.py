@@ -175,7 +175,7 @@ class _Reader:
 
     def _fit(self, layer: Layer, values: Mapping[str, Operand]) -> float:
         try:
-            results = self._network.span(layer, values).run(self._network.program.arithmetic)
+            results = self._network.span(layer, values).run(self._network.program.profile)
         except OpserveError:
             return 0.0
         key = next(key for key in results if key in values)

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from core_ops import ops
-from core_ops.model import Arithmetic, Array, Graph, Node, Operand
+from core_ops.model import Array, Graph, Node, Operand
 from core_ops.model.types import SUBGRAPH
+from core_ops.profiles import Profile
 from core_ops.runtime.program import Program
 from core_ops.schema.forms import match
 
@@ -46,8 +47,8 @@ class Layer:
                 if key is not None:
                     yield parameter.name, key
 
-    def run(self, values: Values, arithmetic: Arithmetic) -> dict[str, Operand]:
-        return self._program.run([values[key] for key in self.graph.inputs], arithmetic).outputs
+    def run(self, values: Values, profile: Profile) -> dict[str, Operand]:
+        return self._program.run([values[key] for key in self.graph.inputs], profile).outputs
 
     def altered(self, operands: Values) -> "Layer":
         """The same layer with other constants, or other metadata."""
@@ -65,7 +66,7 @@ def subgraph(
     inputs = tuple(key for key, x in used.items() if x.data is None and key not in written)
     has_calls = any(operand.type is SUBGRAPH for operand in used.values())
     subgraphs = whole.subgraphs if has_calls else {}
-    return Graph(used, tuple(nodes), inputs, tuple(outputs), subgraphs, whole.imported)
+    return Graph(used, tuple(nodes), inputs, tuple(outputs), subgraphs, whole.format, whole.dialect)
 
 
 # Given a hidden layer, all values so far and one of its outputs, what to go on with in its place.
@@ -84,13 +85,11 @@ class Span:
     def layers(self) -> tuple[Layer, ...]:
         return *self.hidden, self.last
 
-    def inputs(
-        self, arithmetic: Arithmetic, disturb: Disturbance | None = None
-    ) -> dict[str, Operand]:
+    def inputs(self, profile: Profile, disturb: Disturbance | None = None) -> dict[str, Operand]:
         """What the last layer reads."""
         values = dict(self.given)
         for layer in self.hidden:
-            results = layer.run(values, arithmetic)
+            results = layer.run(values, profile)
             for key in [key for key in results if key not in self.given]:
                 values[key] = results[key]
                 if disturb:
@@ -106,5 +105,5 @@ class Span:
         layers = [x.altered(declared) if key in x.graph.inputs else x for x in self.layers]
         return Span(tuple(layers[:-1]), layers[-1], {**self.given, key: moved})
 
-    def run(self, arithmetic: Arithmetic, disturb: Disturbance | None = None) -> dict[str, Operand]:
-        return self.last.run(self.inputs(arithmetic, disturb), arithmetic)
+    def run(self, profile: Profile, disturb: Disturbance | None = None) -> dict[str, Operand]:
+        return self.last.run(self.inputs(profile, disturb), profile)

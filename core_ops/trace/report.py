@@ -6,8 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from core_ops import profiles
 from core_ops.errors import Invalid, OpserveError, either
-from core_ops.model import Arithmetic, Node, Operand
+from core_ops.model import Node, Operand
+from core_ops.profiles import Profile
 from core_ops.trace.bounds import Precision
 from core_ops.trace.diagnosis import diagnose
 from core_ops.trace.dump import Dump
@@ -36,7 +38,11 @@ def write_report(network: Network, dump: Dump, outcome: Outcome) -> Json:
         raise Invalid(f"no layer could be compared. {' '.join(outcome.notes.values())[:400]}")
     faulty = {finding.span.last.position for finding in outcome.faults}
     sound = [x for x in outcome.findings if x.span.last.position not in faulty]
-    exact = [p for p in Arithmetic if all(p in finding.exact_under for finding in sound)]
+    exact = [
+        p
+        for p in profiles.catalogue().values()
+        if all(p in finding.exact_under for finding in sound)
+    ]
     baseline = _baseline(network, dump, sound or outcome.findings)
     writer = _Writer(network, dump, outcome)
     layers = [writer.layer(position, op) for position, op in enumerate(network.operators)]
@@ -45,9 +51,9 @@ def write_report(network: Network, dump: Dump, outcome: Outcome) -> Json:
     is_half = any(finding.precision is Precision.FLOAT16 for finding in floats)
     report = {
         "format_version": FORMAT_VERSION,
-        "arithmetic": [profile.value for profile in exact],
-        "baseline": baseline.value,
-        "reference": network.program.arithmetic.value,
+        "arithmetic": [profile.name for profile in exact],
+        "baseline": baseline.name,
+        "reference": network.program.profile.name,
         "precision": None if not floats else "float16" if is_half else "float32",
         "counts": {verdict.value: counts[verdict] for verdict in Verdict},
         "assumptions": dump.assumptions + _on_gaps(outcome) + _on_reuse(outcome),
@@ -62,14 +68,14 @@ def write_report(network: Network, dump: Dump, outcome: Outcome) -> Json:
     return {"summary": _summary(report, dump, sound), **report}
 
 
-def _baseline(network: Network, dump: Dump, findings: Sequence[Finding]) -> Arithmetic:
+def _baseline(network: Network, dump: Dump, findings: Sequence[Finding]) -> Profile:
     """The profile that reproduces the most layers, then elements; at a tie, the model's own."""
 
-    def distance(profile: Arithmetic) -> tuple[int, int, bool]:
+    def distance(profile: Profile) -> tuple[int, int, bool]:
         counts = [x.mismatches.get(profile, dump.tensors[x.key].values.size) for x in findings]
-        return sum(map(bool, counts)), sum(counts), profile is not network.program.arithmetic
+        return sum(map(bool, counts)), sum(counts), profile is not network.program.profile
 
-    return min(Arithmetic, key=distance)
+    return min(profiles.catalogue().values(), key=distance)
 
 
 class _Writer:
@@ -114,9 +120,13 @@ class _Writer:
         }
         if worst is None:
             return entry
-        shared = [p for p in Arithmetic if all(p in finding.exact_under for finding in findings)]
+        shared = [
+            p
+            for p in profiles.catalogue().values()
+            if all(p in finding.exact_under for finding in findings)
+        ]
         return entry | {
-            "exact_under": [profile.value for profile in shared],
+            "exact_under": [profile.name for profile in shared],
             "spans": [layer.position for layer in worst.span.layers],
             "isolated": worst.isolated or None,
             "accumulated": self._accumulated.get(worst.key),
@@ -201,8 +211,11 @@ def _summary(report: Json, dump: Dump, sound: Sequence[Finding]) -> str:
     quantized = [x for x in sound if dump.tensors[x.key].operand.type.is_quantized]
     if not quantized:
         return f"{start} {subject} are within {report['precision'] or 'their'} rounding."
-    matching = [p.value for p in Arithmetic if all(p in x.exact_under for x in quantized)]
-    inexact = {x.span.last.position for x in quantized if report["baseline"] not in x.exact_under}
+    matching = [
+        p.name for p in profiles.catalogue().values() if all(p in x.exact_under for x in quantized)
+    ]
+    baseline = profiles.named(report["baseline"])
+    inexact = {x.span.last.position for x in quantized if baseline not in x.exact_under}
     if matching:
         rule = f"the quantized ones match {_all_of(matching)} exactly"
     elif 4 * len(inexact) <= len(quantized):  # worth a look, if a gap hides something there

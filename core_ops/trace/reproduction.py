@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from core_ops import profiles
 from core_ops.errors import Invalid
-from core_ops.model import Arithmetic
 from core_ops.trace.dump import read_dump
 from core_ops.trace.files import Files
 from core_ops.trace.layer import subgraph
@@ -27,12 +27,12 @@ def reproduce(
     if layer is None:
         cause = f"the model has no operation {operation} that depends on its inputs"
         raise Invalid(cause, operand="operation")
-    profile = Arithmetic.named(arithmetic) if arithmetic else network.program.arithmetic
+    profile = profiles.named(arithmetic) if arithmetic else network.program.profile
     span = network.span(layer, read_dump(network, dump, layout, precision == "float16").values)
     nodes = [node for member in span.layers for node in member.graph.nodes]
     graph = subgraph(network.graph, network.operands, nodes, layer.graph.outputs)
     return {
         "graph": graph_to_json(graph),
         "inputs": {key: operand_to_json(span.given[key]) for key in graph.inputs},
-        "arithmetic": profile.value,
+        "arithmetic": profile.name,
     }

@@ -11,9 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from core_ops import profiles
 from core_ops.errors import Invalid, quote, suggest
-from core_ops.model import Arithmetic, Node, Operand
+from core_ops.model import Node, Operand
 from core_ops.model.limits import check_bytes
+from core_ops.profiles import Profile
 from core_ops.runtime.program import Inputs, in_order
 from core_ops.trace.layer import elements
 from core_ops.trace.network import Network, Tensor
@@ -27,11 +29,11 @@ class Trace(Mapping[str, Operand]):
     """A run's tensors by name, in the order of their operators."""
 
     def __init__(
-        self, network: Network, arithmetic: Arithmetic, tensors: Mapping[Tensor, Operand]
+        self, network: Network, profile: Profile, tensors: Mapping[Tensor, Operand]
     ) -> None:
         self._network, self._tensors = network, tensors
         self._by_key = {tensor.key: operand for tensor, operand in tensors.items()}
-        self.arithmetic = arithmetic.value
+        self.arithmetic = profile.name
 
     def __getitem__(self, name: str) -> Operand:
         return self._by_key[name]
@@ -131,7 +133,7 @@ def trace(
     arithmetic: str | None = None,
 ) -> Trace:
     """Run once, keeping the tensors with these names or indices; by default all but constants."""
-    profile = Arithmetic.named(arithmetic) if arithmetic else network.program.arithmetic
+    profile = profiles.named(arithmetic) if arithmetic else network.program.profile
     if isinstance(tensors, str | int):
         raise Invalid("`tensors` must be a list of names or indices", operand="tensors")
     chosen = network.variables if tensors is None else [_find(network, x) for x in tensors]

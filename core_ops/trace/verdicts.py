@@ -6,8 +6,10 @@ from enum import StrEnum
 
 import numpy as np
 
+from core_ops import profiles
 from core_ops.errors import OpserveError
-from core_ops.model import Arithmetic, Array, Operand
+from core_ops.model import Array, Operand
+from core_ops.profiles import Profile
 from core_ops.trace import bounds
 from core_ops.trace.bounds import Precision, wide
 from core_ops.trace.decoding import Dumped
@@ -39,9 +41,9 @@ class Finding:
     span: Span
     key: str
     verdict: Verdict
-    exact_under: list[Arithmetic]
-    nearest: Arithmetic
-    mismatches: dict[Arithmetic, int]  # how many elements differ
+    exact_under: list[Profile]
+    nearest: Profile
+    mismatches: dict[Profile, int]  # how many elements differ
     isolated: dict[str, float] = field(default_factory=dict)
     allowed: float = 0.0  # in the tensor's own unit
     precision: Precision | None = None
@@ -93,10 +95,10 @@ def defined(layer: Layer, results: Mapping[str, Operand], key: str, actual: Arra
 
 def judge(span: Span, dumped: Mapping[str, Dumped], standard: Standard) -> list[Finding]:
     """A finding for each output that the dump has. Raises if no arithmetic can run the layer."""
-    results: dict[Arithmetic, dict[str, Operand]] = {}
-    for arithmetic in Arithmetic:
+    results: dict[Profile, dict[str, Operand]] = {}
+    for profile in profiles.catalogue().values():
         try:
-            results[arithmetic] = span.run(arithmetic)
+            results[profile] = span.run(profile)
         except OpserveError as error:
             refusal = error
     if not results:
@@ -108,7 +110,7 @@ def judge(span: Span, dumped: Mapping[str, Dumped], standard: Standard) -> list[
 def _judge(
     span: Span,
     key: str,
-    results: Mapping[Arithmetic, Mapping[str, Operand]],
+    results: Mapping[Profile, Mapping[str, Operand]],
     actual: Array,
     standard: Standard,
 ) -> Finding:
@@ -172,14 +174,14 @@ def _beyond_rounding(
     standard: Standard,
 ) -> tuple[Array, Array]:
     """The bound, and which elements rounding cannot explain."""
-    span, key, arithmetic = finding.span, finding.key, finding.nearest
-    values = span.inputs(arithmetic) | {key: expected}
-    own = bound = bounds.own_bound(span.last, values, key, arithmetic, precision)
+    span, key, profile = finding.span, finding.key, finding.nearest
+    values = span.inputs(profile) | {key: expected}
+    own = bound = bounds.own_bound(span.last, values, key, profile, precision)
     errors = actual - wide(expected)
     is_drifting = np.zeros((), bool)
     if span.hidden and not standard.is_strict and not _is_confined(expected, errors):
         of_element, of_mean = bounds.inherited_bound(
-            span, key, arithmetic, precision, standard.is_coarse
+            span, key, profile, precision, standard.is_coarse
         )
         bound = own + (of_element if expected.type.is_float else np.ceil(of_element))
         # Hidden rounding mostly cancels over a channel, so a mean shows what single elements hide.

@@ -4,9 +4,10 @@ from typing import Annotated
 
 from typer import Option
 
-ArithmeticName = Annotated[
-    str | None, Option(help="nnapi, litert-reference, litert-optimized or xnnpack.")
-]
+from core_ops import profiles
+from core_ops.errors import either
+
+ArithmeticName = Annotated[str | None, Option(help=f"{either(profiles.catalogue())}.")]
 PhotoRange = Annotated[
     str | None, Option("--range", help="What a photo's black and white become, as in -1:1.")
 ]

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
+from core_ops import profiles
 from service.cli._options import ArithmeticName, PhotoRange
 
 if TYPE_CHECKING:
@@ -84,7 +85,9 @@ def _run_operation(
         declared = [_specs.output_metadata(text) for text in output_types] or None
     run = client.run if client else core_ops.run
     try:
-        results = run(op, arguments, declared, arithmetic=arithmetic or "nnapi")
+        results = run(
+            op, arguments, declared, arithmetic=arithmetic or profiles.default_for("json").name
+        )
     except core_ops.Invalid as error:
         error.detail = error.detail.replace("in `outputs`", "with --output-type")
         raise

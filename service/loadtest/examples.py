@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 import core_ops
+from core_ops import profiles
 from core_ops.errors import Invalid, OpserveError, either
 from core_ops.model import UNKNOWN, Operand, OperandType
 from core_ops.model.limits import check_operand_size
@@ -59,11 +60,17 @@ def example(operation: type[Operation], type: OperandType | None, arithmetic: st
     """Without `arithmetic`, under NNAPI's if NNAPI has the call, and otherwise under LiteRT's."""
     if arithmetic is None and is_nnapi(operation):
         with suppress(Invalid):
-            return example(operation, type, "nnapi")
+            return example(operation, type, profiles.default_for("json").name)
     form, arguments = by_position(operation.parsed_forms, operation.example.inputs)
     parameters = form.spread(len(arguments)) or ()
     outputs = list(operation.example.outputs) or None
-    call = Call(operation, parameters, arguments, outputs, arithmetic or "litert-reference")
+    call = Call(
+        operation,
+        parameters,
+        arguments,
+        outputs,
+        arithmetic or str(profiles.default_for("json").beyond_nnapi),
+    )
     return _retyped(call, type) if type else call
 
 

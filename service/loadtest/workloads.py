@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 import core_ops
+from core_ops import profiles
 from core_ops.errors import Invalid, OpserveError
 from core_ops.model import Operand, OperandType
 from core_ops.wire.arguments import GraphSource
@@ -39,7 +40,9 @@ def _describe(name: str, inputs: Any) -> str:
 
 
 def of_call(client: Client, op: str, inputs: Any, outputs: Any, arithmetic: str | None) -> Workload:
-    expected = core_ops.run(op, inputs, outputs, arithmetic=arithmetic or "nnapi")
+    expected = core_ops.run(
+        op, inputs, outputs, arithmetic=arithmetic or profiles.default_for("json").name
+    )
     exchange = calls.operation_request(client.memory, op, inputs, outputs, arithmetic)
     return Workload(_describe(op, inputs), [Probe(client.carry_out(exchange), expected)])
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from core_ops.model import Arithmetic
+from core_ops import profiles
 from core_ops.wire.operands import OPERAND_MODELS
 from service.engine.open_inference.datatypes import DATATYPES
 
@@ -59,7 +59,7 @@ def _object(required: Json, optional: Json | None = None, *, closed: bool = True
 
 def components() -> Json:
     text, integer, operand = {"type": "string"}, {"type": "integer"}, ref("Operand")
-    arithmetic = {"arithmetic": {"type": "string", "enum": [*map(str, Arithmetic)]}}
+    arithmetic = {"arithmetic": {"type": "string", "enum": [*profiles.catalogue()]}}
     binary = {"parameters": _object({}, {"binary_data_output": {"type": "boolean"}})}
     options = {**arithmetic, **binary}
     level = {"feature_level": _optional({**integer, "minimum": 1, "maximum": 8})}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from core_ops.model import Arithmetic
+from core_ops import profiles
 from core_ops.trace.bounds import Precision
 from service.engine.jobs.tools import JSON, REPORT_FORMATS, TRACE_FORMATS, ZIP
 from service.protocol.multipart import MEDIA_TYPE
@@ -39,7 +39,7 @@ _OBJECT = {JSON: {"schema": {"type": "object"}}}
 _MODEL = {"model": _FILE | {"description": "A .tflite file, or a graph as JSON."}}
 
 _INPUTS = {"inputs": ref("Inputs")}
-_ARITHMETIC = {"arithmetic": _choice(Arithmetic, "By default, the model's own.")}
+_ARITHMETIC = {"arithmetic": _choice(profiles.catalogue(), "By default, the model's own.")}
 _TRACE_REQUEST = _fields(
     _INPUTS,
     {

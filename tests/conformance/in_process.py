@@ -5,13 +5,14 @@ python -m tests.conformance.in_process CONV_2D edges/cast   # or no names, for a
 
 import sys
 
-from core_ops import Invalid, NotFound, TooLarge, ops, wire
-from core_ops.model import Arithmetic
+from core_ops import Invalid, NotFound, TooLarge, ops, profiles, wire
 from core_ops.runtime import program, single
 from tests.support.shared import CONFORMANCE, runner
 
+NNAPI = profiles.named("nnapi")
 
-def execute(case, as_single, arithmetic=Arithmetic.NNAPI):
+
+def execute(case, as_single, arithmetic=NNAPI):
     """The outputs by name, and the feature level."""
     _, body = runner().build_request(case, as_single)
     if not as_single:

@@ -16,10 +16,9 @@ os.environ["NUMBA_BOUNDSCHECK"] = "1"  # before Numba is imported
 
 import numpy as np
 
-from core_ops import OpserveError, wire
+from core_ops import OpserveError, profiles, wire
 from core_ops.kernels.jit import In1, Out1, clock, kernel
 from core_ops.kernels.vector import load, load_upto, store
-from core_ops.model import Arithmetic
 from core_ops.model.limits import Limits, limited
 from tests.conformance.in_process import execute
 from tests.fuzz.mutations import Mutator
@@ -54,7 +53,7 @@ def prove_that_bounds_are_checked():
 def attempt(case, rng):
     as_single = runner().is_single(case) and rng.random() < 0.3
     mutated = Mutator(case, rng).mutated()
-    arithmetic = rng.choice([Arithmetic.NNAPI, *Arithmetic])
+    arithmetic = rng.choice([profiles.named("nnapi"), *profiles.catalogue().values()])
     try:
         for _ in range(3 if as_single else 1):  # the third replays what the second recorded
             outputs, _ = execute(mutated, as_single, arithmetic)

@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 import core_ops
-from core_ops import Invalid, TooLarge, ops, wire
-from core_ops.model import Arithmetic
+from core_ops import Invalid, TooLarge, ops, profiles, wire
 from core_ops.model.limits import Limits, limited
 from core_ops.runtime import program
 from core_ops.runtime.arena import ArenaPlanner
@@ -152,7 +151,7 @@ def test_a_repeated_graph_reuses_its_plan_within_the_cache_limit(monkeypatch):
     small, large = core_ops.tensor(X), core_ops.tensor(np.ones(2**18, np.float32))
     with limited(Limits(plan_cache_bytes=2**20 + 1)):
         for x, count in (small, 1), (small, 1), (large, 1), (small, 2):
-            program.run_json(graph("EXP x > y"), [x], Arithmetic.NNAPI)
+            program.run_json(graph("EXP x > y"), [x], profiles.named("nnapi"))
             assert len(parsed) == count
 
 

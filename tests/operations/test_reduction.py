@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import core_ops
+from core_ops import profiles
 from tests.oracle.image.pooling import pool
 from tests.oracle.reduction.folds import reduce
 from tests.oracle.tensors import F32, I64, QS8, QU8
@@ -141,7 +142,7 @@ def test_pooling_wide_images(op, type, depth, stride):
     assert_elements_match(got, pool(op, x, (2, 1, 1, 0), (3, stride, 1, 2), 0).data)
 
 
-@pytest.mark.parametrize("arithmetic", core_ops.model.Arithmetic)
+@pytest.mark.parametrize("arithmetic", profiles.catalogue())
 @pytest.mark.parametrize("scale", [1e-45, 3e38])
 @pytest.mark.filterwarnings("error")
 def test_extreme_scales_give_results(arithmetic, scale):

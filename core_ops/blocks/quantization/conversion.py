@@ -10,7 +10,10 @@ import numpy as np
 from core_ops.blocks.steps import bits
 from core_ops.kernels.elementwise import lookup
 from core_ops.model import Array, Operand
+from core_ops.profiles import rules
 from core_ops.schema import Launches, Prepare, Step
+
+FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 class Activation(IntEnum):
@@ -24,6 +27,12 @@ class Activation(IntEnum):
     @property
     def bounds(self) -> tuple[float, float]:
         return ((-math.inf, math.inf), (0.0, math.inf), (-1.0, 1.0), (0.0, 6.0))[self]
+
+    def float_bounds(self, clamp: rules.Clamp) -> tuple[float, float]:
+        low, high = self.bounds
+        if clamp is rules.Clamp.FINITE:
+            return max(low, -FLOAT32_MAX), min(high, FLOAT32_MAX)
+        return low, high
 
     def quantized_bounds(self, output: Operand) -> tuple[int, int]:
         low, high = quantize(np.array(self.bounds, np.float32), output)

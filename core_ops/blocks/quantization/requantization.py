@@ -1,44 +1,15 @@
-"""How each arithmetic turns a 32-bit sum of products into an 8-bit result."""
-
-from enum import Enum, auto
-from typing import NamedTuple
+"""How each `Rounding` turns a 32-bit sum of products into an 8-bit result."""
 
 import numpy as np
 
 from core_ops.blocks.quantization.conversion import Activation, half_away
 from core_ops.kernels.linear import requantize
 from core_ops.kernels.linear.requantize import Requantization
-from core_ops.model import Arithmetic, Array, Operand
+from core_ops.model import Array, Operand
 from core_ops.model.limits import allocate
+from core_ops.profiles.rules import Rounding
 
 _LITERT_LANES = 8  # channels that LiteRT's optimized kernels round at a time
-
-
-class Rounding(Enum):
-    """The multiplier is input scale × filter scale ÷ output scale, in float64 unless noted."""
-
-    NNAPI = auto()  # as TWICE_AWAY, but the scales are multiplied in float32
-    TWICE_AWAY = auto()  # a Q0.31 product with ties upward, then a shift with ties away from zero
-    TWICE_UPWARD = auto()  # the same, with ties upward both times
-    TWICE_BY_CHANNEL = auto()  # upward in whole eights of channels, away in those left over
-    FLOAT32 = auto()  # everything in float32, ties to even
-    FLOAT64 = auto()  # one product in float64, ties away from zero
-
-
-class Roundings(NamedTuple):
-    """An operation's rounding under LiteRT's own kernels, to which XNNPACK leaves some calls."""
-
-    reference: Rounding = Rounding.TWICE_AWAY
-    optimized: Rounding = Rounding.TWICE_AWAY
-    is_delegated: bool = True
-
-    def under(self, arithmetic: Arithmetic) -> Rounding:
-        return {
-            Arithmetic.NNAPI: Rounding.NNAPI,
-            Arithmetic.LITERT_REFERENCE: self.reference,
-            Arithmetic.LITERT_OPTIMIZED: self.optimized,
-            Arithmetic.XNNPACK: Rounding.FLOAT32 if self.is_delegated else self.optimized,
-        }[arithmetic]
 
 
 def scale_products(input: Operand, filter: Operand, dtype: type) -> Array:
@@ -49,7 +20,7 @@ def scale_products(input: Operand, filter: Operand, dtype: type) -> Array:
 
 
 def _multipliers(input: Operand, filter: Operand, output: Operand, rounding: Rounding) -> Array:
-    is_narrow = rounding in (Rounding.NNAPI, Rounding.FLOAT32)
+    is_narrow = rounding in (Rounding.TWICE_AWAY_FLOAT32_SCALES, Rounding.FLOAT32)
     products = scale_products(input, filter, np.float32 if is_narrow else np.float64)
     dtype = np.float32 if rounding is Rounding.FLOAT32 else np.float64
     with np.errstate(all="ignore"):
@@ -100,9 +71,13 @@ def plan_requantization(
     elif rounding is Rounding.FLOAT64:
         method, table[:, :2] = requantize.FLOAT64, reals.view(np.int32).reshape(columns, 2, lanes)
     else:
-        is_away = np.full(channels.shape, rounding is not Rounding.TWICE_UPWARD)
-        if rounding is Rounding.TWICE_BY_CHANNEL:
-            is_away = channels % depth >= depth // _LITERT_LANES * _LITERT_LANES
+        upward = {  # how many of the first channels
+            Rounding.TWICE_AWAY: 0,
+            Rounding.TWICE_AWAY_FLOAT32_SCALES: 0,
+            Rounding.TWICE_BY_CHANNEL: depth // _LITERT_LANES * _LITERT_LANES,
+            Rounding.TWICE_UPWARD: depth,
+        }[rounding]
+        is_away = channels % depth >= upward
         # Only a negative result can tell which way its tie went.
         method = _fill_fixed_points(reals, is_away & (low < output.zero_point), table)
     return Requantization(method, output.zero_point - low, high - low, low), table.reshape(-1)

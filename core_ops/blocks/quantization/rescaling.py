@@ -15,9 +15,8 @@ from core_ops.blocks.quantization.conversion import (
     half_away,
 )
 from core_ops.kernels.elementwise.quantized_binary import ByteOutput, Factor
-from core_ops.model import Arithmetic, Array, Operand
-
-FLOAT32_MAX = float(np.finfo(np.float32).max)
+from core_ops.model import Array, Operand
+from core_ops.profiles import rules
 
 
 def float32_product(first: float, second: float) -> float:
@@ -30,17 +29,19 @@ def float32_quotient(first: float, second: float) -> float:
         return float(np.float32(first) / np.float32(second))
 
 
-def scale_ratio(arithmetic: Arithmetic, above: Iterable[float], below: float) -> float:
-    """A product of scales over another: in float32 under `nnapi`, and otherwise in float64."""
-    if arithmetic is Arithmetic.NNAPI:
+def scale_ratio(precision: rules.ScalePrecision, above: Iterable[float], below: float) -> float:
+    """A product of scales over another, all in that precision."""
+    if precision is rules.ScalePrecision.FLOAT32:
         return float32_quotient(reduce(float32_product, above), below)
     return math.prod(above) / below
 
 
-def product_ratio(arithmetic: Arithmetic, a: Operand, b: Operand, output: Operand) -> float:
-    """a.scale × b.scale / output.scale. NNAPI rounds the product to float32."""
-    is_nnapi = arithmetic is Arithmetic.NNAPI
-    return (float32_product(a.scale, b.scale) if is_nnapi else a.scale * b.scale) / output.scale
+def product_ratio(
+    precision: rules.ScalePrecision, a: Operand, b: Operand, output: Operand
+) -> float:
+    """a.scale × b.scale / output.scale. Only the product has that precision."""
+    is_narrow = precision is rules.ScalePrecision.FLOAT32
+    return (float32_product(a.scale, b.scale) if is_narrow else a.scale * b.scale) / output.scale
 
 
 def factor(real: float, left: int = 0) -> Factor:
@@ -85,12 +86,12 @@ def rescale(x: Array, by: Factor, *, ties_upward: bool = False) -> Array:
     return rounding_shift(product, by.right)
 
 
-def moved_bytes(input: Operand, output: Operand, arithmetic: Arithmetic) -> Array | None:
+def moved_bytes(input: Operand, output: Operand, copy: rules.Copy) -> Array | None:
     """What `every_byte` becomes when it is copied to `output`, or None if it stays as it is.
 
-    NNAPI requantizes, adding the zero point before it rounds. LiteRT ignores the quantization.
+    Requantizing adds the zero point before it rounds.
     """
-    if arithmetic is not Arithmetic.NNAPI or not input.type.is_quantized:
+    if copy is rules.Copy.STORED or not input.type.is_quantized:
         return None
     real = dequantize(every_byte(input), input).astype(np.float64)
     levels = np.clip(real / output.scale + output.zero_point, *output.type.range)

@@ -6,14 +6,18 @@ from typing import cast
 
 import numpy as np
 
-from core_ops import ops
+from core_ops import ops, profiles
 from core_ops.errors import Invalid, Malformed, OpserveError
 from core_ops.formats.tflite.records import Subgraph
 from core_ops.formats.tflite.tensors import assign_keys, describe, to_operand
-from core_ops.model import Arithmetic, Graph, Node, Operand
+from core_ops.model import Graph, Node, Operand
 from core_ops.model.types import SUBGRAPH
+from core_ops.profiles import Dialect
 from core_ops.schema import Argument, Operation, bind
 from core_ops.schema.binding import as_operands
+
+FORMAT = "tflite"
+DIALECT = Dialect(tensors_as_scalars=True, any_outputs=True)
 
 # The name of an operand, a new constant, a Python number for a scalar, or None to omit it.
 Source = str | Argument
@@ -77,7 +81,9 @@ class GraphBuilder:
         call = None
         if not any(operand and operand.type is SUBGRAPH for operand in operands):
             declared = [self.declared[name] for name in outputs]
-            call = bind(operation, operands, declared, Arithmetic.LITERT_REFERENCE, imported=True)
+            call = bind(
+                operation, operands, declared, profiles.default_for(FORMAT), dialect=DIALECT
+            )
             self.inferred.update(zip(outputs, call.results, strict=True))
         inputs = tuple(
             x if x is None or isinstance(x, str) else self.add_operand(cast(Operand, new), position)
@@ -92,4 +98,4 @@ class GraphBuilder:
         outputs = tuple(map(self.key, self.subgraph.outputs))
         used = {*inputs, *outputs, *(x for node in self.nodes for x in node.inputs + node.outputs)}
         operands = {name: operand for name, operand in self.declared.items() if name in used}
-        return Graph(operands, tuple(self.nodes), inputs, outputs, imported=True)
+        return Graph(operands, tuple(self.nodes), inputs, outputs, format=FORMAT, dialect=DIALECT)

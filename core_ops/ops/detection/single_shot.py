@@ -8,7 +8,7 @@ from core_ops.blocks.float16 import via_float32
 from core_ops.blocks.memory import scratch
 from core_ops.kernels.detection import box_coding, suppression
 from core_ops.kernels.detection.suppression import Policy
-from core_ops.model import Arithmetic, Array, Shape
+from core_ops.model import Array, Shape
 from core_ops.model.types import F16, F32, FLOAT16, FLOAT32, I32
 from core_ops.ops.detection.box_checks import check_boxes
 from core_ops.ops.detection.suppression import (
@@ -17,6 +17,7 @@ from core_ops.ops.detection.suppression import (
     highest_first,
     just_above,
 )
+from core_ops.profiles import rules
 from core_ops.schema import (
     Bool,
     Example,
@@ -42,24 +43,24 @@ Detections = tuple[Array, Array, Array, Array, Array]
 
 class _Postprocessor:
     def __init__(self, call: "DetectionPostprocessing") -> None:
-        self.call, self.is_litert = call, call.arithmetic is not Arithmetic.NNAPI
+        self.call, self.is_wide = call, call.profile.detection is rules.Detection.FLOAT64_BOXES
         self.images, self.anchors, self.columns = call.scores.shape
         self.starts = np.arange(self.images + 1) * self.anchors
         self.scales = np.array([call.scale_y, call.scale_x, call.scale_h, call.scale_w], np.float32)
         limit = call.max_detections
         if call.use_regular_nms:
             limit = min(limit, call.max_detections_per_class)
-        if self.is_litert:
+        if self.is_wide:
             iou = just_above(call.iou_threshold)
             self.policy = Policy(limit, iou, call.score_threshold, ties_by_index=True)
         else:
             self.policy = Policy(limit, call.iou_threshold, just_above(call.score_threshold))
 
     def __call__(self, scores: Array, deltas: Array, anchors: Array, *outputs: Array) -> Launches:
-        decode = box_coding.decode_anchors_wide if self.is_litert else box_coding.decode_anchors
+        decode = box_coding.decode_anchors_wide if self.is_wide else box_coding.decode_anchors
         boxes = scratch((self.images, self.anchors, 4), np.float32)
         yield decode.on(anchors, deltas, self.scales, boxes)
-        if self.is_litert:
+        if self.is_wide:
             yield partial(_check_decoded, boxes.reshape(-1, 4))
         contest = rows = scores.reshape(-1, self.columns)
         if not self.call.use_regular_nms:
@@ -93,7 +94,7 @@ class _Postprocessor:
         asked, images = self.call.max_classes_per_detection, anchors // self.anchors
         classes, foreground = min(asked, self.columns - 1), scores[anchors, 1:]
         counts = np.bincount(images, minlength=self.images)
-        if self.is_litert:
+        if self.is_wide:
             ranked, stride = np.empty((len(anchors), classes), np.int32), asked
             suppression.rank_by_heap(foreground, ranked)
         else:
@@ -213,7 +214,7 @@ class DetectionPostprocessing(Operation, name="DETECTION_POSTPROCESSING"):
 
     @property
     def _has_rows_for_classes(self) -> bool:
-        return self.arithmetic is not Arithmetic.NNAPI or not self.use_regular_nms
+        return self.profile.detection is rules.Detection.FLOAT64_BOXES or not self.use_regular_nms
 
     def shapes(self) -> list[Shape]:
         images, rows = self.scores.shape[0], self.max_detections

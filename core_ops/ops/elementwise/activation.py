@@ -7,9 +7,8 @@ import numpy as np
 
 from core_ops.blocks.broadcasting import Broadcasting, pair_step, pairing
 from core_ops.blocks.float16 import via_float32
-from core_ops.blocks.quantization.conversion import Activation, every_byte
+from core_ops.blocks.quantization.conversion import FLOAT32_MAX, Activation, every_byte
 from core_ops.blocks.quantization.rescaling import (
-    FLOAT32_MAX,
     factor,
     product_ratio,
     rescale,
@@ -23,10 +22,11 @@ from core_ops.blocks.steps import mapping
 from core_ops.blocks.unary import Unary
 from core_ops.kernels.elementwise import activations, binary, quantized_binary
 from core_ops.kernels.math import fixed_tables
-from core_ops.model import Arithmetic, Array, Operand
+from core_ops.model import Array, Operand
 from core_ops.model.types import F16, F32, FLOAT16, FLOAT32, QS8, QU8
 from core_ops.ops.elementwise import tables
 from core_ops.ops.elementwise.steps import adjusted, tabulated
+from core_ops.profiles import rules
 from core_ops.schema import (
     Bool,
     Example,
@@ -54,7 +54,7 @@ def _rows(floats: Prepare, quantized: Prepare, *levels: int | None) -> list[Row]
 
 def _clamp_floats(call: "_Relu") -> Step:
     low, high = call.activation.bounds
-    if call.arithmetic is Arithmetic.NNAPI:
+    if call.profile.relu is rules.Relu.NAN_TO_BOUND:
         return adjusted(activations.clamp, activations.Bounds(low, min(high, FLOAT32_MAX), False))
     return adjusted(activations.clamp, activations.Bounds(low, high, True))
 
@@ -139,22 +139,21 @@ class _Sigmoid(Unary):
 
 
 def _logistic_table(call: _Sigmoid) -> Array:
-    if call.arithmetic is Arithmetic.NNAPI:
+    if call.profile.sigmoid is rules.Sigmoid.FIXED_POINT:
         return tables.through_fixed_point(call, fixed_tables.logistic, 8)
-    if call.arithmetic is Arithmetic.XNNPACK:
+    if call.profile.sigmoid is rules.Sigmoid.ROUNDED_ONCE:
         return tables.through_floats(
-            call, lambda x: tables.rounded(lambda y: 1 / (1 + np.exp(-y)), x), is_xnnpack=True
+            call, lambda x: tables.rounded(lambda y: 1 / (1 + np.exp(-y)), x), rules.Table.HALF_EVEN
         )
-    return tables.through_floats(
-        call, lambda x: 1 / (1 + tables.rounded(np.exp, -x)), is_xnnpack=False
-    )
+    return tables.through_floats(call, lambda x: 1 / (1 + tables.rounded(np.exp, -x)))
 
 
 def _tanh_table(call: _Sigmoid) -> Array:
-    if call.arithmetic is Arithmetic.NNAPI:
+    if call.profile.sigmoid is rules.Sigmoid.FIXED_POINT:
         return tables.through_fixed_point(call, fixed_tables.tanh, 7)
-    is_xnnpack = call.arithmetic is Arithmetic.XNNPACK
-    return tables.through_floats(call, lambda x: tables.rounded(np.tanh, x), is_xnnpack=is_xnnpack)
+    is_even = call.profile.sigmoid is rules.Sigmoid.ROUNDED_ONCE
+    rounding = rules.Table.HALF_EVEN if is_even else rules.Table.HALF_AWAY
+    return tables.through_floats(call, lambda x: tables.rounded(np.tanh, x), rounding)
 
 
 _SIGMOID = """- `nnapi`: in 32-bit fixed point, from an input with 4 integer bits. Inputs that might
@@ -223,7 +222,7 @@ def _elu_table(call: "Elu") -> Array:
     def elu(x: Array) -> Array:
         return np.where(x < 0, tables.rounded(np.expm1, x) * call.alpha, x)
 
-    return tables.through_floats(call, elu, is_xnnpack=call.arithmetic is Arithmetic.XNNPACK)
+    return tables.through_floats(call, elu, call.profile.elu)
 
 
 class Elu(Unary, name="ELU"):
@@ -273,7 +272,7 @@ def _gelu(call: "Gelu") -> Any:
 
 
 def _gelu_table(call: "Gelu") -> Array:
-    return tables.through_floats(call, lambda x: tables.gelu(x, call.approximate), is_xnnpack=False)
+    return tables.through_floats(call, lambda x: tables.gelu(x, call.approximate))
 
 
 class Gelu(Unary, name="GELU"):
@@ -294,8 +293,8 @@ class Gelu(Unary, name="GELU"):
 
 def _quantized_prelu(call: "Prelu") -> Step:
     input, alpha, output = call.input, call.alpha, call.output
-    positive = scale_ratio(call.arithmetic, [input.scale], output.scale)
-    negative = product_ratio(call.arithmetic, input, alpha, output)
+    positive = scale_ratio(call.profile.scales, [input.scale], output.scale)
+    negative = product_ratio(call.profile.scales, input, alpha, output)
     plan = quantized_binary.Slopes(
         unsigned_zero_point(input),
         unsigned_zero_point(alpha),

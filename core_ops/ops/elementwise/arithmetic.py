@@ -1,17 +1,18 @@
 """Sums, differences, products and quotients, with a fused activation."""
 
+from collections.abc import Callable
 from functools import partial
 
 from core_ops.blocks.broadcasting import A_DOC, B_DOC, Binary, pair_step
 from core_ops.blocks.float16 import via_float32
 from core_ops.blocks.quantization.conversion import ACTIVATION_DOC, Activation
-from core_ops.blocks.quantization.rescaling import FLOAT32_MAX, float32_product
+from core_ops.blocks.quantization.rescaling import float32_product
 from core_ops.kernels.elementwise import binary, integer_pairs
 from core_ops.kernels.elementwise.integer_pairs import Function
 from core_ops.kernels.jit import Kernel
-from core_ops.model import Arithmetic
 from core_ops.model.types import F16, F32, I32, I64, QS8, QU8
 from core_ops.ops.elementwise.quantized_arithmetic import product_step, quotient_step, sum_step
+from core_ops.profiles import Profile, rules
 from core_ops.schema import Choice, Example, Prepare, Row, Step, Tensor, nnapi_rule, require, sample
 
 _COMMON = """The inputs broadcast, and may be empty. float16 is computed in float32 and rounded
@@ -27,6 +28,11 @@ _XNNPACK_SUM = (
     "each input is weighted by its scale over the output's, to 21 bits, and the result is rounded"
     " once, ties upward. With a weight below 2⁻¹⁰ or from 2⁸ on, it is as under `litert-optimized`."
 )
+
+_QUOTIENTS = {
+    rules.Quotient.FLOORED: Function.FLOORED_QUOTIENT,
+    rules.Quotient.TRUNCATED: Function.TRUNCATED_QUOTIENT,
+}
 
 
 class _Activated(Binary):
@@ -48,10 +54,7 @@ class _Activated(Binary):
 
 def _floats(kernel: Kernel, level: int) -> list[Row]:
     def prepare(call: _Activated) -> Step:
-        low, high = call.activation.bounds
-        if call.arithmetic is not Arithmetic.XNNPACK:
-            low, high = max(low, -FLOAT32_MAX), min(high, FLOAT32_MAX)
-        return pair_step(kernel, call.a, call.b, (low, high))
+        return pair_step(kernel, call.a, call.b, call.activation.float_bounds(call.profile.clamp))
 
     return [
         Row(T=F32, level=level, prepare=prepare),
@@ -59,11 +62,9 @@ def _floats(kernel: Kernel, level: int) -> list[Row]:
     ]
 
 
-def _integers(under_nnapi: Function, otherwise: Function | None = None) -> list[Row]:
+def _integers(choose: Callable[[Profile], Function]) -> list[Row]:
     def prepare(call: _Activated) -> Step:
-        function = (
-            otherwise if otherwise and call.arithmetic is not Arithmetic.NNAPI else under_nnapi
-        )
+        function = choose(call.profile)
         (low, high), (lowest, highest) = call.activation.bounds, call.a.type.range
         settings = function.value, int(max(low, lowest)), int(min(high, highest))
         return pair_step(integer_pairs.apply, call.a, call.b, settings)
@@ -108,7 +109,7 @@ class Add(_Sum, name="ADD"):
     types = (
         *_floats(binary.add, level=1),
         *_quantized(partial(sum_step, sign=1), level=1),
-        *_integers(Function.ADD),
+        *_integers(lambda _: Function.ADD),
     )
 
 
@@ -125,7 +126,7 @@ class Sub(_Sum, name="SUB"):
     types = (
         *_floats(binary.subtract, level=2),
         *_quantized(partial(sum_step, sign=-1), level=3),
-        *_integers(Function.SUBTRACT),
+        *_integers(lambda _: Function.SUBTRACT),
     )
 
 
@@ -149,7 +150,7 @@ class Mul(_Activated, name="MUL"):
     types = (
         *_floats(binary.multiply, level=1),
         *_quantized(product_step, level=1),
-        *_integers(Function.MULTIPLY),
+        *_integers(lambda _: Function.MULTIPLY),
     )
 
     @nnapi_rule
@@ -179,6 +180,6 @@ class Div(_Activated, name="DIV"):
 
     types = (
         *_floats(binary.divide, level=2),
-        *_integers(Function.FLOORED_QUOTIENT, otherwise=Function.TRUNCATED_QUOTIENT),
+        *_integers(lambda profile: _QUOTIENTS[profile.quotient]),
         Row(T=(QU8, QS8), level=None, prepare=quotient_step),
     )

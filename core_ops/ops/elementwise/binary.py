@@ -52,7 +52,7 @@ class Pow(Broadcasting, name="POW"):
 
 
 def _quantized_extreme(call: "_Extreme") -> Step:
-    a_table, b_table = (moved_bytes(x, call.output, call.arithmetic) for x in call.pair)
+    a_table, b_table = (moved_bytes(x, call.output, call.profile.copy) for x in call.pair)
     if a_table is None and b_table is None:
         order = logic.Order(-call.a.type.range[0] ^ (0 if call.is_maximum else 255))
         return pair_step(logic.highest_byte, call.a, call.b, order)

@@ -10,8 +10,9 @@ from core_ops.blocks.quantization.conversion import dequantize
 from core_ops.blocks.quantization.rescaling import factor, rescale, steps
 from core_ops.kernels.elementwise import logic
 from core_ops.kernels.elementwise.logic import Relation
-from core_ops.model import Arithmetic, Array, Operand
+from core_ops.model import Array, Operand
 from core_ops.model.types import BOOL8, F16, F32, I32, I64, QS8, QU8
+from core_ops.profiles import rules
 from core_ops.schema import Example, Output, Row, Step, sample
 
 _RULES = """
@@ -47,7 +48,7 @@ def _bytes(call: "_Comparison") -> Step:
     def value(stored: Array, operand: Operand) -> Array:
         if operand.type is BOOL8:
             return np.asarray(stored.view(np.uint8) != 0)
-        if call.arithmetic is Arithmetic.NNAPI:
+        if call.profile.compare is rules.Compare.FLOAT32:
             return dequantize(stored, operand)
         return rescale(steps(stored, operand) << 8, factor(operand.scale))
 

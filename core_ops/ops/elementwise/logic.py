@@ -57,7 +57,7 @@ class LogicalNot(Unary, name="LOGICAL_NOT"):
 
 def _select(call: "Select") -> Step:
     tables = [
-        moved_bytes(x, call.output, call.arithmetic) for x in (call.condition, call.a, call.b)
+        moved_bytes(x, call.output, call.profile.copy) for x in (call.condition, call.a, call.b)
     ]
     movers = [None if table is None else table_step(table) for table in tables]
 

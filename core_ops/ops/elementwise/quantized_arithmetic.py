@@ -1,4 +1,4 @@
-"""Quantized sums, products and quotients, as each arithmetic computes them."""
+"""Quantized sums, products and quotients, as each profile computes them."""
 
 import math
 import re
@@ -23,9 +23,10 @@ from core_ops.blocks.quantization.rescaling import (
 from core_ops.kernels.elementwise import quantized_binary
 from core_ops.kernels.elementwise.quantized_binary import Estimate, Factor, Product, Sum
 from core_ops.kernels.math import fixed_tables
-from core_ops.model import Arithmetic, Array
+from core_ops.model import Array
 from core_ops.model.types import QS8
 from core_ops.ops.elementwise.steps import by_position
+from core_ops.profiles import rules
 from core_ops.schema import Step
 
 _HEADROOM = 20  # bits that the inputs of a sum gain before they are rescaled
@@ -52,10 +53,10 @@ def sum_step(call: Any, sign: int) -> Step:
         factor(common / (2**_HEADROOM * output.scale)),
         target(output, call.activation),
     )
-    if call.arithmetic is Arithmetic.XNNPACK and (linear := _xnnpack_sum(call, sign)):
+    if call.profile.add is rules.Add.WEIGHTED and (linear := _weighted_sum(call, sign)):
         return _sum(call, plan._replace(estimate=linear))
-    if call.arithmetic in (Arithmetic.XNNPACK, Arithmetic.LITERT_OPTIMIZED) and sign > 0:
-        return _optimized_sum(call, plan)
+    if call.profile.declining().add is rules.Add.VECTORIZED and sign > 0:
+        return _vectorized_sum(call, plan)
     return _sum(call, plan)
 
 
@@ -72,7 +73,7 @@ def _estimate(call: Any, sign: int) -> Estimate:
     return _weighted(call, a_ratio, sign * b_ratio, shift, _ESTIMATE_ERROR)
 
 
-def _xnnpack_sum(call: Any, sign: int) -> Estimate | None:
+def _weighted_sum(call: Any, sign: int) -> Estimate | None:
     """None for the scales that XNNPACK leaves to LiteRT."""
     a_ratio, b_ratio = (float32_quotient(x.scale, call.output.scale) for x in (call.a, call.b))
     if min(a_ratio, b_ratio) < 2**-10 or max(a_ratio, b_ratio) >= 2**8:
@@ -88,7 +89,7 @@ def _weighted(call: Any, a_ratio: float, b_ratio: float, shift: int, error: int)
     return Estimate(a_weight, b_weight, bias + error, shift, 2 * error)
 
 
-def _optimized_sum(call: Any, plan: Sum) -> Step:
+def _vectorized_sum(call: Any, plan: Sum) -> Step:
     axes = collapsed_axes(call.a.shape, call.b.shape)
     pattern = "".join("=" if a and b else "a" if a else "b" for _, a, b in axes)
     if not _VECTORIZED_BROADCASTS.fullmatch(pattern):
@@ -111,11 +112,11 @@ def _truncating(by: Factor) -> Factor:
 
 def product_step(call: Any) -> Step:
     a, b, output = call.a, call.b, call.output
-    real = product_ratio(call.arithmetic, a, b, output)
+    real = product_ratio(call.profile.scales, a, b, output)
     float_factor = float32_quotient(float32_product(a.scale, b.scale), output.scale)
-    if call.arithmetic is not Arithmetic.XNNPACK or not 2**-16 <= float_factor < 2**8:
+    if call.profile.multiply is not rules.Multiply.FLOAT32 or not 2**-16 <= float_factor < 2**8:
         float_factor = 0.0
-    if call.arithmetic in (Arithmetic.XNNPACK, Arithmetic.LITERT_OPTIMIZED) and real >= 2**31:
+    if call.profile.declining().multiply is rules.Multiply.VECTORIZED and real >= 2**31:
         real = 0.0  # a vector's lanes are shifted out altogether
     limits = target(output, call.activation)
     plan = Product(

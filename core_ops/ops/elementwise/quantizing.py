@@ -19,18 +19,19 @@ from core_ops.blocks.quantization.rescaling import (
 from core_ops.blocks.unary import Unary
 from core_ops.kernels.elementwise import binary, quantizing
 from core_ops.kernels.elementwise.quantizing import Line
-from core_ops.model import Arithmetic, Array, Operand
+from core_ops.model import Array, Operand
 from core_ops.model.types import F16, F32, PER_CHANNEL, QS8, QU8, SYMM8
 from core_ops.ops.elementwise.steps import adjusted, by_position, byte_step
+from core_ops.profiles import rules
 from core_ops.schema import Example, Launches, Output, Row, Step, Tensor, sample
 
 
 def _from_floats(call: Unary) -> Step:
     scale, limits = call.output.scale, target(call.output)
-    if call.arithmetic in (Arithmetic.NNAPI, Arithmetic.LITERT_REFERENCE):
+    if call.profile.quantize is rules.Quantize.QUOTIENT:
         return adjusted(quantizing.by_quotient, (scale, limits))
     by_reciprocal = adjusted(quantizing.by_reciprocal, (float32_quotient(1, scale), limits))
-    if call.arithmetic is Arithmetic.XNNPACK:
+    if call.profile.quantize is rules.Quantize.RECIPROCAL:
         return by_reciprocal
     rest = adjusted(quantizing.by_float64_quotient, (scale, limits))
     return by_position(by_reciprocal, rest, call.input.size, 8)
@@ -45,13 +46,13 @@ def _requantize(call: Unary) -> Step:
         return byte_step(stored(results, output), input)
 
     if (
-        call.arithmetic is Arithmetic.XNNPACK
+        call.profile.requantize is rules.Requantize.IN_256THS
         and input.type is output.type
         and 2**-8 <= ratio <= 128
     ):
         return giving((x * round(256 * ratio) + 128) >> 8)
     reference = giving(rescale(x, by))
-    if call.arithmetic is Arithmetic.LITERT_REFERENCE:
+    if call.profile.declining().requantize is not rules.Requantize.UPWARD_IN_BLOCKS:
         return reference
     return by_position(giving(rescale(x, by, ties_upward=True)), reference, input.size, 16)
 
@@ -96,7 +97,7 @@ def _dequantize(call: Unary) -> Step:
     if input.type is PER_CHANNEL:
         return _dequantize_channels(input)
     exact = adjusted(quantizing.dequantize, Line(input.zero_point, input.scale))
-    if call.arithmetic is not Arithmetic.LITERT_OPTIMIZED:
+    if call.profile.dequantize is rules.Dequantize.DIFFERENCE:
         return exact
     line = Line(0, input.scale, -input.zero_point * input.scale)
     return by_position(adjusted(quantizing.dequantize, line), exact, input.size, 8)

@@ -20,7 +20,8 @@ from core_ops.blocks.quantization.rescaling import (
 )
 from core_ops.kernels.jit import Kernel
 from core_ops.kernels.math import fixed_tables
-from core_ops.model import Arithmetic, Array
+from core_ops.model import Array
+from core_ops.profiles import rules
 
 _INT16 = -(2**15), 2**15 - 1
 
@@ -30,12 +31,14 @@ def rounded(function: Callable[[Array], Any], x: Array) -> Array:
     return np.asarray(function(x.astype(np.float64)), np.float32)
 
 
-def through_floats(call: Any, function: Callable[[Array], Array], *, is_xnnpack: bool) -> Array:
+def through_floats(
+    call: Any, function: Callable[[Array], Array], rounding: rules.Table = rules.Table.HALF_AWAY
+) -> Array:
     """LiteRT's table of a float32 function. NaN gives the zero point."""
     output, reciprocal = call.output, np.float32(float32_quotient(1, call.output.scale))
     with np.errstate(all="ignore"):
         real = np.nan_to_num(function(dequantize(every_byte(call.input), call.input)) * reciprocal)
-    if is_xnnpack:
+    if rounding is rules.Table.HALF_EVEN:
         return stored(np.rint(real + np.float32(output.zero_point)) - output.zero_point, output)
     return stored(half_away(real), output)
 
@@ -62,13 +65,13 @@ def through_fixed_point(call: Any, function: Kernel, fraction_bits: int) -> Arra
 def leaky_relu(call: Any) -> Array:
     input, output = call.input, call.output
     x, slope = steps(every_byte(input), input), input.scale * call.alpha / output.scale
-    if call.arithmetic is Arithmetic.XNNPACK and (slopes := _xnnpack_slopes(call)):
+    if call.profile.leaky_relu is rules.Slopes.IN_256THS and (slopes := _short_slopes(call)):
         return stored((x * np.where(x < 0, *slopes) + 128) >> 8, output)
     negative = rescale(x, factor(abs(slope))) * (-1 if slope < 0 else 1)
     return stored(np.where(x < 0, negative, rescale(x, factor(input.scale / output.scale))), output)
 
 
-def _xnnpack_slopes(call: Any) -> tuple[int, int] | None:
+def _short_slopes(call: Any) -> tuple[int, int] | None:
     """Below and above 0, in 256ths. None for the slopes that XNNPACK leaves to LiteRT."""
     above = float32_quotient(call.input.scale, call.output.scale)
     below = float32_product(above, call.alpha)
@@ -97,17 +100,17 @@ def reciprocal_root(call: Any) -> Array:
 
 
 def exponential(call: Any) -> Array:
-    return through_floats(call, lambda x: rounded(np.exp, x), is_xnnpack=False)
+    return through_floats(call, lambda x: rounded(np.exp, x))
 
 
 def logarithm(call: Any) -> Array:
-    return through_floats(call, lambda x: rounded(np.log, np.maximum(x, 0)), is_xnnpack=False)
+    return through_floats(call, lambda x: rounded(np.log, np.maximum(x, 0)))
 
 
 def hard_swish_factor(call: Any) -> tuple[int, int]:
     """From the input with 7 more bits to the output, as a Q0.15 multiplier and an exponent."""
     return _short_fixed_point(
-        scale_ratio(call.arithmetic, [call.input.scale, 2**-7], call.output.scale)
+        scale_ratio(call.profile.scales, [call.input.scale, 2**-7], call.output.scale)
     )
 
 
@@ -119,7 +122,7 @@ def _short_fixed_point(real: float) -> tuple[int, int]:
 def hard_swish(call: Any) -> Array:
     """x times a gate that rises from 0 at -3 to 1 at 3, all in 16 bits."""
     x = steps(every_byte(call.input), call.input) << 7
-    to_gate = scale_ratio(call.arithmetic, [call.input.scale, 2**-7], 3 / 2**15)
+    to_gate = scale_ratio(call.profile.scales, [call.input.scale, 2**-7], 3 / 2**15)
     multiplier, exponent = _short_fixed_point(to_gate)
     if exponent > 0:
         gate = high_product(np.clip(x << exponent - 1, *_INT16), multiplier, 15)

@@ -9,10 +9,11 @@ from core_ops.blocks.steps import mapping
 from core_ops.blocks.unary import Unary
 from core_ops.kernels.elementwise import unary
 from core_ops.kernels.jit import Kernel
-from core_ops.model import Arithmetic, Array
+from core_ops.model import Array
 from core_ops.model.types import F16, F32, I32, I64, QS8, QU8
 from core_ops.ops.elementwise import tables
 from core_ops.ops.elementwise.steps import tabulated
+from core_ops.profiles import rules
 from core_ops.schema import Computed, Example, Output, Row, Step, Tensor, sample
 
 _SIGNED = Example({"input": sample(F32, [[-1.5, 0.0], [0.5, 2.0]])})
@@ -39,7 +40,7 @@ def _bytes(table: Callable[[Any], Array]) -> Row:
 
 
 def _quantized_rsqrt(call: Unary) -> Step | Computed:
-    if call.arithmetic is Arithmetic.NNAPI:
+    if call.profile.reciprocal_root is rules.ReciprocalRoot.FLOAT32:
         return lookup_table(unary.rsqrt_f32)(call)
     return tabulated(tables.reciprocal_root)(call)
 

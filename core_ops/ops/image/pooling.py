@@ -12,8 +12,9 @@ from core_ops.blocks.steps import bits
 from core_ops.blocks.window import EXPLICIT, IMPLICIT, Windowed
 from core_ops.kernels.image import pooling
 from core_ops.kernels.jit import Kernel
-from core_ops.model import Arithmetic, Shape
+from core_ops.model import Shape
 from core_ops.model.types import F32, QS8, QU8
+from core_ops.profiles import rules
 from core_ops.schema import Example, Int, Output, Row, Step, rule, sample
 
 _TAIL = "filter_width filter_height activation [nchw]"
@@ -64,18 +65,15 @@ def _prepare_floats(kernel: Kernel, call: _Pool) -> Step:
     return lambda x, out: (kernel.on(x, *slides, bounds, out),)
 
 
-def _xnnpack_takes(call: _Pool) -> bool:
-    """Of the quantized pools, LiteRT hands it only maxima whose windows leave no gaps."""
-    return (
-        call.arithmetic is Arithmetic.XNNPACK
-        and isinstance(call, MaxPool)
-        and all(axis.stride <= axis.taps for axis in call.window_axes())
-    )
+def _has_even_bounds(call: _Pool) -> bool:
+    """A delegate declines windows that leave gaps."""
+    profile = call.profile.declining(any(axis.stride > axis.taps for axis in call.window_axes()))
+    return isinstance(call, MaxPool) and profile.max_pool is rules.PoolBounds.HALF_EVEN
 
 
 def _prepare_bytes(kernel: Kernel, call: _Pool) -> Step:
     slides, limits = _slides(call), target(call.output, call.activation)
-    if _xnnpack_takes(call):
+    if _has_even_bounds(call):
         with np.errstate(over="ignore"):
             steps = np.array(call.activation.bounds, np.float32) / np.float32(call.output.scale)
         low, high = np.rint(steps + call.output.zero_point).clip(*call.output.type.range)

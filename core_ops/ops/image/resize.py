@@ -12,9 +12,10 @@ from core_ops.blocks.memory import scratch
 from core_ops.blocks.quantization.rescaling import float32_product
 from core_ops.kernels.image import resize
 from core_ops.kernels.jit import Kernel
-from core_ops.model import Arithmetic, Array, Shape
+from core_ops.model import Array, Shape
 from core_ops.model.types import F16, F32, FLOAT16, FLOAT32, QS8, QU8
 from core_ops.ops.image.sampling import Sampling
+from core_ops.profiles import rules
 from core_ops.schema import (
     Bool,
     Example,
@@ -33,7 +34,6 @@ from core_ops.schema import (
 
 _SIZES, _SCALES = "input output_width output_height", "input width_scale height_scale"
 _FLAGS = "nchw [align_corners [half_pixel_centers]]"
-_OPTIMIZED = (Arithmetic.LITERT_OPTIMIZED, Arithmetic.XNNPACK)
 
 
 class _Resize(Operation):
@@ -100,7 +100,8 @@ def _scaled(name: str, scale: float, size: int) -> int:
 
 def _prepare_nearest(call: _Resize) -> Step:
     is_plain = not (call.align_corners or call.half_pixel_centers)
-    is_fixed = is_plain and call.input.type.is_quantized and call.arithmetic in _OPTIMIZED
+    is_short = call.profile.nearest is rules.Nearest.IN_16_BITS
+    is_fixed = is_plain and call.input.type.is_quantized and is_short
     rows, columns = map(
         Sampling.nearest_in_16_bits if is_fixed else Sampling.nearest, call.samplings()
     )
@@ -127,14 +128,14 @@ def _prepare_floats(call: _Resize) -> Step:
 
 
 def _prepare_bytes(call: _Resize) -> Step:
-    arithmetic, flip = call.arithmetic, -call.input.type.range[0]
-    if arithmetic is Arithmetic.XNNPACK:
+    method, flip = call.profile.bilinear.of(call.input.type is QS8), -call.input.type.range[0]
+    if method is rules.Bilinear.IN_11_BITS:
         return _bilinear(call, resize.bilinear_fixed, Sampling.linear_in_11_bits, flip=flip)
-    if call.input.type is QS8 and arithmetic is not Arithmetic.NNAPI:
+    if method is rules.Bilinear.IN_10_BITS:
         tables = Sampling.linear_in_10_bits
         return _bilinear(call, resize.bilinear_fixed, tables, flip=flip, downward=flip)
-    if arithmetic is Arithmetic.LITERT_OPTIMIZED:
-        return _bilinear(call, resize.bilinear_bytes_by_areas, Sampling.linear)
+    if method is rules.Bilinear.FLOAT32_AREAS:
+        return _bilinear(call, resize.bilinear_bytes_by_areas, Sampling.linear, flip=flip)
     return _bilinear(call, resize.bilinear_bytes, Sampling.linear, flip=flip)
 
 

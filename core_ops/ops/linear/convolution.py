@@ -3,7 +3,6 @@
 from typing import ClassVar
 
 from core_ops.blocks.layout import NCHW_DOC, via_nhwc
-from core_ops.blocks.quantization.requantization import Rounding, Roundings
 from core_ops.blocks.window import EXPLICIT, IMPLICIT, Windowed
 from core_ops.model import Array, Shape
 from core_ops.model.types import F32, QS8
@@ -18,6 +17,7 @@ from core_ops.ops.linear.weighted import (
     weighted_convolution,
     weighted_rows,
 )
+from core_ops.profiles.rules import Rounding
 from core_ops.schema import (
     Bool,
     Example,
@@ -64,13 +64,11 @@ class _Filtered(Windowed):
     def lowered(self) -> Convolution:
         raise NotImplementedError
 
-    def grouped(self, groups: int, roundings: Roundings, **options: object) -> Convolution:
+    def grouped(self, groups: int, rounding: Rounding, **options: object) -> Convolution:
         rows, columns = self.window_axes()
         channels = self.filter.shape[self.channel_axis]
         shapes = {"image": self.image, "rows": rows, "columns": columns, "channels": channels}
-        return weighted_convolution(
-            self, self.filter, roundings, groups=groups, **shapes, **options
-        )
+        return weighted_convolution(self, self.filter, rounding, groups=groups, **shapes, **options)
 
 
 @via_nhwc
@@ -139,7 +137,7 @@ class Conv2d(_Dilated, name="CONV_2D"):
         require_equal("filter", "depth", self.filter.shape[3], self.image.depth, "that of `input`")
 
     def lowered(self) -> Convolution:
-        return self.grouped(1, Roundings(optimized=Rounding.TWICE_UPWARD))
+        return self.grouped(1, self.profile.convolution)
 
 
 def _channels_first(filter: Array) -> Array:
@@ -181,9 +179,8 @@ class DepthwiseConv2d(_Dilated, name="DEPTHWISE_CONV_2D"):
         require_equal("filter", "a last dimension of", self.filter.shape[3], channels, why)
 
     def lowered(self) -> Convolution:
-        optimized = Rounding.TWICE_BY_CHANNEL if self.input.type is QS8 else Rounding.TWICE_AWAY
-        roundings = Roundings(optimized=optimized)
-        return self.grouped(self.image.depth, roundings, view=_channels_first)
+        rounding = self.profile.depthwise_convolution.of(self.input.type is QS8)
+        return self.grouped(self.image.depth, rounding, view=_channels_first)
 
 
 class GroupedConv2d(_Filtered, name="GROUPED_CONV_2D"):
@@ -228,4 +225,4 @@ class GroupedConv2d(_Filtered, name="GROUPED_CONV_2D"):
         require(self.filter.shape[0] % self.groups == 0, "groups", cause)
 
     def lowered(self) -> Convolution:
-        return self.grouped(self.groups, Roundings())
+        return self.grouped(self.groups, self.profile.grouped_convolution)

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from core_ops.blocks.layout import Image
 from core_ops.blocks.memory import Derived, scratch
 from core_ops.blocks.quantization.conversion import Activation
-from core_ops.blocks.quantization.requantization import Rounding, plan_requantization
+from core_ops.blocks.quantization.requantization import plan_requantization
 from core_ops.blocks.steps import bits
 from core_ops.blocks.window import WindowAxis
 from core_ops.kernels.jit import Kernel
@@ -22,6 +22,7 @@ from core_ops.kernels.movement.transpose import swap_inner_axes
 from core_ops.kernels.vector import LANES
 from core_ops.model import Array, Operand
 from core_ops.model.limits import allocate
+from core_ops.profiles.rules import Rounding
 from core_ops.schema import Launches, Step
 
 # From the filter's array to `[..., channels, height, width, depth]`. Hashable, for caches.

@@ -11,7 +11,6 @@ from core_ops.blocks.float16 import via_float32
 from core_ops.blocks.layout import Image
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.quantization.conversion import ACTIVATION_DOC, Activation
-from core_ops.blocks.quantization.requantization import Rounding, Roundings
 from core_ops.blocks.steps import bits, copying
 from core_ops.blocks.window import WindowAxis
 from core_ops.kernels.movement import transpose
@@ -68,18 +67,16 @@ class _Filters:
         return rows[..., None, None, :]
 
 
-def _is_delegated(weights: Operand) -> bool:
-    """XNNPACK takes signed weights only if they are symmetric."""
-    return weights.type is not QS8 or weights.zero_point == 0
+def _is_declined(weights: Operand) -> bool:
+    """A delegate takes signed weights only if they are symmetric."""
+    return weights.type is QS8 and weights.zero_point != 0
 
 
 def _prepare_fully_connected(call: "FullyConnected") -> Step:
     (rows, units), depth = call.output.shape, call.weights.shape[1]
-    roundings = Roundings(Rounding.FLOAT64, Rounding.TWICE_UPWARD, _is_delegated(call.weights))
+    rounding = call.profile.declining(_is_declined(call.weights)).fully_connected
     shapes = _product_shapes(1, rows, depth, units)
-    return dense_step(
-        weighted_convolution(call, call.weights, roundings, view=_Filters(), **shapes)
-    )
+    return dense_step(weighted_convolution(call, call.weights, rounding, view=_Filters(), **shapes))
 
 
 class FullyConnected(Operation, name="FULLY_CONNECTED"):
@@ -144,7 +141,7 @@ def _prepare_batch_matmul(call: "BatchMatmul") -> Step:
     per_image = math.prod(call.b.shape[:-2]) > 1
     # With one matrix on the right, all those on the left are one tall matrix.
     matrices = (count, rows) if per_image else (1, count * rows)
-    roundings = Roundings(Rounding.NNAPI, Rounding.NNAPI, _is_delegated(call.b))
+    rounding = call.profile.declining(_is_declined(call.b)).batch_matmul
     product = dense_step(
         Convolution(
             call.a,
@@ -153,7 +150,7 @@ def _prepare_batch_matmul(call: "BatchMatmul") -> Step:
             call.output,
             activation=Activation.NONE,
             bounds=call.a.type.range if call.a.type is I32 else Activation.NONE.bounds,
-            rounding=roundings.under(call.arithmetic),
+            rounding=rounding,
             view=_Filters(tuple(batches) if per_image else (), by_column=not call.transpose_b),
             per_image=per_image,
             **_product_shapes(*matrices, depth, channels),

@@ -13,7 +13,6 @@ import numpy as np
 
 from core_ops.blocks.layout import NCHW_DOC, Image, via_nhwc
 from core_ops.blocks.memory import scratch
-from core_ops.blocks.quantization.requantization import Rounding, Roundings
 from core_ops.blocks.steps import copying
 from core_ops.blocks.window import EXPLICIT, IMPLICIT, Padding, WindowAxis, Windowed
 from core_ops.kernels.linear.phases import Weave, weave
@@ -27,6 +26,7 @@ from core_ops.ops.linear.weighted import (
     weighted_convolution,
     weighted_rows,
 )
+from core_ops.profiles.rules import Rounding
 from core_ops.schema import (
     Bool,
     Example,
@@ -94,12 +94,12 @@ class _PhaseFilters:
         return np.moveaxis(taps, 0, 2).reshape(-1, *taps.shape[3:])
 
 
-def _woven_step(call: "TransposeConv2d", roundings: Roundings) -> Step:
+def _woven_step(call: "TransposeConv2d", rounding: Rounding) -> Step:
     image, channels = call.image, call.filter.shape[0]
     down, across = call.spreads(call.output.shape)
 
     def convolution(**shapes: object) -> Step:
-        return dense_step(weighted_convolution(call, call.filter, roundings, **shapes))
+        return dense_step(weighted_convolution(call, call.filter, rounding, **shapes))
 
     bias_alone = None
     if down.taps < down.stride or across.taps < across.stride:
@@ -130,14 +130,14 @@ def _woven_step(call: "TransposeConv2d", roundings: Roundings) -> Step:
 @via_nhwc
 def _prepare(call: "TransposeConv2d") -> Step:
     is_sparse = any(axis.taps < axis.stride for axis in call.spreads(call.output.shape))
-    roundings = Roundings(
-        optimized=Rounding.TWICE_UPWARD if call.input.type is QU8 else Rounding.TWICE_BY_CHANNEL,
-        is_delegated=not (is_sparse and call.padding == Padding.SAME),
-    )
-    whole, tail = _woven_step(call, roundings), call.output.size % _LITERT_RUN
-    if not tail or roundings.under(call.arithmetic) is not Rounding.TWICE_UPWARD:
+    profile = call.profile.declining(is_sparse and call.padding == Padding.SAME)
+    rounding = profile.transposed_convolution.of(call.input.type is not QU8)
+    if rounding is not Rounding.TWICE_BY_POSITION:
+        return _woven_step(call, rounding)
+    whole, tail = _woven_step(call, Rounding.TWICE_UPWARD), call.output.size % _LITERT_RUN
+    if not tail:
         return whole
-    away = _woven_step(call, roundings._replace(optimized=Rounding.TWICE_AWAY))
+    away = _woven_step(call, Rounding.TWICE_AWAY)
 
     def step(x: Array, filter: Array, bias: Array, out: Array) -> Launches:
         other = scratch(out.shape, out.dtype)

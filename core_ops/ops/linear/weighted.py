@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 
 from core_ops.blocks.float16 import via_float32
-from core_ops.blocks.quantization.requantization import Roundings, scale_products
-from core_ops.model import Arithmetic, Operand
+from core_ops.blocks.quantization.requantization import scale_products
+from core_ops.model import Operand
 from core_ops.model.types import F16, F32, I32, PER_CHANNEL, QS8, QU8
 from core_ops.ops.linear.lowering import Convolution
+from core_ops.profiles.rules import Rounding
 from core_ops.schema import Prepare, Row, require, require_equal
 
 BIAS_DOC = (
     "One for each output channel. Quantized, its scale is that of the input times that of the"
     " {0}, or 0 beside per-channel scales."
 )
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 def weighted_rows(prepare: Prepare, level: int, *, per_channel: bool = True) -> tuple[Row, ...]:
@@ -58,19 +58,16 @@ def level_for_scales(input: Operand, filter: Operand, ceiling: float) -> int:
 
 
 def weighted_convolution(
-    call: Any, filter: Operand, roundings: Roundings, **shapes: Any
+    call: Any, filter: Operand, rounding: Rounding, **shapes: Any
 ) -> Convolution:
     """For a call with `input`, `bias`, `activation` and `output`."""
-    low, high = call.activation.bounds
-    if call.arithmetic is not Arithmetic.XNNPACK:
-        low, high = max(low, -_FLOAT32_MAX), min(high, _FLOAT32_MAX)
     return Convolution(
         call.input,
         filter,
         call.bias,
         call.output,
         activation=call.activation,
-        bounds=(low, high),
-        rounding=roundings.under(call.arithmetic),
+        bounds=call.activation.float_bounds(call.profile.clamp),
+        rounding=rounding,
         **shapes,
     )

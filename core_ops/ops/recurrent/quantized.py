@@ -13,7 +13,7 @@ from core_ops.blocks.quantization.rescaling import float32_quotient, scale_ratio
 from core_ops.blocks.steps import copying, flat
 from core_ops.kernels.jit import Launch
 from core_ops.kernels.recurrent import integer, squashing
-from core_ops.model import UNKNOWN, Arithmetic, Array, Operand, Shape
+from core_ops.model import UNKNOWN, Array, Operand, Shape
 from core_ops.model.types import I32, QS8, QU8, SYMM8, SYMM16
 from core_ops.ops.recurrent.base import Arrays, Recurrent, Sized
 from core_ops.ops.recurrent.gates import (
@@ -27,6 +27,7 @@ from core_ops.ops.recurrent.gates import (
     check_cell,
     example_gates,
 )
+from core_ops.profiles import rules
 from core_ops.schema import (
     Example,
     Float,
@@ -65,7 +66,7 @@ def _multiplier(name: str, real: float) -> integer.Scale:
 
 
 def _ratio(first: float, second: float, divisor: float) -> float:
-    return scale_ratio(Arithmetic.NNAPI, (first, second), divisor)
+    return scale_ratio(rules.ScalePrecision.FLOAT32, (first, second), divisor)
 
 
 def _clip_bounds(clip: float, scale: float, limits: tuple[int, int]) -> tuple[int, int]:
@@ -83,9 +84,9 @@ class _QuantizedCell:
     def __init__(self, call: "QuantizedLstm") -> None:
         self.call, self.exponent, self.scales = call, call.cell_exponent(), call.multipliers()
         self.shape = call.cell_state_in.shape
-        self.is_nnapi = call.arithmetic is Arithmetic.NNAPI
+        self.is_mended = call.profile.quantized_lstm is rules.QuantizedLstm.BIAS_ALWAYS
         zero_point = (call.hidden_state_zero_point + 128) % 256 - 128
-        self.hidden_offset = -zero_point if self.is_nnapi else zero_point
+        self.hidden_offset = zero_point if self.is_mended else -zero_point
 
     def __call__(self, *arguments: Any) -> Launches:
         call, arrays = self.call, self.call.by_name(arguments)
@@ -120,7 +121,7 @@ class _QuantizedCell:
         for source, pattern in ("input", INPUT_WEIGHTS), ("output_state_in", RECURRENT_WEIGHTS):
             name, zero_point = pattern.format(gate), self.call.tensor(source).zero_point
             is_biased = source == "input" and LAYER_NORM.format(gate) not in arrays
-            if is_biased and not self.is_nnapi:
+            if is_biased and self.is_mended:
                 yield copying(arrays[BIAS.format(gate)], sums)
             else:
                 yield partial(sums.fill, 0)
@@ -139,7 +140,7 @@ class _QuantizedCell:
         call, name, sums = self.call, "projection_weights", scratch(out.shape, np.int32)
         yield copying(arrays.get("projection_bias", np.zeros(1, np.int32)), sums)
         yield integer.add_products.on(hidden, 0, self.hidden_offset, arrays[name], 0, sums)
-        unit = call.tensor(name) if self.is_nnapi else call.output_state_in
+        unit = call.output_state_in if self.is_mended else call.tensor(name)
         clip = _clip_bounds(call.projection_clip, unit.scale, QS8.range)
         zero_point = call.output_state_in.zero_point
         yield integer.requantize.on(flat(sums), self.scales[name], zero_point, *clip, flat(out))
@@ -273,7 +274,7 @@ def _prepare_16bit(call: "Quantized16BitLstm") -> Step:
             for pattern, start in (RECURRENT_WEIGHTS, 0), (INPUT_WEIGHTS, units):
                 weights = arrays[pattern.format(gate)]
                 yield integer.add_products.on(joined, start, 128, weights, zero_point, own)
-        if call.arithmetic is Arithmetic.NNAPI:
+        if call.profile.basic_lstm is rules.BasicLstm.TWICE_AWAY:
             yield integer.requantize.on(flat(sums), scale, 0, *SYMM16.range, flat(gates))
         else:
             yield integer.requantize_upward.on(flat(sums), scale, flat(gates))

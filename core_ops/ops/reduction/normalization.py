@@ -9,9 +9,10 @@ from core_ops.blocks.steps import bits
 from core_ops.blocks.unary import Unary
 from core_ops.kernels.reduction import normalization
 from core_ops.kernels.reduction.normalization import WIDTH
-from core_ops.model import Arithmetic, Array
+from core_ops.model import Array
 from core_ops.model.types import F32, QS8, QU8
 from core_ops.ops.reduction.axes import order_flip, via_rows
+from core_ops.profiles import rules
 from core_ops.schema import (
     Axis,
     Bool,
@@ -78,7 +79,7 @@ class L2Normalization(_AlongAxis, name="L2_NORMALIZATION"):
 def _prepare_local_response(call: "LocalResponseNormalization") -> Step:
     def step(x: Array, out: Array) -> Launches:
         squares = scratch(x.shape[1] + 2 * WIDTH, np.float32)
-        after = call.radius - (call.arithmetic is Arithmetic.LITERT_REFERENCE)
+        after = call.radius - (call.profile.local_response is rules.Window.SHORT)
         settings = call.radius, after, call.bias, call.alpha, call.beta
         yield normalization.local_response.on(x, *settings, squares, out)
 

@@ -1,4 +1,4 @@
-"""How each arithmetic turns sums of 8-bit elements into a quantized mean or sum.
+"""How each profile turns sums of 8-bit elements into a quantized mean or sum.
 
 Each function gives a step from int32 sums, taken with int8 made unsigned, to the output's bytes.
 """
@@ -12,7 +12,8 @@ from core_ops.blocks.quantization.rescaling import factor, float32_quotient, tar
 from core_ops.kernels.elementwise.quantized_binary import Factor
 from core_ops.kernels.jit import Kernel
 from core_ops.kernels.reduction import means
-from core_ops.model import Arithmetic, Operand
+from core_ops.model import Operand
+from core_ops.profiles import rules
 from core_ops.schema import Step
 
 _OPTIMIZED_BLOCK = 16  # channels that LiteRT's optimized mean rounds with vector instructions
@@ -21,29 +22,29 @@ _OPTIMIZED_BLOCK = 16  # channels that LiteRT's optimized mean rounds with vecto
 def finish_mean(call: Any, count: int, is_spatial: bool) -> Step:
     """`is_spatial`: over the height and width of a rank-4 tensor, keeping its dimensions."""
     x, y = call.input, call.output
-    if call.arithmetic is Arithmetic.NNAPI:
+    if call.profile.mean is rules.Mean.TRUNCATED:
         return _step(means.truncate, _excess(x, count), count)
-    if call.arithmetic is Arithmetic.XNNPACK:
-        return _xnnpack(x, y, count, divisor=count)
-    if call.arithmetic is Arithmetic.LITERT_OPTIMIZED and is_spatial:
-        return _optimized_spatial_mean(x, y, count)
+    if call.profile.mean is rules.Mean.FLOAT32:
+        return _float32_to_even(x, y, count, divisor=count)
+    if call.profile.mean is rules.Mean.SPATIAL and is_spatial:
+        return _spatial_mean(x, y, count)
     multiplier, shift = fixed_point(x.scale / y.scale)
     extra = min(count.bit_length() - 1, 31 + shift)
     shift -= extra
     divided = Factor(max(shift, 0) % 32, (multiplier << extra) // count, max(-shift, 0))
-    return _reference(x, y, count, divided)
+    return _fixed_point(x, y, count, divided)
 
 
 @np.errstate(all="ignore")
 def finish_sum(call: Any, count: int) -> Step:
     x, y = call.input, call.output
-    if call.arithmetic is Arithmetic.XNNPACK:
-        return _xnnpack(x, y, count, divisor=1)
-    if call.arithmetic is Arithmetic.LITERT_OPTIMIZED:
+    if call.profile.sum is rules.Sum.FLOAT32_EVEN:
+        return _float32_to_even(x, y, count, divisor=1)
+    if call.profile.sum is rules.Sum.FLOAT32_AWAY:
         scale = _float_ratio(x, y)
         offset = np.float32(-x.zero_point) * scale * np.float32(count)
         return _step(means.rescale_float, _excess(x, count), scale, offset, False, target(y))
-    return _reference(x, y, count, factor(x.scale / y.scale))
+    return _fixed_point(x, y, count, factor(x.scale / y.scale))
 
 
 def _step(kernel: Kernel, *settings: Any) -> Step:
@@ -60,13 +61,13 @@ def _excess(x: Operand, count: int) -> int:
     return -x.type.range[0] * count
 
 
-def _reference(x: Operand, y: Operand, count: int, by: Factor) -> Step:
+def _fixed_point(x: Operand, y: Operand, count: int, by: Factor) -> Step:
     excess = _excess(x, count) + x.zero_point * count
     return _step(means.rescale_fixed, excess, by, y.size, 0, target(y))
 
 
 @np.errstate(all="ignore")
-def _optimized_spatial_mean(x: Operand, y: Operand, count: int) -> Step:
+def _spatial_mean(x: Operand, y: Operand, count: int) -> Step:
     """The input's zero point is rescaled and rounded apart from the sum."""
     x_scale, y_scale, depth = np.float32(x.scale), np.float32(y.scale), x.shape[3]
     shifted = np.float32(x.zero_point) * x_scale / y_scale
@@ -78,7 +79,7 @@ def _optimized_spatial_mean(x: Operand, y: Operand, count: int) -> Step:
 
 
 @np.errstate(all="ignore")
-def _xnnpack(x: Operand, y: Operand, count: int, divisor: int) -> Step:
+def _float32_to_even(x: Operand, y: Operand, count: int, divisor: int) -> Step:
     """Both zero points are part of the offset, so they take part in the rounding."""
     scale = _float_ratio(x, y) * (1 / np.float32(divisor))
     offset = np.float32(y.zero_point) - np.float32(count * x.zero_point) * scale

@@ -8,9 +8,10 @@ from core_ops.blocks.float16 import via_float32
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.steps import copying
 from core_ops.kernels.reduction import ranking
-from core_ops.model import Arithmetic, Array, Operand, Shape
+from core_ops.model import Array, Operand, Shape
 from core_ops.model.types import F16, F32, I32, I64, QS8, QU8
 from core_ops.ops.reduction.axes import as_rows, comparable, order_flip
+from core_ops.profiles import rules
 from core_ops.schema import (
     Axis,
     Example,
@@ -103,7 +104,7 @@ def _prepare_top_k(call: "TopK") -> Step:
     type, count, k = call.input.type, call.input.shape[-1], call.k
     element = {1: np.uint8, 2: np.int16, 4: np.int32}[type.dtype.itemsize]
     infinity = np.array(np.inf, type.dtype).view(element).item() if type.is_float else 0
-    later_first = call.arithmetic is Arithmetic.NNAPI
+    later_first = call.profile.top_k is rules.Ties.LAST
 
     def step(x: Array, values: Array, indices: Array) -> Launches:
         rows, best = x.view(element).reshape(-1, count), values.view(element).reshape(-1, k)

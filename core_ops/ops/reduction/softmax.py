@@ -11,10 +11,11 @@ from core_ops.blocks.steps import bits
 from core_ops.blocks.unary import Unary
 from core_ops.kernels.jit import Kernel
 from core_ops.kernels.reduction import softmax
-from core_ops.model import Arithmetic, Array
+from core_ops.model import Array
 from core_ops.model.limits import allocate
 from core_ops.model.types import F32, FLOAT32, QS8, QU8
 from core_ops.ops.reduction.axes import order_flip, via_rows
+from core_ops.profiles import rules
 from core_ops.schema import (
     Axis,
     Example,
@@ -32,7 +33,6 @@ from core_ops.schema import (
 )
 
 _LOGITS = sample(F32, [[1, 2, 3], [0, 0, 0]])
-_FLOAT_TABLES = (Arithmetic.LITERT_OPTIMIZED, Arithmetic.XNNPACK)
 
 
 def _on_floats(*, logarithm: bool) -> Prepare:
@@ -82,7 +82,7 @@ def _prepare_bytes(call: "Softmax") -> Step:
 
 
 def _rows_of_bytes(call: "Softmax") -> Step:
-    if call.arithmetic not in _FLOAT_TABLES:
+    if call.profile.softmax is rules.Softmax.FIXED_POINT:
         return _on_bytes(softmax.fixed_bytes, _fixed_tables(call)[1])
     # LiteRT adds 0.5 for uint8. It rounds int8 properly, as adding the float below 0.5 does.
     half = 0.5 if call.input.type is QU8 else 0.5 - 2**-25
@@ -90,7 +90,7 @@ def _rows_of_bytes(call: "Softmax") -> Step:
 
 
 def _prepare_log_bytes(call: "LogSoftmax") -> Step:
-    if call.arithmetic not in _FLOAT_TABLES:
+    if call.profile.softmax is rules.Softmax.FIXED_POINT:
         return _on_bytes(softmax.fixed_log_bytes, *_fixed_tables(call))
     return _on_bytes(softmax.float_log_bytes, _float_powers(call), _float_step(call))
 

@@ -56,7 +56,7 @@ def load_model(body: memoryview, key: int, format: str | None) -> Answer:
     host.release_freed_memory()
     description = {
         "format": format,
-        "arithmetic": str(program.arithmetic),
+        "arithmetic": str(program.profile),
         "feature_level": plan.level,
         "inputs": _named(graph.inputs, plan.inputs),
         "outputs": _named(graph.outputs, plan.outputs),

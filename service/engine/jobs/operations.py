@@ -6,9 +6,10 @@ from typing import Any, NamedTuple, TypeVar
 from pydantic import StrictBool
 from pydantic_core import to_json
 
-from core_ops import ops
+from core_ops import ops, profiles
 from core_ops.errors import OpserveError
-from core_ops.model import Arithmetic, Operand
+from core_ops.model import Operand
+from core_ops.profiles import Profile
 from core_ops.runtime import program, single
 from core_ops.schema import Operation
 from core_ops.wire import encode_chunks, parse_graph, parse_inputs, parse_outputs
@@ -29,7 +30,7 @@ class Call(NamedTuple):
     operation: type[Operation]
     inputs: single.Arguments
     outputs: single.Declared
-    arithmetic: Arithmetic
+    profile: Profile
 
 
 class _Parameters(WireModel):
@@ -101,15 +102,15 @@ def parse_call(body: memoryview, name: str, json_length: int | None = None) -> t
     request, is_binary = parse_binary_request(OperationRequest, body, json_length)
     try:
         inputs, outputs = parse_inputs(request.inputs), parse_outputs(request.outputs)
-        arithmetic = parse_arithmetic(request.arithmetic) or Arithmetic.NNAPI
+        arithmetic = parse_arithmetic(request.arithmetic) or profiles.default_for("json")
     except OpserveError as error:
         error.locate(operation.name)
         raise
     return Call(operation, inputs, outputs, arithmetic), is_binary
 
 
-def parse_arithmetic(name: str | None) -> Arithmetic | None:
-    return None if name is None else Arithmetic.named(name)
+def parse_arithmetic(name: str | None) -> Profile | None:
+    return None if name is None else profiles.named(name)
 
 
 def answer(outputs: Outputs, level: int | None, is_binary: bool) -> Answer:

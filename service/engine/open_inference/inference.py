@@ -6,8 +6,9 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 
 from pydantic import ConfigDict, Field, StrictStr
 
+from core_ops import profiles
 from core_ops.errors import Invalid, OpserveError, TooLarge, either, quote, suggest
-from core_ops.model import UNKNOWN, Arithmetic, Array, Operand, Shape
+from core_ops.model import UNKNOWN, Array, Operand, Shape
 from core_ops.model.limits import LIMITS, check_operand_size
 from core_ops.model.operand import merge_shapes
 from core_ops.runtime.program import Program
@@ -72,7 +73,7 @@ def infer(program: Program, request: Request) -> list[Output]:
     wanted = _by_name(_Named, "output", request.outputs or (), graph.outputs)
     inputs = [_operand(name, given.get(name), graph.operands[name]) for name in graph.inputs]
     asked = (request.parameters or {}).get("arithmetic")
-    arithmetic = None if asked is None else Arithmetic.named(str(asked))
+    arithmetic = None if asked is None else profiles.named(str(asked))
     results, _ = program.run(inputs, arithmetic, copy=False)
     return [_output(name, results[name], wanted.get(name)) for name in wanted or results]
 

@@ -1,0 +1,26 @@
+"""LiteRT's optimized kernels on x86-64."""
+
+from core_ops.profiles import litert_reference, rules
+from core_ops.profiles.profile import BySign
+from core_ops.profiles.rules import Rounding
+
+PROFILE = litert_reference.PROFILE.but(
+    name="litert-optimized",
+    summary="LiteRT's optimized kernels on x86-64, without XNNPACK.",
+    position=30,
+    convolution=Rounding.TWICE_UPWARD,
+    depthwise_convolution=BySign(Rounding.TWICE_AWAY, Rounding.TWICE_BY_CHANNEL),
+    transposed_convolution=BySign(Rounding.TWICE_BY_POSITION, Rounding.TWICE_BY_CHANNEL),
+    fully_connected=Rounding.TWICE_UPWARD,
+    add=rules.Add.VECTORIZED,
+    multiply=rules.Multiply.VECTORIZED,
+    quantize=rules.Quantize.RECIPROCAL_IN_BLOCKS,
+    requantize=rules.Requantize.UPWARD_IN_BLOCKS,
+    dequantize=rules.Dequantize.PRODUCTS_IN_BLOCKS,
+    mean=rules.Mean.SPATIAL,
+    sum=rules.Sum.FLOAT32_AWAY,
+    softmax=rules.Softmax.FLOAT32,
+    local_response=rules.Window.WHOLE,
+    nearest=rules.Nearest.IN_16_BITS,
+    bilinear=BySign(rules.Bilinear.FLOAT32_AREAS, rules.Bilinear.IN_10_BITS),
+)

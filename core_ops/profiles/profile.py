@@ -1,0 +1,81 @@
+"""What a profile says."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from core_ops.profiles import rules
+from core_ops.profiles.dialect import Dialect
+
+Rule = TypeVar("Rule")
+
+
+class BySign(NamedTuple, Generic[Rule]):
+    """A rule for uint8 and one for int8."""
+
+    unsigned: Rule
+    signed: Rule
+
+    @classmethod
+    def both(cls, rule: Rule) -> "BySign[Rule]":
+        return cls(rule, rule)
+
+    def of(self, is_signed: bool) -> Rule:
+        return self.signed if is_signed else self.unsigned
+
+
+@dataclass(frozen=True, slots=True, eq=False, kw_only=True)
+class Profile:
+    name: str
+    summary: str
+    position: int  # in lists of profiles
+    default_for: tuple[str, ...] = ()  # formats
+    dialect: Dialect  # of single operations and JSON graphs
+    beyond_nnapi: "Profile | None" = None  # takes over a model's operators that NNAPI lacks
+    delegated_by: "Profile | None" = None  # takes over the calls that a delegate declines
+
+    scales: rules.ScalePrecision
+    clamp: rules.Clamp
+    convolution: rules.Rounding
+    grouped_convolution: rules.Rounding
+    depthwise_convolution: BySign[rules.Rounding]
+    transposed_convolution: BySign[rules.Rounding]
+    fully_connected: rules.Rounding
+    batch_matmul: rules.Rounding
+    add: rules.Add
+    multiply: rules.Multiply
+    quotient: rules.Quotient
+    compare: rules.Compare
+    copy: rules.Copy
+    overflow: rules.Overflow
+    relu: rules.Relu
+    elu: rules.Table
+    sigmoid: rules.Sigmoid
+    reciprocal_root: rules.ReciprocalRoot
+    leaky_relu: rules.Slopes
+    quantize: rules.Quantize
+    requantize: rules.Requantize
+    dequantize: rules.Dequantize
+    mean: rules.Mean
+    sum: rules.Sum
+    softmax: rules.Softmax
+    top_k: rules.Ties
+    local_response: rules.Window
+    max_pool: rules.PoolBounds
+    nearest: rules.Nearest
+    bilinear: BySign[rules.Bilinear]
+    detection: rules.Detection
+    quantized_lstm: rules.QuantizedLstm
+    basic_lstm: rules.BasicLstm
+
+    def but(self, **changes: Any) -> "Profile":
+        """Another profile with these rules. It is no format's default unless it says so."""
+        return replace(self, **{"default_for": (), **changes})
+
+    def declining(self, is_declined: bool = True) -> "Profile":
+        """Whose rules hold for a call that a delegate would decline."""
+        return self.delegated_by if is_declined and self.delegated_by else self
+
+    def __str__(self) -> str:
+        return self.name
+
+    __repr__ = __str__

@@ -1,0 +1,208 @@
+"""The ways in which back ends compute one thing. A member's value says what it does."""
+
+from enum import Enum
+
+
+class ScalePrecision(Enum):
+    """Of the products and quotients of scales."""
+
+    FLOAT32 = "Scales are multiplied in float32."
+    FLOAT64 = "Scales are multiplied and divided in float64."
+
+
+class Rounding(Enum):
+    """From a sum of 8-bit products to a result, by input scale × filter scale ÷ output scale."""
+
+    TWICE_AWAY = "A Q0.31 product with ties upward, then a shift with ties away from zero."
+    TWICE_AWAY_FLOAT32_SCALES = "As `TWICE_AWAY`, with the two scales multiplied in float32."
+    TWICE_UPWARD = "A Q0.31 product and then a shift, both with ties upward."
+    TWICE_BY_CHANNEL = "`TWICE_UPWARD` in whole eights of channels, and `TWICE_AWAY` in the rest."
+    TWICE_BY_POSITION = "Transposed only: `TWICE_UPWARD` in whole sixteens, and then `TWICE_AWAY`."
+    FLOAT32 = "One product in float32, with ties to even."
+    FLOAT64 = "One product in float64, with ties away from zero."
+
+
+class Clamp(Enum):
+    """Of float results, by an activation."""
+
+    FINITE = "Even without an activation, an infinity becomes the nearest finite float32."
+    INFINITE = "Infinities stay."
+
+
+class Relu(Enum):
+    NAN_TO_BOUND = "NaN gives the lower bound, and +∞ the largest finite float32."
+    NAN_PASSES = "NaN passes."
+
+
+class Add(Enum):
+    """Of quantized tensors, and their difference."""
+
+    FIXED_POINT = "Each input is rescaled to a common scale, and the sum to the output's."
+    VECTORIZED = "As `FIXED_POINT`, but whole blocks of elements shift their inputs otherwise."
+    WEIGHTED = "Each input is weighted to 21 bits, and the sum is rounded once, with ties upward."
+
+
+class Multiply(Enum):
+    """Of quantized tensors."""
+
+    FIXED_POINT = "The product is rescaled in fixed point, with two roundings."
+    VECTORIZED = "As `FIXED_POINT`, but a factor of 2³¹ or more gives the zero point."
+    FLOAT32 = "One float32 product, with ties to even."
+
+
+class Quotient(Enum):
+    """Of integers."""
+
+    FLOORED = "Rounded down."
+    TRUNCATED = "Rounded toward zero."
+
+
+class Compare(Enum):
+    """Of quantized tensors."""
+
+    FLOAT32 = "They are dequantized in float32."
+    FIXED_POINT = "(q − zero point) × 256 × scale is rounded to an integer in fixed point."
+
+
+class Copy(Enum):
+    """Of an element that is chosen for an output with another quantization."""
+
+    REQUANTIZED = "Dequantized, divided by the output's scale, offset, and rounded half away."
+    STORED = "Copied as it is stored, whatever the scales."
+
+
+class Overflow(Enum):
+    """Of a requantized element that int32 cannot hold."""
+
+    SATURATE = "It is clamped, and NaN gives the zero point."
+    LOWEST = "It gives the type's lowest value, as on x86-64."
+
+
+class Table(Enum):
+    """Of a quantized function that is computed in float32."""
+
+    HALF_AWAY = "Rounded half away from zero, and then offset by the zero point."
+    HALF_EVEN = "Offset by the zero point, and then rounded with ties to even."
+
+
+class Sigmoid(Enum):
+    """Of quantized tensors: the logistic function and tanh."""
+
+    FIXED_POINT = "In 32-bit fixed point, from an input with 4 integer bits."
+    FLOAT32 = "In float32, rounded half away from zero."
+    ROUNDED_ONCE = "Rounded once to float32, offset by the zero point, and rounded to even."
+
+
+class ReciprocalRoot(Enum):
+    """Of quantized tensors."""
+
+    FLOAT32 = "In float32, rounded half away from zero."
+    FIXED_POINT = "In fixed point."
+
+
+class Slopes(Enum):
+    """Of a quantized leaky ReLU."""
+
+    FIXED_POINT = "A fixed-point factor for each side of zero, with two roundings."
+    IN_256THS = "Both factors are rounded to multiples of 1/256, and ties go upward."
+
+
+class Quantize(Enum):
+    """From floats."""
+
+    QUOTIENT = "Divided by the scale in float32, and rounded half away from zero."
+    RECIPROCAL = "Multiplied by the scale's float32 reciprocal, with ties to even."
+    RECIPROCAL_IN_BLOCKS = "`RECIPROCAL` in whole eights; the rest are divided in float64."
+
+
+class Requantize(Enum):
+    """From one quantization to another."""
+
+    TWICE_AWAY = "In fixed point with two roundings, the last away from zero."
+    UPWARD_IN_BLOCKS = "As `TWICE_AWAY`, but the last rounding is upward in whole sixteens."
+    IN_256THS = "The ratio of the scales is rounded to a multiple of 1/256, and ties go upward."
+
+
+class Dequantize(Enum):
+    DIFFERENCE = "(q − zero point) × scale."
+    PRODUCTS_IN_BLOCKS = "In whole eights, q × scale − zero point × scale, each product rounded."
+
+
+class Mean(Enum):
+    """Of n quantized elements whose sum is S."""
+
+    TRUNCATED = "S ÷ n, rounded toward zero."
+    FIXED_POINT = "S − n × zero point, times a fixed-point factor that was divided by n."
+    SPATIAL = "As `FIXED_POINT`, but over an image S and the zero point are rescaled apart."
+    FLOAT32 = "S × factor + offset in float32, with both zero points in the offset; ties to even."
+
+
+class Sum(Enum):
+    """Of quantized elements along axes."""
+
+    FIXED_POINT = "Rescaled in fixed point, with two roundings."
+    FLOAT32_AWAY = "Rescaled in float32, with ties away from zero."
+    FLOAT32_EVEN = "Rescaled in float32, with ties to even."
+
+
+class Softmax(Enum):
+    """Of quantized tensors, and its logarithm."""
+
+    FIXED_POINT = "In gemmlowp's fixed point."
+    FLOAT32 = "The exponentials are float32, and are added in order."
+
+
+class Ties(Enum):
+    """Among the greatest elements."""
+
+    FIRST = "Of equal elements, the first comes first."
+    LAST = "Of equal elements, the last comes first."
+
+
+class Window(Enum):
+    """Of local response normalization."""
+
+    WHOLE = "It reaches as far on each side."
+    SHORT = "It lacks its last element."
+
+
+class PoolBounds(Enum):
+    """Of a quantized maximum's activation."""
+
+    HALF_AWAY = "Rounded with ties away from zero."
+    HALF_EVEN = "Rounded with ties to even."
+
+
+class Nearest(Enum):
+    """The step between the pixels that a quantized image is resized from."""
+
+    FLOAT32 = "A float32."
+    IN_16_BITS = "With neither flag, it has 16 fraction bits, truncated and then raised by one."
+
+
+class Bilinear(Enum):
+    """Of quantized images."""
+
+    FLOAT32 = "In float32; 0.5 is added and the fraction dropped."
+    FLOAT32_AREAS = "As `FLOAT32`, but the two weights are multiplied first."
+    IN_10_BITS = "The step has 10 fraction bits; ties go away from a stored 0."
+    IN_11_BITS = "Weights have 11 fraction bits; ties go upward."
+
+
+class Detection(Enum):
+    """Of a single-shot detector's last stage."""
+
+    FLOAT32_BOXES = "As NNAPI's DETECTION_POSTPROCESSING."
+    FLOAT64_BOXES = "As LiteRT's TFLite_Detection_PostProcess on one thread."
+
+
+class QuantizedLstm(Enum):
+    BIAS_WITH_NORM = "As NNAPI's code: gate biases count only with layer normalization."
+    BIAS_ALWAYS = "As LiteRT's kernel: gate biases always count."
+
+
+class BasicLstm(Enum):
+    """Of a gate's sum."""
+
+    TWICE_AWAY = "Two roundings; the second has ties away from zero."
+    TWICE_UPWARD = "Two roundings, both with ties upward."
