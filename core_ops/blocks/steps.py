@@ -34,6 +34,16 @@ def copying(source: Array, target: Array) -> Launch:
     return Copy(target.__setitem__, ..., source)
 
 
+def clearing(target: Array) -> Launch:
+    return copying(np.zeros((), target.dtype), target)
+
+
+def run_now(launches: Launches) -> None:
+    """For a table that a prepare fills with a step's own kernels."""
+    for launch in launches:
+        launch()
+
+
 def copy_elements(call: Operation) -> Step:
     """The prepare of an operation whose output holds its first input's bytes."""
 

@@ -3,7 +3,6 @@
 import secrets
 from collections.abc import Generator
 from enum import IntEnum
-from functools import partial
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from core_ops.blocks.memory import scratch
 from core_ops.blocks.regions import as_bytes
 from core_ops.blocks.steps import flat
 from core_ops.kernels.elementwise import maps
-from core_ops.kernels.jit import Launch
+from core_ops.kernels.jit import Launch, in_python
 from core_ops.kernels.randomized import farmhash, multinomial
 from core_ops.model import UNKNOWN, Array, Shape
 from core_ops.model.types import F16, F32, I32, QU8
@@ -132,7 +131,7 @@ def _choose_seeds(given: Array, chosen: Array) -> None:
 
 def _draw(logits: Array, seeds: Array, out: Array) -> Launches:
     chosen = scratch(2, np.int64)
-    yield partial(_choose_seeds, seeds, chosen)
+    yield in_python(_choose_seeds, seeds, chosen)
     yield multinomial.draw.on(logits, chosen, scratch(logits.shape[1], np.float64), out)
 
 

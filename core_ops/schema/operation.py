@@ -104,6 +104,10 @@ class Operation:
         """A feature level that depends on more than types and optional inputs."""
         return 1
 
+    def is_copy(self) -> bool:
+        """Whether the output holds the first input's bytes, so that a graph may let them share."""
+        return False
+
     def work(self) -> float:
         """About how many elements a run touches; only calls known to be tiny run inline."""
         return math.inf

@@ -1,6 +1,14 @@
 """How kernels are declared, compiled and cached."""
 
-from core_ops.kernels.jit.declaration import KERNELS, Kernel, Launch, inline, kernel
+from core_ops.kernels.jit.declaration import (
+    KERNELS,
+    Kernel,
+    Launch,
+    checked,
+    in_python,
+    inline,
+    kernel,
+)
 from core_ops.kernels.jit.signatures import In1, In2, In3, In4, Out1, Out2, Out3, Out4
 
 __all__ = [
@@ -15,6 +23,8 @@ __all__ = [
     "Out2",
     "Out3",
     "Out4",
+    "checked",
+    "in_python",
     "inline",
     "kernel",
 ]

@@ -66,6 +66,16 @@ class Kernel:
         return self._entry_points[key]
 
 
+def in_python(function: Callable[..., object], *arguments: Any) -> Launch:
+    """A launch that is no kernel. Each array that it uses must be an argument of its own."""
+    return partial(function, *arguments)
+
+
+def checked(check: Launch, refusal: Launch) -> Launch:
+    """A kernel that returns whether it found a fault, and what runs only if it did."""
+    return lambda: check() and refusal()
+
+
 def kernel(function: Callable[..., Any]) -> Kernel:
     """Declare a kernel. Its annotations are its signatures (see `signatures`)."""
     return Kernel(function)

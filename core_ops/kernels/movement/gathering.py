@@ -9,21 +9,19 @@ from core_ops.kernels.movement.runs import COPY_ELEMENT, RunCopier, copy_run
 
 Index = TypeVar("Index", np.int32, np.int64)
 
-ALL_IN_RANGE = -1
-
 
 @kernel
-def locate(indices: In2[Index], limits: In1[np.int64], rows: Out1[np.int64]) -> int:
-    """Flattens each row of indices. Returns the flat position of the first that is out of range."""
+def locate(indices: In2[Index], limits: In1[np.int64], rows: Out1[np.int64]) -> bool:
+    """Flattens each row of indices. Returns whether one is out of range."""
     count, depth = len(indices), limits.size
     for i in range(count):
         row = 0
         for axis in range(depth):
             if not 0 <= indices[i, axis] < limits[axis]:
-                return i * depth + axis
+                return True
             row = row * limits[axis] + indices[i, axis]
         rows[i] = row
-    return ALL_IN_RANGE
+    return False
 
 
 def _taking(copy: RunCopier) -> Kernel:

@@ -1,11 +1,10 @@
 """Quantized tensors by way of float32, as NNAPI's detection operations compute them."""
 
-from functools import partial
-
 import numpy as np
 
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.quantization.conversion import dequantize, half_away
+from core_ops.kernels.jit import in_python
 from core_ops.model import Array, Operand
 from core_ops.schema import Computed, Launches, Operation, Prepare, Step
 
@@ -53,9 +52,9 @@ def via_dequantized(prepare: Prepare) -> Prepare:
                 if operand.type.is_quantized:
                     reals[i] = scratch(arrays[i].shape, np.float32)
                     if i < len(inputs):
-                        before.append(partial(_load, arrays[i], operand, reals[i]))
+                        before.append(in_python(_load, arrays[i], operand, reals[i]))
                     else:
-                        after.append(partial(_store, reals[i], operand, arrays[i]))
+                        after.append(in_python(_store, reals[i], operand, arrays[i]))
             return [*before, *inner(*reals), *after]
 
         return step

@@ -8,6 +8,7 @@ from core_ops.blocks.float16 import via_float32
 from core_ops.blocks.layout import Image, to_nhwc
 from core_ops.blocks.memory import scratch
 from core_ops.kernels.detection import keypoints
+from core_ops.kernels.jit import in_python
 from core_ops.model import Array, Shape
 from core_ops.model.types import F16, F32, QS8, QU8, QU16
 from core_ops.ops.detection.box_checks import check_corners
@@ -31,7 +32,7 @@ from core_ops.schema import (
 
 def _prepare(call: "HeatmapMaxKeypoint", tolerance: float = 1e-5) -> Step:
     def step(heatmaps: Array, boxes: Array, scores: Array, points: Array) -> Launches:
-        yield partial(check_corners, "boxes", boxes)
+        yield in_python(check_corners, "boxes", boxes)
         nhwc = heatmaps
         if call.nchw:
             nhwc = scratch(call.maps.shape(False), np.float32)

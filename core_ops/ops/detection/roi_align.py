@@ -1,7 +1,5 @@
 """ROI_ALIGN."""
 
-from functools import partial
-
 import numpy as np
 
 from core_ops.blocks.float16 import via_float32
@@ -9,7 +7,7 @@ from core_ops.blocks.layout import via_nhwc
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.quantization.conversion import dequantize
 from core_ops.kernels.detection import roi_align
-from core_ops.kernels.jit import Kernel
+from core_ops.kernels.jit import Kernel, in_python
 from core_ops.model import Array
 from core_ops.model.types import F16, F32, FLOAT16, FLOAT32, I32, QS8, QU8, QU16
 from core_ops.ops.detection.box_checks import check_batch_index, check_boxes, check_corners
@@ -84,7 +82,7 @@ def _aligning(kernel: Kernel, precision: type) -> Prepare:
             grids = scratch((len(boxes), 3, 2), np.float32)
             factors = scratch((len(boxes), 4), np.int64)
             sums = scratch(call.image.depth + roi_align.WIDTH, total)
-            yield partial(_lay_grids, call, precision, boxes, batch_index, grids, factors)
+            yield in_python(_lay_grids, call, precision, boxes, batch_index, grids, factors)
             yield kernel.on(x, batch_index, grids, factors, quantization, sums, out)
 
         return step

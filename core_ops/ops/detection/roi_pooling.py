@@ -1,7 +1,5 @@
 """ROI_POOLING."""
 
-from functools import partial
-
 import numpy as np
 
 from core_ops.blocks.layout import Image, to_nchw, to_nhwc
@@ -9,7 +7,7 @@ from core_ops.blocks.memory import scratch
 from core_ops.blocks.steps import storage
 from core_ops.errors import Invalid
 from core_ops.kernels.detection import roi_pooling
-from core_ops.kernels.jit import Launch
+from core_ops.kernels.jit import Launch, in_python
 from core_ops.model import Array
 from core_ops.model.types import F16, F32, FLOAT16, FLOAT32, I32, QS8, QU8, QU16
 from core_ops.ops.detection.boxes import BOX_SCALE, RoiOperation
@@ -21,7 +19,7 @@ _WORTH_SQUARES = 4  # bins for each pixel
 
 
 def _find_bins(
-    call: "RoiPooling", boxes: Array, images: Array, corners: Array, bins: tuple[Array, Array]
+    call: "RoiPooling", boxes: Array, images: Array, corners: Array, *bins: Array
 ) -> None:
     image, is_half = call.image, call.input.type is F16
     if images.min() < 0 or images.max() >= image.batches:
@@ -70,14 +68,14 @@ def _prepare(call: "RoiPooling") -> Step:
         columns = scratch((len(boxes), call.output_width, 2), np.int32)
         rows = scratch((len(boxes), call.output_height, 2), np.int32)
         corners = scratch(boxes.shape, np.float32)
-        yield partial(_find_bins, call, boxes, images, corners, (columns, rows))
+        yield in_python(_find_bins, call, boxes, images, corners, columns, rows)
         squares = nhwc = scratch(call.image.shape(False), x.dtype) if call.nchw else x
         side = np.ones(1, np.int32)
         if call.nchw:
             yield to_nhwc(x, nhwc)
         elif call.input.type is F32 and out.size >= _WORTH_SQUARES * x.size:
             squares, side = scratch(nhwc.shape, x.dtype), scratch(1, np.int32)
-            yield partial(_find_squares, nhwc, squares, side)
+            yield in_python(_find_squares, nhwc, squares, side)
 
         def pooling(part: slice, result: Array) -> Launch:
             maps, bins = (storage(nhwc), storage(squares), side), (rows[part], columns[part])

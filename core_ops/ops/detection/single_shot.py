@@ -1,13 +1,12 @@
 """The last stage of a single-shot detector."""
 
-from functools import partial
-
 import numpy as np
 
 from core_ops.blocks.float16 import via_float32
 from core_ops.blocks.memory import scratch
 from core_ops.kernels.detection import box_coding, suppression
 from core_ops.kernels.detection.suppression import Policy
+from core_ops.kernels.jit import in_python
 from core_ops.model import Array, Shape
 from core_ops.model.types import F16, F32, FLOAT16, FLOAT32, I32
 from core_ops.ops.detection.box_checks import check_boxes
@@ -61,17 +60,15 @@ class _Postprocessor:
         boxes = scratch((self.images, self.anchors, 4), np.float32)
         yield decode.on(anchors, deltas, self.scales, boxes)
         if self.is_wide:
-            yield partial(_check_decoded, boxes.reshape(-1, 4))
+            yield in_python(_check_decoded, boxes.reshape(-1, 4))
         contest = rows = scores.reshape(-1, self.columns)
         if not self.call.use_regular_nms:
             contest = scratch((len(rows), 1), np.float32)
             yield suppression.best_foreground.on(rows.reshape(-1), self.columns, contest[:, 0])
-        suppress = Suppressor(self.anchors, contest.size)
-        yield partial(self._select, suppress, contest, rows, boxes.reshape(-1, 1, 4), *outputs)
+        yield in_python(self._select, contest, rows, boxes.reshape(-1, 1, 4), *outputs)
 
-    def _select(
-        self, suppress: Suppressor, contest: Array, scores: Array, boxes: Array, *outputs: Array
-    ) -> None:
+    def _select(self, contest: Array, scores: Array, boxes: Array, *outputs: Array) -> None:
+        suppress = Suppressor(self.anchors, contest.size)
         kept, kept_scores = suppress(contest, boxes, self.starts, self.policy)
         is_regular = self.call.use_regular_nms
         found = self._best_overall(kept, kept_scores) if is_regular else self._spread(kept, scores)

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from core_ops.blocks.memory import scratch
 from core_ops.kernels.detection import suppression
 from core_ops.kernels.detection.suppression import Policy
 from core_ops.kernels.vector import LANES
 from core_ops.model import Array
+from core_ops.model.limits import allocate
 
 
 class Suppressor:
@@ -16,10 +16,10 @@ class Suppressor:
 
     def __init__(self, rows: int, scores: int) -> None:
         self._memory = (
-            scratch((suppression.POOL_ROWS, rows + LANES), np.float32),
-            scratch(rows, np.int32),
-            scratch(scores, np.int32),
-            scratch(scores, np.float32),
+            allocate((suppression.POOL_ROWS, rows + LANES), np.float32),
+            allocate(rows, np.int32),
+            allocate(scores, np.int32),
+            allocate(scores, np.float32),
         )
 
     def __call__(

@@ -1,7 +1,6 @@
 """The stages of a two-stage detector: proposing, refining and selecting boxes."""
 
 from enum import IntEnum
-from functools import partial
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from core_ops.blocks.float16 import via_float32
 from core_ops.blocks.layout import Image
 from core_ops.kernels.detection import box_coding, suppression
 from core_ops.kernels.detection.suppression import Policy
+from core_ops.kernels.jit import in_python
 from core_ops.model import UNKNOWN, Array, Operand, Shape
 from core_ops.model.limits import allocate
 from core_ops.model.types import F16, F32, FLOAT16, FLOAT32, I32, QS8, QU8, QU16, SYMM16
@@ -47,8 +47,8 @@ _EIGHTHS = {QU16: (BOX_SCALE, 0)}
 def _prepare_transform(call: "AxisAlignedBboxTransform") -> Step:
     def step(boxes: Array, deltas: Array, batch_index: Array, sizes: Array, out: Array) -> Launches:
         by_class = len(boxes), -1, 4
-        yield partial(check_batch_index, batch_index, len(sizes))
-        yield partial(check_corners, "boxes", boxes)
+        yield in_python(check_batch_index, batch_index, len(sizes))
+        yield in_python(check_corners, "boxes", boxes)
         yield box_coding.move_corners.on(
             boxes, deltas.reshape(by_class), batch_index, sizes, out.reshape(by_class)
         )

@@ -35,7 +35,7 @@ def _element(type: OperandType, view: View) -> Any:
 
 def _prepare(call: "Cast") -> Step | Computed:
     source, target = call.input.type, call.output.type
-    if source.dtype == target.dtype:
+    if call.is_copy():
         return copy_elements(call)
     if target is BOOL8:
         significant = 2 ** (8 * source.dtype.itemsize - source.is_float) - 1  # -0 is false
@@ -99,3 +99,6 @@ class Cast(Unary, name="CAST"):
     example = Example(
         {"input": sample(F32, [-1.5, 2.5, 99.9, 300.0])}, [sample(OperandType.TENSOR_UINT8)]
     )
+
+    def is_copy(self) -> bool:
+        return self.input.type.dtype == self.output.type.dtype

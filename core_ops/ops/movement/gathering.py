@@ -1,14 +1,13 @@
 """Taking the parts of a tensor that another tensor's elements name."""
 
 import math
-from functools import partial
 
 import numpy as np
 
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.regions import as_bytes
 from core_ops.errors import Invalid
-from core_ops.kernels.jit import Launch
+from core_ops.kernels.jit import checked, in_python
 from core_ops.kernels.movement import gathering
 from core_ops.model import UNKNOWN, Array, Operand, Shape
 from core_ops.model.types import F16, F32, I32, QU8
@@ -31,14 +30,13 @@ from core_ops.schema import (
 _TABLE = sample(F32, [[1, 2], [3, 4], [5, 6]])
 
 
-def _locate_or_refuse(locate: Launch, name: str, indices: Array, limits: Shape) -> None:
-    position = locate()
-    if position != gathering.ALL_IN_RANGE:
-        assert isinstance(position, int)
-        place = [int(i) for i in np.unravel_index(position, indices.shape)]
-        highest = limits[position % len(limits)] - 1
-        cause = f"holds {indices.flat[position]} at {place}; it must lie from 0 to {highest}"
-        raise Invalid(f"`{name}` {cause}", operand=name)
+def _refuse_index(name: str, indices: Array, limits: Shape) -> None:
+    rows = indices.reshape(-1, len(limits))
+    position = int(np.argmax((rows < 0) | (rows >= np.array(limits))))
+    place = [int(i) for i in np.unravel_index(position, indices.shape)]
+    highest = limits[position % len(limits)] - 1
+    cause = f"holds {indices.flat[position]} at {place}; it must lie from 0 to {highest}"
+    raise Invalid(f"`{name}` {cause}", operand=name)
 
 
 def _gathering(table: Operand, name: str, axes: range, batch_dims: int = 0) -> Step:
@@ -54,7 +52,7 @@ def _gathering(table: Operand, name: str, axes: range, batch_dims: int = 0) -> S
     def step(x: Array, indices: Array, out: Array) -> Launches:
         rows = scratch(indices.size // len(limits), np.int64)
         locate = gathering.locate.on(indices.reshape(-1, len(limits)), bounds, rows)
-        yield partial(_locate_or_refuse, locate, name, indices, limits)
+        yield checked(locate, in_python(_refuse_index, name, indices, limits))
         tables = as_bytes(x).reshape(-1, height, length)
         yield take.on(tables, rows.reshape(batches, -1), as_bytes(out))
 

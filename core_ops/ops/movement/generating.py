@@ -1,12 +1,12 @@
 """Making a tensor out of a few values."""
 
 import math
-from functools import partial
 
 import numpy as np
 
 from core_ops.blocks.regions import as_bytes
 from core_ops.blocks.steps import bits, copying
+from core_ops.kernels.jit import in_python
 from core_ops.kernels.movement import gathering
 from core_ops.model import UNKNOWN, Array, Operand, Shape
 from core_ops.model.types import F16, F32, I32, I64
@@ -71,7 +71,7 @@ def _count_up(start: Array, delta: Array, out: Array) -> None:
 
 def prepare_range(call: "Range") -> Step:
     start, delta = (element(value, call.output) for (value,) in (call.start, call.delta))
-    return lambda out: (partial(_count_up, start, delta, out),)
+    return lambda out: (in_python(_count_up, start, delta, out),)
 
 
 class Range(Operation, name="RANGE"):

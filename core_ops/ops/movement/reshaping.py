@@ -26,7 +26,12 @@ from core_ops.schema import (
 _MATRIX = sample(F32, [[1, 2, 3], [4, 5, 6]])
 
 
-class Reshape(Movement, name="RESHAPE"):
+class _Reshaping(Movement):
+    def is_copy(self) -> bool:
+        return True
+
+
+class Reshape(_Reshaping, name="RESHAPE"):
     """Gives a tensor another shape with as many elements.
 
     The elements keep their row-major order. One entry of `shape` may be −1, which stands for
@@ -57,7 +62,7 @@ class Reshape(Movement, name="RESHAPE"):
         return [tuple(rest if size == -1 else size for size in self.shape)]
 
 
-class Squeeze(Movement, name="SQUEEZE"):
+class Squeeze(_Reshaping, name="SQUEEZE"):
     """Removes dimensions of size 1.
 
     Those at `axes` go, or all of them if `axes` is omitted. An axis may be negative, or be named
@@ -84,7 +89,7 @@ class Squeeze(Movement, name="SQUEEZE"):
         return [tuple(size for axis, size in enumerate(shape) if axis not in removed) or (1,)]
 
 
-class ExpandDims(Movement, name="EXPAND_DIMS"):
+class ExpandDims(_Reshaping, name="EXPAND_DIMS"):
     """Inserts a dimension of size 1.
 
     `axis` is its place in the output, so −1 appends it.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from core_ops.blocks.memory import scratch
-from core_ops.blocks.steps import copying
+from core_ops.blocks.steps import clearing, copying
 from core_ops.kernels.recurrent import floats
 from core_ops.kernels.recurrent.floats import GATE_ORDER, Nonlinearity
 from core_ops.model import Array, Operand, Shape
@@ -155,7 +155,7 @@ def _prepare_one_step(call: "Lstm") -> Step:
     step = _prepare(call)
 
     def clearing_scratch(*arrays: Any) -> Launches:
-        return [*step(*arrays), partial(arrays[len(call.sources)].fill, 0)]
+        return [*step(*arrays), clearing(arrays[len(call.sources)])]
 
     return clearing_scratch
 
@@ -177,9 +177,9 @@ class Lstm(_FloatLstm, name="LSTM"):
     | Input gate | its two matrices and its bias | Without it (CIFG), i = 1 − f |
     | Peepholes | `cell_to_*` | Without them, P = 0 |
     | Projection | its weights, and perhaps its bias | h' = clip(W h' + b, projection_clip) |
-    | Direction normalization | `*_layer_norm_weights` | See below |
+    | Layer normalization | `*_layer_norm_weights` | See below |
 
-    Direction normalization centres each gate's sum over the units, divides it by
+    Layer normalization centres each gate's sum over the units, divides it by
     sqrt(variance + 10⁻⁸) and multiplies it by its weights, before the bias is added. Without a
     projection, `output_size` equals `units`. Omit an input with `null`: a tensor with a dimension
     of 0 is refused.

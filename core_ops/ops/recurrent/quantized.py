@@ -10,8 +10,8 @@ import numpy as np
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.quantization.conversion import fixed_point
 from core_ops.blocks.quantization.rescaling import float32_quotient, scale_ratio
-from core_ops.blocks.steps import copying, flat
-from core_ops.kernels.jit import Launch
+from core_ops.blocks.steps import clearing, copying, flat
+from core_ops.kernels.jit import Launch, in_python
 from core_ops.kernels.recurrent import integer, squashing
 from core_ops.model import UNKNOWN, Array, Operand, Shape
 from core_ops.model.types import I32, QS8, QU8, SYMM8, SYMM16
@@ -75,7 +75,7 @@ def _clip_bounds(clip: float, scale: float, limits: tuple[int, int]) -> tuple[in
 
 
 def _multiplying(first: Array, second: Array, products: Array) -> Launch:
-    return partial(np.multiply, first, second, products, dtype=np.int32)
+    return in_python(partial(np.multiply, dtype=np.int32), first, second, products)
 
 
 class _QuantizedCell:
@@ -94,13 +94,13 @@ class _QuantizedCell:
         previous = arrays["cell_state_in"]
         gates, sums = scratch((len(GATES), *self.shape), np.int16), scratch(self.shape, np.int32)
         input_gate, forget_gate, cell_gate, output_gate = gates
-        yield partial(gates.fill, 0)
+        yield clearing(gates)
         yield from self._gate("forget", arrays, previous, sums, forget_gate)
         yield from self._gate("cell", arrays, previous, sums, cell_gate)
         if call.has(INPUT_WEIGHTS.format("input")):
             yield from self._gate("input", arrays, previous, sums, input_gate)
         else:
-            yield partial(np.subtract, squashing.ONE, forget_gate, input_gate)
+            yield in_python(np.subtract, squashing.ONE, forget_gate, input_gate)
         clip = _clip_bounds(call.cell_clip, call.cell_state_in.scale, SYMM16.range)
         rows = gates.reshape(len(GATES), -1)
         yield integer.update_cell.on(rows, flat(previous), 30 + self.exponent, clip, flat(cell))
@@ -124,7 +124,7 @@ class _QuantizedCell:
             if is_biased and self.is_mended:
                 yield copying(arrays[BIAS.format(gate)], sums)
             else:
-                yield partial(sums.fill, 0)
+                yield clearing(sums)
             yield integer.add_products.on(arrays[source], 0, zero_point, arrays[name], 0, sums)
             yield integer.add_rescaled.on(flat(sums), self.scales[name], flat(out))
         if (name := PEEPHOLE.format(gate)) in arrays:
@@ -151,7 +151,7 @@ class QuantizedLstm(Recurrent, name="QUANTIZED_LSTM"):
 
     The cell and its optional parts are those of `LSTM` with tanh, in NNAPI's fixed point, bit for
     bit. Each product of a gate is summed in 32 bits, rescaled to the
-    gate's intermediate scale with two roundings, and added with saturation at 16 bits. Direction
+    gate's intermediate scale with two roundings, and added with saturation at 16 bits. Layer
     normalization then leaves 12 fractional bits, which gemmlowp's 16-bit logistic and tanh expect,
     so without it the intermediate scales should be 2⁻¹².
 
@@ -268,7 +268,8 @@ def _prepare_16bit(call: "Quantized16BitLstm") -> Step:
         joined = scratch((batches, input_size + units), np.uint8)
         sums = scratch((len(GATES), batches, units), np.int32)
         gates = scratch((len(GATES), batches * units), np.int16)
-        yield partial(np.concatenate, (arrays["input"], arrays["output_state_in"]), 1, joined)
+        yield copying(arrays["input"], joined[:, :input_size])
+        yield copying(arrays["output_state_in"], joined[:, input_size:])
         for gate, own in zip(GATES, sums, strict=True):
             yield copying(arrays[BIAS.format(gate)], own)
             for pattern, start in (RECURRENT_WEIGHTS, 0), (INPUT_WEIGHTS, units):

@@ -5,13 +5,13 @@ A `Cell` runs one `Direction`, and is all that differs between the two families.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
 
 from core_ops.blocks.float16 import via_float32
 from core_ops.blocks.memory import scratch
+from core_ops.blocks.steps import copying
 from core_ops.errors import Invalid, either
 from core_ops.kernels.recurrent.floats import Walk
 from core_ops.model import UNKNOWN, Array, Operand, Shape
@@ -203,10 +203,12 @@ def prepare_directions(cell: Callable[[Direction], Cell], call: FloatRecurrent) 
         arrays, targets = call.by_name(arguments), call.targets(arguments[len(call.sources) :])
         for direction, prepared, (out, states) in zip(directions, cells, targets, strict=True):
             own = {name.removeprefix(direction.prefix): array for name, array in arrays.items()}
-            x, *others = parts = [_rows(arrays[name]) for name in direction.sources]
-            if others:
-                x = scratch((len(x), sum(part.shape[1] for part in parts)), np.float32)
-                yield partial(np.concatenate, parts, 1, x)
+            x, *others = [_rows(arrays[name]) for name in direction.sources]
+            for other in others:
+                first, width = x, x.shape[1]
+                x = scratch((len(x), width + other.shape[1]), np.float32)
+                yield copying(first, x[:, :width])
+                yield copying(other, x[:, width:])
             yield from prepared.launches(own, x, _rows(out), states)
 
     return step

@@ -13,7 +13,7 @@ from core_ops.blocks.float_rows import float_rows
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.steps import bits, copying
 from core_ops.blocks.unary import Unary
-from core_ops.kernels.jit import Kernel
+from core_ops.kernels.jit import Kernel, in_python
 from core_ops.kernels.reduction import folds, means
 from core_ops.model import Array, Shape
 from core_ops.model.types import BOOL8, F16, F32, I32, I64, QS8, QU8
@@ -165,7 +165,7 @@ def _prepare_extreme(call: _Reduction, *, least: bool, start: float = 0) -> Step
 
 def _prepare_truth(call: _Reduction, *, least: bool) -> Step:
     extreme = _prepare_extreme(call, least=least)
-    return lambda x, out: (*extreme(x, out), partial(np.not_equal, bits(out), 0, out))
+    return lambda x, out: (*extreme(x, out), in_python(np.not_equal, bits(out), 0, out))
 
 
 def _integer_rows(prepare: Callable[[_Reduction], Step]) -> tuple[Row, Row]:

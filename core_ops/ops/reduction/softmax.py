@@ -7,7 +7,7 @@ import numpy as np
 from core_ops.blocks.float_rows import float_rows
 from core_ops.blocks.quantization.conversion import fixed_point
 from core_ops.blocks.quantization.rescaling import float32_product
-from core_ops.blocks.steps import bits
+from core_ops.blocks.steps import bits, run_now
 from core_ops.blocks.unary import Unary
 from core_ops.kernels.jit import Kernel
 from core_ops.kernels.reduction import softmax
@@ -71,8 +71,7 @@ def _prepare_bytes(call: "Softmax") -> Step:
     differences = np.arange(-255, 256)[:, None] * [1, -1]
     rows = (np.maximum(differences, 0) + call.input.type.range[0]).astype(call.input.type.dtype)
     results = allocate(rows.shape, rows.dtype)
-    for launch in by_rows(rows, results):
-        launch()
+    run_now(by_rows(rows, results))
 
     def step(x: Array, out: Array) -> Launches:
         table, pairs = (array.reshape(-1).view(np.uint16) for array in (results, out))
