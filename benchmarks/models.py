@@ -17,7 +17,7 @@ import numpy as np
 
 import core_ops
 from benchmarks.timing import best_times, geometric_mean, machine, print_table
-from core_ops.formats import tflite
+from core_ops import formats
 from tests.support.litert import interpreter, invoke
 from tests.support.shared import MODELS
 
@@ -84,7 +84,10 @@ def load_seconds(path):
 def memory(path):
     """The bytes that one more loaded model keeps, and those that it may: 4 × file + arena."""
     data = path.read_bytes()
-    inputs, arena = random_inputs(interpreter(data, "xnnpack")), tflite.inspect(data)["arena_bytes"]
+    inputs, arena = (
+        random_inputs(interpreter(data, "xnnpack")),
+        formats.inspect(data)["arena_bytes"],
+    )
     gc.collect()
     tracemalloc.start()
     model = core_ops.load(path)

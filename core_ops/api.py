@@ -7,12 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from core_ops import ops, profiles, trace
+from core_ops import formats, ops, profiles, trace
 from core_ops.errors import OpserveError
-from core_ops.formats import tflite
 from core_ops.model import Graph, Operand
 from core_ops.profiles import Profile
-from core_ops.runtime import program, shortcut, single
+from core_ops.runtime import program, single
 from core_ops.schema import Operation
 from core_ops.trace import Network, Trace
 from core_ops.wire import parse_graph, parse_outputs
@@ -39,13 +38,7 @@ def run(
     numbers and None. `outputs` declares what the inputs do not determine, such as
     `[{"type": "TENSOR_UINT8"}]`.
     """
-    return shortcut.run(op, inputs, outputs, arithmetic) or _run(op, inputs, outputs, arithmetic)
-
-
-def _run(op: str, inputs: Inputs, outputs: Outputs, arithmetic: str) -> list[Operand]:
-    ready = single.Ready(*_call(op, inputs, outputs, arithmetic))
-    shortcut.remember(op, inputs, outputs, arithmetic, ready)
-    return ready.run()
+    return single.Ready(*_call(op, inputs, outputs, arithmetic)).run()
 
 
 def validate(
@@ -71,10 +64,8 @@ def validate(
 class Model:
     """A checked, compiled graph, from `compile` or `load`. Threads may share one."""
 
-    def __init__(self, source: Graph | tflite.Imported, arithmetic: str | None = None) -> None:
-        self._source = source
-        graph = source if isinstance(source, Graph) else source.graph
-        self._program = program.Program(graph)
+    def __init__(self, source: Graph, arithmetic: str | None = None) -> None:
+        self._program = program.Program(source)
         self._plan = self._program.warm(profiles.named(arithmetic) if arithmetic else None)
 
     @property
@@ -94,7 +85,7 @@ class Model:
     @property
     def warnings(self) -> list[str]:
         """The harmless oddities of the file that it came from."""
-        return [] if isinstance(self._source, Graph) else list(self._source.warnings)
+        return list(self._program.graph.warnings)
 
     def run(self, inputs: Inputs, *, arithmetic: str | None = None) -> dict[str, Operand]:
         """Run on a list or a dict of inputs. A bare array takes its input's quantization."""
@@ -114,7 +105,7 @@ class Model:
 
     @cached_property
     def _network(self) -> Network:
-        return Network(self._source, self._program)
+        return Network(self._program)
 
     def _operands(self, inputs: Inputs) -> list[Operand | None]:
         graph = self._program.graph
@@ -133,7 +124,7 @@ def load(model: str | os.PathLike[str] | bytes, *, arithmetic: str | None = None
     The file's harmless oddities are logged as warnings.
     """
     data = Path(model).read_bytes() if isinstance(model, str | os.PathLike) else bytes(model)
-    loaded = Model(tflite.read_any(data), arithmetic)
+    loaded = Model(formats.read(data), arithmetic)
     for warning in loaded.warnings:
         logging.getLogger("core_ops").warning("warning: %s", warning)
     return loaded

@@ -4,9 +4,9 @@ from collections import defaultdict
 from functools import cached_property
 from typing import NamedTuple
 
-from core_ops.formats import tflite
+from core_ops import formats
 from core_ops.formats.tflite.listing import listed
-from core_ops.model import Graph, Node, Operand
+from core_ops.model import Node, Operand
 from core_ops.runtime.program import Program
 from core_ops.runtime.structure import execution_order
 from core_ops.trace.layer import Layer, Span, Values, subgraph
@@ -24,12 +24,10 @@ class Operator(NamedTuple):
 
 
 class Network:
-    def __init__(self, source: "Graph | tflite.Imported", program: Program | None = None) -> None:
-        """`program` is that of the same graph, if there is one already."""
-        self.graph = source if isinstance(source, Graph) else source.graph
-        self.program = program or Program(self.graph)
+    def __init__(self, program: Program) -> None:
+        self.program, self.graph = program, program.graph
         self.program.plan()  # refuses a graph that breaks a rule
-        file = listed(source) if isinstance(source, Graph) else source
+        file = self.graph.source or listed(self.graph)
         self.tensors = [Tensor(i, x.name, x.key) for i, x in enumerate(file.tensors)]
         self.operators = [
             Operator(operator.name, [self.tensors[i] for i in operator.outputs])
@@ -39,7 +37,7 @@ class Network:
     @classmethod
     def read(cls, data: bytes) -> "Network":
         """From a .tflite file's bytes, or a graph's JSON."""
-        return cls(tflite.read_any(data))
+        return cls(Program(formats.read(data)))
 
     @cached_property
     def operands(self) -> dict[str, Operand]:

@@ -18,10 +18,10 @@ def command(
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Describe a model: its operators, types, scales, feature levels and rewrites."""
-    from core_ops.formats import tflite
+    from core_ops import formats
     from service.cli import _inspection
 
-    report = tflite.inspect(model.read_bytes(), level, profile)
+    report = formats.inspect(model.read_bytes(), level, profile)
     print(json.dumps(report, indent=1) if as_json else _inspection.as_text(report))
     if report["unsupported"]:
         raise Invalid("the model cannot run: " + "; ".join(report["unsupported"]))

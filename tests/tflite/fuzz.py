@@ -14,7 +14,7 @@ from functools import cache
 import numpy as np
 
 import core_ops
-from core_ops.formats import tflite
+from core_ops import formats
 from core_ops.model.limits import Limits, limited
 from tests.tflite import test_models, test_operators
 
@@ -72,8 +72,8 @@ def mutated(rng, value):
 
 def attempt(data):
     try:
-        json.dumps(tflite.inspect(data), allow_nan=False)
-        model = core_ops.Model(tflite.read(data))
+        json.dumps(formats.inspect(data), allow_nan=False)
+        model = core_ops.Model(formats.read(data))
         inputs = model._plan.usual_inputs
         if sum(x.nbytes for x in inputs) < LIMITS.max_bytes:
             model.run([np.ones(x.shape, x.type.dtype) for x in inputs])

@@ -304,7 +304,7 @@ def test_an_inexact_bias_scale_is_rewritten_for_nnapi():
     x, weights = u8(2, 6), u8(3, 6, scale=0.002)
     bias = replace(bias_for(x, weights, 3), scale=1.0001e-4)
     net = single("FULLY_CONNECTED", [x, weights, bias], u8(1), "FullyConnected")
-    assert "becomes 0.0001" in read(net.build()).operators[0].rewrites[0]
+    assert "becomes 0.0001" in read(net.build()).source.operators[0].rewrites[0]
     assert core_ops.load(net.build(), arithmetic="nnapi").feature_level == 1
     assert_as_litert(net)
 

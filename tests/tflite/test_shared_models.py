@@ -54,14 +54,14 @@ def every_tensor(program, feed):
 @pytest.mark.parametrize("name", QUANTIZED)
 def test_every_tensor_is_exact(name):
     model, litert = read(file(name)), interpreter(file(name), keep_tensors=True)
-    program, rng = Program(model.graph), np.random.default_rng(len(name))
+    program, rng = Program(model), np.random.default_rng(len(name))
     for _ in range(50):
         feed = [drawn(rng, details) for details in litert.get_input_details()]
         invoke(litert, feed)
         written = every_tensor(program, feed)
-        for operator in model.operators:
+        for operator in model.source.operators:
             for index in operator.outputs:
-                got, want = written[model.tensors[index].key], litert.get_tensor(index)
+                got, want = written[model.source.tensors[index].key], litert.get_tensor(index)
                 if operator.is_custom:  # LiteRT leaves the rows past the count as it found them
                     count = int(litert.get_tensor(operator.outputs[3])[0])
                     got, want = (x[:, :count] if x.ndim > 1 else x for x in (got, want))

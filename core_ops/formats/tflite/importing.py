@@ -2,46 +2,28 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from core_ops.errors import Invalid, Malformed, OpserveError, quote
 from core_ops.formats.tflite import flatbuffer
 from core_ops.formats.tflite.builder import GraphBuilder
 from core_ops.formats.tflite.context import OperatorContext
-from core_ops.formats.tflite.formats import is_json
 from core_ops.formats.tflite.operators import translation_of
-from core_ops.formats.tflite.records import Operator, Subgraph, Tensor
+from core_ops.formats.tflite.records import Subgraph
 from core_ops.formats.tflite.tensors import declared_shape, describe
 from core_ops.model import Graph
 from core_ops.model.limits import Meter, metered
 from core_ops.model.types import SUBGRAPH
-from core_ops.wire import parse_graph, parse_json
 
 _LISTED = 12  # places given for each cause
 _TINY_SCALE = 1e-20
 
 
-@dataclass(frozen=True, slots=True)
-class Imported:
-    """`tensors` and `operators` are those of the main subgraph, by their index in the file."""
-
-    graph: Graph
-    warnings: list[str]
-    tensors: list[Tensor]
-    operators: list[Operator]
-
-
-def read(data: bytes) -> Imported:
+def read(data: bytes) -> Graph:
     importer = Importer(data)
     if importer.refusals:
         raise importer.refusal()
-    main = importer.main.subgraph
-    return Imported(importer.graph(), importer.warnings, main.tensors, main.operators)
-
-
-def read_any(data: bytes) -> Graph | Imported:
-    """A model in either format: a `.tflite` file, or a graph saved as JSON."""
-    return parse_graph(parse_json(data, "the file")) if is_json(data) else read(data)
+    return importer.graph()
 
 
 def _numbered(noun: str, numbers: Sequence[int]) -> str:
@@ -94,6 +76,8 @@ class Importer:
         return replace(
             self.main.finish(),
             subgraphs=called,
+            source=main,
+            warnings=tuple(self.warnings),
             usual_shapes=tuple(tuple(map(abs, x.shape)) or (1,) for x in inputs),
             stated_shapes={y.key: declared_shape(y) for y in outputs if y.shape},
         )

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from pydantic import StrictStr
 
+from core_ops import formats
 from core_ops.errors import Invalid, OpserveError, Unavailable
-from core_ops.formats import tflite
 from core_ops.model import UNKNOWN, Graph, Operand, OperandType, Shape
 from core_ops.model.limits import LIMITS, limited
 from core_ops.runtime.plan import Plan
@@ -26,7 +26,6 @@ from service.settings import MIB
 
 _LARGEST_REHEARSAL = 16 * MIB
 _programs: dict[int, Program] = {}
-IMPORTED: dict[int, tflite.Imported] = {}  # how each .tflite file numbers its tensors, for traces
 
 
 class ModelRequest(WireModel):
@@ -44,14 +43,11 @@ def held(key: int) -> Program:
 def load_model(body: memoryview, key: int, format: str | None) -> Answer:
     """Check, compile and keep a model. The answer's `info` describes it."""
     if format is None:
-        format = "json" if tflite.is_json(body) else "tflite"
-    imported = None if format == "json" else tflite.read(bytes(body))
-    graph = imported.graph if imported else parse_graph(parse_body(body))
+        format = "json" if formats.is_json(body) else "tflite"
+    graph = parse_graph(parse_body(body)) if format == "json" else formats.read(bytes(body))
     program = Program(graph)
     plan = program.warm()
     _rehearse(plan)
-    if imported:
-        IMPORTED[key] = imported
     _programs[key] = program
     host.release_freed_memory()
     description = {
@@ -64,7 +60,7 @@ def load_model(body: memoryview, key: int, format: str | None) -> Answer:
             {"position": n.position, "op": n.op, "inputs": n.inputs, "outputs": n.outputs}
             for n in graph.nodes
         ],
-        "warnings": list(imported.warnings) if imported else [],
+        "warnings": list(graph.warnings),
     }
     return Answer(info=description)
 
@@ -85,7 +81,6 @@ def _some_shape(operand: Operand) -> Shape:
 
 def unload_model(body: memoryview, key: int) -> Answer:
     del _programs[key]
-    IMPORTED.pop(key, None)
     gc.collect()  # plans have cycles
     host.release_freed_memory()
     return Answer()

@@ -12,9 +12,8 @@ from typing import Any
 
 from pydantic import StrictInt, StrictStr
 
-from core_ops import trace
+from core_ops import formats, trace
 from core_ops.errors import Invalid, OpserveError, either, quote
-from core_ops.formats import tflite
 from core_ops.runtime.program import Inputs
 from core_ops.trace import Network
 from core_ops.wire import parse_inputs
@@ -52,7 +51,7 @@ def with_form(
 
 def inspect_upload(form: Form) -> Answer:
     level, profile = form.integer("level"), form.choice("profile", ("true", "false")) == "true"
-    return _json(tflite.inspect(form.file("model").content, level, profile))
+    return _json(formats.inspect(form.file("model").content, level, profile))
 
 
 def run_upload(form: Form) -> Answer:
@@ -88,8 +87,7 @@ def _uploaded(form: Form) -> Network:
 
 
 def _stored(key: int) -> Network:
-    program = model_jobs.held(key)
-    return Network(model_jobs.IMPORTED.get(key) or program.graph, program)
+    return Network(model_jobs.held(key))
 
 
 def _inputs(request: ModelRequest, network: Network) -> Inputs:
