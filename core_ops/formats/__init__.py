@@ -1,13 +1,12 @@
 """Model files, read into the same graphs as everything else."""
 
-from core_ops.formats import tflite
-from core_ops.formats.tflite import inspect, is_json
-from core_ops.model import Graph
-from core_ops.wire import parse_graph, parse_json
+from core_ops.formats.format import Format
+from core_ops.formats.reading import catalogue, read, recognize
+from core_ops.formats.tflite.inspection import inspect
 
-__all__ = ["inspect", "is_json", "read"]
+__all__ = ["Format", "catalogue", "inspect", "is_json", "read", "recognize"]
 
 
-def read(data: bytes) -> Graph:
-    """A model in any format."""
-    return parse_graph(parse_json(data, "the file")) if is_json(data) else tflite.read(data)
+def is_json(data: bytes | memoryview) -> bool:
+    found = [x.name for x in catalogue().values() if x.recognizes(memoryview(data))]
+    return found[:1] == ["json"]

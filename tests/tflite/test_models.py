@@ -11,7 +11,7 @@ from ai_edge_litert import schema_py_generated as schema
 from flatbuffers import flexbuffers
 
 import core_ops
-from core_ops.formats.tflite import read
+from core_ops.formats import read
 from tests.oracle.tensors import F16, I32, QS8, QU8, SYMM16, Tensor
 from tests.support.litert import BACK_ENDS, interpreter, invoke, run_litert
 from tests.tflite.models import (

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import mmap
 import re
 import zipfile
 
@@ -10,7 +11,7 @@ import pytest
 from ai_edge_litert import schema_py_generated as schema
 
 import core_ops
-from core_ops import Invalid, Malformed
+from core_ops import Invalid, Malformed, formats
 from tests.oracle.tensors import SYMM16, Tensor
 from tests.tflite import fuzz
 from tests.tflite.models import Fed, Net, f32, i32, s8, single, truths
@@ -124,3 +125,11 @@ def test_mutated_files_load_or_are_refused(seed):
     outcomes = fuzz.run(seed, 250)
     assert outcomes["ran"] > 10
     assert outcomes["refused"] > 10
+
+
+def test_constants_are_views_of_a_mapped_file(tmp_path):
+    (path := tmp_path / "m.tflite").write_bytes(dense_layer().build())
+    with path.open("rb") as file:
+        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    weights = formats.read(mapped).operands["t1"].data
+    assert np.shares_memory(weights, np.frombuffer(mapped, np.uint8))

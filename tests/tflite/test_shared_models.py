@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import core_ops
-from core_ops.formats.tflite import read
+from core_ops.formats import read
 from core_ops.runtime.program import Program
 from tests.support.litert import interpreter, invoke, run_litert
 from tests.support.shared import MODELS

@@ -16,7 +16,7 @@ from core_ops.profiles import Dialect
 from core_ops.schema import Argument, Operation, bind
 from core_ops.schema.binding import as_operands
 
-FORMAT = "tflite"
+_FORMAT = "tflite"
 DIALECT = Dialect(tensors_as_scalars=True, any_outputs=True)
 
 # The name of an operand, a new constant, a Python number for a scalar, or None to omit it.
@@ -82,7 +82,7 @@ class GraphBuilder:
         if not any(operand and operand.type is SUBGRAPH for operand in operands):
             declared = [self.declared[name] for name in outputs]
             call = bind(
-                operation, operands, declared, profiles.default_for(FORMAT), dialect=DIALECT
+                operation, operands, declared, profiles.default_for(_FORMAT), dialect=DIALECT
             )
             self.inferred.update(zip(outputs, call.results, strict=True))
         inputs = tuple(
@@ -98,4 +98,4 @@ class GraphBuilder:
         outputs = tuple(map(self.key, self.subgraph.outputs))
         used = {*inputs, *outputs, *(x for node in self.nodes for x in node.inputs + node.outputs)}
         operands = {name: operand for name, operand in self.declared.items() if name in used}
-        return Graph(operands, tuple(self.nodes), inputs, outputs, format=FORMAT, dialect=DIALECT)
+        return Graph(operands, tuple(self.nodes), inputs, outputs, format=_FORMAT, dialect=DIALECT)

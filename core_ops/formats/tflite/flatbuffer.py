@@ -13,7 +13,6 @@ import numpy as np
 from flatbuffers.number_types import Int32Flags
 
 from core_ops.errors import Malformed
-from core_ops.formats.tflite.formats import check_identifier
 from core_ops.formats.tflite.records import Operator, Sparsity, Subgraph, Tensor
 from core_ops.model import Array
 
@@ -24,9 +23,8 @@ _BUILTIN_CODE_SLOT = 10
 _TABLE_BYTES = 8  # the least that a table takes, with the offset that leads to it
 
 
-def parse(data: bytes) -> list[Subgraph]:
+def parse(data: memoryview) -> list[Subgraph]:
     """The file's subgraphs; the first is the model."""
-    check_identifier(data)
     reader = _Reader(data)
     try:
         return reader.model()
@@ -61,7 +59,7 @@ def _fields(table: str) -> dict[str, str]:
 
 
 class _Reader:
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: memoryview) -> None:
         self.data, self.place = data, "the model's table"
         # Tables may share their parts, so a small file could describe an enormous model.
         self._budget = 4 * len(data) + 2**16

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from core_ops.errors import Invalid, Malformed, OpserveError, quote
 from core_ops.formats.tflite import flatbuffer
@@ -19,7 +20,7 @@ _LISTED = 12  # places given for each cause
 _TINY_SCALE = 1e-20
 
 
-def read(data: bytes) -> Graph:
+def read(data: memoryview, folder: Path | None) -> Graph:
     importer = Importer(data)
     if importer.refusals:
         raise importer.refusal()
@@ -35,7 +36,7 @@ def _numbered(noun: str, numbers: Sequence[int]) -> str:
 class Importer:
     """Translates the main subgraph and all that it calls, going on past what is unsupported."""
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: memoryview) -> None:
         self._subgraphs = flatbuffer.parse(data)
         self._builders: dict[int, GraphBuilder] = {}
         self._oddities: dict[tuple[int, str], list[int]] = defaultdict(list)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from core_ops.errors import Invalid, OpserveError
-from core_ops.formats.tflite.formats import is_json
+from core_ops.formats.reading import as_view, recognize
 from core_ops.formats.tflite.importing import Importer
 from core_ops.formats.tflite.listing import listed
 from core_ops.formats.tflite.records import Operator, Subgraph, Tensor
@@ -77,11 +77,11 @@ def inspect(data: bytes, level: int | None = None, profile: bool = False) -> Jso
 
 
 def _read(data: bytes) -> _Subject:
-    if is_json(data):
+    if recognize(data).name == "json":
         graph = parse_graph(parse_json(data, "the file"))
         plan = Program(graph).warm()
         return _Subject(listed(graph), plan.operands, plan)
-    importer = Importer(data)
+    importer = Importer(as_view(data))
     builder, warnings = importer.main, importer.warnings
     if importer.refusals:
         calls = list(zip(builder.nodes, builder.calls, strict=True))
