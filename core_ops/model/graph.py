@@ -30,3 +30,20 @@ class Graph:
     usual_shapes: tuple[Shape, ...] = ()  # of the inputs, if the file gives them
     # What the file says of outputs. It describes those that inference cannot, and binds none.
     stated_shapes: Mapping[str, Shape] = field(default_factory=dict)
+    scalars_as_vectors: bool = False  # callers see a tensor of rank 0 as [1]
+
+    def to_caller(self, operand: Operand) -> Operand:
+        """One of the graph's tensors, with or without data, as callers see it."""
+        if self.scalars_as_vectors and operand.shape == () and operand.type.is_tensor:
+            return _reshaped(operand, (1,))
+        return operand
+
+    def from_caller(self, name: str, given: Operand) -> Operand:
+        """What a caller gives for an input, as the graph takes it."""
+        if self.scalars_as_vectors and given.shape == (1,) and self.operands[name].shape == ():
+            return _reshaped(given, ())
+        return given
+
+
+def _reshaped(operand: Operand, shape: Shape) -> Operand:
+    return operand.shaped(shape, None if operand.data is None else operand.data.reshape(shape))
