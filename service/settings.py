@@ -1,9 +1,12 @@
 """Every setting of the server. A field is at once a flag and an OPSERVE_* variable."""
 
-from dataclasses import dataclass, field
+import os
+from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+from core_ops.errors import Invalid
 
 MIB = 2**20
 REQUESTS_PER_WORKER = 64
@@ -86,3 +89,19 @@ class Settings:
 
     log_level: LogLevel = setting(LogLevel.INFO, "The least severe events to log.")
     access_log: bool = setting(False, "Log every request, not only refusals and faults.")
+
+    @classmethod
+    def from_environment(cls) -> "Settings":
+        """What `opserve serve` would take without flags. An empty variable counts as unset."""
+        from pydantic import Field, TypeAdapter, ValidationError  # `--help` does without it
+
+        values: dict[str, Any] = {}
+        for each in fields(cls):
+            if text := os.environ.get(variable(each.name)):
+                bounds = Field(ge=each.metadata.get("min"), le=each.metadata.get("max"))
+                bounded: Any = Annotated[each.type, bounds]
+                try:
+                    values[each.name] = TypeAdapter(bounded).validate_strings(text)
+                except ValidationError as error:
+                    raise Invalid(f"{variable(each.name)}: {error.errors()[0]['msg']}") from None
+        return cls(**values)

@@ -18,12 +18,13 @@ class Admission:
         self.requests = self.bytes = self.unsent_bytes = 0
         self.answer_sent = asyncio.Event()
 
-    def admit(self, size: int) -> "Ticket":
-        """A place for a request whose body has `size` bytes, or 0 if that is not known yet."""
+    def admit(self, declared: int, model: str = "") -> "Ticket":
+        """A place for a request whose body claims to have `declared` bytes, or 0 if unknown."""
         ticket = Ticket(self)
-        ticket.grow_to(size)
+        ticket.grow_to(declared)
+        self.bytes -= declared
+        ticket._bytes = 0
         if self.requests >= self.max_requests:
-            self.bytes -= size
             raise Overloaded(
                 f"the server has {self.requests} requests in flight, its limit; try again shortly"
             )
@@ -34,12 +35,21 @@ class Admission:
 class Ticket:
     """One request's place, from before its body is read until its answer has been sent."""
 
-    __slots__ = "_admission", "_bytes", "_is_released", "_unsent", "stages", "until_gone"
+    __slots__ = (
+        "_admission",
+        "_bytes",
+        "_is_released",
+        "_unsent",
+        "answer_copies",
+        "stages",
+        "until_gone",
+    )
 
     def __init__(self, admission: Admission) -> None:
         self._admission = admission
         self._bytes = self._unsent = 0
         self._is_released = False
+        self.answer_copies = 0  # that the transport makes, to send one
         self.stages: dict[str, float] = {}  # seconds, by the name of the stage
         # Set by a transport: returns when the client has hung up.
         self.until_gone: Callable[[], Awaitable[object]] | None = None
@@ -74,6 +84,8 @@ class Ticket:
 
     def release(self) -> None:
         admission = self._admission
+        if self._is_released:
+            return
         self._is_released = True
         admission.requests -= 1
         admission.bytes -= self._bytes

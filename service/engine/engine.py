@@ -3,6 +3,7 @@
 import asyncio
 import hmac
 import time
+from typing import Self
 
 from core_ops.schema import Operation
 from service.engine import host, inline
@@ -13,13 +14,20 @@ from service.engine.pool.channel import LARGE
 from service.engine.pool.job import Bytes, Job, Reply
 from service.engine.pool.pool import Pool
 from service.engine.record import RequestRecord
-from service.engine.store import ModelStore, State
+from service.engine.store import ModelStore, ModelVersion, State
 from service.protocol.problems import Unauthorized
 from service.settings import BYTES_PER_WORKER, REQUESTS_PER_WORKER, Settings
 
 
 class Engine:
-    def __init__(self, settings: Settings, pool: Pool) -> None:
+    """Build and enter it on the event loop that will serve. Leaving it stops the workers."""
+
+    def __init__(self, settings: Settings, pool: Pool | None = None) -> None:
+        """`pool` is for a caller that started the workers before it imported this module."""
+        if settings.models and not settings.models.is_dir():
+            raise NotADirectoryError(f"--models takes a folder, and {settings.models} is not one")
+        pool = pool or Pool(settings)
+        self.workers = pool.size
         self.settings = settings
         self.is_stopping = False
         self._pool = pool
@@ -32,9 +40,26 @@ class Engine:
             settings.max_body_bytes,
         )
         self.admit = admission.admit
-        self.run = pool.run
         self.metrics = Metrics(admission, pool)
         self.models = ModelStore(settings, pool)
+
+    async def __aenter__(self) -> Self:
+        try:
+            self._pool.start()
+            self.start()
+        except BaseException:
+            await self.__aexit__()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.is_stopping = True
+        self.close()
+        await self._pool.close()
+
+    async def run(self, job: Job, ticket: Ticket, model: ModelVersion | None = None) -> Reply:
+        """Run a job in a worker, which will hold `model` by then."""
+        return await self._pool.run(job, ticket)
 
     def start(self) -> None:
         self.models.start()

@@ -133,8 +133,11 @@ def test_requests_are_admitted_by_count_before_their_bodies_are_read(tight):
 
 def test_requests_are_admitted_by_bytes_and_small_ones_still_pass(tight):
     large = abs_body(noise(50_000))
-    with begin(tight, ABS, length=2_000_000):
+    with begin(tight, ABS, length=2_000_000) as holder:
         in_flight(tight, 1)
+        assert tight.http.post(ABS, content=large).status_code == 200  # it has only declared them
+        holder.sendall(bytes(1_500_000))
+        wait_until(lambda: tight.metric("opserve_bytes_in_flight") == 1_500_000)
         assert_problem(tight.http.post(ABS, content=large), 429, "bytes")
         assert_problem(tight.http.post(ABS, content=iter([large])), 429, "bytes")
         assert_abs(tight.http.post(ABS, content=abs_body(X)), X)

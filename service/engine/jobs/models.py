@@ -20,7 +20,7 @@ from core_ops.wire.encoding import Json, metadata_to_json
 from core_ops.wire.strict import WireModel
 from service.engine import host
 from service.engine.jobs.operations import answer, parse_arithmetic, parse_binary_request
-from service.engine.pool.job import Answer
+from service.engine.pool.job import Chunks, JobResult
 from service.protocol.bodies import parse_body
 from service.settings import MIB
 
@@ -40,7 +40,7 @@ def held(key: int) -> Program:
     return _programs[key]
 
 
-def load_model(body: memoryview, key: int, format: str | None) -> Answer:
+def load_model(body: memoryview, key: int, format: str | None) -> JobResult[Chunks]:
     """Check, compile and keep a model. The answer's `info` describes it."""
     if format is None:
         format = "json" if formats.is_json(body) else "tflite"
@@ -62,7 +62,7 @@ def load_model(body: memoryview, key: int, format: str | None) -> Answer:
         ],
         "warnings": list(graph.warnings),
     }
-    return Answer(info=description)
+    return JobResult((), description)
 
 
 def _rehearse(plan: Plan) -> None:
@@ -79,14 +79,14 @@ def _some_shape(operand: Operand) -> Shape:
     return tuple(1 if size is UNKNOWN else size for size in operand.shape)
 
 
-def unload_model(body: memoryview, key: int) -> Answer:
+def unload_model(body: memoryview, key: int) -> JobResult[Chunks]:
     del _programs[key]
     gc.collect()  # plans have cycles
     host.release_freed_memory()
-    return Answer()
+    return JobResult(())
 
 
-def run_model(body: memoryview, key: int, json_length: int | None) -> Answer:
+def run_model(body: memoryview, key: int, json_length: int | None) -> JobResult[Chunks]:
     program = held(key)
     request, is_binary = parse_binary_request(ModelRequest, body, json_length)
     inputs = parse_inputs(with_quantization(request.inputs, program.graph))

@@ -2,16 +2,26 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 Bytes = bytes | bytearray | memoryview
+Chunks = Iterable[Bytes]
+_Chunks = TypeVar("_Chunks", bound=Chunks, covariant=True)
 
 
-class Answer(NamedTuple):
-    """What a job's function returns: a payload in pieces, and any small picklable value."""
+class JobResult(NamedTuple, Generic[_Chunks]):
+    """A payload in pieces, and any small picklable value.
 
-    chunks: Iterable[Bytes] = ()
+    A job's function may give the pieces lazily. The front process gets a list of them, which may
+    be on loan from a worker, so it copies what it keeps for long.
+    """
+
+    chunks: _Chunks
     info: Any = None
+
+
+Answer = JobResult[Chunks]
+Reply = JobResult[list[Bytes]]
 
 
 @dataclass(slots=True)
@@ -19,20 +29,14 @@ class Job:
     """`function(body, *arguments)`, to be called in a worker.
 
     The function must be importable by name. It gets the body, inflated, as a read-only memoryview
-    of memory that the next job reuses, so it copies whatever must outlive its answer.
+    of memory that the next job reuses, so it copies whatever must outlive its answer. It may be
+    called again, if the server had no room for it the first time.
     """
 
-    function: Callable[..., Answer]
+    function: Callable[..., JobResult[Chunks]]
     arguments: tuple[Any, ...] = ()
     body: list[Bytes] = field(default_factory=list)  # emptied as it is handed over
     encoding: str | None = None  # "gzip" or "deflate"
-
-
-class Reply(NamedTuple):
-    """An `Answer` as the front process receives it."""
-
-    chunks: list[Bytes]  # copy what is kept for long: it may be on loan from a worker
-    info: Any = None
 
 
 class WorkerBug(Exception):

@@ -2,16 +2,18 @@
 
 import asyncio
 import logging
+import os
 import time
 from collections import Counter, deque
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from core_ops.errors import Overloaded, Unavailable
+from service.engine import host
 from service.engine.admission import Ticket
 from service.engine.pool.job import Job, Reply
 from service.engine.pool.process import Worker, WorkerLost
-from service.settings import Settings
+from service.settings import Settings, variable
 
 _log = logging.getLogger("opserve")
 _RELOAD_ATTEMPTS = 3
@@ -42,8 +44,10 @@ class _Task:
 
 
 class Pool:
-    def __init__(self, settings: Settings, size: int, jobs_module: str) -> None:
-        self.size, self._jobs_module = size, jobs_module
+    def __init__(self, settings: Settings, *_: object) -> None:
+        self.size = settings.workers or host.usable_cpus()
+        has_grpc = settings.grpc_port is not None
+        self._jobs_module = "service.rpc.jobs" if has_grpc else "service.engine.open_inference.jobs"
         self.restarts: Counter[str] = Counter()
         self._settings = settings
         self._queue: deque[_Task] = deque()
@@ -62,7 +66,10 @@ class Pool:
         return len(self._queue)
 
     def start(self) -> None:
-        self._supervisors = [asyncio.create_task(self._supervise()) for _ in range(self.size)]
+        if folder := self._settings.cache_dir:  # the kernel cache reads it, here and in workers
+            os.environ[variable("cache_dir")] = str(folder)
+        while len(self._supervisors) < self.size:
+            self._supervisors.append(asyncio.create_task(self._supervise()))
 
     async def close(self) -> None:
         for supervisor in self._supervisors:

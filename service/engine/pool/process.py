@@ -20,6 +20,8 @@ from service.settings import Settings
 # Answers are sent from where the worker wrote them, while it goes on to write in another outbox.
 # The last is never lent, so one is always free.
 _OUTBOXES = 3
+# Each region is open once and mapped twice. Starting a process takes a socket pair and two pipes.
+DESCRIPTORS_PER_WORKER = 3 * (1 + _OUTBOXES) + 6
 
 
 class WorkerLost(Exception):
@@ -46,7 +48,11 @@ class Worker(asyncio.Protocol):
         self._outbox = self._outboxes[0]  # of the last job
         self._socket, theirs = socket.socketpair()
         descriptors = theirs.fileno(), *(region.descriptor for region in self._regions)
-        environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+        environment = {
+            "OPENBLAS_NUM_THREADS": "1",
+            **os.environ,
+            "PYTHONPATH": os.pathsep.join(sys.path),
+        }
         try:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "service.engine.pool.worker", *map(str, descriptors)],
