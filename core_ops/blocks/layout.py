@@ -6,7 +6,7 @@ from core_ops.blocks.memory import scratch
 from core_ops.blocks.steps import array_names, bits, variant
 from core_ops.kernels.jit import Launch
 from core_ops.kernels.movement import transpose
-from core_ops.model import Array, Shape
+from core_ops.model import UNKNOWN, Array, Shape
 from core_ops.schema import Launches, Prepare, Step
 
 NCHW_DOC = "Whether the input and the output are NCHW, not NHWC."
@@ -22,9 +22,13 @@ class Image(NamedTuple):
 
     @classmethod
     def of(cls, shape: Shape, nchw: bool) -> "Image":
+        if nchw is UNKNOWN:
+            return cls(shape[0], UNKNOWN, UNKNOWN, UNKNOWN)
         return cls(shape[0], shape[2], shape[3], shape[1]) if nchw else cls(*shape)
 
     def shape(self, nchw: bool) -> Shape:
+        if nchw is UNKNOWN:
+            return self.batches, UNKNOWN, UNKNOWN, UNKNOWN
         return (self.batches, self.depth, self.height, self.width) if nchw else tuple(self)
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from core_ops.blocks.layout import NCHW_DOC, Image
 from core_ops.blocks.quantization.conversion import ACTIVATION_DOC, Activation
 from core_ops.model import Shape
-from core_ops.schema import Bool, Choice, Int, Operation, Tensor, require
+from core_ops.schema import Bool, Choice, Int, Operation, Tensor, nnapi_rule, require
 
 # The two ways to give the padding and the strides, as parts of a form.
 EXPLICIT = "padding_left padding_right padding_top padding_bottom stride_width stride_height"
@@ -92,8 +92,8 @@ class Windowed(Operation):
             return rows.padded_to_same(), columns.padded_to_same()
         return rows, columns
 
-    def require_only_batches_empty(self) -> None:
-        """For a subclass that sets `takes_empty`."""
+    @nnapi_rule
+    def only_batches_are_empty(self) -> None:
         for name, size in zip(Image._fields[1:], self.image[1:], strict=True):
             require(size > 0, "input", f"has {name} 0; only the number of batches may be 0")
 
@@ -111,5 +111,6 @@ class Windowed(Operation):
         for name, axis in ("height", rows), ("width", columns):
             padded = axis.before + axis.size + axis.after
             cause = f"has {name} {padded} with its padding; the window needs {axis.extent} or more"
-            require(padded >= axis.extent, "input", cause)
+            is_empty = self.padding is Padding.SAME and axis.size == 0
+            require((padded >= axis.extent) | is_empty, "input", cause)
         return Image(self.image.batches, rows.outputs, columns.outputs, depth).shape(self.nchw)

@@ -1,5 +1,6 @@
 """Operations built on hashes and on random numbers."""
 
+import math
 import secrets
 from collections.abc import Generator
 from enum import IntEnum
@@ -29,6 +30,7 @@ from core_ops.schema import (
     nnapi_rule,
     require,
     require_equal,
+    require_rank,
     rule,
     sample,
 )
@@ -58,7 +60,7 @@ def prepare_projection(call: "LshProjection") -> Step:
     def step(seeds: Array, x: Array, weights: Array | None, out: Array) -> Launches:
         floats = yield from _as_floats(seeds)
         factors = _UNWEIGHTED if weights is None else (yield from _as_floats(weights))
-        rows = as_bytes(x).reshape(len(x), -1)
+        rows = as_bytes(x).reshape(len(x), math.prod(x.shape[1:]) * x.itemsize)
         key = scratch(farmhash.SEED_BYTES + rows.shape[1], np.uint8)
         signs = out if is_dense else scratch(seeds.shape, np.int32)
         yield farmhash.signs.on(floats, rows, factors, key, flat(signs))
@@ -84,7 +86,7 @@ class LshProjection(Operation, name="LSH_PROJECTION"):
     """
 
     seeds = Tensor("T", "[functions, bits]: a seed for each bit; 32 bits at most.", rank=2)
-    input = Tensor("X", "A tensor of any rank, whose rows lie along its first axis.")
+    input = Tensor("X", "A tensor whose rows lie along its first axis.")
     weights = OptionalTensor("T", "The weight of each row.", rank=1)
     projection = Choice(Projection, "How the bits are given.")
     output = Output(I32, "[functions × bits] if dense, else [functions].")
@@ -103,6 +105,7 @@ class LshProjection(Operation, name="LSH_PROJECTION"):
 
     @rule
     def sizes_agree(self) -> None:
+        require_rank("input", self.input, 1)
         bits = self.seeds.shape[1]
         require(bits <= 32, "seeds", f"has {bits} bits a function; it may have 32 at most")
         if self.weights:
@@ -163,6 +166,10 @@ class RandomMultinomial(Operation, name="RANDOM_MULTINOMIAL"):
     @rule
     def has_two_seeds(self) -> None:
         require_equal("seeds", "length", self.seeds.shape[0], 2)
+
+    @rule
+    def has_classes(self) -> None:
+        require(self.input.shape[1] > 0, "input", "has no classes to draw from; it needs one")
 
     def shapes(self) -> list[Shape]:
         return [(self.input.shape[0], self.sample_count)]

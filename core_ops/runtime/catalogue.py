@@ -44,7 +44,7 @@ def describe(operation: type[Operation]) -> Json:
             }
             for row in operation.types
         ],
-        "takes_empty_tensors": operation.takes_empty,
+        "takes_empty_tensors": operation.nnapi_empty or not is_nnapi(operation),
         "example": example_request(operation),
     }
 

@@ -12,7 +12,9 @@ from core_ops.schema.operation import (
     Step,
     nnapi_rule,
     require,
+    require_elements,
     require_equal,
+    require_rank,
     rule,
 )
 from core_ops.schema.parameters import (
@@ -58,7 +60,9 @@ __all__ = [
     "bind",
     "nnapi_rule",
     "require",
+    "require_elements",
     "require_equal",
+    "require_rank",
     "rule",
     "sample",
 ]

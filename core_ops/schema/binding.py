@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 from core_ops.errors import Invalid, either
-from core_ops.model import UNKNOWN, NotYetKnown, Operand, is_known, show_shape
+from core_ops.model import UNKNOWN, NotYetKnown, Operand, Shape, is_known, show_shape
 from core_ops.model.limits import check_operand_size
 from core_ops.model.operand import merge_shapes
 from core_ops.model.types import BOOL, FLOAT32, I32, INT32
 from core_ops.profiles import Dialect, Profile
 from core_ops.schema.forms import Argument, Form, match
 from core_ops.schema.operation import Operation
-from core_ops.schema.parameters import REQUIRED, Axis, Input, Ints, Output
+from core_ops.schema.parameters import REQUIRED, Axis, Input, Ints, Output, Parameter
 from core_ops.schema.rows import RowChooser
 
 _SCALAR_OF_KIND = {"f": FLOAT32, "b": BOOL}
@@ -33,12 +33,15 @@ def bind(
     *,
     form: Form | None = None,
     dialect: Dialect | None = None,
+    run_time: frozenset[int] = frozenset(),
 ) -> Operation:
     """A checked call. An input's `data` counts as constant; `outputs` is what the caller declares.
 
     `dialect` is that of the model file that the call is in; by default, the profile's.
+    `run_time` has the positions of inputs whose data a graph got only as it ran.
     """
-    call = _Binder(operation, profile, dialect or profile.dialect).bind(inputs, outputs, form)
+    binder = _Binder(operation, profile, dialect or profile.dialect, run_time)
+    call = binder.bind(inputs, outputs, form)
     if call.outside_nnapi and profile.beyond_nnapi:
         call.profile = profile.beyond_nnapi
     return call
@@ -67,6 +70,15 @@ def _is_tensor_for_scalar(parameter: Input[Any], operand: Operand) -> bool:
     return operand.type.is_tensor and parameter.is_value and not isinstance(parameter, Ints)
 
 
+def _is_default(parameter: Input[Any], operand: Operand, value: Any) -> bool:
+    """NNAPI drops such a scalar from the end of a call before it works out the level.
+
+    It keeps one that another input follows, but that input needs as high a level itself.
+    """
+    is_scalar = parameter.is_value and not operand.type.is_tensor
+    return is_scalar and is_known(value) and bool(value == parameter.default)
+
+
 def _computed_scalar(parameter: Input[Any], tensor: Operand) -> Operand:
     """A model file has no scalars, so one that it computes comes as a tensor of one element."""
     if is_known(tensor.size) and tensor.size != 1:
@@ -90,15 +102,21 @@ def as_operands(
 
 
 class _Binder:
-    def __init__(self, operation: type[Operation], profile: Profile, dialect: Dialect) -> None:
+    def __init__(
+        self,
+        operation: type[Operation],
+        profile: Profile,
+        dialect: Dialect,
+        run_time: frozenset[int],
+    ) -> None:
         self.call = call = operation()
         call.profile, call.is_complete = profile, True
         call.outside_nnapi = []
-        self.dialect = dialect
+        self.dialect, self.run_time = dialect, run_time
+        self.keeps_rank_0 = dialect.keeps_rank_0
         is_limited = dialect.within_nnapi and not operation.beyond_nnapi
         self.chooser = RowChooser(operation.types, only_nnapi=is_limited)
         self.levels: list[int | None] = []
-        self.operands: list[Operand] = []
 
     def bind(
         self,
@@ -125,8 +143,8 @@ class _Binder:
         self._set_level()
         return call
 
-    def _outside_nnapi(self, reason: Invalid) -> None:
-        if self.dialect.within_nnapi and not self.call.beyond_nnapi:
+    def _outside_nnapi(self, reason: Invalid, *, is_shape: bool = False) -> None:
+        if self.dialect.within_nnapi and (is_shape or not self.call.beyond_nnapi):
             wider = self.call.profile.beyond_nnapi
             reason.detail += f" (a limit of NNAPI; the profile {wider} lifts it)"
             raise reason
@@ -153,13 +171,14 @@ class _Binder:
         }
         values |= {name: [] for name, parameter in declared.items() if parameter.variadic}
         places: dict[str, Any] = {name: [] if p.variadic else None for name, p in declared.items()}
-        given: list[tuple[Input[Any], Operand]] = []
         # Python numbers come last, as they take their type from the row that the rest chose.
         for index in sorted(range(len(inputs)), key=lambda i: not isinstance(inputs[i], Operand)):
             parameter, argument = parameters[index], inputs[index]
             if argument is None:
                 if parameter.default is REQUIRED:
                     raise parameter.refuse(f"(input {index}) is omitted, but required", "G2")
+                if not parameter.is_value:  # NNAPI counts a tensor's place, even if it is omitted
+                    self.levels.append(parameter.since)
                 continue
             if not isinstance(argument, Operand):
                 argument = scalar(parameter, argument, self.chooser)
@@ -167,50 +186,54 @@ class _Binder:
                 argument = _computed_scalar(parameter, argument)
                 self._outside_nnapi(parameter.refuse("is a tensor, where NNAPI takes a scalar"))
             value = self._read(parameter, argument)
-            given.append((parameter, argument))
+            if index in self.run_time or not _is_default(parameter, argument, value):
+                self._count_toward_level(parameter, argument)
             if parameter.variadic:
                 values[parameter.name].append(value)
                 places[parameter.name].append(index)
             else:
                 values[parameter.name], places[parameter.name] = value, index
-        self._resolve_values(values, given)
+        for name, parameter in declared.items():
+            if isinstance(parameter, Axis) and values[name] is not None:
+                values[name] = parameter.resolve(values[name], values[parameter.of])
         vars(call).update(values)
         call.sources = [places[name] for name, p in declared.items() if not p.is_value]
 
     def _read(self, parameter: Input[Any], operand: Operand) -> Any:
         self.chooser.give(parameter, operand.type)
-        shape = operand.shape
-        if not is_known(shape):
+        if not is_known(operand.shape):
             self.call.is_complete = False
-        if shape is not UNKNOWN:
-            if not self.call.takes_empty and any(is_known(n) and n == 0 for n in shape):
-                cause = f"has shape {list(shape)}; no dimension may be 0"
-                raise parameter.refuse(cause, "G4")
-            limit = getattr(parameter, "nnapi_rank", None)
-            if limit and len(shape) > limit:
-                cause = f"has rank {len(shape)}; it may have rank {limit} at most"
-                self._outside_nnapi(parameter.refuse(cause, parameter.rule))
+        if operand.type.is_tensor and operand.shape is not UNKNOWN:
+            self._check_nnapi_shape(parameter, operand.shape)
         value = parameter.read(operand)
         if value is UNKNOWN:
             self.call.is_complete = False
         return value
 
-    def _resolve_values(
-        self, values: dict[str, Any], given: list[tuple[Input[Any], Operand]]
-    ) -> None:
-        """Make axes positive, and tell the inputs that raise the level from spelt-out defaults."""
-        for parameter, operand in given:
-            value = values[parameter.name]
-            is_scalar = parameter.is_value and not operand.type.is_tensor
-            if is_scalar and is_known(value) and value == parameter.default:
-                continue
-            self.operands.append(operand)
-            self.levels.append(parameter.since)
-            if parameter.since is None:
-                self._outside_nnapi(parameter.refuse("is not an input that NNAPI has"))
-        for name, parameter in self.call.input_parameters.items():
-            if isinstance(parameter, Axis) and values[name] is not None:
-                values[name] = parameter.resolve(values[name], values[parameter.of])
+    def _check_nnapi_shape(self, parameter: Input[Any], shape: Shape) -> None:
+        if not shape:
+            self._admit_rank_0(parameter)
+        if any(is_known(size) and size == 0 for size in shape):
+            asks_for_rank_0 = isinstance(parameter, Ints)
+            self.keeps_rank_0 |= asks_for_rank_0
+            if not (self.call.nnapi_empty or (asks_for_rank_0 and self.dialect.rank_0_has_level)):
+                cause = f"has shape {list(shape)}; no dimension may be 0"
+                self._outside_nnapi(parameter.refuse(cause, "G4"), is_shape=True)
+        limit = getattr(parameter, "nnapi_rank", None)
+        if limit and len(shape) > limit:
+            cause = f"has rank {len(shape)}; it may have rank {limit} at most"
+            self._outside_nnapi(parameter.refuse(cause, parameter.rule))
+
+    def _admit_rank_0(self, parameter: Parameter[Any]) -> None:
+        self.keeps_rank_0 = True
+        if not self.dialect.rank_0_has_level:
+            cause = "has rank 0; a tensor has rank 1 or more, and one element has shape [1]"
+            self._outside_nnapi(parameter.refuse(cause, "O5"), is_shape=True)
+
+    def _count_toward_level(self, parameter: Input[Any], operand: Operand) -> None:
+        self.levels += parameter.since, operand.type.level
+        if parameter.since is None:
+            self._outside_nnapi(parameter.refuse("is not an input that NNAPI has"))
 
     def _output_parameters(self, outputs: Sequence[Operand | None] | None) -> list[Output]:
         declared = len(outputs) if outputs else None
@@ -232,6 +255,8 @@ class _Binder:
     def _type_output(self, index: int, parameter: Output, declared: Operand | None) -> Operand:
         if declared is not None and declared.data is not None:
             raise parameter.refuse("is an output, so declare it without data")
+        if declared and declared.type.is_tensor and is_known(declared.rank) and not declared.rank:
+            self._admit_rank_0(parameter)
         declared = declared or self.call.implied_output(index)
         accepted = [declared.type] if declared else self.chooser.accepted(parameter)
         if len(accepted) != 1:
@@ -269,19 +294,20 @@ class _Binder:
             setattr(self.call, parameter.name, own if parameter.variadic else own[0])
 
     def _run_rules(self) -> bool:
-        """Whether none had to be postponed. Later rules may rely on earlier ones."""
+        """Whether none had to be postponed."""
+        are_done = True
         for check in self.call.rules:
             try:
                 check(self.call)
             except NotYetKnown:
                 if self.call.is_complete:
                     raise
-                return False
+                are_done = False
             except Invalid as error:
                 if not check.only_nnapi:  # type: ignore[attr-defined]
                     raise
                 self._outside_nnapi(error)
-        return True
+        return are_done
 
     def _infer_shapes(self, parameters: list[Output]) -> None:
         call = self.call
@@ -292,7 +318,10 @@ class _Binder:
                 raise
             return
         for index, (parameter, shape) in enumerate(zip(parameters, shapes, strict=True)):
-            call.results[index] = settle(parameter.name, call.results[index], shape)
+            result = call.results[index]
+            is_lifted = shape is not UNKNOWN and not shape and not self.keeps_rank_0
+            own = (1,) if is_lifted and result.type.is_tensor else shape
+            call.results[index] = settle(parameter.name, result, own)
         self._set_outputs(parameters)
 
     def _set_level(self) -> None:
@@ -301,7 +330,7 @@ class _Binder:
             extra = call.extra_level()
         except NotYetKnown:
             extra = 1
-        types = [operand.type.level for operand in self.operands + call.results]
+        types = [operand.type.level for operand in call.results]
         level = highest(call.row.level, 1 if extra is UNKNOWN else extra, *self.levels, *types)
         call.level = None if call.outside_nnapi else level
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
 from core_ops.errors import Invalid
-from core_ops.model import UNKNOWN, Array, Operand, OperandType, Shape
+from core_ops.model import UNKNOWN, Array, Operand, OperandType, Shape, show_shape
 from core_ops.profiles import Profile
 from core_ops.schema.example import Example
 from core_ops.schema.forms import Form, parse_forms
@@ -48,10 +48,10 @@ class Operation:
     types: ClassVar[Sequence[Row]]  # the first that fits is taken
     example: ClassVar[Example]
     forms: ClassVar[Sequence[str]] = ()  # such as "input axis [keep]"; by default, all inputs
-    takes_empty: ClassVar[bool] = False  # whether an input may have a dimension of 0
+    nnapi_empty: ClassVar[bool] = False  # whether NNAPI lets an input have a dimension of 0
     foldable: ClassVar[bool] = True  # whether constant inputs make constant outputs
     reads_elements: ClassVar[bool] = True  # if not, known shapes make constant outputs
-    beyond_nnapi: ClassVar[bool] = False  # whether the nnapi arithmetic allows what NNAPI lacks
+    beyond_nnapi: ClassVar[bool] = False  # whether every dialect allows the rows that NNAPI lacks
 
     declared: ClassVar[dict[str, type["Operation"]]] = {}
     input_parameters: ClassVar[dict[str, Input[Any]]]
@@ -114,13 +114,16 @@ class Operation:
 
 
 def rule(method: Method) -> Method:
-    """Marks a check. Checks run in order, before `shapes`, and again once unknowns are known."""
+    """Marks a check. Checks run in order, before `shapes`, and again once unknowns are known.
+
+    One that branches on UNKNOWN stops there, and the next runs all the same.
+    """
     method.only_nnapi = False  # type: ignore[attr-defined]
     return method
 
 
 def nnapi_rule(method: Method) -> Method:
-    """Marks a limit of NNAPI's that the kernels do not need: other arithmetics may exceed it."""
+    """Marks a limit of NNAPI's that the kernels do not need: other dialects may exceed it."""
     method.only_nnapi = True  # type: ignore[attr-defined]
     return method
 
@@ -129,6 +132,16 @@ def require(condition: object, parameter: str, cause: str, rule: str | None = No
     """Refuse unless the condition holds or is UNKNOWN. `cause` continues "`parameter` ..."."""
     if condition is not UNKNOWN and not condition:
         raise Invalid(f"`{parameter}` {cause}", operand=parameter, rule=rule)
+
+
+def require_rank(parameter: str, tensor: Operand, least: int) -> None:
+    cause = f"has rank {tensor.rank}; it must have rank {least} or more"
+    require(tensor.rank >= least, parameter, cause)
+
+
+def require_elements(parameter: str, tensor: Operand) -> None:
+    cause = f"has shape {show_shape(tensor.shape)}; no dimension may be 0"
+    require(tensor.size != 0, parameter, cause, "G4")
 
 
 def require_equal(

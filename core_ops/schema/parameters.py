@@ -114,7 +114,8 @@ class Tensors(_Array[list[Operand]]):
 class Ints(_Array[Any]):
     """An integer tensor that shapes the output: a tuple (of tuples, at rank 2) of its values.
 
-    It is UNKNOWN until the values are, and `default=None` makes it optional.
+    It is UNKNOWN until the values are, and `default=None` makes it optional. A tensor of rank 0
+    stands for a list of one.
     """
 
     is_value = True
@@ -123,7 +124,9 @@ class Ints(_Array[Any]):
         super().__init__(type, doc, rank=rank, **options)
 
     def read(self, operand: Operand) -> Any:
-        data = super().read(operand).data
+        if not is_known(operand.rank) or operand.rank or self.ranks != (1,):
+            super().read(operand)
+        data = None if operand.data is None else np.atleast_1d(operand.data)
         if data is not None and data.size > 4096:
             raise self.refuse(f"has {data.size} elements, far more than a shape needs")
         return UNKNOWN if data is None else _as_tuples(data.tolist())
@@ -207,6 +210,8 @@ class Axis(Input[int]):
         rank = (tensor[0] if isinstance(tensor, list) else tensor).rank + self.extra
         if axis is UNKNOWN or rank is UNKNOWN:
             return UNKNOWN
+        if not rank:
+            raise self.refuse(f"is {axis}, but `{self.of}` has rank 0, and so no axis", self.rule)
         if not -rank <= axis < rank:
             raise self.refuse(f"is {axis}; it must lie from {-rank} to {rank - 1}", self.rule)
         return axis % rank

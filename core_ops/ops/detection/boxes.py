@@ -40,6 +40,12 @@ class RoiOperation(Operation):
         require_equal("batch_index", "length", self.batch_index.size, count, "one a box", "R2")
         require_box_quantization("boxes", self.boxes, "R5")
 
+    @rule
+    def boxes_have_a_map(self) -> None:
+        cells = self.image.batches * self.image.height * self.image.width
+        cause = f"has shape {list(self.input.shape)}; to hold a box, no dimension may be 0"
+        require((cells > 0) | (self.boxes.shape[0] == 0), "input", cause, "G4")
+
     def shapes(self) -> list[Shape]:
         pooled = Image(self.boxes.shape[0], self.output_height, self.output_width, self.image.depth)
         return [pooled.shape(self.nchw)]

@@ -20,8 +20,9 @@ from core_ops.schema import (
     Prepare,
     Row,
     Step,
+    nnapi_rule,
     require,
-    rule,
+    require_elements,
     sample,
 )
 
@@ -121,7 +122,7 @@ class RoiAlign(RoiOperation, name="ROI_ALIGN"):
         "input boxes batch_index output_height output_width height_stride width_stride"
         " height_sampling_ratio width_sampling_ratio nchw",
     )
-    takes_empty = True
+    nnapi_empty = True
     types = (
         Row(T=F32, B=F32, S=FLOAT32, level=3, prepare=_FLOATS),
         Row(T=F16, B=F16, S=FLOAT16, level=3, prepare=_HALVES),
@@ -143,10 +144,9 @@ class RoiAlign(RoiOperation, name="ROI_ALIGN"):
         }
     )
 
-    @rule
+    @nnapi_rule
     def only_boxes_may_be_empty(self) -> None:
-        cause = f"has shape {list(self.input.shape)}; no dimension may be 0"
-        require(self.input.size != 0, "input", cause, "G4")
+        require_elements("input", self.input)
 
     def limit_samples(self, in_a_bin_of_each_box: float) -> None:
         groups = -(-self.image.depth // _CHANNELS_A_SAMPLE)

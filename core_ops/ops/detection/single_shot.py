@@ -4,6 +4,7 @@ import numpy as np
 
 from core_ops.blocks.float16 import via_float32
 from core_ops.blocks.memory import scratch
+from core_ops.blocks.steps import clearing
 from core_ops.kernels.detection import box_coding, suppression
 from core_ops.kernels.detection.suppression import Policy
 from core_ops.kernels.jit import in_python
@@ -107,6 +108,8 @@ def _check_decoded(boxes: Array) -> None:
 
 
 def _prepare(call: "DetectionPostprocessing") -> Step:
+    if not call.scores.size:
+        return lambda scores, deltas, anchors, *outputs: map(clearing, outputs)
     return _Postprocessor(call)
 
 

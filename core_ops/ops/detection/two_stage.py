@@ -35,6 +35,7 @@ from core_ops.schema import (
     Row,
     Step,
     Tensor,
+    nnapi_rule,
     require,
     require_equal,
     rule,
@@ -74,7 +75,7 @@ class AxisAlignedBboxTransform(Operation, name="AXIS_ALIGNED_BBOX_TRANSFORM"):
     image_sizes = Tensor("B", "[images, 2]: height, width.", rank=2)
     output = Output("B", "[B, 4 × classes]: x1, y1, x2, y2 for each class.", fixed=_EIGHTHS)
 
-    takes_empty = True
+    nnapi_empty = True
     types = (
         Row(B=F32, T=F32, level=3, prepare=_prepare_transform),
         Row(B=F16, T=F16, level=3, prepare=via_float32(_prepare_transform)),
@@ -90,16 +91,21 @@ class AxisAlignedBboxTransform(Operation, name="AXIS_ALIGNED_BBOX_TRANSFORM"):
         }
     )
 
+    @nnapi_rule
+    def has_classes_and_images(self) -> None:
+        require(self.deltas.shape[1] > 0, "deltas", "has 0 columns; it needs at least one class")
+        cause = "has no rows; it needs one for each image"
+        require(self.image_sizes.shape[0] > 0, "image_sizes", cause, "G4")
+
     @rule
     def shapes_agree(self) -> None:
         (count, corners), (rows, columns) = self.boxes.shape, self.deltas.shape
         require_equal("boxes", "a last dimension of", corners, 4, "for x1, y1, x2, y2")
         require_equal("deltas", "a first dimension of", rows, count, "one row a box")
-        cause = f"has {columns} columns; it needs 4 for each class, and at least one class"
-        require((columns > 0) & (columns % 4 == 0), "deltas", cause)
+        cause = f"has {columns} columns; it needs 4 for each class"
+        require(columns % 4 == 0, "deltas", cause)
         require_equal("batch_index", "length", self.batch_index.size, count, "one a box")
-        images, sides = self.image_sizes.shape
-        require(images > 0, "image_sizes", "has no rows; it needs one for each image", "G4")
+        sides = self.image_sizes.shape[1]
         require_equal("image_sizes", "a last dimension of", sides, 2, "for height and width")
         require_box_quantization("boxes", self.boxes)
         require_box_quantization("image_sizes", self.image_sizes)
@@ -188,7 +194,7 @@ class BoxWithNmsLimit(Operation, name="BOX_WITH_NMS_LIMIT"):
     output_classes = Output(I32, "[detections].")
     output_batch_index = Output(I32, "[detections].")
 
-    takes_empty = True
+    nnapi_empty = True
     types = (
         Row(T=F32, B=F32, S=FLOAT32, level=3, prepare=_prepare_nms),
         Row(T=F16, B=F16, S=FLOAT16, level=3, prepare=via_float32(_prepare_nms)),

@@ -79,7 +79,7 @@ class _Relu(Unary):
     input = Tensor("T", "A tensor.", nnapi_rank=4)
     output = Output("T", "The clamped tensor.", like="input")
 
-    takes_empty = True
+    nnapi_empty = True
     types = _rows(_clamp_floats, tabulated(_clamp_table), 1, 3, 1, 4)
     example = Example({"input": _INPUT})
 
@@ -116,7 +116,7 @@ class _Sigmoid(Unary):
 
     input = Tensor("T", "A tensor.", nnapi_rank=4)
 
-    takes_empty = True
+    nnapi_empty = True
     example = Example({"input": _INPUT})
 
     def implied_output(self, index: int) -> Operand | None:
@@ -200,7 +200,7 @@ class HardSwish(Unary, name="HARD_SWISH"):
     of the input's. Every arithmetic but `nnapi` follows `litert-reference`.
     """
 
-    takes_empty = True
+    nnapi_empty = True
     types = _rows(mapping(activations.hard_swish), tabulated(tables.hard_swish), 4, 4, 4, 4)
     example = Example({"input": _INPUT})
 

@@ -40,7 +40,7 @@ class _Activated(Binary):
     b = Tensor("T", B_DOC, nnapi_rank=4)
     activation = Choice(Activation, ACTIVATION_DOC)
 
-    takes_empty = True
+    nnapi_empty = True
     example = Example(
         {"a": sample(F32, [[1, 2], [3, 4]]), "b": sample(F32, [0.5, -4]), "activation": 0}
     )

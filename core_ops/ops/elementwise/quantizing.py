@@ -79,7 +79,7 @@ class Quantize(Unary, name="QUANTIZE"):
 
     output = Output("Q", "The quantized tensor.")
 
-    takes_empty = True
+    nnapi_empty = True
     types = (
         Row(T=F32, Q=QU8, level=3, prepare=_from_floats),
         Row(T=F16, Q=QU8, level=3, prepare=via_float32(_from_floats)),
@@ -130,7 +130,7 @@ class Dequantize(Unary, name="DEQUANTIZE"):
 
     input = Tensor("Q", "A quantized tensor.", nnapi_rank=4)
 
-    takes_empty = True
+    nnapi_empty = True
     types = (
         Row(Q=QU8, T=F32, level=1, prepare=_dequantize),
         Row(Q=(SYMM8, PER_CHANNEL), T=F32, level=3, prepare=_dequantize),

@@ -15,7 +15,7 @@ from core_ops.kernels.jit import Kernel
 from core_ops.model import Shape
 from core_ops.model.types import F32, QS8, QU8
 from core_ops.profiles import rules
-from core_ops.schema import Example, Int, Output, Row, Step, rule, sample
+from core_ops.schema import Example, Int, Output, Row, Step, require, rule, sample
 
 _TAIL = "filter_width filter_height activation [nchw]"
 
@@ -26,7 +26,7 @@ class _Pool(Windowed):
     output = Output("T", "One pixel for each window, in the input's layout.", like="input")
 
     forms = (f"input {EXPLICIT} {_TAIL}", f"input {IMPLICIT} {_TAIL}")
-    takes_empty = True
+    nnapi_empty = True
     example = Example(
         {
             "input": sample(F32, np.arange(8).reshape(1, 2, 4, 1)),
@@ -44,8 +44,10 @@ class _Pool(Windowed):
 
     @rule
     def every_window_covers_a_pixel(self) -> None:
-        self.require_only_batches_empty()
         self.require_padding_within_window()
+        for name, axis in zip(("height", "width"), self.window_axes(), strict=True):
+            cause = f"has {name} 0, so a window would cover nothing but padding"
+            require((axis.size > 0) | (axis.outputs <= 0), "input", cause)
 
     def shapes(self) -> list[Shape]:
         return [self.output_shape(self.image.depth)]

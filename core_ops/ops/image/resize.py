@@ -27,6 +27,7 @@ from core_ops.schema import (
     Row,
     Step,
     Tensor,
+    nnapi_rule,
     require,
     rule,
     sample,
@@ -49,7 +50,7 @@ class _Resize(Operation):
     half_pixel_centers = Bool("Whether pixel i is centred on i + 0.5.", default=False, since=4)
     output = Output("T", "The resized images, in the input's layout.", like="input")
 
-    takes_empty = True
+    nnapi_empty = True
     example = Example(
         {
             "input": sample(F32, [[[[1], [2]], [[3], [4]]]]),
@@ -64,10 +65,15 @@ class _Resize(Operation):
         both = self.align_corners and self.half_pixel_centers
         require(not both, "half_pixel_centers", "is true; with `align_corners` it must be false")
 
-    @rule
+    @nnapi_rule
     def only_batches_are_empty(self) -> None:
         cause = f"has shape {list(self.input.shape)}; only the number of batches may be 0"
         require(math.prod(self.image[1:]) > 0, "input", cause)
+
+    @rule
+    def has_pixels(self) -> None:
+        cause = f"has shape {list(self.input.shape)}; there is no pixel to resize"
+        require(self.image.height * self.image.width > 0, "input", cause)
 
     @property
     def image(self) -> Image:

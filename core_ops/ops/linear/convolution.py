@@ -14,6 +14,7 @@ from core_ops.ops.linear.weighted import (
     level_for_scales,
     require_bias_scale,
     require_channels,
+    require_taps,
     weighted_convolution,
     weighted_rows,
 )
@@ -27,6 +28,7 @@ from core_ops.schema import (
     Tensor,
     nnapi_rule,
     require,
+    require_elements,
     require_equal,
     rule,
     sample,
@@ -47,10 +49,13 @@ class _Filtered(Windowed):
     def window(self) -> tuple[int, int]:
         return self.filter.shape[1], self.filter.shape[2]
 
+    @nnapi_rule
+    def filter_has_elements(self) -> None:
+        require_elements("filter", self.filter)
+
     @rule
     def filter_and_bias_agree(self) -> None:
-        self.require_only_batches_empty()
-        require(self.filter.size != 0, "filter", "has a dimension of 0; none may be")
+        require_taps(self.filter)
         require_channels("filter", self.filter, self.channel_axis, self.bias)
 
     @nnapi_rule
@@ -74,7 +79,8 @@ class _Filtered(Windowed):
 @via_nhwc
 def _prepare(call: _Filtered) -> Step:
     conv = call.lowered()
-    return depthwise_step(conv) if 1 < conv.groups == conv.image.depth else dense_step(conv)
+    is_depthwise = 1 < conv.groups == conv.image.depth and call.input.size
+    return depthwise_step(conv) if is_depthwise else dense_step(conv)
 
 
 class _Dilated(_Filtered):
@@ -82,7 +88,7 @@ class _Dilated(_Filtered):
     dilation_height = Int("Rows from one tap to the next.", minimum=1, default=1, since=3)
 
     types = weighted_rows(_prepare, level=1)
-    takes_empty = True
+    nnapi_empty = True
 
     def dilations(self) -> tuple[int, int]:
         return self.dilation_height, self.dilation_width
@@ -97,7 +103,7 @@ class Conv2d(_Dilated, name="CONV_2D"):
 
     Each result is the bias plus the sum of input × filter over a window, in which padding counts
     as zero. The padding on each side must be less than the dilated filter's extent, and the filter
-    must fit into the padded image. Only the number of batches may be 0.
+    must fit into the padded image. In NNAPI, only the number of batches may be 0.
 
     Floats are summed in float32, with fused multiply-adds where the CPU has them; float16 is
     widened first and rounded once. The activation NONE still clamps to the finite float32 range,

@@ -14,7 +14,7 @@ from core_ops.blocks.quantization.conversion import ACTIVATION_DOC, Activation
 from core_ops.blocks.steps import bits, copying
 from core_ops.blocks.window import WindowAxis
 from core_ops.kernels.movement import transpose
-from core_ops.model import Array, Operand, Shape
+from core_ops.model import Array, Operand, Shape, is_known
 from core_ops.model.types import F16, F32, I32, QS8
 from core_ops.ops.linear.dense import dense_step
 from core_ops.ops.linear.lowering import Convolution
@@ -38,7 +38,9 @@ from core_ops.schema import (
     Tensor,
     nnapi_rule,
     require,
+    require_elements,
     require_equal,
+    require_rank,
     rule,
     sample,
 )
@@ -83,7 +85,8 @@ class FullyConnected(Operation, name="FULLY_CONNECTED"):
     """Multiplies rows of the input by a matrix of weights, and adds a bias.
 
     The input is read as `[batches, depth]`, whatever its shape, and the result is
-    input × weightsᵀ + bias. Only the number of batches may be 0.
+    input × weightsᵀ + bias. In NNAPI, only the number of batches may be 0. With a depth of 0, the
+    input's last dimension is 0 and the others are the batches.
 
     The arithmetic is that of CONV_2D, except under `litert-reference`: there the sum is multiplied
     by the multiplier in float64 and rounded once, with ties away from zero. With signed weights
@@ -101,7 +104,7 @@ class FullyConnected(Operation, name="FULLY_CONNECTED"):
     output = Output("T", "`[batches, units]`.")
 
     types = weighted_rows(_prepare_fully_connected, level=1, per_channel=False)
-    takes_empty = True
+    nnapi_empty = True
     example = Example(
         {
             "input": sample(F32, [[1, 2, 3], [4, 5, 6]]),
@@ -113,13 +116,20 @@ class FullyConnected(Operation, name="FULLY_CONNECTED"):
 
     @nnapi_rule
     def input_is_no_vector(self) -> None:
-        require(self.input.rank >= 2, "input", "has rank 1; it must have rank 2 to 4")
+        cause = f"has rank {self.input.rank}; it must have rank 2 to 4"
+        require(self.input.rank >= 2, "input", cause)
+
+    @nnapi_rule
+    def weights_have_elements(self) -> None:
+        require_elements("weights", self.weights)
 
     @rule
     def input_is_whole_rows(self) -> None:
-        require(self.weights.size != 0, "weights", "has a dimension of 0; none may be")
         require_channels("weights", self.weights, 0, self.bias)
         size, depth = self.input.size, self.weights.shape[1]
+        if is_known(depth) and not depth:
+            require_equal("input", "a shape that ends in", self.input.shape[-1:], (0,), "the depth")
+            return
         cause = f"has {size} elements; that must be a multiple of {depth}, the depth of `weights`"
         require(size % depth == 0, "input", cause)
 
@@ -129,6 +139,8 @@ class FullyConnected(Operation, name="FULLY_CONNECTED"):
 
     def shapes(self) -> list[Shape]:
         units, depth = self.weights.shape
+        if is_known(depth) and not depth:
+            return [(math.prod(self.input.shape[:-1]), units)]
         return [(self.input.size // depth, units)]
 
     def extra_level(self) -> int:
@@ -158,7 +170,7 @@ def _prepare_batch_matmul(call: "BatchMatmul") -> Step:
     )
 
     def step(a: Array, b: Array, out: Array) -> Launches:
-        if call.transpose_a:
+        if call.transpose_a and depth:
             stored, a = a, scratch((*a.shape[:-2], rows, depth), a.dtype)
             source, target = bits(stored).reshape(-1, depth, rows), bits(a).reshape(-1, rows, depth)
             yield transpose.swap_inner_axes.on(source, target)
@@ -202,8 +214,8 @@ class BatchMatmul(Operation, name="BATCH_MATMUL"):
 
     @rule
     def depths_agree(self) -> None:
-        for name, tensor in ("a", self.a), ("b", self.b):
-            require(tensor.rank >= 2, name, "has rank 1; it must have rank 2 or more")
+        require_rank("a", self.a, 2)
+        require_rank("b", self.b, 2)
         depth = self.a.shape[-2 if self.transpose_a else -1]
         got = self.b.shape[-1 if self.transpose_b else -2]
         require_equal("b", "depth", got, depth, "that of `a`")
@@ -213,8 +225,14 @@ class BatchMatmul(Operation, name="BATCH_MATMUL"):
         batches = self.b.shape[:-2], self.a.shape[:-2]
         require_equal("b", "the leading dimensions", *batches, "those of `a`")
 
+    @rule
+    def batches_broadcast(self) -> None:
+        self._batches()
+
+    def _batches(self) -> Shape:
+        return broadcast_shape(self.a.shape[:-2], self.b.shape[:-2], "b", "`a`")
+
     def shapes(self) -> list[Shape]:
         rows = self.a.shape[-1 if self.transpose_a else -2]
         columns = self.b.shape[-2 if self.transpose_b else -1]
-        batches = broadcast_shape(self.a.shape[:-2], self.b.shape[:-2], "b", "`a`")
-        return [(*batches, rows, columns)]
+        return [(*self._batches(), rows, columns)]

@@ -23,6 +23,7 @@ from core_ops.ops.linear.weighted import (
     BIAS_DOC,
     require_bias_scale,
     require_channels,
+    require_taps,
     weighted_convolution,
     weighted_rows,
 )
@@ -38,6 +39,7 @@ from core_ops.schema import (
     Tensor,
     nnapi_rule,
     require,
+    require_elements,
     require_equal,
     rule,
     sample,
@@ -154,7 +156,7 @@ class TransposeConv2d(Windowed, name="TRANSPOSE_CONV_2D"):
     The pixel at (y, x) adds itself times the filter to the window that starts at
     (y × `stride_height` − `padding_top`, x × `stride_width` − `padding_left`). So padding crops the
     output, whose height is (height − 1) × stride + filter height − top − bottom. A negative
-    padding at the right or the bottom extends it. Only the number of batches may be 0.
+    padding at the right or the bottom extends it. In NNAPI, only the number of batches may be 0.
 
     With implicit padding, the height and width in `shape` decide the padding, as they would
     for a CONV_2D over that shape; its other two elements are ignored. They must be the size that
@@ -176,7 +178,7 @@ class TransposeConv2d(Windowed, name="TRANSPOSE_CONV_2D"):
     output = Output("T", "The spread images, in the input's layout.")
 
     types = weighted_rows(_prepare, level=3)
-    takes_empty = True
+    nnapi_empty = True
     forms = tuple(f"input filter bias {p} activation nchw" for p in (EXPLICIT, f"shape {IMPLICIT}"))
     example = Example(
         {
@@ -211,10 +213,18 @@ class TransposeConv2d(Windowed, name="TRANSPOSE_CONV_2D"):
             spreads.append(_Spread(size, taps, stride, cropped, asked))
         return spreads
 
+    @nnapi_rule
+    def filter_has_elements(self) -> None:
+        require_elements("filter", self.filter)
+
+    @rule
+    def has_pixels(self) -> None:
+        cause = "has a height or a width of 0; there is no pixel to spread"
+        require(self.image.height * self.image.width > 0, "input", cause)
+
     @rule
     def filter_and_bias_agree(self) -> None:
-        self.require_only_batches_empty()
-        require(self.filter.size != 0, "filter", "has a dimension of 0; none may be")
+        require_taps(self.filter)
         require_equal("filter", "depth", self.filter.shape[3], self.image.depth, "that of `input`")
         require_channels("filter", self.filter, 0, self.bias)
 

@@ -39,6 +39,11 @@ def require_channels(name: str, filter: Operand, axis: int, bias: Operand) -> No
     require_equal("bias", "length", bias.shape[0], filter.shape[axis], why)
 
 
+def require_taps(filter: Operand) -> None:
+    cause = "has a height or a width of 0; a window needs a tap"
+    require(filter.shape[1] * filter.shape[2] > 0, "filter", cause)
+
+
 def require_bias_scale(name: str, input: Operand, filter: Operand, bias: Operand) -> None:
     """NNAPI checks this as it computes, so not for an empty input."""
     if not input.type.is_quantized:

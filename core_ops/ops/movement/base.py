@@ -85,6 +85,7 @@ def element(value: float, tensor: Operand) -> Array:
 
 def checked_axis(parameter: str, axis: int, rank: int) -> int:
     """As 0 or more, where an `Axis` will not do: in a tensor, or if its sign matters to a rule."""
+    require(rank != 0, parameter, f"names axis {axis}, but a tensor of rank 0 has none")
     require(
         (axis >= -rank) & (axis < rank),
         parameter,
@@ -107,5 +108,6 @@ def require_one_for_each_axis(parameter: str, values: Sequence[int], tensor: Ope
 def require_margins(parameter: str, margins: Sequence[Sequence[int]], axes: int) -> None:
     """A count before and a count after, for each of so many axes."""
     if margins is not UNKNOWN:
-        require_equal(parameter, "shape", (len(margins), len(margins[0])), (axes, 2))
+        width = len(margins[0]) if margins else 2
+        require_equal(parameter, "shape", (len(margins), width), (axes, 2))
         require_at_least(parameter, [count for pair in margins for count in pair], 0)

@@ -6,6 +6,7 @@ import numpy as np
 
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.regions import as_bytes
+from core_ops.blocks.steps import bits, copying
 from core_ops.errors import Invalid
 from core_ops.kernels.jit import checked, in_python
 from core_ops.kernels.movement import gathering
@@ -23,6 +24,7 @@ from core_ops.schema import (
     Tensor,
     require,
     require_equal,
+    require_rank,
     rule,
     sample,
 )
@@ -37,6 +39,11 @@ def _refuse_index(name: str, indices: Array, limits: Shape) -> None:
     highest = limits[position % len(limits)] - 1
     cause = f"holds {indices.flat[position]} at {place}; it must lie from 0 to {highest}"
     raise Invalid(f"`{name}` {cause}", operand=name)
+
+
+def _require_places(name: str, indices: Operand, places: int) -> None:
+    cause = "has elements, but the axis that they index is empty"
+    require((places > 0) | (indices.size == 0), name, cause)
 
 
 def _gathering(table: Operand, name: str, axes: range, batch_dims: int = 0) -> Step:
@@ -97,21 +104,27 @@ class Gather(Movement, name="GATHER"):
             batches = self.indices.shape[:count], self.input.shape[:count]
             require_equal("indices", "batch shape", *batches, "as the input has")
 
+    @rule
+    def has_slices(self) -> None:
+        _require_places("indices", self.indices, self.input.shape[self.axis])
+
     def shapes(self) -> list[Shape]:
         shape, axis = self.input.shape, self.axis
         return [(*shape[:axis], *self.indices.shape[self.batch_axes :], *shape[axis + 1 :])]
 
 
 def prepare_gather_nd(call: "GatherNd") -> Step:
-    return _gathering(call.input, "indices", range(call.indices.shape[-1]))
+    if depth := call.indices.shape[-1]:
+        return _gathering(call.input, "indices", range(depth))
+    return lambda x, _, out: (copying(bits(x.reshape(-1)), bits(out.reshape(-1, x.size))),)
 
 
 class GatherNd(Movement, name="GATHER_ND"):
     """Takes the slices that rows of indices name, each on the input's leading axes.
 
     NNAPI has no such operation; it is LiteRT's. With `indices` of shape `[..., k]`, the output's is
-    `[...]` and then the input's without its first `k` dimensions, or [1] if nothing is left. An
-    index that is negative or past the end refuses the call.
+    `[...]` and then the input's without its first `k` dimensions. An index that
+    is negative or past the end refuses the call.
     """
 
     indices = Tensor("I", "Coordinates, along the last axis.")
@@ -120,13 +133,15 @@ class GatherNd(Movement, name="GATHER_ND"):
 
     @rule
     def coordinates_fit(self) -> None:
+        require_rank("indices", self.indices, 1)
         depth, rank = self.indices.shape[-1], self.input.rank
         cause = f"has a last dimension of {depth}; it may be {rank} at most, the input's rank"
         require(depth <= rank, "indices", cause)
+        _require_places("indices", self.indices, math.prod(self.input.shape[:depth]))
 
     def shapes(self) -> list[Shape]:
         *leading, depth = self.indices.shape
-        return [(*leading, *self.input.shape[depth:]) or (1,)]
+        return [(*leading, *self.input.shape[depth:])]
 
 
 def prepare_embedding(call: "EmbeddingLookup") -> Step:
@@ -148,7 +163,8 @@ class EmbeddingLookup(Operation, name="EMBEDDING_LOOKUP"):
 
     @rule
     def is_a_table(self) -> None:
-        require(self.values.rank >= 2, "values", "has rank 1; it must have rank 2 or more")
+        require_rank("values", self.values, 2)
+        _require_places("lookups", self.lookups, self.values.shape[0])
 
     def shapes(self) -> list[Shape]:
         return [(self.lookups.shape[0], *self.values.shape[1:])]
@@ -158,7 +174,8 @@ class EmbeddingLookup(Operation, name="EMBEDDING_LOOKUP"):
 
 
 def _look_up(lookups: Array, keys: Array, values: Array, out: Array, hits: Array) -> Launches:
-    table, rows = (as_bytes(array).reshape(len(array), -1) for array in (values, out))
+    length = math.prod(values.shape[1:]) * values.itemsize
+    table, rows = (as_bytes(array).reshape(len(array), length) for array in (values, out))
     yield gathering.look_up.on(lookups, keys, table, rows, hits)
 
 
@@ -173,7 +190,7 @@ class HashtableLookup(Operation, name="HASHTABLE_LOOKUP"):
 
     lookups = Tensor(I32, "The keys to find.", rank=1)
     keys = Tensor(I32, "The key of each row, ascending.", rank=1)
-    values = Tensor("T", "The table, of any rank.")
+    values = Tensor("T", "The table, of rank 1 or more.")
     output = Output("T", "A row for each lookup.", like="values")
     hits = Output(QU8, "1 where the key was found, else 0.", fixed={QU8: (1.0, 0)})
     types = movement_rows(lambda call: _look_up, {F32: 1, I32: 1, QU8: 1})
@@ -183,6 +200,7 @@ class HashtableLookup(Operation, name="HASHTABLE_LOOKUP"):
 
     @rule
     def a_key_for_each_row(self) -> None:
+        require_rank("values", self.values, 1)
         keys, rows = self.keys.shape[0], self.values.shape[0]
         require(keys >= rows, "keys", f"has length {keys}; it must be {rows}, one for each row")
 

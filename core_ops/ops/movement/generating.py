@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from core_ops.blocks.empty import filling
 from core_ops.blocks.regions import as_bytes
 from core_ops.blocks.steps import bits, copying
 from core_ops.kernels.jit import in_python
@@ -31,8 +32,7 @@ from core_ops.schema import (
 
 
 def prepare_fill(call: "Fill") -> Step:
-    value = element(call.value, call.output)
-    return lambda out: (copying(value, out),)
+    return filling(call.value)
 
 
 class Fill(Operation, name="FILL"):
@@ -82,9 +82,9 @@ class Range(Operation, name="RANGE"):
     `delta`, so float rounding adds up, as it does in LiteRT.
     """
 
-    start = Ints("The first element, with shape [1].", type="T")
-    limit = Ints("The value to stop before, with shape [1].", type="T")
-    delta = Ints("The step towards `limit`, with shape [1].", type="T")
+    start = Ints("The first element, with shape [1] or [].", type="T")
+    limit = Ints("The value to stop before, with shape [1] or [].", type="T")
+    delta = Ints("The step towards `limit`, with shape [1] or [].", type="T")
     output = Output("T", "The sequence.")
     types = (Row(T=(F32, I32, I64), level=None, prepare=prepare_range),)
     example = Example(
@@ -133,8 +133,8 @@ class OneHot(Operation, name="ONE_HOT"):
 
     indices = Tensor("I", "A tensor of any rank.")
     depth = Int("The length of each vector.", minimum=0)
-    on = Tensor("T", "The element at the index, with shape [1].", rank=1)
-    off = Tensor("T", "Every other element, with shape [1].", rank=1)
+    on = Tensor("T", "The one element at the index.", rank=(0, 1))
+    off = Tensor("T", "The one element everywhere else.", rank=(0, 1))
     axis = Axis("The new axis's place in the output.", of="indices", extra=1)
     output = Output("T", "The vectors, quantized as `on` is.", like="on")
     types = movement_rows(prepare_one_hot, {}, indexed=True)
@@ -150,8 +150,8 @@ class OneHot(Operation, name="ONE_HOT"):
 
     @rule
     def two_elements_alike(self) -> None:
-        require_equal("on", "shape", self.on.shape, (1,))
-        require_equal("off", "shape", self.off.shape, (1,))
+        require_equal("on", "size", self.on.size, 1)
+        require_equal("off", "size", self.off.size, 1)
         cause = f"is {self.off}; it must be quantized as `on` is"
         require(self.off.quantization == self.on.quantization, "off", cause)
 

@@ -142,7 +142,7 @@ class Concatenation(Join, name="CONCATENATION"):
     output = Output("T", "The joined tensor.")
     forms = ("*inputs axis",)
     types = movement_rows(prepare_join, from_level(1))
-    takes_empty = True
+    nnapi_empty = True
     example = Example({"inputs": _PAIR, "axis": 1})
 
     @property
@@ -156,6 +156,13 @@ class Concatenation(Join, name="CONCATENATION"):
     def implied_output(self, index: int) -> Operand | None:
         shared = len({x.quantization for x in self.inputs}) == 1
         return self.inputs[0].shaped(UNKNOWN) if shared else None
+
+    @rule
+    def ranks_agree(self) -> None:
+        rank = self.inputs[0].rank
+        for index, x in enumerate(self.inputs):
+            cause = f"has rank {x.rank} at position {index}; it must be {rank}, as the first has"
+            require(x.rank == rank, "inputs", cause)
 
     def extra_level(self) -> int:
         return 3 if self.output.type is QU8 and any(map(self.is_requantized, self.inputs)) else 1
@@ -278,10 +285,10 @@ class SplitV(Parting, name="SPLIT_V"):
     @rule
     def sizes_add_up(self) -> None:
         require_at_least("sizes", self.sizes, -1)
+        cause = "holds -1 more than once; only one may be -1"
+        require(list(self.sizes).count(-1) <= 1, "sizes", cause)
         if -1 not in self.sizes:
             require_equal("sizes", "the sum", self._stated, self.length, "the axis's length")
-        cause = "holds -1 more than once; only one may be -1"
-        require(self.sizes.count(-1) <= 1, "sizes", cause)
         cause = f"adds up to {self._stated}; it may reach {self.length}, the axis's length"
         require(self._stated <= self.length, "sizes", cause)
 
@@ -292,7 +299,7 @@ class SplitV(Parting, name="SPLIT_V"):
 class Unpack(Parting, name="UNPACK"):
     """Takes a tensor apart into its slices along an axis, which they then lack.
 
-    NNAPI has no such operation; it is LiteRT's. The slices of a vector have shape [1].
+    NNAPI has no such operation; it is LiteRT's.
     """
 
     types = movement_rows(prepare_parting, {})
@@ -305,4 +312,4 @@ class Unpack(Parting, name="UNPACK"):
         return [1] * len(self.outputs)
 
     def shapes(self) -> list[Shape]:
-        return [_resized(self.input.shape, self.axis) or (1,)] * len(self.outputs)
+        return [_resized(self.input.shape, self.axis)] * len(self.outputs)

@@ -2,6 +2,7 @@
 
 from enum import IntEnum
 
+from core_ops.blocks.empty import filling
 from core_ops.blocks.regions import Move, Region, Surround, inner_ranges, widened_by
 from core_ops.model import Array, Shape
 from core_ops.model.types import F32, I32, QU8
@@ -34,6 +35,8 @@ class _Padded(Movement):
 
 
 def _surrounding(call: _Padded, value: float) -> Step:
+    if not call.input.size:
+        return filling(value)
     surround = Surround(call.input.shape, call.paddings, element(value, call.output))
     return lambda x, out: (surround(x, out),)
 
@@ -118,4 +121,4 @@ class MirrorPad(_Padded, name="MIRROR_PAD"):
         for axis, pair in enumerate(self.paddings):
             most = self.input.shape[axis] - self.skipped
             cause = f"is {list(pair)} on axis {axis}; in this mode each may be {most} at most"
-            require(max(pair) <= most, "paddings", cause)
+            require(not any(pair) or max(pair) <= most, "paddings", cause)

@@ -49,7 +49,7 @@ class Transpose(Movement, name="TRANSPOSE"):
     permutation = Ints("The input's axes, in the output's order.", default=None)
     forms = ("input permutation",)
     types = movement_rows(prepare_selection, from_level(2))
-    takes_empty = True
+    nnapi_empty = True
     example = Example({"input": _MATRIX, "permutation": sample(I32, [1, 0])})
 
     def _order(self) -> list[int]:

@@ -35,7 +35,8 @@ class Reshape(_Reshaping, name="RESHAPE"):
     """Gives a tensor another shape with as many elements.
 
     The elements keep their row-major order. One entry of `shape` may be −1, which stands for
-    whatever makes the counts agree. NNAPI limits the rank of the input, but not of the output.
+    whatever makes the counts agree; beside a 0, the counts leave the zeros out, as in LiteRT. NNAPI
+    limits the rank of the input, but not of the output.
     """
 
     input = Tensor("T", "A tensor.", nnapi_rank=4)
@@ -43,30 +44,31 @@ class Reshape(_Reshaping, name="RESHAPE"):
     types = movement_rows(copy_elements, from_level(1) | {I32: 6}, indexed=True)
     example = Example({"input": _MATRIX, "shape": sample(I32, [3, -1])})
 
-    @property
-    def _stated(self) -> int:
-        return math.prod(size for size in self.shape if size != -1)
+    def _sizes(self) -> Shape:
+        stated = math.prod(size for size in self.shape if size > 0)
+        count = self.input.size
+        if 0 in self.shape:
+            count = math.prod(size or 1 for size in self.input.shape)
+        return tuple(count // stated if size == -1 else size for size in self.shape)
 
     @rule
     def holds_every_element(self) -> None:
         for size in self.shape:
-            require(size > 0 or size == -1, "shape", f"holds {size}; each must be above 0, or -1")
+            require(size >= -1, "shape", f"holds {size}; each must be 0 or more, or -1")
         require(self.shape.count(-1) <= 1, "shape", "holds -1 more than once; only one may be -1")
         count = self.input.size
-        fits = count % self._stated == 0 if -1 in self.shape else count == self._stated
         cause = f"is {list(self.shape[:32])}; it must hold the input's {count} elements exactly"
-        require(fits, "shape", cause)
+        require(math.prod(self._sizes()) == count, "shape", cause)
 
     def shapes(self) -> list[Shape]:
-        rest = self.input.size // self._stated
-        return [tuple(rest if size == -1 else size for size in self.shape)]
+        return [self._sizes()]
 
 
 class Squeeze(_Reshaping, name="SQUEEZE"):
     """Removes dimensions of size 1.
 
-    Those at `axes` go, or all of them if `axes` is omitted. An axis may be negative, or be named
-    twice. If no dimension is left, the output has shape [1].
+    Those at `axes` go, or all of them if `axes` is omitted or empty. An axis may be negative, or be
+    named twice.
     """
 
     input = Tensor("T", "A tensor.", nnapi_rank=4)
@@ -83,10 +85,10 @@ class Squeeze(_Reshaping, name="SQUEEZE"):
 
     def shapes(self) -> list[Shape]:
         shape = self.input.shape
-        if self.axes is None:
-            return [tuple(size for size in shape if size != 1) or (1,)]
+        if not self.axes:
+            return [tuple(size for size in shape if size != 1)]
         removed = {axis % len(shape) for axis in self.axes}
-        return [tuple(size for axis, size in enumerate(shape) if axis not in removed) or (1,)]
+        return [tuple(size for axis, size in enumerate(shape) if axis not in removed)]
 
 
 class ExpandDims(_Reshaping, name="EXPAND_DIMS"):
@@ -142,7 +144,6 @@ class ShapeOf(Operation, name="SHAPE"):
     output = Output((I32, I64), "Its dimensions.")
     types = (Row(T=MOVABLE, level=None, prepare=lambda call: _answering(call.input.shape)),)
     reads_elements = False
-    takes_empty = True
     example = Example({"input": _MATRIX})
 
     def implied_output(self, index: int) -> Operand:

@@ -40,7 +40,7 @@ class Slice(Movement, name="SLICE"):
     size = Ints("The length on each axis; -1 takes the rest.", type="I")
     output = Output("T", "The box.")
     types = movement_rows(prepare_selection, from_level(3, I32), indexed=True)
-    takes_empty = True
+    nnapi_empty = True
     example = Example(
         {"input": _MATRIX, "begin": sample(I32, [0, 1]), "size": sample(I32, [1, -1])}
     )
@@ -86,7 +86,7 @@ class StridedSlice(Movement, name="STRIDED_SLICE"):
     empty. Bit `i` of a mask concerns entry `i` of `begin`, `end` and `strides`.
 
     An axis that shrinks needs a positive stride, and gives the element at its `begin`. NNAPI also
-    insists that its slice has exactly one element. If no axis is left, the output has shape [1].
+    insists that its slice has exactly one element.
 
     Outside NNAPI there may be fewer entries than axes, and the other axes are taken whole. An entry
     may also stand for `...` or for a new axis of size 1, as in TensorFlow and NumPy.
@@ -115,7 +115,8 @@ class StridedSlice(Movement, name="STRIDED_SLICE"):
     )
 
     def _cuts(self) -> list[_Cut]:
-        entries, rank = range(len(self.begin)), len(self.input.shape)
+        slices = [slice(*entry) for entry in zip(self.begin, self.end, self.strides, strict=True)]
+        entries, rank = range(len(slices)), len(self.input.shape)
         ellipses = [i for i in entries if self.ellipsis_mask >> i & 1]
         require(len(ellipses) <= 1, "ellipsis_mask", "has several bits set; it may have one")
         slicing = [i for i in entries if not (self.ellipsis_mask | self.new_axis_mask) >> i & 1]
@@ -126,9 +127,9 @@ class StridedSlice(Movement, name="STRIDED_SLICE"):
             if i in ellipses:
                 cuts += [_Cut(next(axes)) for _ in range(spare)]
             elif i in slicing:
-                begin = None if self.begin_mask >> i & 1 else self.begin[i]
-                end = None if self.end_mask >> i & 1 else self.end[i]
-                kept = slice(begin, end, self.strides[i])
+                begin = None if self.begin_mask >> i & 1 else slices[i].start
+                end = None if self.end_mask >> i & 1 else slices[i].stop
+                kept = slice(begin, end, slices[i].step)
                 cuts.append(_Cut(next(axes), kept, bool(self.shrink_axis_mask >> i & 1)))
             else:
                 cuts.append(_Cut(None))
@@ -155,6 +156,7 @@ class StridedSlice(Movement, name="STRIDED_SLICE"):
                 cause = f"is {cut.kept.step} {where}; it must be above 0"
                 require(cut.kept.step > 0, "strides", cause)
                 length = self.input.shape[cut.axis]
+                require(length > 0, "input", f"is empty {where}; it needs an element there")
                 cause = f"is {cut.kept.start} {where}; it must be below {length}"
                 require((cut.kept.start or 0) < length, "begin", cause)
 
@@ -174,7 +176,7 @@ class StridedSlice(Movement, name="STRIDED_SLICE"):
             for cut in self._cuts()
             if not cut.shrinks
         ]
-        return [tuple(shape) or (1,)]
+        return [tuple(shape)]
 
     def selection(self) -> Region:
         region = Region.whole(self.input.shape)

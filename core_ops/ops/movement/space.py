@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import TypeVar
 
+from core_ops.blocks.empty import filling
 from core_ops.blocks.layout import NCHW_DOC, Image
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.regions import Move, Region, Surround, inner_ranges, widened_by
@@ -213,6 +214,8 @@ class BatchToSpace(BatchAndSpace, name="BATCH_TO_SPACE_ND"):
 
 
 def prepare_space_to_batch(call: "SpaceToBatch") -> Step:
+    if not call.input.size:
+        return filling(call.output.zero_point)
     sizes, batched, wide = call.split(call.output.shape)
     gather = Move(call.itemsize, _regrouped(sizes, wide, batched))
     if call.output.size == call.input.size:

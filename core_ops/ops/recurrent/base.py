@@ -1,5 +1,6 @@
 """Tensors whose dimensions have names, and the one rule that makes those agree."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,6 +10,8 @@ from core_ops.schema.parameters import Input, TypeSpec
 
 Parameters = dict[str, Input[Any]]  # in a class body, `vars().update(...)` declares them in order
 Arrays = Mapping[str, Array]  # a step's arrays by parameter; omitted ones are left out
+
+_CELL_SIZES = "units", "output_size", "filters", "memory_size"  # with any prefix
 
 
 class Sized(Tensor):
@@ -40,19 +43,27 @@ class Recurrent(Operation):
     @rule
     def sizes_agree(self) -> None:
         self.sizes = {}
-        sources: dict[str, str] = {}
+        self._origins: dict[str, str] = {}
         for name, parameter in self.input_parameters.items():
             if not isinstance(parameter, Sized | OptionalSized) or not self.has(name):
                 continue
             dimensions, shape = self.dimensions(parameter.dimensions), self.tensor(name).shape
             for dimension, size in zip(dimensions, shape, strict=True):
                 if self.sizes.get(dimension, UNKNOWN) is UNKNOWN:
-                    self.sizes[dimension], sources[dimension] = size, name
+                    self.sizes[dimension], self._origins[dimension] = size, name
                 elif size is not UNKNOWN and size != self.sizes[dimension]:
                     raise parameter.refuse(
                         f"has shape {list(shape)}; it must be [{', '.join(dimensions)}], and"
-                        f" {dimension} is {self.sizes[dimension]} in `{sources[dimension]}`"
+                        f" {dimension} is {self.sizes[dimension]} in `{self._origins[dimension]}`"
                     )
+
+    @rule
+    def cells_are_whole(self) -> None:
+        """A call without any cell has no result to compute, but one with half a cell would."""
+        own = {name: size for name, size in self.sizes.items() if name.endswith(_CELL_SIZES)}
+        if any(own.values()):
+            for name, size in own.items():
+                require(size > 0, self._origins[name], f"makes {name} 0; it must be 1 or more")
 
     def has(self, name: str) -> bool:
         """Whether the operation has this input, and the call gives it."""
@@ -75,6 +86,6 @@ class Recurrent(Operation):
         return {name: x for name, x in zip(names, arrays, strict=False) if x is not None}
 
     def work(self) -> float:
-        rows = self.input.size // self.input.shape[-1]
+        rows = math.prod(self.input.shape[:-1])
         given = [vars(self)[name] for name in self.input_parameters]
         return rows * sum(operand.size for operand in given if isinstance(operand, Operand))

@@ -181,8 +181,7 @@ class Lstm(_FloatLstm, name="LSTM"):
 
     Layer normalization centres each gate's sum over the units, divides it by
     sqrt(variance + 10⁻⁸) and multiplies it by its weights, before the bias is added. Without a
-    projection, `output_size` equals `units`. Omit an input with `null`: a tensor with a dimension
-    of 0 is refused.
+    projection, `output_size` equals `units`. Omit an input with `null`, not with an empty tensor.
 
     With the activation `NONE`, h' is o times the cell gate's sum, not o ⊙ c'. NNAPI documents
     the latter, but its code and LiteRT's compute the former.

@@ -3,6 +3,7 @@
 A `Cell` runs one `Direction`, and is all that differs between the two families.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
@@ -95,8 +96,11 @@ class Unidirectional(FloatRecurrent):
     """A sequence. The last states are optional outputs."""
 
     def dimensions(self, declared: Sequence[str]) -> Sequence[str]:
-        is_swapped = declared[0] == "steps" and not vars(self)["time_major"]
-        return ("batches", "steps", declared[2]) if is_swapped else declared
+        if declared[0] != "steps":
+            return declared
+        if (time_major := vars(self)["time_major"]) is UNKNOWN:
+            return "outer", "inner", declared[2]
+        return declared if time_major else ("batches", "steps", declared[2])
 
     def sequence_counts(self) -> Sequence[int]:
         """How many of the outputs may be sequences."""
@@ -215,4 +219,4 @@ def prepare_directions(cell: Callable[[Direction], Cell], call: FloatRecurrent) 
 
 
 def _rows(array: Array) -> Array:
-    return array.reshape(-1, array.shape[-1])
+    return array.reshape(math.prod(array.shape[:-1]), array.shape[-1])

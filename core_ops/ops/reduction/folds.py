@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from core_ops.schema import nnapi_rule
+from core_ops.blocks.empty import or_filled
 from core_ops.blocks.float16 import via_float32
 from core_ops.blocks.float_rows import float_rows
 from core_ops.blocks.memory import scratch
@@ -31,7 +33,6 @@ from core_ops.schema import (
     Row,
     Step,
     Tensor,
-    nnapi_rule,
     require,
     rule,
     sample,
@@ -45,19 +46,13 @@ class _Reduction(Operation):
     input = Tensor("T", "A tensor.", nnapi_rank=4)
     axes = Ints("The axes to reduce. Negative ones count from the end, and repeats are ignored.")
     keep_dims: Any = Bool("Whether the reduced axes stay, with size 1.")
-    output = Output("T", "The result, of shape `[1]` if no axis remains.", like="input")
+    output = Output("T", "The result.", like="input")
 
-    takes_empty = True  # for `axes`
     example = Example({"input": _MATRIX, "axes": sample(I32, [1]), "keep_dims": False})
 
     @rule
-    def input_has_elements(self) -> None:
-        cause = f"has shape {list(self.input.shape)}; no dimension may be 0"
-        require(self.input.size > 0, "input", cause, "G4")
-
-    @rule
     def axes_exist(self) -> None:
-        rank = self.input.rank
+        rank = self.input.rank or 1  # as in NumPy, a tensor of rank 0 takes the axes 0 and -1
         for axis in self.axes:
             cause = f"has {axis}; each must lie from {-rank} to {rank - 1}"
             require(-rank <= axis < rank, "axes", cause)
@@ -68,7 +63,7 @@ class _Reduction(Operation):
 
     @property
     def reduced(self) -> set[int]:
-        return {axis % self.input.rank for axis in self.axes}
+        return {axis % self.input.rank for axis in self.axes if self.input.rank}
 
     @property
     def count(self) -> int:
@@ -79,7 +74,7 @@ class _Reduction(Operation):
         reduced, sizes = self.reduced, list(enumerate(self.input.shape))
         if self.keep_dims > 0:
             return [tuple(1 if axis in reduced else size for axis, size in sizes)]
-        return [tuple(size for axis, size in sizes if axis not in reduced) or (1,)]
+        return [tuple(size for axis, size in sizes if axis not in reduced)]
 
     def work(self) -> float:
         return self.input.size
@@ -168,6 +163,11 @@ def _prepare_truth(call: _Reduction, *, least: bool) -> Step:
     return lambda x, out: (*extreme(x, out), in_python(np.not_equal, bits(out), 0, out))
 
 
+def _truth_rows(*, least: bool) -> list[Row]:
+    row = Row(T=BOOL8, level=3, prepare=partial(_prepare_truth, least=least))
+    return or_filled([row], lambda _: least)
+
+
 def _integer_rows(prepare: Callable[[_Reduction], Step]) -> tuple[Row, Row]:
     def via_int64(call: _Reduction) -> Step:
         inner = prepare(call)
@@ -181,24 +181,31 @@ def _integer_rows(prepare: Callable[[_Reduction], Step]) -> tuple[Row, Row]:
     return Row(T=I32, level=None, prepare=via_int64), Row(T=I64, level=None, prepare=prepare)
 
 
-def _extreme_rows(*, least: bool) -> tuple[Row, ...]:
+def _extreme_rows(*, least: bool) -> list[Row]:
     def starting(start: float) -> Callable[[_Reduction], Step]:
         return partial(_prepare_extreme, least=least, start=start)
 
-    return (
+    def start(call: _Reduction) -> Any:
+        type = call.input.type
+        highest = np.finfo(type.dtype).max if type.is_float else None
+        return ((-highest, highest) if highest else type.range)[least]
+
+    rows = (
         Row(T=F32, level=3, prepare=starting(float(np.finfo(np.float32).min))),
         Row(T=F16, level=3, prepare=via_float32(starting(float(np.finfo(np.float16).min)))),
         Row(T=QU8, level=3, prepare=starting(0)),
         Row(T=QS8, level=4, prepare=starting(0)),
         *_integer_rows(starting(I64.range[0])),
     )
+    return or_filled(rows, start)
 
 
 class Mean(_Reduction, name="MEAN"):
     """Computes the mean along some axes.
 
     Floats are added in float32, in no fixed order, and divided by their number n. Integers are
-    added in 64 bits, and the quotient is rounded toward zero.
+    added in 64 bits, and the quotient is rounded toward zero. The mean of no elements is NaN, or
+    else a stored 0, as in LiteRT.
 
     Quantized elements are added as they are stored, to a sum S of 32 bits, which can wrap beyond
     2²³ elements. Outside `nnapi` the output may have a scale and zero point of its own.
@@ -212,11 +219,14 @@ class Mean(_Reduction, name="MEAN"):
     """  # noqa: E501
 
     keep_dims = Int("If above 0, the reduced axes stay, with size 1.")
-    types = (
-        *float_rows(_prepare_mean, level=2),
-        Row(T=QU8, level=2, prepare=_prepare_quantized_mean),
-        Row(T=QS8, level=4, prepare=_prepare_quantized_mean),
-        *_integer_rows(_prepare_mean),
+    types = or_filled(
+        [
+            *float_rows(_prepare_mean, level=2),
+            Row(T=QU8, level=2, prepare=_prepare_quantized_mean),
+            Row(T=QS8, level=4, prepare=_prepare_quantized_mean),
+            *_integer_rows(_prepare_mean),
+        ],
+        lambda call: math.nan if call.input.type.is_float else 0,
     )
     example = Example({"input": _MATRIX, "axes": sample(I32, [1]), "keep_dims": 0})
 
@@ -225,17 +235,20 @@ class ReduceSum(_Reduction, name="REDUCE_SUM"):
     """Adds the elements along some axes.
 
     Floats are added in float32, in no fixed order. float16 is rounded once, at the end, where
-    NNAPI's CPU code rounds each partial sum. Integers wrap.
+    NNAPI's CPU code rounds each partial sum. Integers wrap. The sum of no elements is 0.
 
     Quantized elements are added in 32 bits and rescaled to the output: in fixed point with two
     roundings under `litert-reference`, in float32 with ties away from zero under
     `litert-optimized`, and in float32 with ties to even under `xnnpack`.
     """
 
-    types = (
-        *float_rows(_prepare_sum, level=3),
-        Row(T=(QU8, QS8), level=None, prepare=_prepare_quantized_sum),
-        *_integer_rows(_prepare_sum),
+    types = or_filled(
+        [
+            *float_rows(_prepare_sum, level=3),
+            Row(T=(QU8, QS8), level=None, prepare=_prepare_quantized_sum),
+            *_integer_rows(_prepare_sum),
+        ],
+        lambda call: call.output.zero_point if call.output.type.is_quantized else 0,
     )
 
 
@@ -243,10 +256,13 @@ class ReduceProd(_Reduction, name="REDUCE_PROD"):
     """Multiplies the elements along some axes.
 
     Floats are multiplied in float32, in no fixed order; float16 is rounded once, at the end. As in
-    NNAPI, a zero among the factors gives +0, even beside an infinity or NaN. Integers wrap.
+    NNAPI, a zero among the factors gives +0, even beside an infinity or NaN. Integers wrap. The
+    product of no elements is 1.
     """
 
-    types = (*float_rows(_prepare_product, level=3), *_integer_rows(_prepare_product))
+    types = or_filled(
+        [*float_rows(_prepare_product, level=3), *_integer_rows(_prepare_product)], lambda _: 1
+    )
 
 
 class _Extreme(_Reduction):
@@ -261,7 +277,7 @@ class ReduceMax(_Extreme, name="REDUCE_MAX"):
     """Takes the greatest element along some axes.
 
     As in NNAPI, the search starts from the type's lowest finite value and skips NaN, so that value
-    is the result where there is only NaN or −∞. Between +0 and −0 it takes either.
+    is the result where there is only NaN or −∞, or no element. Of +0 and −0 it takes either.
     """
 
     types = _extreme_rows(least=False)
@@ -271,7 +287,7 @@ class ReduceMin(_Extreme, name="REDUCE_MIN"):
     """Takes the least element along some axes.
 
     As in NNAPI, the search starts from the type's highest finite value and skips NaN, so that value
-    is the result where there is only NaN or +∞. Between +0 and −0 it takes either.
+    is the result where there is only NaN or +∞, or no element. Of +0 and −0 it takes either.
     """
 
     types = _extreme_rows(least=True)
@@ -284,19 +300,19 @@ class _Logical(_Reduction):
 class ReduceAny(_Logical, name="REDUCE_ANY"):
     """Tells whether any element along some axes is true.
 
-    Any byte but 0 is true. The result is 0 or 1.
+    Any byte but 0 is true. The result is 0 or 1, and 0 for no elements.
     """
 
-    types = (Row(T=BOOL8, level=3, prepare=partial(_prepare_truth, least=False)),)
+    types = _truth_rows(least=False)
 
 
 class ReduceAll(_Logical, name="REDUCE_ALL"):
     """Tells whether all elements along some axes are true.
 
-    Any byte but 0 is true. The result is 0 or 1.
+    Any byte but 0 is true. The result is 0 or 1, and 1 for no elements.
     """
 
-    types = (Row(T=BOOL8, level=3, prepare=partial(_prepare_truth, least=True)),)
+    types = _truth_rows(least=True)
 
 
 def _prepare_running_sum(call: "Cumsum") -> Step:
@@ -317,7 +333,6 @@ class Cumsum(Unary, name="CUMSUM"):
     exclusive = Bool("Whether each sum leaves out its own element, so that the first is 0.")
     reverse = Bool("Whether the sum starts from the end of the axis.")
 
-    takes_empty = True
     types = (
         Row(T=(F32, I32, I64), level=None, prepare=_prepare_running_sum),
         Row(T=F16, level=None, prepare=via_float32(_prepare_running_sum)),

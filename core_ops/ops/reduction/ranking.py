@@ -22,7 +22,9 @@ from core_ops.schema import (
     Row,
     Step,
     Tensor,
+    nnapi_rule,
     require,
+    require_rank,
     rule,
     sample,
 )
@@ -31,14 +33,16 @@ _SCORES = sample(F32, [[0.1, 0.7, 0.2], [0.5, 0.1, 0.4]])
 
 
 class _ArgExtreme(Operation):
-    input = Tensor("T", "A tensor of any rank.")
+    input = Tensor("T", "A tensor of rank 1 or more.")
     axis = Axis("The axis to search along.", of="input")
-    output = Output("I", "The indices, without that axis; of shape `[1]` if no axis remains.")
+    output = Output("I", "The indices, without that axis.")
 
     example = Example({"input": _SCORES, "axis": 1})
 
     @rule
     def indices_fit(self) -> None:
+        cause = "is empty along `axis`, so there is no element to find"
+        require(self.input.shape[self.axis] > 0, "input", cause)
         _require_int32_indices(self.input, self.axis)
 
     def implied_output(self, index: int) -> Operand:
@@ -46,7 +50,7 @@ class _ArgExtreme(Operation):
 
     def shapes(self) -> list[Shape]:
         shape = self.input.shape
-        return [(*shape[: self.axis], *shape[self.axis + 1 :]) or (1,)]
+        return [(*shape[: self.axis], *shape[self.axis + 1 :])]
 
     def work(self) -> float:
         return self.input.size
@@ -121,8 +125,8 @@ class TopK(Operation, name="TOPK_V2"):
     arithmetics. +0 equals −0. NNAPI leaves the order of NaN undefined; here it is the greatest.
     """
 
-    input = Tensor("T", "A tensor of any rank.")
-    k = Int("How many to take; at most the size of the last axis.", minimum=1)
+    input = Tensor("T", "A tensor of rank 1 or more.")
+    k = Int("How many to take; at most the size of the last axis.", minimum=0)
     values = Output("T", "The elements.", like="input")
     indices = Output(I32, "Their places along the last axis.")
 
@@ -132,8 +136,13 @@ class TopK(Operation, name="TOPK_V2"):
     )
     example = Example({"input": _SCORES, "k": 2})
 
+    @nnapi_rule
+    def takes_some(self) -> None:
+        require(self.k > 0, "k", f"is {self.k}; it must be 1 or more")
+
     @rule
     def there_are_k_elements(self) -> None:
+        require_rank("input", self.input, 1)
         size = self.input.shape[-1]
         require(
             self.k <= size, "k", f"is {self.k}; it must be {size} or less, the last axis's size"

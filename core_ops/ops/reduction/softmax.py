@@ -114,7 +114,7 @@ class Softmax(Unary, name="SOFTMAX"):
     axis = Axis("The axis along which the results add up to 1.", of="input", default=-1, since=3)
     output = Output("T", "The probabilities.", fixed={QU8: (1 / 256, 0), QS8: (1 / 256, -128)})
 
-    takes_empty = True
+    nnapi_empty = True
     types = (
         *float_rows(_on_floats(logarithm=False), level=1, scalars=True),
         Row(T=QU8, S=FLOAT32, level=1, prepare=via_rows(_prepare_bytes)),
