@@ -13,6 +13,7 @@ from core_ops.model.types import BOOL8, F32, I32
 from core_ops.schema import (
     ANY,
     Computed,
+    Elementwise,
     Example,
     Operation,
     Outputs,
@@ -64,6 +65,7 @@ def _arrays(operands: Sequence[Operand]) -> list[Array]:
 
 class _ControlFlow(Operation):
     foldable = False
+    error = Elementwise()
 
     def shapes(self) -> list[Shape]:
         return [UNKNOWN if result.type.is_tensor else () for result in self.results]

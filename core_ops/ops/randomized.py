@@ -18,6 +18,7 @@ from core_ops.model import UNKNOWN, Array, Shape
 from core_ops.model.types import F16, F32, I32, QU8
 from core_ops.schema import (
     Choice,
+    Elementwise,
     Example,
     Int,
     Launches,
@@ -95,6 +96,7 @@ class LshProjection(Operation, name="LSH_PROJECTION"):
         Row(T=F32, X=F16, level=3, prepare=prepare_projection),
         Row(T=F16, X=(F32, F16, I32, QU8), level=3, prepare=prepare_projection),
     )
+    error = Elementwise()
     example = Example(
         {
             "seeds": sample(F32, [[0.125, 0.5], [-0.25, 1.5]]),
@@ -159,6 +161,7 @@ class RandomMultinomial(Operation, name="RANDOM_MULTINOMIAL"):
         Row(T=F16, level=3, prepare=via_float32(lambda call: _draw)),
     )
     foldable = False
+    error = Elementwise()
     example = Example(
         {"input": sample(F32, [[0, 1, 2]]), "sample_count": 8, "seeds": sample(I32, [37, 42])}
     )

@@ -2,6 +2,14 @@
 
 from core_ops.schema.binding import bind
 from core_ops.schema.example import Example, sample
+from core_ops.schema.facts import (
+    Compound,
+    Elementwise,
+    ErrorBound,
+    Proportional,
+    SumOfProducts,
+    Weighted,
+)
 from core_ops.schema.forms import Argument
 from core_ops.schema.operation import (
     Computed,
@@ -40,7 +48,10 @@ __all__ = [
     "Axis",
     "Bool",
     "Choice",
+    "Compound",
     "Computed",
+    "Elementwise",
+    "ErrorBound",
     "Example",
     "Float",
     "Int",
@@ -51,12 +62,15 @@ __all__ = [
     "Output",
     "Outputs",
     "Prepare",
+    "Proportional",
     "Row",
     "Step",
     "Subgraph",
     "SubgraphName",
+    "SumOfProducts",
     "Tensor",
     "Tensors",
+    "Weighted",
     "bind",
     "nnapi_rule",
     "require",

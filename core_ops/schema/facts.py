@@ -20,6 +20,7 @@ class ErrorBound:
     steps: int = 1  # of a quantized result: 2 where runtimes round in several stages
     absolute: bool = False  # runtimes approximate it to an absolute error, however small it is
     cancels: bool = False  # it adds or subtracts its inputs, so errs in proportion to them
+    window: tuple[str, ...] = ()  # parameters whose product is the number of terms in a sum
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,8 +36,6 @@ class Proportional(Elementwise):
 @dataclass(frozen=True, kw_only=True)
 class SumOfProducts(ErrorBound):
     """Run on the magnitudes of its inputs, it gives the sum of the magnitudes of its terms."""
-
-    window: tuple[str, ...] = ()  # the parameters whose product is the number of terms, if any
 
 
 @dataclass(frozen=True, kw_only=True)

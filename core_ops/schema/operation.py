@@ -9,6 +9,7 @@ from core_ops.errors import Invalid
 from core_ops.model import UNKNOWN, Array, Operand, OperandType, Shape, show_shape
 from core_ops.profiles import Profile
 from core_ops.schema.example import Example
+from core_ops.schema.facts import ErrorBound, Weighted
 from core_ops.schema.forms import Form, parse_forms
 from core_ops.schema.parameters import Input, Output
 
@@ -47,8 +48,11 @@ class Operation:
     name: ClassVar[str]
     types: ClassVar[Sequence[Row]]  # the first that fits is taken
     example: ClassVar[Example]
+    error: ClassVar[ErrorBound]  # it has no default: a wrong one would hide faults or invent them
     forms: ClassVar[Sequence[str]] = ()  # such as "input axis [keep]"; by default, all inputs
     nnapi_empty: ClassVar[bool] = False  # whether NNAPI lets an input have a dimension of 0
+    weighted: ClassVar[Weighted | None] = None
+    keeps_quantization: ClassVar[bool] = False  # it never rescales its first input's elements
     foldable: ClassVar[bool] = True  # whether constant inputs make constant outputs
     reads_elements: ClassVar[bool] = True  # if not, known shapes make constant outputs
     beyond_nnapi: ClassVar[bool] = False  # whether every dialect allows the rows that NNAPI lacks
@@ -82,6 +86,8 @@ class Operation:
         reserved = Operation.__annotations__.keys() | vars(Operation).keys()
         if clash := reserved & {*cls.input_parameters, *(p.name for p in cls.output_parameters)}:
             raise TypeError(f"{name} has a parameter with a reserved name: {clash}")
+        if not hasattr(cls, "error"):
+            raise TypeError(f"{name} must declare its `error`, an ErrorBound")
         if Operation.declared.setdefault(name, cls) is not cls:
             raise TypeError(f"{name} is declared twice")
 
@@ -106,6 +112,11 @@ class Operation:
 
     def is_copy(self) -> bool:
         """Whether the output holds the first input's bytes, so that a graph may let them share."""
+        return False
+
+    @classmethod
+    def unwritten(cls, result: Array, results: Sequence[Array]) -> Array | bool:
+        """Which elements of one of a run's `results`, in any order, a back end may leave alone."""
         return False
 
     def work(self) -> float:

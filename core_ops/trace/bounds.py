@@ -9,23 +9,9 @@ import numpy as np
 from core_ops.errors import OpserveError
 from core_ops.model import Array, Operand
 from core_ops.profiles import Profile
+from core_ops.schema import Compound, Proportional, SumOfProducts, Weighted
 from core_ops.trace.layer import Layer, Span, Values, elements
 
-# Sums of products, and what a rewritten operator puts around them.
-_SUMS = {
-    *("CONV_2D", "DEPTHWISE_CONV_2D", "GROUPED_CONV_2D", "TRANSPOSE_CONV_2D", "FULLY_CONNECTED"),
-    *("BATCH_MATMUL", "ADD", "AVERAGE_POOL_2D", "MEAN", "REDUCE_SUM", "RESIZE_BILINEAR"),
-}
-_AROUND_SUMS = {"RESHAPE", "TRANSPOSE", "CAST", "DEQUANTIZE", "RELU", "PAD", "SLICE", "MUL"}
-# Quantized operations that runtimes compute in several rounded stages.
-_TWO_STEPS = {
-    *("MEAN", "REDUCE_SUM", "SOFTMAX", "LOG_SOFTMAX", "L2_NORMALIZATION", "HARD_SWISH"),
-    *("RESIZE_BILINEAR", "ROI_ALIGN", "QUANTIZED_LSTM", "QUANTIZED_16BIT_LSTM"),
-}
-# A float result of these has passed through a sum along an axis, or through many.
-_COMPOUND = ("NORMALIZATION", "SOFTMAX", "LSTM", "RNN", "SVDF", "CUMSUM", "PROD", "L2_POOL", "ROI_")
-# Runtimes approximate these to an absolute error, however small the result.
-_CURVES = {"LOGISTIC", "TANH", "SIN", "COS", "LOG", "LOG_SOFTMAX", "ELU", "GELU", "HARD_SWISH"}
 _TRIALS = 6
 _MARGIN = 1.5  # over the largest effect that the trials saw
 
@@ -63,30 +49,29 @@ def own_bound(
     layer: Layer, values: Values, key: str, profile: Profile, precision: Precision
 ) -> Array:
     """For each element of the output `key`, or for all. `values` has it, and the layer's inputs."""
-    result = values[key]
+    result, errors = values[key], [operation.error for operation in layer.operations]
     if not result.type.is_float:
-        steps = 2 if layer.ops & _TWO_STEPS else 1
+        steps = max((error.steps for error in errors), default=1)
         return np.asarray(steps * result.type.is_quantized, np.float64)
     sizes = np.nan_to_num(np.abs(wide(result)), posinf=0)
     unit = 2.0**-8 if result.type.dtype.name == "bfloat16" else precision.unit
-    if layer.ops & _SUMS and layer.ops <= _SUMS | _AROUND_SUMS:
+    if {type(error) for error in errors} - {Proportional} == {SumOfProducts}:
         # Each term is rounded a few times. Each of n additions rounds a partial sum, which is
         # about as large as the result or the bias; those errors add up like a random walk.
         terms = _sum_of_magnitudes(layer, values, key, profile)
         partial_sums = sizes + _bias(layer, result)
-        error = 8 * terms + 2.5 * math.sqrt(_length(layer, values, result)) * partial_sums
+        bound = 8 * terms + 2.5 * math.sqrt(_length(layer, values, result)) * partial_sums
     else:
         operands = [values.get(name, x) for name, x in layer.graph.operands.items()]
         operands = [x for x in operands if x.data is not None and x.type.is_float]
-        is_curve = layer.ops & _CURVES or any("LSTM" in op or "RNN" in op for op in layer.ops)
-        reach = max(largest(sizes), 1.0 if is_curve else 0.0)
-        if layer.ops & {"ADD", "SUB", "SQUARED_DIFFERENCE"}:  # cancellation
+        reach = max(largest(sizes), float(any(error.absolute for error in errors)))
+        if any(error.cancels for error in errors):
             reach = max(reach, *(largest(wide(x)) for x in operands))
-        error = 8 * sizes + 4 * reach
-        if any(word in op for op in layer.ops for word in _COMPOUND):
+        bound = 8 * sizes + 4 * reach
+        if any(isinstance(error, Compound) for error in errors):
             longest = max((size for x in operands for size in x.shape[-1:]), default=1)
-            error += 8 * math.sqrt(max(longest, _length(layer, values, result))) * reach
-    return np.asarray(unit * error + precision.floor * largest(sizes) + precision.tiny)
+            bound += 8 * math.sqrt(max(longest, _length(layer, values, result))) * reach
+    return np.asarray(unit * bound + precision.floor * largest(sizes) + precision.tiny)
 
 
 def _sum_of_magnitudes(layer: Layer, values: Values, key: str, profile: Profile) -> Array:
@@ -105,10 +90,15 @@ def _sum_of_magnitudes(layer: Layer, values: Values, key: str, profile: Profile)
     return np.asarray(np.nan_to_num(np.abs(sums), posinf=largest(sums)))
 
 
+def _weighted(layer: Layer) -> Weighted | None:
+    return next((x.weighted for x in layer.operations if x.weighted), None)
+
+
 def _bias(layer: Layer, result: Operand) -> Array | float:
+    weighted = _weighted(layer)
     for parameter, name in layer.parameters():
         bias = layer.graph.operands[name]
-        if parameter == "bias" and bias.data is not None:
+        if weighted and parameter == weighted.bias and bias.data is not None:
             return np.abs(wide(bias)) if bias.shape == result.shape[-1:] else largest(wide(bias))
     return 0.0
 
@@ -117,11 +107,9 @@ def _length(layer: Layer, values: Values, result: Operand) -> float:
     """About how many terms go into one result."""
     channels = max(result.shape[-1], 1) if result.shape else 1
     operands = {p: values.get(name, layer.graph.operands[name]) for p, name in layer.parameters()}
-    if weights := operands.get("filter") or operands.get("weights"):
-        return weights.size / channels if weights.is_shaped else 1
-    if "BATCH_MATMUL" in layer.ops and operands["b"].is_shaped:
-        return math.prod(operands["b"].shape[-2:]) / channels
-    window = [operands.get(name) for name in ("filter_height", "filter_width")]
+    if (weighted := _weighted(layer)) and (weights := operands[weighted.weights]).is_shaped:
+        return math.prod(weights.shape[-2:] if weighted.stacked else weights.shape) / channels
+    window = [operands.get(name) for x in layer.operations for name in x.error.window]
     taps = math.prod(int(x.data) for x in window if x and x.data is not None)
     inputs = max((values[name].size for name in layer.graph.inputs), default=1)
     return max(taps, inputs / max(result.size, 1))

@@ -9,6 +9,7 @@ from core_ops.model import Array, Graph, Node, Operand
 from core_ops.model.types import SUBGRAPH
 from core_ops.profiles import Profile
 from core_ops.runtime.program import Program
+from core_ops.schema import Operation
 from core_ops.schema.forms import match
 
 Values = Mapping[str, Operand]  # tensors with their elements, by their names in the graph
@@ -33,6 +34,10 @@ class Layer:
     def ops(self) -> set[str]:
         """The operations that it was loaded as."""
         return {ops.find(node.op).name for node in self.graph.nodes}
+
+    @property
+    def operations(self) -> list[type[Operation]]:
+        return [ops.find(node.op) for node in self.graph.nodes]
 
     @property
     def constants(self) -> dict[str, Operand]:

@@ -84,13 +84,12 @@ def difference(expected: Operand, actual: Array) -> dict[str, float]:
 def defined(layer: Layer, results: Mapping[str, Operand], key: str, actual: Array) -> Array:
     """The device's elements, but ours where the operator leaves them unwritten."""
     expected = elements(results[key])
-    if "DETECTION_POSTPROCESSING" not in layer.ops or expected.ndim < 2:
-        return actual
-    counts = next((elements(x) for x in results.values() if x.rank == 1), None)
-    if counts is None or expected.shape != actual.shape:
-        return actual
-    is_used = np.arange(expected.shape[1]) < counts[:, None]
-    return np.where(is_used.reshape(is_used.shape + (1,) * (expected.ndim - 2)), actual, expected)
+    if expected.shape == actual.shape:
+        arrays = list(map(elements, results.values()))
+        for operation in layer.operations:
+            if np.any(is_unwritten := operation.unwritten(expected, arrays)):
+                actual = np.where(is_unwritten, expected, actual)
+    return actual
 
 
 def judge(span: Span, dumped: Mapping[str, Dumped], standard: Standard) -> list[Finding]:

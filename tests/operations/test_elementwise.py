@@ -53,7 +53,6 @@ ALWAYS_REFUSED = [
     ("PRELU", [floats(2, 3), floats(2)], None, "alpha", "of `input`"),
     ("SELECT", [np.ones(3, bool), floats(2), floats(2)], None, "condition", "does not broadcast"),
     ("DIV", [floats(2), floats(2), 4], None, "activation", "RELU6"),
-    ("LESS", [floats(0), floats(1)], None, "a", "no dimension may be 0"),
     ("ADD", [quantized(1), quantized(1), 0], None, "output", "declare it"),
     ("HARD_SWISH", [quantized(1)], quantized(1 / 128), "output", "divided by 128"),
     ("LEAKY_RELU", [quantized(1), float("nan")], quantized(1), "alpha", "finite"),

@@ -16,6 +16,7 @@ from core_ops.ops.detection.boxes import BOX_SCALE, require_box_quantization
 from core_ops.ops.detection.dequantized import via_dequantized
 from core_ops.schema import (
     Bool,
+    Elementwise,
     Example,
     Launches,
     Operation,
@@ -68,6 +69,7 @@ class HeatmapMaxKeypoint(Operation, name="HEATMAP_MAX_KEYPOINT"):
         Row(T=QU8, B=QU16, level=3, prepare=via_dequantized(_prepare)),
         Row(T=QS8, B=QU16, level=4, prepare=via_dequantized(_prepare)),
     )
+    error = Elementwise()
     example = Example(
         {
             "heatmaps": sample(F32, [[[[0, 1, 0], [1, 4, 3], [0, 1, 0]]]]),

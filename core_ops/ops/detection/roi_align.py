@@ -13,6 +13,7 @@ from core_ops.model.types import F16, F32, FLOAT16, FLOAT32, I32, QS8, QU8, QU16
 from core_ops.ops.detection.box_checks import check_batch_index, check_boxes, check_corners
 from core_ops.ops.detection.boxes import RoiOperation
 from core_ops.schema import (
+    Compound,
     Example,
     Int,
     Launches,
@@ -129,6 +130,7 @@ class RoiAlign(RoiOperation, name="ROI_ALIGN"):
         Row(T=QU8, B=QU16, S=FLOAT32, level=3, prepare=_QUANTIZED),
         Row(T=QS8, B=QU16, S=FLOAT32, level=4, prepare=_QUANTIZED),
     )
+    error = Compound(steps=2)
     example = Example(
         {
             "input": sample(F32, np.arange(16).reshape(1, 4, 4, 1)),

@@ -11,7 +11,7 @@ from core_ops.kernels.jit import Launch, in_python
 from core_ops.model import Array
 from core_ops.model.types import F16, F32, FLOAT16, FLOAT32, I32, QS8, QU8, QU16
 from core_ops.ops.detection.boxes import BOX_SCALE, RoiOperation
-from core_ops.schema import Example, Launches, Output, Row, Step, sample
+from core_ops.schema import Compound, Example, Launches, Output, Row, Step, sample
 
 _CACHED_BYTES = 256 * 1024
 _MOST_PARTS = 256
@@ -120,6 +120,7 @@ class RoiPooling(RoiOperation, name="ROI_POOLING"):
         Row(T=QU8, B=QU16, S=FLOAT32, level=3, prepare=_prepare),
         Row(T=QS8, B=QU16, S=FLOAT32, level=4, prepare=_prepare),
     )
+    error = Compound()
     example = Example(
         {
             "input": sample(F32, (np.arange(36) * 7 % 36).reshape(1, 6, 6, 1)),

@@ -1,5 +1,7 @@
 """The last stage of a single-shot detector."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from core_ops.blocks.float16 import via_float32
@@ -20,6 +22,7 @@ from core_ops.ops.detection.suppression import (
 from core_ops.profiles import rules
 from core_ops.schema import (
     Bool,
+    Elementwise,
     Example,
     Float,
     Int,
@@ -169,6 +172,7 @@ class DetectionPostprocessing(Operation, name="DETECTION_POSTPROCESSING"):
         Row(T=F32, S=FLOAT32, level=3, prepare=_prepare),
         Row(T=F16, S=FLOAT16, level=3, prepare=via_float32(_prepare)),
     )
+    error = Elementwise()
     example = Example(
         {
             "scores": sample(F32, [[[0, 0.9, 0.1], [0, 0.8, 0.3], [0, 0.2, 0.7]]]),
@@ -187,6 +191,15 @@ class DetectionPostprocessing(Operation, name="DETECTION_POSTPROCESSING"):
             "background_in_label": False,
         }
     )
+
+    @classmethod
+    def unwritten(cls, result: Array, results: Sequence[Array]) -> Array | bool:
+        """The rows past each image's count."""
+        counts = next((other for other in results if other.ndim == 1), None)
+        if counts is None or result.ndim < 2:
+            return False
+        is_unused = np.arange(result.shape[1]) >= counts[:, None]
+        return is_unused.reshape(is_unused.shape + (1,) * (result.ndim - 2))
 
     @rule
     def shapes_agree(self) -> None:

@@ -26,6 +26,7 @@ from core_ops.schema import (
     Bool,
     Choice,
     Computed,
+    Elementwise,
     Example,
     Float,
     Int,
@@ -82,6 +83,7 @@ class AxisAlignedBboxTransform(Operation, name="AXIS_ALIGNED_BBOX_TRANSFORM"):
         Row(B=QU16, T=QU8, level=3, prepare=via_dequantized(_prepare_transform)),
         Row(B=QU16, T=QS8, level=4, prepare=via_dequantized(_prepare_transform)),
     )
+    error = Elementwise()
     example = Example(
         {
             "boxes": sample(F32, [[10, 10, 30, 50]]),
@@ -201,6 +203,7 @@ class BoxWithNmsLimit(Operation, name="BOX_WITH_NMS_LIMIT"):
         Row(T=QU8, B=QU16, S=FLOAT32, level=3, prepare=via_dequantized(_prepare_nms)),
         Row(T=QS8, B=QU16, S=FLOAT32, level=4, prepare=via_dequantized(_prepare_nms)),
     )
+    error = Elementwise()
     example = Example(
         {
             "scores": sample(F32, [[0.1, 0.9], [0.2, 0.8], [0.4, 0.6]]),
@@ -324,6 +327,7 @@ class GenerateProposals(Operation, name="GENERATE_PROPOSALS"):
         Row(T=QU8, A=SYMM16, B=QU16, S=FLOAT32, level=3, prepare=_QUANTIZED_PROPOSALS),
         Row(T=QS8, A=SYMM16, B=QU16, S=FLOAT32, level=4, prepare=_QUANTIZED_PROPOSALS),
     )
+    error = Elementwise()
     example = Example(
         {
             "scores": sample(F32, [[[[0.9], [0.2]], [[0.4], [0.7]]]]),

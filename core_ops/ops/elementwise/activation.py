@@ -29,10 +29,12 @@ from core_ops.ops.elementwise.steps import adjusted, tabulated
 from core_ops.profiles import rules
 from core_ops.schema import (
     Bool,
+    Elementwise,
     Example,
     Float,
     Output,
     Prepare,
+    Proportional,
     Row,
     Step,
     Tensor,
@@ -92,6 +94,7 @@ class Relu(_Relu, name="RELU"):
     Under `nnapi`, a float32 infinity becomes the largest finite number.
     """
     activation = Activation.RELU
+    error = Proportional()
 
 
 class Relu1(_Relu, name="RELU1"):
@@ -100,6 +103,7 @@ class Relu1(_Relu, name="RELU1"):
     {_CLAMP}
     """
     activation = Activation.RELU1
+    error = Elementwise()
 
 
 class Relu6(_Relu, name="RELU6"):
@@ -108,6 +112,7 @@ class Relu6(_Relu, name="RELU6"):
     {_CLAMP}
     """
     activation = Activation.RELU6
+    error = Elementwise()
 
 
 class _Sigmoid(Unary):
@@ -117,6 +122,7 @@ class _Sigmoid(Unary):
     input = Tensor("T", "A tensor.", nnapi_rank=4)
 
     nnapi_empty = True
+    error = Elementwise(absolute=True)
     example = Example({"input": _INPUT})
 
     def implied_output(self, index: int) -> Operand | None:
@@ -202,6 +208,7 @@ class HardSwish(Unary, name="HARD_SWISH"):
 
     nnapi_empty = True
     types = _rows(mapping(activations.hard_swish), tabulated(tables.hard_swish), 4, 4, 4, 4)
+    error = Elementwise(steps=2, absolute=True)
     example = Example({"input": _INPUT})
 
     @rule
@@ -242,6 +249,7 @@ class Elu(Unary, name="ELU"):
         Row(T=F16, S=FLOAT16, level=4, prepare=via_float32(_elu)),
         Row(T=(QU8, QS8), S=FLOAT32, level=None, prepare=tabulated(_elu_table)),
     )
+    error = Elementwise(absolute=True)
     example = Example({"input": _INPUT, "alpha": 1.0})
 
 
@@ -260,6 +268,7 @@ class LeakyRelu(Unary, name="LEAKY_RELU"):
     alpha = Float("The slope below 0.")
 
     types = _rows(_leaky_relu, tabulated(tables.leaky_relu))
+    error = Elementwise()
     example = Example({"input": _INPUT, "alpha": 0.25})
 
     @rule
@@ -288,6 +297,7 @@ class Gelu(Unary, name="GELU"):
     approximate = Bool("Whether to use the approximation by tanh.")
 
     types = _rows(_gelu, tabulated(_gelu_table))
+    error = Elementwise(absolute=True)
     example = Example({"input": _INPUT, "approximate": False})
 
 
@@ -321,4 +331,5 @@ class Prelu(Broadcasting, name="PRELU"):
     alpha = Tensor("T", "The slopes below 0; it broadcasts with `input`.")
 
     types = _rows(pairing(binary.prelu), _quantized_prelu, 3, 3, 3, 4)
+    error = Elementwise()
     example = Example({"input": _INPUT, "alpha": sample(F32, [0.5, 0.25, 0.0])})

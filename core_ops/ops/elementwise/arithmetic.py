@@ -13,7 +13,20 @@ from core_ops.kernels.jit import Kernel
 from core_ops.model.types import F16, F32, I32, I64, QS8, QU8
 from core_ops.ops.elementwise.quantized_arithmetic import product_step, quotient_step, sum_step
 from core_ops.profiles import Profile, rules
-from core_ops.schema import Choice, Example, Prepare, Row, Step, Tensor, nnapi_rule, require, sample
+from core_ops.schema import (
+    Choice,
+    Elementwise,
+    Example,
+    Prepare,
+    Proportional,
+    Row,
+    Step,
+    SumOfProducts,
+    Tensor,
+    nnapi_rule,
+    require,
+    sample,
+)
 
 _COMMON = """The inputs broadcast, and may be empty. float16 is computed in float32 and rounded
     once. As in NNAPI and LiteRT, even the activation `NONE` clamps to the finite range of float32,
@@ -111,6 +124,7 @@ class Add(_Sum, name="ADD"):
         *_quantized(partial(sum_step, sign=1), level=1),
         *_integers(lambda _: Function.ADD),
     )
+    error = SumOfProducts(cancels=True)
 
 
 class Sub(_Sum, name="SUB"):
@@ -128,6 +142,7 @@ class Sub(_Sum, name="SUB"):
         *_quantized(partial(sum_step, sign=-1), level=3),
         *_integers(lambda _: Function.SUBTRACT),
     )
+    error = Elementwise(cancels=True)
 
 
 class Mul(_Activated, name="MUL"):
@@ -152,6 +167,7 @@ class Mul(_Activated, name="MUL"):
         *_quantized(product_step, level=1),
         *_integers(lambda _: Function.MULTIPLY),
     )
+    error = Proportional()
 
     @nnapi_rule
     def output_scale_exceeds_the_product(self) -> None:
@@ -183,3 +199,4 @@ class Div(_Activated, name="DIV"):
         *_integers(lambda profile: _QUOTIENTS[profile.quotient]),
         Row(T=(QU8, QS8), level=None, prepare=quotient_step),
     )
+    error = Elementwise()

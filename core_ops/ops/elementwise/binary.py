@@ -19,7 +19,7 @@ from core_ops.kernels.elementwise import binary, logic, power
 from core_ops.kernels.elementwise.integer_pairs import Function
 from core_ops.model import Array
 from core_ops.model.types import F16, F32, I32, I64, QS8, QU8
-from core_ops.schema import Example, Prepare, Row, Step, Tensor, sample
+from core_ops.schema import Elementwise, Example, Prepare, Row, Step, Tensor, sample
 
 _EXAMPLE = Example({"a": sample(F32, [[1, -7], [8, 4]]), "b": sample(F32, [3, 2])})
 
@@ -48,6 +48,7 @@ class Pow(Broadcasting, name="POW"):
         *_floats(pairing(power.power), level=3),
         Row(T=I32, level=None, prepare=on_integers(Function.POWER)),
     )
+    error = Elementwise()
     example = Example({"base": sample(F32, [[1, 2], [3, 4]]), "exponent": sample(F32, [2, 0.5])})
 
 
@@ -83,6 +84,7 @@ _EXTREME = """The inputs broadcast. A tie, or a NaN on either side, gives the el
 
 class _Extreme(Binary):
     is_maximum: ClassVar[bool]
+    error = Elementwise()
     example = _EXAMPLE
 
 
@@ -131,6 +133,7 @@ class SquaredDifference(Binary, name="SQUARED_DIFFERENCE"):
         Row(T=(I32, I64), level=None, prepare=on_integers(Function.SQUARED_DIFFERENCE)),
         Row(T=(QU8, QS8), level=None, prepare=_quantized_squared_difference),
     )
+    error = Elementwise(cancels=True)
     example = _EXAMPLE
 
 
@@ -145,6 +148,7 @@ class FloorDiv(Binary, name="FLOOR_DIV"):
         *_floats(pairing(binary.floor_divide), level=None),
         Row(T=(I32, I64), level=None, prepare=on_integers(Function.FLOORED_QUOTIENT)),
     )
+    error = Elementwise()
     example = _EXAMPLE
 
 
@@ -159,4 +163,5 @@ class FloorMod(Binary, name="FLOOR_MOD"):
         *_floats(pairing(binary.floor_modulo), level=None),
         Row(T=(I32, I64), level=None, prepare=on_integers(Function.FLOORED_REMAINDER)),
     )
+    error = Elementwise()
     example = _EXAMPLE

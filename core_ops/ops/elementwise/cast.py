@@ -12,7 +12,18 @@ from core_ops.kernels.elementwise import cast
 from core_ops.kernels.jit import Kernel
 from core_ops.model import Array, OperandType
 from core_ops.model.types import BOOL8, F16, F32, I32, QS8, QU8, QU16, SYMM8, SYMM16, TENSOR_TYPES
-from core_ops.schema import Choice, Computed, Example, Launches, Output, Row, Step, Tensor, sample
+from core_ops.schema import (
+    Choice,
+    Computed,
+    Example,
+    Launches,
+    Output,
+    Proportional,
+    Row,
+    Step,
+    Tensor,
+    sample,
+)
 
 View = Callable[[Array], Array]
 
@@ -96,6 +107,7 @@ class Cast(Unary, name="CAST"):
         *(Row(T=t, U=t, level=4, prepare=_prepare) for t in (BOOL8, QS8, SYMM8, QU16, SYMM16)),
         Row(T=TENSOR_TYPES, U=TENSOR_TYPES, level=None, prepare=_prepare),
     )
+    error = Proportional()
     example = Example(
         {"input": sample(F32, [-1.5, 2.5, 99.9, 300.0])}, [sample(OperandType.TENSOR_UINT8)]
     )

@@ -13,7 +13,7 @@ from core_ops.kernels.elementwise.logic import Relation
 from core_ops.model import Array, Operand
 from core_ops.model.types import BOOL8, F16, F32, I32, I64, QS8, QU8
 from core_ops.profiles import rules
-from core_ops.schema import Example, Output, Row, Step, sample
+from core_ops.schema import Elementwise, Example, Output, Row, Step, sample
 
 _RULES = """
 
@@ -69,6 +69,7 @@ class _Comparison(Binary):
         Row(T=QS8, level=4, prepare=_bytes),
         Row(T=I64, level=None, prepare=_numbers),
     )
+    error = Elementwise()
     example = Example({"a": sample(F32, [[1, 2], [3, 4]]), "b": sample(F32, [3, 2])})
 
 

@@ -10,6 +10,7 @@ from core_ops.kernels.elementwise import logic
 from core_ops.model import Array, Shape
 from core_ops.model.types import BOOL8, F16, F32, I32, I64, QS8, QU8
 from core_ops.schema import (
+    Elementwise,
     Example,
     Launches,
     Operation,
@@ -32,6 +33,7 @@ class LogicalAnd(Binary, name="LOGICAL_AND"):
     """
 
     types = (Row(T=BOOL8, level=3, prepare=pairing(logic.highest_byte, logic.Order(255, 1))),)
+    error = Elementwise()
     example = _EXAMPLE
 
 
@@ -42,6 +44,7 @@ class LogicalOr(Binary, name="LOGICAL_OR"):
     """
 
     types = (Row(T=BOOL8, level=3, prepare=pairing(logic.highest_byte, logic.Order(0, 1))),)
+    error = Elementwise()
     example = _EXAMPLE
 
 
@@ -52,6 +55,7 @@ class LogicalNot(Unary, name="LOGICAL_NOT"):
     """
 
     types = (Row(T=BOOL8, level=3, prepare=mapping(logic.negate)),)
+    error = Elementwise()
     example = Example({"input": sample(BOOL8, [True, False])})
 
 
@@ -99,6 +103,7 @@ class Select(Operation, name="SELECT"):
         Row(T=QS8, level=4, prepare=_select),
         Row(T=(I64, BOOL8), level=None, prepare=_select),
     )
+    error = Elementwise()
     example = Example(
         {
             "condition": sample(BOOL8, [True, False, True]),

@@ -23,7 +23,17 @@ from core_ops.model import Array, Operand
 from core_ops.model.types import F16, F32, PER_CHANNEL, QS8, QU8, SYMM8
 from core_ops.ops.elementwise.steps import adjusted, by_position, byte_step
 from core_ops.profiles import rules
-from core_ops.schema import Example, Launches, Output, Row, Step, Tensor, sample
+from core_ops.schema import (
+    Elementwise,
+    Example,
+    Launches,
+    Output,
+    Proportional,
+    Row,
+    Step,
+    Tensor,
+    sample,
+)
 
 
 def _from_floats(call: Unary) -> Step:
@@ -87,6 +97,7 @@ class Quantize(Unary, name="QUANTIZE"):
         Row(T=F16, Q=QS8, level=4, prepare=via_float32(_from_floats)),
         Row(T=(QU8, QS8), Q=(QU8, QS8), level=None, prepare=_requantize),
     )
+    error = Elementwise()
     example = Example(
         {"input": sample(F32, [-1.0, 0.25, 0.8, 100.0])}, [sample(QU8, scale=0.5, zero_point=128)]
     )
@@ -138,6 +149,7 @@ class Dequantize(Unary, name="DEQUANTIZE"):
         Row(Q=QS8, T=F32, level=4, prepare=_dequantize),
         Row(Q=QS8, T=F16, level=4, prepare=via_float32(_dequantize)),
     )
+    error = Proportional()
     example = Example({"input": sample(QU8, [0, 127, 128, 255], scale=0.5, zero_point=128)})
 
     def implied_output(self, index: int) -> Operand:

@@ -14,7 +14,7 @@ from core_ops.model.types import F16, F32, I32, I64, QS8, QU8
 from core_ops.ops.elementwise import tables
 from core_ops.ops.elementwise.steps import tabulated
 from core_ops.profiles import rules
-from core_ops.schema import Computed, Example, Output, Row, Step, Tensor, sample
+from core_ops.schema import Computed, Elementwise, Example, Output, Row, Step, Tensor, sample
 
 _SIGNED = Example({"input": sample(F32, [[-1.5, 0.0], [0.5, 2.0]])})
 _FRACTIONS = Example({"input": sample(F32, [[-1.5, 0.0], [0.5, 2.25]])})
@@ -60,6 +60,7 @@ class Abs(Unary, name="ABS"):
         Row(T=I32, level=4, prepare=mapping(unary.abs_i32)),
         _bytes(tables.absolute),
     )
+    error = Elementwise()
     example = _SIGNED
 
 
@@ -71,6 +72,7 @@ class Floor(Unary, name="FLOOR"):
 
     input = Tensor("T", "A tensor.", nnapi_rank=4, rule="F1")
     types = _floats(unary.floor_f32, unary.floor_f16, f32_level=1)
+    error = Elementwise()
     example = _SIGNED
 
 
@@ -85,6 +87,7 @@ class Sqrt(Unary, name="SQRT"):
     """
 
     types = (*_floats(unary.sqrt_f32, unary.sqrt_f16), _bytes(tables.square_root))
+    error = Elementwise()
     example = _POSITIVE
 
 
@@ -103,6 +106,7 @@ class Rsqrt(Unary, name="RSQRT"):
         *_floats(unary.rsqrt_f32, unary.rsqrt_f16),
         Row(T=(QU8, QS8), level=7, prepare=_quantized_rsqrt),
     )
+    error = Elementwise()
     example = _POSITIVE
 
 
@@ -117,6 +121,7 @@ class Exp(Unary, name="EXP"):
     """
 
     types = (*_floats(unary.exp_f32, unary.exp_f16), _bytes(tables.exponential))
+    error = Elementwise()
     example = _SIGNED
 
 
@@ -132,6 +137,7 @@ class Log(Unary, name="LOG"):
     """
 
     types = (*_floats(unary.log_f32, unary.log_f16), _bytes(tables.logarithm))
+    error = Elementwise(absolute=True)
     example = _POSITIVE
 
 
@@ -144,6 +150,7 @@ class Sin(Unary, name="SIN"):
     """
 
     types = _floats(unary.sin_f32, unary.sin_f16)
+    error = Elementwise(absolute=True)
     example = _SIGNED
 
 
@@ -161,6 +168,7 @@ class Neg(Unary, name="NEG"):
         Row(T=I64, level=None, prepare=mapping(unary.negate)),
         Row(T=QS8, level=None, prepare=tabulated(lambda call: -every_byte(call.input))),
     )
+    error = Elementwise()
     example = _FRACTIONS
 
 
@@ -171,6 +179,7 @@ class Sign(Unary, name="SIGN"):
     """
 
     types = (*_widened_floats(unary.sign), Row(T=I32, level=None, prepare=mapping(unary.sign)))
+    error = Elementwise()
     example = _FRACTIONS
 
 
@@ -181,6 +190,7 @@ class Square(Unary, name="SQUARE"):
     """
 
     types = _widened_floats(unary.square)
+    error = Elementwise()
     example = _FRACTIONS
 
 
@@ -191,6 +201,7 @@ class Ceil(Unary, name="CEIL"):
     """
 
     types = _widened_floats(unary.ceil)
+    error = Elementwise()
     example = _FRACTIONS
 
 
@@ -201,6 +212,7 @@ class Round(Unary, name="ROUND"):
     """
 
     types = _widened_floats(unary.round_to_even)
+    error = Elementwise()
     example = _FRACTIONS
 
 
@@ -212,4 +224,5 @@ class Cos(Unary, name="COS"):
     """
 
     types = _widened_floats(unary.cos)
+    error = Elementwise(absolute=True)
     example = _FRACTIONS

@@ -15,7 +15,19 @@ from core_ops.kernels.jit import Kernel
 from core_ops.model import Shape
 from core_ops.model.types import F32, QS8, QU8
 from core_ops.profiles import rules
-from core_ops.schema import Example, Int, Output, Row, Step, require, rule, sample
+from core_ops.schema import (
+    Compound,
+    Elementwise,
+    Example,
+    Int,
+    Output,
+    Row,
+    Step,
+    SumOfProducts,
+    require,
+    rule,
+    sample,
+)
 
 _TAIL = "filter_width filter_height activation [nchw]"
 
@@ -104,6 +116,8 @@ class AveragePool(_Pool, name="AVERAGE_POOL_2D"):
     """
 
     types = (*_float_rows(pooling.average_floats), *_byte_rows(pooling.average_bytes))
+    error = SumOfProducts(window=("filter_height", "filter_width"))
+    keeps_quantization = True
 
 
 class MaxPool(_Pool, name="MAX_POOL_2D"):
@@ -118,6 +132,8 @@ class MaxPool(_Pool, name="MAX_POOL_2D"):
     """
 
     types = (*_float_rows(pooling.max_floats), *_byte_rows(pooling.max_bytes))
+    error = Elementwise()
+    keeps_quantization = True
 
 
 class L2Pool(_Pool, name="L2_POOL_2D"):
@@ -129,3 +145,4 @@ class L2Pool(_Pool, name="L2_POOL_2D"):
     """
 
     types = _float_rows(pooling.l2_floats)
+    error = Compound(window=("filter_height", "filter_width"))

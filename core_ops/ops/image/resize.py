@@ -18,6 +18,7 @@ from core_ops.ops.image.sampling import Sampling
 from core_ops.profiles import rules
 from core_ops.schema import (
     Bool,
+    Elementwise,
     Example,
     Float,
     Int,
@@ -26,6 +27,7 @@ from core_ops.schema import (
     Output,
     Row,
     Step,
+    SumOfProducts,
     Tensor,
     nnapi_rule,
     require,
@@ -169,6 +171,8 @@ class ResizeBilinear(_Resize, name="RESIZE_BILINEAR"):
         Row(T=QU8, S=FLOAT32, level=3, prepare=via_nhwc(_prepare_bytes)),
         Row(T=QS8, S=FLOAT32, level=4, prepare=via_nhwc(_prepare_bytes)),
     )
+    error = SumOfProducts(steps=2)
+    keeps_quantization = True
 
 
 class ResizeNearestNeighbor(_Resize, name="RESIZE_NEAREST_NEIGHBOR"):
@@ -189,3 +193,5 @@ class ResizeNearestNeighbor(_Resize, name="RESIZE_NEAREST_NEIGHBOR"):
         Row(T=F16, S=FLOAT16, level=3, prepare=via_nhwc(_prepare_nearest)),
         Row(T=QS8, S=FLOAT32, level=4, prepare=via_nhwc(_prepare_nearest)),
     )
+    error = Elementwise()
+    keeps_quantization = True

@@ -25,7 +25,9 @@ from core_ops.schema import (
     Int,
     Output,
     Step,
+    SumOfProducts,
     Tensor,
+    Weighted,
     nnapi_rule,
     require,
     require_elements,
@@ -45,6 +47,8 @@ class _Filtered(Windowed):
     output = Output("T", "The filtered images, in the input's layout.")
 
     channel_axis: ClassVar[int] = 0  # of the filter
+    error = SumOfProducts()
+    weighted = Weighted("input", "filter", "bias")
 
     def window(self) -> tuple[int, int]:
         return self.filter.shape[1], self.filter.shape[2]

@@ -35,7 +35,9 @@ from core_ops.schema import (
     Output,
     Row,
     Step,
+    SumOfProducts,
     Tensor,
+    Weighted,
     nnapi_rule,
     require,
     require_elements,
@@ -105,6 +107,8 @@ class FullyConnected(Operation, name="FULLY_CONNECTED"):
 
     types = weighted_rows(_prepare_fully_connected, level=1, per_channel=False)
     nnapi_empty = True
+    error = SumOfProducts()
+    weighted = Weighted("input", "weights", "bias")
     example = Example(
         {
             "input": sample(F32, [[1, 2, 3], [4, 5, 6]]),
@@ -203,6 +207,8 @@ class BatchMatmul(Operation, name="BATCH_MATMUL"):
         Row(T=(F32, I32, QS8), level=6, prepare=_prepare_batch_matmul),
         Row(T=F16, level=6, prepare=via_float32(_prepare_batch_matmul)),
     )
+    error = SumOfProducts()
+    weighted = Weighted("a", "b", None, stacked=True)
     example = Example(
         {
             "a": sample(F32, [[[1, 2, 3], [4, 5, 6]]]),

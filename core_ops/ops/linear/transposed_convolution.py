@@ -36,7 +36,9 @@ from core_ops.schema import (
     Launches,
     Output,
     Step,
+    SumOfProducts,
     Tensor,
+    Weighted,
     nnapi_rule,
     require,
     require_elements,
@@ -180,6 +182,8 @@ class TransposeConv2d(Windowed, name="TRANSPOSE_CONV_2D"):
     types = weighted_rows(_prepare, level=3)
     nnapi_empty = True
     forms = tuple(f"input filter bias {p} activation nchw" for p in (EXPLICIT, f"shape {IMPLICIT}"))
+    error = SumOfProducts()
+    weighted = Weighted("input", "filter", "bias")
     example = Example(
         {
             "input": sample(F32, [[[[1], [2]], [[3], [4]]]]),

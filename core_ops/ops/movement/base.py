@@ -13,6 +13,7 @@ from core_ops.schema import (
     Operation,
     Output,
     Prepare,
+    Proportional,
     Row,
     Step,
     Tensor,
@@ -56,6 +57,8 @@ class Movement(Operation):
 
     input = Tensor("T", "A tensor of any rank.")
     output = Output("T", "The result, quantized as the input is.", like="input")
+    error = Proportional()
+    keeps_quantization = True
 
     @property
     def itemsize(self) -> int:

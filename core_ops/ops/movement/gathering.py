@@ -20,6 +20,7 @@ from core_ops.schema import (
     Launches,
     Operation,
     Output,
+    Proportional,
     Step,
     Tensor,
     require,
@@ -159,6 +160,7 @@ class EmbeddingLookup(Operation, name="EMBEDDING_LOOKUP"):
     values = Tensor("T", "The table, of rank 2 or more.")
     output = Output("T", "A row for each lookup.", like="values")
     types = movement_rows(prepare_embedding, from_level(3, I32) | {F32: 1, F16: 4})
+    error = Proportional()
     example = Example({"lookups": sample(I32, [2, 0]), "values": _TABLE})
 
     @rule
@@ -194,6 +196,7 @@ class HashtableLookup(Operation, name="HASHTABLE_LOOKUP"):
     output = Output("T", "A row for each lookup.", like="values")
     hits = Output(QU8, "1 where the key was found, else 0.", fixed={QU8: (1.0, 0)})
     types = movement_rows(lambda call: _look_up, {F32: 1, I32: 1, QU8: 1})
+    error = Proportional()
     example = Example(
         {"lookups": sample(I32, [30, 15]), "keys": sample(I32, [10, 20, 30]), "values": _TABLE}
     )

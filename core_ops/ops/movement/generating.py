@@ -14,6 +14,7 @@ from core_ops.model.types import F16, F32, I32, I64
 from core_ops.ops.movement.base import element, movement_rows, require_at_least
 from core_ops.schema import (
     Axis,
+    Elementwise,
     Example,
     Float,
     Int,
@@ -47,6 +48,7 @@ class Fill(Operation, name="FILL"):
     value = Float("Every element.", type="S")
     output = Output("T", "The filled tensor.")
     types = movement_rows(prepare_fill, {F32: 4, F16: 4, I32: 4}, indexed=True, scalar=True)
+    error = Elementwise()
     example = Example({"shape": sample(I32, [2, 3]), "value": 1.5})
 
     def implied_output(self, index: int) -> Operand | None:
@@ -87,6 +89,7 @@ class Range(Operation, name="RANGE"):
     delta = Ints("The step towards `limit`, with shape [1] or [].", type="T")
     output = Output("T", "The sequence.")
     types = (Row(T=(F32, I32, I64), level=None, prepare=prepare_range),)
+    error = Elementwise()
     example = Example(
         {"start": sample(I32, [2]), "limit": sample(I32, [9]), "delta": sample(I32, [3])}
     )
@@ -138,6 +141,7 @@ class OneHot(Operation, name="ONE_HOT"):
     axis = Axis("The new axis's place in the output.", of="indices", extra=1)
     output = Output("T", "The vectors, quantized as `on` is.", like="on")
     types = movement_rows(prepare_one_hot, {}, indexed=True)
+    error = Elementwise()
     example = Example(
         {
             "indices": sample(I32, [2, 0]),

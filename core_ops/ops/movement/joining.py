@@ -23,6 +23,7 @@ from core_ops.schema import (
     Operation,
     Output,
     Outputs,
+    Proportional,
     Step,
     Tensor,
     Tensors,
@@ -90,6 +91,7 @@ class Join(Operation):
     inputs = Tensors("T", "The tensors to join.")
     axis = Int("The output's axis along which the inputs lie; NNAPI takes no negative axis.")
     output = Output("T", "The joined tensor.", like="inputs")
+    error = Proportional()
 
     @property
     def joined_axis(self) -> int:
@@ -214,6 +216,7 @@ class Parting(Operation):
     input = Tensor("T", "A tensor of any rank.")
     axis = Axis("The axis to cut.", of="input")
     outputs = Outputs("T", "The parts in order, quantized as the input is.", like="input")
+    error = Proportional()
 
     @property
     def length(self) -> int:

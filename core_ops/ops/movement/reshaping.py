@@ -10,6 +10,7 @@ from core_ops.model.types import BOOL8, F32, I32, I64, INT32, PER_CHANNEL, QU16,
 from core_ops.ops.movement.base import MOVABLE, Movement, checked_axis, from_level, movement_rows
 from core_ops.schema import (
     Axis,
+    Elementwise,
     Example,
     Ints,
     Launches,
@@ -124,6 +125,7 @@ class Rank(Operation, name="RANK"):
         lambda call: _answering(call.input.rank),
         from_level(4, I32, BOOL8, SYMM8, PER_CHANNEL, QU16, SYMM16),
     )
+    error = Elementwise()
     example = Example({"input": _MATRIX})
 
     def shapes(self) -> list[Shape]:
@@ -144,6 +146,7 @@ class ShapeOf(Operation, name="SHAPE"):
     output = Output((I32, I64), "Its dimensions.")
     types = (Row(T=MOVABLE, level=None, prepare=lambda call: _answering(call.input.shape)),)
     reads_elements = False
+    error = Elementwise()
     example = Example({"input": _MATRIX})
 
     def implied_output(self, index: int) -> Operand:

@@ -44,6 +44,7 @@ from core_ops.ops.recurrent.weights import Matrices, Vectors, padded
 from core_ops.schema import (
     Bool,
     Choice,
+    Compound,
     Example,
     Float,
     Launches,
@@ -141,6 +142,7 @@ _prepare = partial(prepare_directions, _LstmCell)
 class _FloatLstm(FloatRecurrent):
     state_sizes = ("output_size", "units")
     ignores_lone_projection_bias = False
+    error = Compound(absolute=True)
 
     @rule
     def inputs_go_together(self) -> None:

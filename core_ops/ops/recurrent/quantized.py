@@ -29,6 +29,7 @@ from core_ops.ops.recurrent.gates import (
 )
 from core_ops.profiles import rules
 from core_ops.schema import (
+    Compound,
     Example,
     Float,
     Int,
@@ -195,6 +196,7 @@ class QuantizedLstm(Recurrent, name="QUANTIZED_LSTM"):
     output = Output(QS8, "The output: `[batches, output_size]`.")
 
     types = (Row(level=4, prepare=_QuantizedCell),)
+    error = Compound(steps=2, absolute=True)
     example = Example(
         {
             "input": sample(QS8, [[64, -32]], scale=2**-7),
@@ -309,6 +311,7 @@ class Quantized16BitLstm(Recurrent, name="QUANTIZED_16BIT_LSTM"):
     output = Output(QU8, "The output: `[batches, units]`.", like="output_state_in")
 
     types = (Row(level=3, prepare=_prepare_16bit),)
+    error = Compound(steps=2, absolute=True)
     example = Example(
         {
             "input": sample(QU8, [[192, 96]], scale=2**-7, zero_point=128),

@@ -29,7 +29,7 @@ from core_ops.ops.recurrent.sequences import (
     sequence_input,
 )
 from core_ops.ops.recurrent.weights import Matrices, Vectors
-from core_ops.schema import Bool, Choice, Example, Int, Launches, Output, Outputs, sample
+from core_ops.schema import Bool, Choice, Compound, Example, Int, Launches, Output, Outputs, sample
 
 
 class _RnnCell:
@@ -85,6 +85,7 @@ _prepare = partial(prepare_directions, _RnnCell)
 
 class _PlainRnn(FloatRecurrent):
     state_sizes = ("units",)
+    error = Compound(absolute=True)
 
 
 class Rnn(_PlainRnn, name="RNN"):

@@ -13,6 +13,7 @@ from core_ops.ops.recurrent.sequences import ACTIVATION_DOC, float_rows
 from core_ops.ops.recurrent.weights import Matrices
 from core_ops.schema import (
     Choice,
+    Compound,
     Example,
     Int,
     Launches,
@@ -65,6 +66,7 @@ class Svdf(Recurrent, name="SVDF"):
     output = Output("T", "The output: `[batches, units]`.")
 
     types = float_rows(_prepare, level=1)
+    error = Compound()
     example = Example(
         {
             "input": sample(F32, [[1.0, 2.0]]),

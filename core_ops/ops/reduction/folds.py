@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from core_ops.schema import nnapi_rule
 from core_ops.blocks.empty import or_filled
 from core_ops.blocks.float16 import via_float32
 from core_ops.blocks.float_rows import float_rows
@@ -24,6 +23,8 @@ from core_ops.ops.reduction.quantized_sums import finish_mean, finish_sum
 from core_ops.schema import (
     Axis,
     Bool,
+    Compound,
+    Elementwise,
     Example,
     Int,
     Ints,
@@ -32,7 +33,9 @@ from core_ops.schema import (
     Output,
     Row,
     Step,
+    SumOfProducts,
     Tensor,
+    nnapi_rule,
     require,
     rule,
     sample,
@@ -228,6 +231,7 @@ class Mean(_Reduction, name="MEAN"):
         ],
         lambda call: math.nan if call.input.type.is_float else 0,
     )
+    error = SumOfProducts(steps=2)
     example = Example({"input": _MATRIX, "axes": sample(I32, [1]), "keep_dims": 0})
 
 
@@ -250,6 +254,7 @@ class ReduceSum(_Reduction, name="REDUCE_SUM"):
         ],
         lambda call: call.output.zero_point if call.output.type.is_quantized else 0,
     )
+    error = SumOfProducts(steps=2)
 
 
 class ReduceProd(_Reduction, name="REDUCE_PROD"):
@@ -263,6 +268,7 @@ class ReduceProd(_Reduction, name="REDUCE_PROD"):
     types = or_filled(
         [*float_rows(_prepare_product, level=3), *_integer_rows(_prepare_product)], lambda _: 1
     )
+    error = Compound()
 
 
 class _Extreme(_Reduction):
@@ -281,6 +287,7 @@ class ReduceMax(_Extreme, name="REDUCE_MAX"):
     """
 
     types = _extreme_rows(least=False)
+    error = Elementwise()
 
 
 class ReduceMin(_Extreme, name="REDUCE_MIN"):
@@ -291,9 +298,11 @@ class ReduceMin(_Extreme, name="REDUCE_MIN"):
     """
 
     types = _extreme_rows(least=True)
+    error = Elementwise()
 
 
 class _Logical(_Reduction):
+    error = Elementwise()
     example = Example({"input": _TRUTHS, "axes": sample(I32, [1]), "keep_dims": False})
 
 
@@ -337,4 +346,5 @@ class Cumsum(Unary, name="CUMSUM"):
         Row(T=(F32, I32, I64), level=None, prepare=_prepare_running_sum),
         Row(T=F16, level=None, prepare=via_float32(_prepare_running_sum)),
     )
+    error = Compound()
     example = Example({"input": _MATRIX, "axis": 1, "exclusive": False, "reverse": False})

@@ -16,6 +16,7 @@ from core_ops.profiles import rules
 from core_ops.schema import (
     Axis,
     Bool,
+    Compound,
     Example,
     Float,
     Int,
@@ -73,6 +74,7 @@ class L2Normalization(_AlongAxis, name="L2_NORMALIZATION"):
         Row(T=QU8, level=3, prepare=via_rows(_prepare_l2_bytes)),
         Row(T=QS8, level=4, prepare=via_rows(_prepare_l2_bytes)),
     )
+    error = Compound(steps=2)
     example = Example({"input": _PIXELS})
 
 
@@ -102,6 +104,7 @@ class LocalResponseNormalization(_AlongAxis, name="LOCAL_RESPONSE_NORMALIZATION"
 
     forms = ("input radius bias alpha beta [axis]",)
     types = float_rows(via_rows(_prepare_local_response), level=1, scalars=True)
+    error = Compound()
     example = Example({"input": _PIXELS, "radius": 1, "bias": 1.0, "alpha": 0.5, "beta": 0.75})
 
     def work(self) -> float:
@@ -134,4 +137,5 @@ class InstanceNormalization(Unary, name="INSTANCE_NORMALIZATION"):
     nchw = Bool(NCHW_DOC)
 
     types = float_rows(via_nhwc(_prepare_instances), level=3, scalars=True)
+    error = Compound()
     example = Example({"input": _PIXELS, "gamma": 1.0, "beta": 0.0, "epsilon": 1e-4, "nchw": False})

@@ -14,6 +14,7 @@ from core_ops.ops.reduction.axes import as_rows, comparable, order_flip
 from core_ops.profiles import rules
 from core_ops.schema import (
     Axis,
+    Elementwise,
     Example,
     Int,
     Launches,
@@ -37,6 +38,7 @@ class _ArgExtreme(Operation):
     axis = Axis("The axis to search along.", of="input")
     output = Output("I", "The indices, without that axis.")
 
+    error = Elementwise()
     example = Example({"input": _SCORES, "axis": 1})
 
     @rule
@@ -134,6 +136,7 @@ class TopK(Operation, name="TOPK_V2"):
         Row(T=(F32, F16, I32, QU8), level=3, prepare=_prepare_top_k),
         Row(T=QS8, level=4, prepare=_prepare_top_k),
     )
+    error = Elementwise()
     example = Example({"input": _SCORES, "k": 2})
 
     @nnapi_rule

@@ -18,6 +18,7 @@ from core_ops.ops.reduction.axes import order_flip, via_rows
 from core_ops.profiles import rules
 from core_ops.schema import (
     Axis,
+    Compound,
     Example,
     Float,
     Launches,
@@ -120,6 +121,7 @@ class Softmax(Unary, name="SOFTMAX"):
         Row(T=QU8, S=FLOAT32, level=1, prepare=via_rows(_prepare_bytes)),
         Row(T=QS8, S=FLOAT32, level=4, prepare=via_rows(_prepare_bytes)),
     )
+    error = Compound(steps=2)
     example = Example({"input": _LOGITS, "beta": 1.0})
 
     @nnapi_rule
@@ -154,6 +156,7 @@ class LogSoftmax(Unary, name="LOG_SOFTMAX"):
         *float_rows(_on_floats(logarithm=True), level=3, scalars=True),
         Row(T=(QU8, QS8), S=FLOAT32, level=None, prepare=via_rows(_prepare_log_bytes)),
     )
+    error = Compound(steps=2, absolute=True)
     example = Example({"input": _LOGITS, "beta": 1.0, "axis": -1})
 
     @rule
