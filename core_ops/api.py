@@ -119,12 +119,15 @@ def compile(graph: GraphSource, *, arithmetic: str | None = None) -> Model:
 
 
 def load(model: str | os.PathLike[str] | bytes, *, arithmetic: str | None = None) -> Model:
-    """Check and compile a `.tflite` file or a graph saved as JSON, from its path or its bytes.
+    """Check and compile a model's file, such as a `.tflite` one, from its path or its bytes.
 
     The file's harmless oddities are logged as warnings.
     """
-    data = Path(model).read_bytes() if isinstance(model, str | os.PathLike) else bytes(model)
-    loaded = Model(formats.read(data), arithmetic)
+    if isinstance(model, str | os.PathLike):
+        graph = formats.read(Path(model).read_bytes(), Path(model).parent)
+    else:
+        graph = formats.read(bytes(model))
+    loaded = Model(graph, arithmetic)
     for warning in loaded.warnings:
         logging.getLogger("core_ops").warning("warning: %s", warning)
     return loaded

@@ -1,11 +1,24 @@
 """What opserve knows of one format of model files."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from core_ops.model import Graph
+from core_ops.model import Graph, Node, Operand
 from core_ops.profiles import Dialect
+from core_ops.schema import Operation
+
+Calls = Sequence[tuple[Node, Operation | None]]  # nodes as they were bound, where they could be
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    """A translated file. With refusals, the graph has only the supported parts."""
+
+    graph: Graph
+    refusals: Sequence[str] = ()  # all that keeps the model from running
+    operands: Mapping[str, Operand] = field(default_factory=dict)  # with the inferred shapes
+    calls: Calls = ()
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)
@@ -18,4 +31,4 @@ class Format:
     recognizes: Callable[[memoryview], bool]  # by a file's first bytes
     magic: str | None = None  # the bytes that prove it, in words; such formats are tried first
     # Takes the file, and the folder that its external data may be read from, if there is one.
-    translate: Callable[[memoryview, Path | None], Graph]
+    translate: Callable[[memoryview, Path | None], Draft]

@@ -6,9 +6,9 @@ from importlib import import_module
 from mmap import mmap
 from pathlib import Path
 
-from core_ops.errors import either
+from core_ops.errors import Invalid, either
 from core_ops.formats import foreign
-from core_ops.formats.format import Format
+from core_ops.formats.format import Draft, Format
 from core_ops.model import Graph
 
 Buffer = bytes | bytearray | memoryview | mmap
@@ -17,19 +17,19 @@ Buffer = bytes | bytearray | memoryview | mmap
 @cache
 def catalogue() -> dict[str, Format]:
     """Every format, by name, in the order in which they are tried."""
-    listed = pkgutil.iter_modules([str(Path(__file__).parent)], f"{__package__}.")
+    listed = pkgutil.iter_modules(import_module(__package__).__path__, f"{__package__}.")
     modules = [import_module(module.name) for module in listed]
     found: list[Format] = [module.FORMAT for module in modules if hasattr(module, "FORMAT")]
     return {x.name: x for x in sorted(found, key=lambda x: (x.magic is None, x.name))}
 
 
-def as_view(data: Buffer) -> memoryview:
+def _view(data: Buffer) -> memoryview:
     return memoryview(data).toreadonly()
 
 
 def recognize(data: Buffer) -> Format:
     """A file in no format is refused, and named where it is of a well-known kind."""
-    view, formats = as_view(data), catalogue().values()
+    view, formats = _view(data), catalogue().values()
     for format in formats:
         if format.recognizes(view):
             return format
@@ -37,9 +37,18 @@ def recognize(data: Buffer) -> Format:
     raise foreign.refusal(view, either(titles))
 
 
+def translate(data: Buffer, folder: Path | None = None) -> Draft:
+    """As much of a model as is supported."""
+    return recognize(data).translate(_view(data), folder)
+
+
 def read(data: Buffer, folder: Path | None = None) -> Graph:
     """A model in any format. Its constants are views of `data`, which must not change.
 
     `folder` is where the file lies. Without it, a model with external data is refused.
     """
-    return recognize(data).translate(as_view(data), folder)
+    draft = translate(data, folder)
+    if draft.refusals:
+        lines = "".join(f"\n- {refusal}" for refusal in draft.refusals)
+        raise Invalid(f"the model has parts that opserve cannot run:{lines}")
+    return draft.graph

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from core_ops.model.operand import Operand, Shape
+from core_ops.model.source import SourceMap, SourceOperator, SourceTensor
+from core_ops.model.types import canonical_name
 from core_ops.profiles import Dialect
 
 
@@ -25,12 +26,33 @@ class Graph:
     subgraphs: Mapping[str, "Graph"] = field(default_factory=dict)
     format: str = "json"
     dialect: Dialect | None = None  # None leaves it to the profile
-    source: Any = None  # how the file numbers its tensors and operators
+    file: SourceMap | None = None  # if it was imported from one; read it as `source`
     warnings: tuple[str, ...] = ()  # the harmless oddities of the file
     usual_shapes: tuple[Shape, ...] = ()  # of the inputs, if the file gives them
     # What the file says of outputs. It describes those that inference cannot, and binds none.
     stated_shapes: Mapping[str, Shape] = field(default_factory=dict)
     scalars_as_vectors: bool = False  # callers see a tensor of rank 0 as [1]
+
+    @property
+    def source(self) -> SourceMap:
+        """A graph in JSON is its own source, once checked: its operands are numbered in order."""
+        if self.file:
+            return self.file
+        index = {name: place for place, name in enumerate(self.operands)}
+        operators = [
+            SourceOperator(
+                canonical_name(node.op),
+                tuple(None if name is None else index[name] for name in node.inputs),
+                tuple(index[name] for name in node.outputs),
+            )
+            for node in self.nodes
+        ]
+        return SourceMap(
+            [_source_tensor(name, operand) for name, operand in self.operands.items()],
+            operators,
+            tuple(index[name] for name in self.inputs),
+            tuple(index[name] for name in self.outputs),
+        )
 
     def to_caller(self, operand: Operand) -> Operand:
         """One of the graph's tensors, with or without data, as callers see it."""
@@ -43,6 +65,17 @@ class Graph:
         if self.scalars_as_vectors and given.shape == (1,) and self.operands[name].shape == ():
             return _reshaped(given, ())
         return given
+
+
+def _source_tensor(name: str, operand: Operand) -> SourceTensor:
+    return SourceTensor(
+        name,
+        operand.type.name,
+        is_constant=operand.data is not None,
+        scales=operand.channel_scales or (operand.scale,) * bool(operand.scale),
+        zero_points=(operand.zero_point,),
+        key=name,
+    )
 
 
 def _reshaped(operand: Operand, shape: Shape) -> Operand:

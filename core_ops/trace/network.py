@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 from core_ops import formats
-from core_ops.formats.tflite.listing import listed
 from core_ops.model import Node, Operand
 from core_ops.runtime.program import Program
 from core_ops.runtime.structure import execution_order
@@ -21,23 +21,24 @@ class Tensor(NamedTuple):
 class Operator(NamedTuple):
     op: str
     outputs: list[Tensor]
+    fused_into: int | None
 
 
 class Network:
     def __init__(self, program: Program) -> None:
         self.program, self.graph = program, program.graph
         self.program.plan()  # refuses a graph that breaks a rule
-        file = self.graph.source or listed(self.graph)
+        file = self.graph.source
         self.tensors = [Tensor(i, x.name, x.key) for i, x in enumerate(file.tensors)]
         self.operators = [
-            Operator(operator.name, [self.tensors[i] for i in operator.outputs])
-            for operator in file.operators
+            Operator(op.name, [self.tensors[i] for i in op.outputs], op.fused_into)
+            for op in file.operators
         ]
 
     @classmethod
-    def read(cls, data: bytes) -> "Network":
-        """From a .tflite file's bytes, or a graph's JSON."""
-        return cls(Program(formats.read(data)))
+    def read(cls, data: formats.Buffer, folder: Path | None = None) -> "Network":
+        """From a model's file, as `formats.read` takes it."""
+        return cls(Program(formats.read(data, folder)))
 
     @cached_property
     def operands(self) -> dict[str, Operand]:

@@ -158,6 +158,8 @@ class _Writer:
             return finding.note
         if position in self._notes:
             return self._notes[position]
+        if operator.fused_into is not None:
+            return f"It is computed as part of operation {operator.fused_into}."
         if not any(tensor.key in self._network.writers for tensor in operator.outputs):
             return "Its result is a constant."
         if position in self._covered_by:

@@ -13,7 +13,6 @@ _SHORT_TYPES = {
     "QUANT16_SYMM": "q-int16",
     "BOOL8": "bool",
 }
-_WEIGHTED = "CONV", "FULLY_CONNECTED", "MATMUL"
 
 
 def as_text(report: Json) -> str:
@@ -85,8 +84,7 @@ def _table(report: Json) -> Iterator[str]:
     rows = [["#", "operator", "level", *["µs", "share"] * bool(total), "inputs", "outputs"]]
     for operator in operators:
         shown = [tensors[index] for index in operator["inputs"] if index is not None]
-        has_weights = any(word in operator["op"] for word in _WEIGHTED)
-        shown = [x for x in shown if not x["constant"] or (has_weights and len(x["shape"]) > 1)]
+        shown = [x for x in shown if not x["constant"] or x["index"] in operator["weights"]]
         level = "refused" if operator["unsupported"] else str(operator["feature_level"] or "-")
         seconds = operator["seconds"]
         timing = [f"{seconds * 1e6:.1f}", f"{seconds / total:.1%}"] if total else []

@@ -13,7 +13,7 @@ FAULTY = 1  # the exit status
 
 
 def command(
-    model: Annotated[Path, Argument(help="A .tflite file, or a graph's .json.")],
+    model: Annotated[Path, Argument(help="A model's file, in any format.")],
     dump: Annotated[
         Path,
         Argument(
@@ -43,7 +43,7 @@ def command(
     from service.cli._inputs import naming
 
     with naming(model):
-        network = trace.Network.read(model.read_bytes())
+        network = trace.Network.read(model.read_bytes(), model.parent)
     with naming(dump), _progress_bar() as progress:
         files = trace.files_at(dump)
         report = trace.compare(network, files, progress, precision, layout)

@@ -10,7 +10,7 @@ from core_ops.errors import Invalid
 
 
 def command(
-    model: Annotated[Path, typer.Argument(help="A .tflite file, or a graph in JSON.")],
+    model: Annotated[Path, typer.Argument(help="A model's file, in any format.")],
     level: Annotated[
         int | None, typer.Option(min=1, max=8, help="List what blocks this NNAPI feature level.")
     ] = None,
@@ -21,7 +21,7 @@ def command(
     from core_ops import formats
     from service.cli import _inspection
 
-    report = formats.inspect(model.read_bytes(), level, profile)
+    report = formats.inspect(model.read_bytes(), level, profile, model.parent)
     print(json.dumps(report, indent=1) if as_json else _inspection.as_text(report))
     if report["unsupported"]:
         raise Invalid("the model cannot run: " + "; ".join(report["unsupported"]))

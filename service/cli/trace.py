@@ -11,7 +11,7 @@ CONTEXT = {"ignore_unknown_options": True}  # so that -1 is an input
 
 
 def command(
-    model: Annotated[Path, Argument(help="A .tflite file, or a graph's .json.")],
+    model: Annotated[Path, Argument(help="A model's file, in any format.")],
     inputs: Annotated[list[str], Argument(help="Each is [NAME=]SOURCE, as for `opserve run`.")],
     output: Annotated[
         Path, Option("--output", "-o", help="A .npz file, or a folder for raw files.")
@@ -28,7 +28,7 @@ def command(
     from service.cli._inputs import model_inputs, naming
 
     with naming(model):
-        network = Network.read(model.read_bytes())
+        network = Network.read(model.read_bytes(), model.parent)
     declared = {key: network.graph.operands[key] for key in network.graph.inputs}
     result = trace(network, model_inputs(inputs, declared, photo_range), tensor or None, arithmetic)
     result.save(output)

@@ -1,20 +1,15 @@
-"""One operator of a file, as the function that translates it sees it."""
+"""What the translation of a TFLite operator is given, and how it is registered."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
 
-import numpy as np
-from numpy.typing import ArrayLike
-
-from core_ops.errors import Invalid
-from core_ops.formats.tflite.builder import GraphBuilder, Source
-from core_ops.formats.tflite.records import Tensor
+from core_ops.formats.builder import GraphBuilder
+from core_ops.formats.context import OperatorContext
+from core_ops.formats.tflite.records import Subgraph, Tensor
 from core_ops.formats.tflite.tensors import declared_shape
-from core_ops.model import UNKNOWN, Array, Operand, OperandType, Shape
+from core_ops.model import UNKNOWN, Shape
 from core_ops.model.operand import merge_shapes
-from core_ops.model.types import F32, I32, I64
 
-Translate = Callable[["OperatorContext"], None]
+Translate = Callable[["TfliteContext"], None]
 BUILTINS: dict[str, Translate] = {}
 CUSTOMS: dict[str, Translate] = {}
 
@@ -27,69 +22,14 @@ def translates(*names: str, custom: bool = False) -> Callable[[Translate], Trans
     return register
 
 
-def ints(values: ArrayLike) -> Operand:
-    wide = np.atleast_1d(np.asarray(values, np.int64))
-    return Operand(I32).holding(wide.clip(*I32.range).astype(np.int32))
-
-
-def real(value: float) -> Operand:
-    return Operand(F32).holding(np.full(1, value, np.float32))
-
-
-class OperatorContext:
-    """Inputs and outputs are numbered as the file has them. What is unsupported is `Invalid`."""
-
-    def __init__(self, builder: GraphBuilder, position: int) -> None:
-        self.builder, self.position = builder, position
-        self.operator = builder.subgraph.operators[position]
-        self.name = self.operator.name
-
-    def option(self, name: str, default: Any = 0) -> Any:
-        return self.operator.options.get(name, default)
-
-    def flag(self, name: str) -> bool:
-        return bool(self.option(name))
-
-    def has(self, index: int) -> bool:
-        return index < len(self.operator.inputs) and self.operator.inputs[index] >= 0
-
-    def input(self, index: int) -> str:
-        if not self.has(index):
-            raise Invalid(f"its input {index} is missing")
-        return self.builder.key(self.operator.inputs[index])
-
-    def optional(self, index: int) -> str | None:
-        return self.input(index) if self.has(index) else None
-
-    @property
-    def inputs(self) -> list[str]:
-        return [self.input(index) for index in range(len(self.operator.inputs))]
-
-    @property
-    def outputs(self) -> list[str]:
-        return [self.builder.key(index) for index in self.operator.outputs]
-
-    def exactly(self, count: int) -> list[str]:
-        """The outputs."""
-        if len(self.operator.outputs) != count:
-            raise Invalid(f"it has {len(self.operator.outputs)} outputs, not {count}")
-        return self.outputs
-
-    @property
-    def output(self) -> str:
-        return self.exactly(1)[0]
-
-    def operand(self, name: str) -> Operand:
-        """With as much of its shape as inference has found."""
-        return self.builder.inferred[name]
-
-    def type(self, index: int) -> OperandType:
-        return self.operand(self.input(index)).type
+class TfliteContext(OperatorContext):
+    def __init__(self, builder: GraphBuilder, subgraph: Subgraph, position: int) -> None:
+        super().__init__(builder, position)
+        self.tensors, self.record = subgraph.tensors, subgraph.operators[position]
 
     def stored(self, index: int) -> Tensor:
         """An input, as the file has it."""
-        self.input(index)
-        return self.builder.subgraph.tensors[self.operator.inputs[index]]
+        return self.tensors[self.tensor_index(index)]
 
     def shape(self, index: int) -> Shape:
         inferred = self.operand(self.input(index)).shape
@@ -98,45 +38,3 @@ class OperatorContext:
     def is_scalar(self, index: int) -> bool:
         """Whether an input has rank 0 in the file, and so is [1] here."""
         return not self.stored(index).shape and merge_shapes(self.shape(index), (1,)) is not None
-
-    def constant(self, index: int) -> Array | None:
-        return self.operand(self.input(index)).data
-
-    def number(self, index: int) -> Source:
-        """An input of one element, where the operation takes a scalar."""
-        data = self.constant(index)
-        if data is not None and data.size != 1:
-            raise Invalid(f"its input {index} has {data.size} elements, not 1")
-        return self.input(index) if data is None else data.item()
-
-    def indices(self, index: int) -> Source:
-        """An input of axes or sizes. A constant is made int32, which is all that NNAPI has."""
-        data = self.constant(index)
-        if data is None or self.type(index) is not I64:
-            return self.input(index)
-        self.rewrite(f"its input {index} becomes int32")
-        return ints(data)
-
-    def temporary(self, like: str | OperandType | Operand) -> str:
-        """A new operand with that type and quantization."""
-        if isinstance(like, OperandType):
-            like = Operand(like)
-        model = self.operand(like) if isinstance(like, str) else like
-        return self.builder.add_operand(model.shaped(UNKNOWN), self.position)
-
-    def emit(self, op: str, *inputs: Source, to: Sequence[str] | None = None) -> None:
-        """Add a node, which by default writes the operator's outputs."""
-        self.builder.add_node(op, inputs, self.outputs if to is None else to, self.position)
-
-    def compute(self, op: str, *inputs: Source, like: str | OperandType | Operand) -> str:
-        """Add a node that writes a temporary."""
-        result = self.temporary(like)
-        self.emit(op, *inputs, to=[result])
-        return result
-
-    def rewrite(self, what: str) -> None:
-        """Report a change beyond reordering the inputs and renumbering the options."""
-        self.operator.rewrites.append(what)
-
-    def warn(self, oddity: str) -> None:
-        self.builder.warn(oddity, self.operator.outputs[0])

@@ -1,219 +1,154 @@
-"""Reads a `.tflite` file's tables into records, trusting none of its offsets, counts or indices.
+"""Reads a flatbuffer's tables as dicts, by the layout in schema.json, trusting no offset or count.
 
-The readers are lazy, so everything is read here, at once: a damaged file fails here or never.
+`python -m tools.tflite_schema` writes that file. For each table it gives the fields by slot, as
+`[name, type, default]`, and for each enumeration and union the members by number.
 """
 
+import json
 import re
 import struct
-from collections.abc import Callable, Iterator
+from collections.abc import Mapping
 from functools import cache
+from importlib import resources
 from typing import Any
 
 import numpy as np
-from flatbuffers.number_types import Int32Flags
 
 from core_ops.errors import Malformed
-from core_ops.formats.tflite.records import Operator, Sparsity, Subgraph, Tensor
 from core_ops.model import Array
 
-SCHEMA_VERSION = 3
-# What the readers raise on an offset that leads outside the file, or to a table that is absent.
-DAMAGE = struct.error, IndexError, KeyError, TypeError, ValueError, AttributeError, OverflowError
-_BUILTIN_CODE_SLOT = 10
+# A vector of bytes is a view of the file, and any other is a tuple. A union's field `x` holds a
+# table, and `x_type` its name. A field that is newer than the schema is `field N`, with no value.
+Table = dict[str, Any]
+
+_CODES = {"bool": "?", "int8": "b", "uint8": "B", "uint16": "H", "int32": "i", "uint32": "I"}
+_CODES |= {"int64": "q", "uint64": "Q", "float32": "f"}
+_SCALARS = {type: struct.Struct(f"<{code}") for type, code in _CODES.items()}
 _TABLE_BYTES = 8  # the least that a table takes, with the offset that leads to it
 
 
-def parse(data: memoryview) -> list[Subgraph]:
-    """The file's subgraphs; the first is the model."""
-    reader = _Reader(data)
-    try:
-        return reader.model()
-    except DAMAGE:
-        raise reader.damaged(f"{reader.place} is not within its {len(data):,} bytes") from None
+@cache
+def schema() -> Any:
+    return json.loads(resources.files(__package__).joinpath("schema.json").read_bytes())
 
 
 @cache
-def _schema() -> Any:
-    import tflite  # some 200 modules, which most processes never need
+def defaults(table: str) -> Mapping[str, Any]:
+    """The value of each field that a file leaves out."""
+    fields = filter(None, schema()["tables"][table])
+    return {name: () if type[0] == "[" else default for name, type, default in fields}
 
-    return tflite
+
+def member(enumeration: str, number: int) -> str | None:
+    members: list[str] = schema()["enumerations"][enumeration]
+    return members[number] if 0 <= number < len(members) else None
+
+
+def damaged(cause: str) -> Malformed:
+    return Malformed(f"the .tflite file is cut short or damaged: {cause}")
 
 
 @cache
-def _names(enumeration: str) -> dict[int, str]:
-    members = vars(getattr(_schema(), enumeration))
-    return {code: name for name, code in members.items() if not name.startswith("_")}
+def _noun(table: str) -> str:
+    return re.sub(r"(?<!^)(?<!Sub)(?=[A-Z])", " ", table).lower()
 
 
-@cache
-def _fields(table: str) -> dict[str, str]:
-    """The accessor of each field of an options table, by the field's name in the schema."""
-    methods = vars(getattr(_schema(), table))
-    helper = re.compile(r"_|GetRootAs|Init$|.*(HasIdentifier|IsNone|Length|AsNumpy)$")
-    return {
-        re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower(): name + "AsNumpy" * is_vector
-        for name in methods
-        if not helper.match(name)
-        for is_vector in [f"{name}AsNumpy" in methods]
-    }
+class Reader:
+    """Everything is read at once, so a damaged file fails here or never."""
 
-
-class _Reader:
     def __init__(self, data: memoryview) -> None:
-        self.data, self.place = data, "the model's table"
+        self._data = data
+        self._place: list[tuple[str, int]] = []  # the entries of lists that are being read
         # Tables may share their parts, so a small file could describe an enormous model.
         self._budget = 4 * len(data) + 2**16
 
-    def damaged(self, cause: str) -> Malformed:
-        return Malformed(f"the .tflite file is cut short or damaged: {cause}")
+    def root(self, table: str) -> Table:
+        try:
+            return self._table(self._follow(0), table)
+        except struct.error:
+            raise self._outside() from None
+
+    def span(self, offset: int, size: int, what: str) -> Array:
+        """Bytes that stand after the flatbuffer."""
+        if offset + size > len(self._data):
+            raise self._outside(what)
+        return np.frombuffer(self._data, np.uint8, size, offset)
+
+    def copied(self, view: Array | tuple[()]) -> bytes:
+        self._spend(len(view))
+        return bytes(view)
+
+    def _where(self) -> str:
+        entries = [f"{_noun(table)} {index}" for table, index in self._place]
+        return "'s ".join(entries).removeprefix("subgraph 0's ") or "the model's table"
+
+    def _outside(self, what: str | None = None) -> Malformed:
+        return damaged(f"{what or self._where()} is not within its {len(self._data):,} bytes")
 
     def _spend(self, nbytes: int) -> None:
         self._budget -= nbytes
         if self._budget < 0:
-            raise self.damaged(f"{self.place} has more entries than {len(self.data):,} bytes hold")
+            raise damaged(f"{self._where()} has more entries than {len(self._data):,} bytes hold")
 
-    def _each(self, count: int, entry: Callable[[int], Any], what: str) -> Iterator[Any]:
-        self.place = f"the list of each {what}"
-        self._spend(count * _TABLE_BYTES)
+    def _scalar(self, at: int, type: str) -> Any:
+        return _SCALARS[type].unpack_from(self._data, at)[0]
+
+    def _follow(self, at: int) -> int:
+        return at + int(self._scalar(at, "uint32"))
+
+    def _table(self, start: int, table: str) -> Table:
+        vtable = start - self._scalar(start, "int32")
+        if vtable < 0:
+            raise self._outside()
+        count = max(self._scalar(vtable, "uint16") // 2 - 2, 0)
+        fields, values = schema()["tables"][table], dict(defaults(table))
+        self._spend(_TABLE_BYTES + max(count - len(fields), 0))
+        for slot, offset in enumerate(struct.unpack_from(f"<{count}H", self._data, vtable + 4)):
+            if not offset:
+                continue
+            if slot >= len(fields):
+                values[f"field {slot}"] = None
+                break
+            if fields[slot]:  # else it is deprecated
+                name, type, _ = fields[slot]
+                if type in _SCALARS:
+                    values[name] = self._scalar(start + offset, type)
+                else:
+                    values[name] = self._object(self._follow(start + offset), name, type, values)
+        return values
+
+    def _object(self, at: int, name: str, type: str, values: Table) -> Any:
+        if type == "string":
+            return self.copied(self._bytes(at)).decode(errors="replace")
+        if type[0] == "[":
+            return self._vector(at, type[1:-1])
+        if type in schema()["tables"]:
+            return self._table(at, type)
+        number = values[f"{name}_type"]
+        if not number:
+            return None
+        table = member(type, number)
+        values[f"{name}_type"] = table or f"type {number}"
+        return self._table(at, table) if table else {}
+
+    def _bytes(self, at: int) -> Array:
+        size = self._scalar(at, "uint32")
+        if at + 4 + size > len(self._data):
+            raise self._outside()
+        return np.frombuffer(self._data, np.uint8, size, at + 4)
+
+    def _vector(self, at: int, type: str) -> Any:
+        if type == "uint8":
+            view = self._bytes(at)
+            return view if view.size else ()
+        count = self._scalar(at, "uint32")
+        if type in _SCALARS:
+            numbers = struct.unpack_from(f"<{count}{_CODES[type]}", self._data, at + 4)
+            self._spend(count * _SCALARS[type].size)
+            return numbers
+        tables = []
         for index in range(count):
-            self.place = f"{what} {index}"
-            yield entry(index)
-
-    def _numbers(self, vector: Array | int) -> tuple[Any, ...]:
-        """An absent vector reads as 0."""
-        if isinstance(vector, int):
-            return ()
-        self._spend(vector.nbytes)
-        return tuple(vector.tolist())
-
-    def _text(self, text: bytes | None) -> str:
-        self._spend(len(text or b""))
-        return (text or b"").decode(errors="replace")
-
-    def _within(self, index: int, count: int, what: str) -> int:
-        if not 0 <= index < count:
-            raise self.damaged(f"{self.place} names {what} {index}, but there are {count}")
-        return index
-
-    def _span(self, offset: int, size: int) -> Array:
-        """Bytes that stand after the flatbuffer."""
-        return np.frombuffer(self.data, np.uint8, size, offset)
-
-    def model(self) -> list[Subgraph]:
-        model = _schema().Model.GetRootAs(self.data)
-        if (version := model.Version()) != SCHEMA_VERSION:
-            raise Malformed(f"the .tflite file has schema version {version}, not {SCHEMA_VERSION}")
-        buffers = list(
-            map(self._buffer, self._each(model.BuffersLength(), model.Buffers, "buffer"))
-        )
-        tables = self._each(model.OperatorCodesLength(), model.OperatorCodes, "operator code")
-        codes = list(map(self._code, tables))
-        tables = self._each(model.SubgraphsLength(), model.Subgraphs, "subgraph")
-        subgraphs = [self._subgraph(table, buffers, codes) for table in tables]
-        if not subgraphs:
-            raise self.damaged("it has no subgraph")
-        return subgraphs
-
-    def _buffer(self, table: Any) -> Array | None:
-        is_outside = table.Offset() > 1
-        data = self._span(table.Offset(), table.Size()) if is_outside else table.DataAsNumpy()
-        return None if isinstance(data, int) or not data.size else data
-
-    def _code(self, table: Any) -> tuple[str, bool]:
-        # The package's BuiltinCode() answers with the deprecated field, which may be unset.
-        builtin_code = table._tab.GetSlot(_BUILTIN_CODE_SLOT, 0, Int32Flags)
-        code = max(builtin_code, table.DeprecatedBuiltinCode())
-        name = _names("BuiltinOperator").get(code, f"builtin {code}")
-        return (self._text(table.CustomCode())[:80], True) if name == "CUSTOM" else (name, False)
-
-    def _subgraph(
-        self, table: Any, buffers: list[Array | None], codes: list[tuple[str, bool]]
-    ) -> Subgraph:
-        count = table.TensorsLength()
-        inputs = self._indices(table.InputsAsNumpy(), count)
-        outputs = self._indices(table.OutputsAsNumpy(), count)
-        of = "" if self.place == "subgraph 0" else f"{self.place}'s "
-        tensors = [
-            self._tensor(t, buffers) for t in self._each(count, table.Tensors, f"{of}tensor")
-        ]
-        tables = self._each(table.OperatorsLength(), table.Operators, f"{of}operator")
-        return Subgraph(tensors, [self._operator(t, codes, count) for t in tables], inputs, outputs)
-
-    def _indices(self, vector: Array | int, count: int, optional: bool = False) -> tuple[int, ...]:
-        return tuple(
-            index if optional and index == -1 else self._within(index, count, "tensor")
-            for index in self._numbers(vector)
-        )
-
-    def _tensor(self, table: Any, buffers: list[Array | None]) -> Tensor:
-        shape = self._numbers(table.ShapeAsNumpy())
-        signature = self._numbers(table.ShapeSignatureAsNumpy())
-        index = table.Buffer()
-        tensor = Tensor(
-            name=self._text(table.Name()),
-            type=_names("TensorType").get(table.Type(), f"type {table.Type()}"),
-            shape=shape,
-            signature=signature if len(signature) == len(shape) else shape,
-            buffer=buffers[self._within(index, len(buffers), "buffer")] if index else None,
-            is_variable=bool(table.IsVariable()),
-        )
-        if quantization := table.Quantization():
-            tensor.scales = self._numbers(quantization.ScaleAsNumpy())
-            tensor.zero_points = self._numbers(quantization.ZeroPointAsNumpy())
-            tensor.quantized_dimension = quantization.QuantizedDimension()
-        if sparsity := table.Sparsity():
-            count = sparsity.DimMetadataLength()
-            self._spend(count * _TABLE_BYTES)
-            tensor.sparsity = Sparsity(
-                self._numbers(sparsity.TraversalOrderAsNumpy()),
-                self._numbers(sparsity.BlockMapAsNumpy()),
-                tuple(self._level(sparsity.DimMetadata(level)) for level in range(count)),
-            )
-        return tensor
-
-    def _level(self, table: Any) -> int | tuple[Array, Array]:
-        if table.Format() == _schema().DimensionType.DENSE:
-            return int(table.DenseSize())
-
-        def vector(type: int, union: Any) -> Array:
-            values = _member(_names("SparseIndexVector")[type], union).ValuesAsNumpy()
-            return np.array(self._numbers(values), np.int64)
-
-        segments = vector(table.ArraySegmentsType(), table.ArraySegments())
-        return segments, vector(table.ArrayIndicesType(), table.ArrayIndices())
-
-    def _operator(self, table: Any, codes: list[tuple[str, bool]], tensors: int) -> Operator:
-        name, is_custom = codes[self._within(table.OpcodeIndex(), len(codes), "operator code")]
-        if table.LargeCustomOptionsOffset() > 1:
-            custom = self._span(table.LargeCustomOptionsOffset(), table.LargeCustomOptionsSize())
-        else:
-            custom = table.CustomOptionsAsNumpy()
-        return Operator(
-            name,
-            is_custom,
-            inputs=self._indices(table.InputsAsNumpy(), tensors, optional=True),
-            outputs=self._indices(table.OutputsAsNumpy(), tensors),
-            intermediates=self._indices(table.IntermediatesAsNumpy(), tensors),
-            options=self._options(table),
-            custom_options=bytes(self._numbers(custom)),
-        )
-
-    def _options(self, operator: Any) -> dict[str, Any]:
-        name = _names("BuiltinOptions").get(operator.BuiltinOptionsType(), "NONE")
-        if name == "NONE" or (union := operator.BuiltinOptions()) is None:
-            return {}
-        table = _member(name, union)
-        options: dict[str, Any] = {}
-        for field, accessor in _fields(name).items():
-            value = getattr(table, accessor)()
-            if accessor.endswith("AsNumpy"):
-                options[field] = self._numbers(value)
-            else:
-                options[field] = self._text(value) if isinstance(value, bytes) else value
-        return options
-
-
-def _member(name: str, union: Any) -> Any:
-    table = getattr(_schema(), name)()
-    table.Init(union.Bytes, union.Pos)
-    return table
+            self._place.append((type, index))
+            tables.append(self._table(self._follow(at + 4 + 4 * index), type))
+            self._place.pop()
+        return tuple(tables)

@@ -1,127 +1,117 @@
-"""From a file's bytes to a graph, or to the whole list of what stands in the way."""
+"""From a `.tflite` file's records to a graph."""
 
-from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from core_ops.errors import Invalid, Malformed, OpserveError, quote
-from core_ops.formats.tflite import flatbuffer
-from core_ops.formats.tflite.builder import GraphBuilder
-from core_ops.formats.tflite.context import OperatorContext
-from core_ops.formats.tflite.operators import translation_of
-from core_ops.formats.tflite.records import Subgraph
-from core_ops.formats.tflite.tensors import declared_shape, describe
-from core_ops.model import Graph
-from core_ops.model.limits import Meter, metered
-from core_ops.model.types import SUBGRAPH
+import numpy as np
 
-_LISTED = 12  # places given for each cause
+from core_ops.errors import Invalid, Malformed
+from core_ops.formats.builder import GraphBuilder
+from core_ops.formats.format import Draft, Format
+from core_ops.formats.tflite import options, parsing
+from core_ops.formats.tflite.context import TfliteContext
+from core_ops.formats.tflite.operators import translation_of
+from core_ops.formats.tflite.records import Operator, Subgraph, Tensor
+from core_ops.formats.tflite.tensors import declared_shape, to_operand
+from core_ops.model import Operand
+from core_ops.model.limits import Meter, metered
+from core_ops.model.source import SourceMap, SourceOperator, SourceTensor
+from core_ops.profiles import Dialect
+
 _TINY_SCALE = 1e-20
 
 
-def read(data: memoryview, folder: Path | None) -> Graph:
-    importer = Importer(data)
-    if importer.refusals:
-        raise importer.refusal()
-    return importer.graph()
+class _Builder(GraphBuilder):
+    def __init__(self, subgraph: Subgraph, name: str | None = None) -> None:
+        tensors = list(map(_source_tensor, subgraph.tensors))
+        operators = list(map(_source_operator, subgraph.operators))
+        source = SourceMap(tensors, operators, subgraph.inputs, subgraph.outputs)
+        super().__init__(FORMAT, source, name)
+        self._subgraph, self._inputs = subgraph, set(subgraph.inputs)
 
+    def read_tensor(self, index: int) -> Operand:
+        tensor = self._subgraph.tensors[index]
+        if tensor.unread:
+            field = next(iter(tensor.unread))
+            raise Invalid(f"tensors that set `{field}` are not supported")
+        operand = to_operand(tensor, index in self._inputs, lambda what: self.warn(what, index))
+        if operand.data is None and not self.is_written(index) and _is_empty(tensor):
+            return operand.holding(np.zeros(tensor.shape, operand.type.dtype))
+        return operand
 
-def _numbered(noun: str, numbers: Sequence[int]) -> str:
-    numbers = list(dict.fromkeys(numbers))
-    more = f" and {len(numbers) - _LISTED} more" if len(numbers) > _LISTED else ""
-    return f"{noun}{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:_LISTED]))}{more}"
+    def translate_operator(self, position: int) -> None:
+        context = TfliteContext(self, self._subgraph, position)
+        translation = translation_of(context.record)
+        defaults = options.defaults(context.record)
+        translation(context)
+        context.refuse_unread(defaults)
 
-
-class Importer:
-    """Translates the main subgraph and all that it calls, going on past what is unsupported."""
-
-    def __init__(self, data: memoryview) -> None:
-        self._subgraphs = flatbuffer.parse(data)
-        self._builders: dict[int, GraphBuilder] = {}
-        self._oddities: dict[tuple[int, str], list[int]] = defaultdict(list)
-        self._unsupported: dict[tuple[int, str, str], list[int]] = defaultdict(list)
-        waiting = [0]
-        with metered(Meter()):
-            while waiting:
-                if (number := waiting.pop()) not in self._builders:
-                    waiting += self._translate(number)
-        self.main = self._builders[0]
-
-    @property
-    def warnings(self) -> list[str]:
-        return [
-            f"{_within(number)}{_numbered('tensor', indices)}: {oddity}"
-            for (number, oddity), indices in self._oddities.items()
-        ]
-
-    @property
-    def refusals(self) -> list[str]:
-        return [
-            f"{name} ({_within(number)}{_numbered('operator', positions)}): {cause}"
-            if positions
-            else f"{_within(number)}{name}: {cause}"
-            for (number, name, cause), positions in self._unsupported.items()
-        ]
-
-    def refusal(self) -> Invalid:
-        lines = "".join(f"\n- {refusal}" for refusal in self.refusals)
-        return Invalid(f"the model has parts that opserve cannot run:{lines}")
-
-    def graph(self) -> Graph:
-        called = {
-            str(number): builder.finish() for number, builder in self._builders.items() if number
-        }
-        main = self.main.subgraph
-        inputs, outputs = ([main.tensors[i] for i in side] for side in (main.inputs, main.outputs))
-        return replace(
-            self.main.finish(),
-            subgraphs=called,
-            source=main,
-            warnings=tuple(self.warnings),
-            usual_shapes=tuple(tuple(map(abs, x.shape)) or (1,) for x in inputs),
-            stated_shapes={y.key: declared_shape(y) for y in outputs if y.shape},
-        )
-
-    def _translate(self, number: int) -> list[int]:
-        """The subgraphs that this one calls."""
-        subgraph = self._subgraphs[number]
-        builder = GraphBuilder(
-            subgraph, lambda what, index: self._oddities[number, what].append(index)
-        )
-        self._builders[number] = builder
-        for index in (*subgraph.inputs, *subgraph.outputs):
-            try:
-                builder.key(index)
-            except Invalid as error:
-                self._unsupported[
-                    number, describe(index, subgraph.tensors[index]), error.detail
-                ] = []
-        for position, operator in enumerate(subgraph.operators):
-            try:
-                translation_of(operator)(OperatorContext(builder, position))
-            except Invalid as error:
-                operator.refusal = error.detail
-                name = f"the custom {quote(operator.name)}" if operator.is_custom else operator.name
-                self._unsupported[number, name, error.detail].append(position)
-            except OpserveError as error:
-                error.locate(f"{_within(number)}operator {position}")
-                raise
-        self._note_tiny_scales(number, subgraph)
-        names = [x.data for x in builder.declared.values() if x.type is SUBGRAPH]
-        called = [int(name.item()) for name in names if name is not None]
-        for callee in called:
-            if not 0 < callee < len(self._subgraphs):
-                count = len(self._subgraphs) - 1
-                raise Malformed(f"an operator calls subgraph {callee}; there are {count} to call")
-        return called
-
-    def _note_tiny_scales(self, number: int, subgraph: Subgraph) -> None:
+    def translate(self) -> None:
+        super().translate()
         oddity = f"the scale is under {_TINY_SCALE:g}, where runtimes overflow and disagree"
-        for index, tensor in enumerate(subgraph.tensors):
+        for index, tensor in enumerate(self._subgraph.tensors):
             if tensor.buffer is None and any(0 < scale < _TINY_SCALE for scale in tensor.scales):
-                self._oddities[number, oddity].append(index)
+                self.warn(oddity, index)
 
 
-def _within(number: int) -> str:
-    return f"subgraph {number}, " if number else ""
+def _is_empty(tensor: Tensor) -> bool:
+    """An empty constant has no buffer to show that it is one."""
+    return min(tensor.shape, default=1) == 0 and len(tensor.shape) <= 8 and max(tensor.shape) <= 128
+
+
+def _source_tensor(tensor: Tensor) -> SourceTensor:
+    shape = tuple(None if size < 0 else size for size in tensor.signature)
+    is_constant = tensor.buffer is not None
+    return SourceTensor(
+        tensor.name, tensor.type, shape, is_constant, tensor.scales, tensor.zero_points
+    )
+
+
+def _source_operator(operator: Operator) -> SourceOperator:
+    inputs = tuple(None if index < 0 else index for index in operator.inputs)
+    return SourceOperator(
+        operator.name, inputs, operator.outputs, operator.options, operator.is_custom
+    )
+
+
+def _translate(data: memoryview, folder: Path | None) -> Draft:
+    """The first subgraph, and all that it calls. A subgraph's name is its index."""
+    first, *others = parsing.parse(data)
+    uncalled = {str(number): subgraph for number, subgraph in enumerate(others, 1)}
+    main = _Builder(first)
+    called: dict[str, _Builder] = {}
+    with metered(Meter()):
+        main.translate()
+        waiting = list(main.called)
+        while waiting:
+            if (name := waiting.pop()) in called:
+                continue
+            if name not in uncalled:
+                cause = f"there are {len(others)} to call"
+                raise Malformed(f"an operator calls subgraph {name}; {cause}")
+            called[name] = _Builder(uncalled.pop(name), name)
+            called[name].translate()
+            waiting += called[name].called
+    draft = main.finish(list(called.values()))
+    graph = replace(
+        draft.graph,
+        usual_shapes=tuple(tuple(map(abs, first.tensors[i].shape)) or (1,) for i in first.inputs),
+        stated_shapes={
+            main.source.tensors[i].key: declared_shape(first.tensors[i])
+            for i in first.outputs
+            if first.tensors[i].shape
+        },
+    )
+    return replace(draft, graph=graph)
+
+
+FORMAT = Format(
+    name="tflite",
+    suffix=".tflite",
+    title="a .tflite model",
+    platform="tensorflow_lite",
+    dialect=Dialect(tensors_as_scalars=True, any_outputs=True),
+    recognizes=lambda data: bytes(data[4:8]) == b"TFL3",
+    magic="with `TFL3` as its bytes 4 to 7",
+    translate=_translate,
+)

@@ -26,7 +26,8 @@ class Tensor:
     quantized_dimension: int = 0
     is_variable: bool = False
     sparsity: Sparsity | None = None
-    key: str = ""  # its operand's name in the graph: `name`, unless that is empty or taken
+    key: str = ""
+    unread: dict[str, Any] = field(default_factory=dict)  # the other fields that are set
 
 
 @dataclass(slots=True)
@@ -36,10 +37,9 @@ class Operator:
     inputs: tuple[int, ...]  # -1 is an omitted one
     outputs: tuple[int, ...]
     intermediates: tuple[int, ...]
+    options_table: str | None  # its name in the schema
     options: Mapping[str, Any]
     custom_options: bytes
-    rewrites: list[str] = field(default_factory=list)
-    refusal: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,12 +1,13 @@
 """Options and checks that several families of operators share."""
 
 from core_ops.errors import Invalid
-from core_ops.formats.tflite.context import OperatorContext
+from core_ops.formats.tflite import flatbuffer
+from core_ops.formats.tflite.context import TfliteContext
 
 _NOT_CLAMPS = {4: "TANH", 5: "SIGN_BIT"}  # the codes before them are NNAPI's
 
 
-def fused_activation(context: OperatorContext) -> int:
+def fused_activation(context: TfliteContext) -> int:
     code = int(context.option("fused_activation_function"))
     if code in _NOT_CLAMPS:
         name = _NOT_CLAMPS[code]
@@ -14,19 +15,40 @@ def fused_activation(context: OperatorContext) -> int:
     return code
 
 
-def require_no_activation(context: OperatorContext) -> None:
+def require_no_activation(context: TfliteContext) -> None:
     if context.option("fused_activation_function"):
         raise Invalid("it has a fused activation, which neither NNAPI nor LiteRT has for it")
 
 
-def padding(context: OperatorContext) -> int:
+def padding(context: TfliteContext) -> int:
     """SAME and VALID are 0 and 1 in a file, and 1 and 2 in NNAPI."""
     return int(context.option("padding")) + 1
 
 
-def refuse_hybrid(context: OperatorContext, weights: int, input: int = 0) -> None:
+def refuse_hybrid(context: TfliteContext, weights: int, input: int = 0) -> None:
     if context.type(input).is_float and not context.type(weights).is_float:
         raise Invalid(
             "it is hybrid (float input, integer weights), for which LiteRT's back ends have no one"
             " answer; convert the model with full integer or float16 quantization"
         )
+    context.no_effect("asymmetric_quantize_inputs")
+
+
+def only_for_int16(context: TfliteContext, option: str, input: int = 0) -> None:
+    """Declare an option that LiteRT reads only where the input is int16."""
+    if context.stored(input).type != "INT16":
+        context.no_effect(option)
+
+
+def require_count(context: TfliteContext, option: str, what: str, count: int) -> None:
+    """For an option that repeats how many inputs or outputs there are."""
+    if (stated := context.option(option, count)) != count:
+        raise Invalid(f"its option `{option}` is {stated}, but it has {count} {what}")
+
+
+def require_output_type(context: TfliteContext, option: str) -> None:
+    """For an option by which LiteRT overrules the type of the output. 0 leaves it unset."""
+    context.exactly(1)
+    code, stored = context.option(option), context.tensors[context.operator.outputs[0]].type
+    if code and (stated := flatbuffer.member("TensorType", code)) != stored:
+        raise Invalid(f"its option `{option}` is {stated or code}, but its output is {stored}")

@@ -1,18 +1,15 @@
 """IF and WHILE. A subgraph's name is its index in the file."""
 
-import numpy as np
-
-from core_ops.formats.tflite.context import OperatorContext, translates
+from core_ops.formats.tflite.context import TfliteContext, translates
 from core_ops.model import Operand
-from core_ops.model.types import SUBGRAPH
 
 
-def _subgraph(context: OperatorContext, role: str) -> Operand:
-    return Operand(SUBGRAPH, (), np.array(str(context.option(f"{role}_subgraph_index")), object))
+def _subgraph(context: TfliteContext, role: str) -> Operand:
+    return context.subgraph(str(context.option(f"{role}_subgraph_index")))
 
 
 @translates("IF")
-def _if(context: OperatorContext) -> None:
+def _if(context: TfliteContext) -> None:
     context.emit(
         "IF",
         context.input(0),
@@ -23,5 +20,5 @@ def _if(context: OperatorContext) -> None:
 
 
 @translates("WHILE")
-def _while(context: OperatorContext) -> None:
+def _while(context: TfliteContext) -> None:
     context.emit("WHILE", _subgraph(context, "cond"), _subgraph(context, "body"), *context.inputs)

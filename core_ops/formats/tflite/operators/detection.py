@@ -1,13 +1,17 @@
 """The custom operator that ends single-shot detectors."""
 
+import struct
+
 from flatbuffers import flexbuffers
 
 from core_ops.errors import Invalid
-from core_ops.formats.tflite.context import OperatorContext, ints, real, translates
-from core_ops.formats.tflite.flatbuffer import DAMAGE
+from core_ops.formats.context import ints, real
+from core_ops.formats.tflite.context import TfliteContext, translates
 from core_ops.model import is_known
 from core_ops.model.types import F32, I32
 
+# What the reader raises on an offset that leads outside the options, or to another type.
+_DAMAGE = struct.error, IndexError, KeyError, TypeError, ValueError, AttributeError, OverflowError
 # In the order of DETECTION_POSTPROCESSING's inputs, with the defaults of those that have one.
 _OPTIONS = {
     "y_scale": (float, None),
@@ -35,12 +39,12 @@ def _read_options(flexbuffer: bytes) -> dict[str, float]:
                 options[name] = type(default)
             else:
                 options[name] = type(entry.Value if entry.IsNumeric or entry.IsBool else None)
-        except DAMAGE:
+        except _DAMAGE:
             raise Invalid(f"its option `{name}` is missing or damaged") from None
     return options
 
 
-def _dequantized(context: OperatorContext, index: int) -> str:
+def _dequantized(context: TfliteContext, index: int) -> str:
     x = context.input(index)
     stored = context.operand(x)
     if not stored.type.is_quantized:
@@ -54,9 +58,9 @@ def _dequantized(context: OperatorContext, index: int) -> str:
 
 
 @translates("TFLite_Detection_PostProcess", custom=True)
-def _postprocess(context: OperatorContext) -> None:
-    context.operator.options = options = _read_options(context.operator.custom_options)
-    *settings, classes = options.values()
+def _postprocess(context: TfliteContext) -> None:
+    context.operator.options = _read_options(context.record.custom_options)
+    *settings, classes = map(context.option, _OPTIONS)
     context.rewrite(
         "it becomes DETECTION_POSTPROCESSING on float32, and its classes and count are cast to"
         " float32"

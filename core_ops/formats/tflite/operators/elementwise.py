@@ -1,8 +1,9 @@
 """Operators that work element by element."""
 
 from core_ops.errors import Invalid
-from core_ops.formats.tflite.context import OperatorContext, ints, real, translates
-from core_ops.formats.tflite.operators.common import fused_activation
+from core_ops.formats.context import ints, real
+from core_ops.formats.tflite.context import TfliteContext, translates
+from core_ops.formats.tflite.operators.common import fused_activation, only_for_int16
 from core_ops.model.types import F16, F32
 
 _WRAP = 1
@@ -16,18 +17,18 @@ _RENAMED = {"RELU_N1_TO_1": "RELU1", "SELECT_V2": "SELECT"}
     *("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"),
     *("LOGICAL_AND", "LOGICAL_OR", "LOGICAL_NOT"),
 )
-def _same_inputs(context: OperatorContext) -> None:
+def _same_inputs(context: TfliteContext) -> None:
     context.emit(_RENAMED.get(context.name, context.name), *context.inputs)
 
 
 @translates("SQUARE")
-def _square(context: OperatorContext) -> None:
+def _square(context: TfliteContext) -> None:
     context.rewrite("it becomes a MUL")
     context.emit("MUL", context.input(0), context.input(0), 0)
 
 
 @translates("RELU_0_TO_1")
-def _clamp_to_unit(context: OperatorContext) -> None:
+def _clamp_to_unit(context: TfliteContext) -> None:
     context.rewrite("it becomes a MAXIMUM with 0 and a MINIMUM with 1")
     x, is_quantized = context.input(0), context.type(0).is_quantized
     if is_quantized:
@@ -41,12 +42,13 @@ def _clamp_to_unit(context: OperatorContext) -> None:
 
 
 @translates("ADD", "SUB", "MUL", "DIV")
-def _arithmetic(context: OperatorContext) -> None:
+def _arithmetic(context: TfliteContext) -> None:
+    only_for_int16(context, "pot_scale_int16")
     context.emit(context.name, context.input(0), context.input(1), fused_activation(context))
 
 
 @translates("ADD_N")
-def _sum_of_many(context: OperatorContext) -> None:
+def _sum_of_many(context: TfliteContext) -> None:
     if len(context.inputs) < 2:
         raise Invalid("it has fewer than 2 inputs")
     context.rewrite("it becomes a chain of ADD")
@@ -57,22 +59,22 @@ def _sum_of_many(context: OperatorContext) -> None:
 
 
 @translates("ELU")
-def _elu(context: OperatorContext) -> None:
+def _elu(context: TfliteContext) -> None:
     context.emit("ELU", context.input(0), 1.0)
 
 
 @translates("LEAKY_RELU")
-def _leaky_relu(context: OperatorContext) -> None:
+def _leaky_relu(context: TfliteContext) -> None:
     context.emit("LEAKY_RELU", context.input(0), float(context.option("alpha")))
 
 
 @translates("GELU")
-def _gelu(context: OperatorContext) -> None:
+def _gelu(context: TfliteContext) -> None:
     context.emit("GELU", context.input(0), context.flag("approximate"))
 
 
 @translates("SELECT")
-def _select(context: OperatorContext) -> None:
+def _select(context: TfliteContext) -> None:
     condition, rank = context.input(0), len(context.shape(1))
     if len(context.shape(0)) == 1 < rank and not context.is_scalar(0):
         context.rewrite("the condition is reshaped, as it chooses along the first axis")
@@ -83,7 +85,8 @@ def _select(context: OperatorContext) -> None:
 
 
 @translates("CAST")
-def _cast(context: OperatorContext) -> None:
+def _cast(context: TfliteContext) -> None:
+    context.no_effect("in_data_type", "out_data_type")  # LiteRT goes by the tensors' types too
     source, target = context.type(0), context.operand(context.output).type
     fits = target.range[0] <= source.range[0] and source.range[1] <= target.range[1]
     narrows = {source.dtype.kind, target.dtype.kind} <= {"i", "u"} and not fits
@@ -91,7 +94,7 @@ def _cast(context: OperatorContext) -> None:
 
 
 @translates("DEQUANTIZE")
-def _dequantize(context: OperatorContext) -> None:
+def _dequantize(context: TfliteContext) -> None:
     if context.type(0) is F16:
         context.rewrite("widening float16 is a CAST in NNAPI")
     context.emit("CAST" if context.type(0) is F16 else "DEQUANTIZE", context.input(0))

@@ -5,10 +5,12 @@ import struct
 import numpy as np
 
 from core_ops.errors import Invalid
-from core_ops.formats.tflite.builder import Source
-from core_ops.formats.tflite.context import OperatorContext, ints, translates
+from core_ops.formats.builder import NodeInput
+from core_ops.formats.context import ints
+from core_ops.formats.tflite.context import TfliteContext, translates
 from core_ops.formats.tflite.operators.common import (
     fused_activation,
+    only_for_int16,
     padding,
     refuse_hybrid,
     require_no_activation,
@@ -20,16 +22,17 @@ from core_ops.model.types import I32, PER_CHANNEL, QS8, QU8
 NHWC = False
 
 
-def _dimension(context: OperatorContext, index: int, axis: int, rank: int = 4) -> int:
+def _dimension(context: TfliteContext, index: int, axis: int, rank: int = 4) -> int:
     shape = context.shape(index)
     if len(shape) != rank:
         raise Invalid(f"its input {index} has rank {len(shape)}, not {rank}")
     return shape[axis]
 
 
-def _bias(context: OperatorContext, index: int, x: int, channels: int) -> Source:
+def _bias(context: TfliteContext, index: int, x: int, channels: int) -> NodeInput:
     """The bias beside the input at `x` and the weights at 1, with the scale that NNAPI asks for."""
     input, weights = context.operand(context.input(x)), context.operand(context.input(1))
+    only_for_int16(context, "quantized_bias_type", x)
     scale = 0.0
     if input.type.is_quantized and weights.type is not PER_CHANNEL:
         with np.errstate(over="ignore"):
@@ -49,25 +52,25 @@ def _bias(context: OperatorContext, index: int, x: int, channels: int) -> Source
         context.rewrite(f"the bias's scale {bias.scale:.9g} becomes {scale:.9g}, input × weights")
         if abs(bias.scale - scale) > 0.02 * context.operand(context.output).scale:
             context.warn("the scale of its bias is far from input × weights, and is ignored")
-    return Operand(I32, scale=scale).holding(bias.data)
+    return context.stand_in(index, Operand(I32, scale=scale).holding(bias.data))
 
 
-def _window(context: OperatorContext) -> list[int]:
+def _window(context: TfliteContext) -> list[int]:
     return [padding(context), context.option("stride_w"), context.option("stride_h")]
 
 
-def _dilations(context: OperatorContext) -> list[int]:
+def _dilations(context: TfliteContext) -> list[int]:
     dilations = [context.option("dilation_w_factor", 1), context.option("dilation_h_factor", 1)]
     return [] if dilations == [1, 1] else dilations
 
 
-def _layout(context: OperatorContext) -> list[int]:
+def _layout(context: TfliteContext) -> list[int]:
     """The optional inputs of a convolution, if it needs them."""
     return [NHWC, *_dilations(context)] if _dilations(context) else []
 
 
 @translates("CONV_2D")
-def _convolution(context: OperatorContext) -> None:
+def _convolution(context: TfliteContext) -> None:
     refuse_hybrid(context, 1)
     depth, group_depth = _dimension(context, 0, 3), _dimension(context, 1, 3)
     bias = _bias(context, 2, 0, _dimension(context, 1, 0))
@@ -84,7 +87,7 @@ def _convolution(context: OperatorContext) -> None:
 
 
 @translates("DEPTHWISE_CONV_2D")
-def _depthwise_convolution(context: OperatorContext) -> None:
+def _depthwise_convolution(context: TfliteContext) -> None:
     refuse_hybrid(context, 1)
     depth, channels = _dimension(context, 0, 3), _dimension(context, 1, 3)
     multiplier = stated = context.option("depth_multiplier")
@@ -98,7 +101,7 @@ def _depthwise_convolution(context: OperatorContext) -> None:
 
 
 @translates("TRANSPOSE_CONV")
-def _transposed_convolution(context: OperatorContext) -> None:
+def _transposed_convolution(context: TfliteContext) -> None:
     refuse_hybrid(context, 1, input=2)
     tensors = context.input(2), context.input(1), _bias(context, 3, 2, _dimension(context, 1, 0))
     options = context.indices(0), *_window(context), fused_activation(context), NHWC
@@ -106,19 +109,19 @@ def _transposed_convolution(context: OperatorContext) -> None:
 
 
 @translates("Convolution2DTransposeBias", custom=True)
-def _mediapipe_transposed_convolution(context: OperatorContext) -> None:
+def _mediapipe_transposed_convolution(context: TfliteContext) -> None:
     """Its options are a C struct: the padding, as NNAPI numbers it, and the strides."""
-    if len(context.operator.custom_options) < 12:
+    if len(context.record.custom_options) < 12:
         raise Invalid("its options are cut short")
-    window = struct.unpack_from("<3i", context.operator.custom_options)
+    window = struct.unpack_from("<3i", context.record.custom_options)
     context.exactly(1)
-    shape = ints(context.builder.subgraph.tensors[context.operator.outputs[0]].shape)
+    shape = ints(context.tensors[context.operator.outputs[0]].shape)
     context.rewrite("MediaPipe's custom operator becomes TRANSPOSE_CONV_2D")
     context.emit("TRANSPOSE_CONV_2D", *map(context.input, range(3)), shape, *window, 0, NHWC)
 
 
 @translates("FULLY_CONNECTED")
-def _fully_connected(context: OperatorContext) -> None:
+def _fully_connected(context: TfliteContext) -> None:
     refuse_hybrid(context, 1)
     if context.option("weights_format"):
         raise Invalid("its weights are stored shuffled; convert the model without that option")
@@ -135,7 +138,7 @@ def _fully_connected(context: OperatorContext) -> None:
     context.rewrite("`keep_num_dims` becomes a RESHAPE of the result")
     rows = context.compute("FULLY_CONNECTED", *inputs, like=context.output)
     sizes = [-1 if size is UNKNOWN else size for size in (*shape[:-1], units)]
-    target: Source = ints(sizes)
+    target: NodeInput = ints(sizes)
     if sizes.count(-1) > 1:
         whole = context.compute("SHAPE", inputs[0], like=I32)
         leading = context.compute("SLICE", whole, ints(0), ints(len(shape) - 1), like=I32)
@@ -144,7 +147,7 @@ def _fully_connected(context: OperatorContext) -> None:
 
 
 @translates("BATCH_MATMUL")
-def _batch_matmul(context: OperatorContext) -> None:
+def _batch_matmul(context: TfliteContext) -> None:
     refuse_hybrid(context, 1)
     context.emit(
         "BATCH_MATMUL",
@@ -156,7 +159,7 @@ def _batch_matmul(context: OperatorContext) -> None:
 
 
 @translates("AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D")
-def _pooling(context: OperatorContext) -> None:
+def _pooling(context: TfliteContext) -> None:
     filter = context.option("filter_width"), context.option("filter_height")
     context.emit(
         context.name, context.input(0), *_window(context), *filter, fused_activation(context)
@@ -164,7 +167,7 @@ def _pooling(context: OperatorContext) -> None:
 
 
 @translates("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
-def _resize(context: OperatorContext) -> None:
+def _resize(context: TfliteContext) -> None:
     size = context.constant(1)
     if size is None:
         context.rewrite("the computed size is split into a height and a width")
@@ -181,7 +184,7 @@ def _resize(context: OperatorContext) -> None:
 
 
 @translates("SOFTMAX")
-def _softmax(context: OperatorContext) -> None:
+def _softmax(context: TfliteContext) -> None:
     inputs, output = (
         (context.input(0), float(context.option("beta"))),
         context.operand(context.output),
@@ -198,17 +201,17 @@ def _softmax(context: OperatorContext) -> None:
 
 
 @translates("LOG_SOFTMAX")
-def _log_softmax(context: OperatorContext) -> None:
+def _log_softmax(context: TfliteContext) -> None:
     context.emit("LOG_SOFTMAX", context.input(0), 1.0, -1)
 
 
 @translates("L2_NORMALIZATION")
-def _l2_normalization(context: OperatorContext) -> None:
+def _l2_normalization(context: TfliteContext) -> None:
     require_no_activation(context)
     context.emit(context.name, context.input(0))
 
 
 @translates("LOCAL_RESPONSE_NORMALIZATION")
-def _local_response_normalization(context: OperatorContext) -> None:
+def _local_response_normalization(context: TfliteContext) -> None:
     factors = (float(context.option(name)) for name in ("bias", "alpha", "beta"))
     context.emit(context.name, context.input(0), context.option("radius"), *factors)

@@ -3,9 +3,14 @@
 import numpy as np
 
 from core_ops.errors import Invalid
-from core_ops.formats.tflite.builder import Source
-from core_ops.formats.tflite.context import OperatorContext, ints, translates
-from core_ops.formats.tflite.operators.common import require_no_activation
+from core_ops.formats.builder import NodeInput
+from core_ops.formats.context import ints
+from core_ops.formats.tflite.context import TfliteContext, translates
+from core_ops.formats.tflite.operators.common import (
+    require_count,
+    require_no_activation,
+    require_output_type,
+)
 from core_ops.model import Operand
 from core_ops.model.types import I32, I64, QU8
 
@@ -13,25 +18,32 @@ _RANK_0 = "a tensor of rank 0 is [1] here"
 _LSH_TYPES = {1: 3, 2: 2}  # sparse and dense; NNAPI's 1 is a sparse form that LiteRT has dropped
 
 
-def _copy(context: OperatorContext, x: Source) -> None:
+def _copy(context: TfliteContext, x: NodeInput) -> None:
     context.emit("CAST", x)
 
 
-@translates("SHAPE", "RANGE", "GATHER_ND")
-def _same_inputs(context: OperatorContext) -> None:
+@translates("SHAPE")
+def _shape(context: TfliteContext) -> None:
+    require_output_type(context, "out_type")
+    context.emit("SHAPE", context.input(0))
+
+
+@translates("RANGE", "GATHER_ND")
+def _same_inputs(context: TfliteContext) -> None:
     context.emit(context.name, *context.inputs)
 
 
 @translates("PAD", "TILE", "TRANSPOSE", "SLICE", "BROADCAST_TO", "SPACE_TO_BATCH_ND")
-def _tensor_then_sizes(context: OperatorContext) -> None:
+def _tensor_then_sizes(context: TfliteContext) -> None:
     context.emit(
         context.name, context.input(0), *map(context.indices, range(1, len(context.inputs)))
     )
 
 
 @translates("RESHAPE")
-def _reshape(context: OperatorContext) -> None:
+def _reshape(context: TfliteContext) -> None:
     if context.has(1) and len(context.stored(1).shape) == 1 and context.type(1) in (I32, I64):
+        context.no_effect("new_shape")
         shape, is_scalar = context.indices(1), context.stored(1).shape == (0,)
     else:
         context.rewrite("the shape moves from the options to an input")
@@ -41,13 +53,13 @@ def _reshape(context: OperatorContext) -> None:
 
 
 @translates("SQUEEZE")
-def _squeeze(context: OperatorContext) -> None:
+def _squeeze(context: TfliteContext) -> None:
     axes = context.option("squeeze_dims", ())
     context.emit("SQUEEZE", context.input(0), ints(axes) if axes else None)
 
 
 @translates("EXPAND_DIMS")
-def _expand_dims(context: OperatorContext) -> None:
+def _expand_dims(context: TfliteContext) -> None:
     if context.is_scalar(0):
         context.rewrite(f"{_RANK_0}, so it becomes a RESHAPE")
         context.emit("RESHAPE", context.input(0), ints(1))
@@ -56,14 +68,15 @@ def _expand_dims(context: OperatorContext) -> None:
 
 
 @translates("CONCATENATION")
-def _concatenation(context: OperatorContext) -> None:
+def _concatenation(context: TfliteContext) -> None:
     require_no_activation(context)
     axis = context.option("axis")
     context.emit("CONCATENATION", *context.inputs, axis + len(context.shape(0)) * (axis < 0))
 
 
 @translates("PACK")
-def _pack(context: OperatorContext) -> None:
+def _pack(context: TfliteContext) -> None:
+    require_count(context, "values_count", "inputs", len(context.inputs))
     axis = context.option("axis")
     if context.is_scalar(0):
         context.rewrite(f"{_RANK_0}, so it becomes a CONCATENATION")
@@ -73,22 +86,24 @@ def _pack(context: OperatorContext) -> None:
 
 
 @translates("UNPACK")
-def _unpack(context: OperatorContext) -> None:
+def _unpack(context: TfliteContext) -> None:
+    require_count(context, "num", "outputs", len(context.outputs))
     context.emit("UNPACK", context.input(0), context.option("axis"))
 
 
 @translates("SPLIT")
-def _split(context: OperatorContext) -> None:
+def _split(context: TfliteContext) -> None:
     context.emit("SPLIT", context.input(1), context.number(0), context.option("num_splits"))
 
 
 @translates("SPLIT_V")
-def _split_unevenly(context: OperatorContext) -> None:
+def _split_unevenly(context: TfliteContext) -> None:
+    require_count(context, "num_splits", "outputs", len(context.outputs))
     context.emit("SPLIT_V", context.input(0), context.indices(1), context.number(2))
 
 
 @translates("PADV2")
-def _pad_with_value(context: OperatorContext) -> None:
+def _pad_with_value(context: TfliteContext) -> None:
     if context.has(2):
         context.emit("PAD_V2", context.input(0), context.indices(1), context.number(2))
     else:
@@ -96,12 +111,12 @@ def _pad_with_value(context: OperatorContext) -> None:
 
 
 @translates("MIRROR_PAD")
-def _mirror_pad(context: OperatorContext) -> None:
+def _mirror_pad(context: TfliteContext) -> None:
     context.emit("MIRROR_PAD", context.input(0), context.indices(1), context.option("mode"))
 
 
 @translates("REVERSE_V2")
-def _reverse(context: OperatorContext) -> None:
+def _reverse(context: TfliteContext) -> None:
     axes = context.constant(1)
     if axes is None or context.type(1) is not I32:
         context.emit("REVERSE", context.input(0), context.input(1))
@@ -110,7 +125,7 @@ def _reverse(context: OperatorContext) -> None:
 
 
 @translates("STRIDED_SLICE")
-def _strided_slice(context: OperatorContext) -> None:
+def _strided_slice(context: TfliteContext) -> None:
     begin, end, strides = map(context.indices, (1, 2, 3))
     if context.flag("offset"):
         context.rewrite("`offset` becomes an ADD of the beginning to the end")
@@ -125,19 +140,19 @@ def _strided_slice(context: OperatorContext) -> None:
 
 
 @translates("SPACE_TO_DEPTH", "DEPTH_TO_SPACE")
-def _blocks(context: OperatorContext) -> None:
+def _blocks(context: TfliteContext) -> None:
     context.emit(context.name, context.input(0), context.option("block_size"))
 
 
 @translates("BATCH_TO_SPACE_ND")
-def _batch_to_space(context: OperatorContext) -> None:
+def _batch_to_space(context: TfliteContext) -> None:
     crops = context.constant(2)
     cropping = [False, context.indices(2)] if crops is None or crops.any() else []
     context.emit(context.name, context.input(0), context.indices(1), *cropping)
 
 
 @translates("GATHER")
-def _gather(context: OperatorContext) -> None:
+def _gather(context: TfliteContext) -> None:
     axis, batches = context.option("axis"), context.option("batch_dims")
     batches += len(context.shape(1)) * (batches < 0)
     inputs = context.input(0), axis, context.indices(1), *[batches] * bool(batches)
@@ -149,7 +164,7 @@ def _gather(context: OperatorContext) -> None:
 
 
 @translates("EMBEDDING_LOOKUP")
-def _embedding_lookup(context: OperatorContext) -> None:
+def _embedding_lookup(context: TfliteContext) -> None:
     table = context.input(1)
     if context.operand(context.output).type.is_float and not context.type(1).is_float:
         context.rewrite("the quantized table goes through a DEQUANTIZE")
@@ -158,7 +173,7 @@ def _embedding_lookup(context: OperatorContext) -> None:
 
 
 @translates("HASHTABLE_LOOKUP")
-def _hashtable_lookup(context: OperatorContext) -> None:
+def _hashtable_lookup(context: TfliteContext) -> None:
     context.rewrite("a CAST gives the hits the file's type")
     (rows, hits), found = context.exactly(2), context.temporary(Operand(QU8, scale=1.0))
     context.emit(context.name, *context.inputs, to=[rows, found])
@@ -166,7 +181,7 @@ def _hashtable_lookup(context: OperatorContext) -> None:
 
 
 @translates("LSH_PROJECTION")
-def _lsh_projection(context: OperatorContext) -> None:
+def _lsh_projection(context: TfliteContext) -> None:
     if (type := context.option("type")) not in _LSH_TYPES:
         raise Invalid(f"its type is {type}, neither sparse (1) nor dense (2)")
     context.emit(
@@ -175,10 +190,11 @@ def _lsh_projection(context: OperatorContext) -> None:
 
 
 @translates("ONE_HOT")
-def _one_hot(context: OperatorContext) -> None:
+def _one_hot(context: TfliteContext) -> None:
     inputs = context.input(0), context.number(1), context.input(2), context.input(3)
     if context.is_scalar(0):
         context.rewrite(f"{_RANK_0}, so a RESHAPE follows")
+        context.no_effect("axis")
         context.emit(
             "RESHAPE", context.compute("ONE_HOT", *inputs, -1, like=context.output), ints(-1)
         )
@@ -187,13 +203,13 @@ def _one_hot(context: OperatorContext) -> None:
 
 
 @translates("FILL")
-def _fill(context: OperatorContext) -> None:
+def _fill(context: TfliteContext) -> None:
     shape = ints(1) if context.stored(0).shape == (0,) else context.indices(0)
     context.emit("FILL", shape, context.number(1))
 
 
 @translates("ZEROS_LIKE")
-def _zeros_like(context: OperatorContext) -> None:
+def _zeros_like(context: TfliteContext) -> None:
     context.rewrite("it becomes a BROADCAST_TO of 0")
     output = context.operand(context.output)
     zero = output.holding(np.zeros(1, output.type.dtype))
@@ -201,12 +217,12 @@ def _zeros_like(context: OperatorContext) -> None:
 
 
 @translates("RANK")
-def _rank(context: OperatorContext) -> None:
+def _rank(context: TfliteContext) -> None:
     context.rewrite("the rank is a constant")
     _copy(context, ints(0 if context.is_scalar(0) else len(context.shape(0))))
 
 
 @translates("DENSIFY")
-def _densify(context: OperatorContext) -> None:
+def _densify(context: TfliteContext) -> None:
     context.rewrite("the sparse constant is made dense as it is read")
     _copy(context, context.input(0))

@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from core_ops.errors import Invalid
-from core_ops.formats.tflite.builder import Source
-from core_ops.formats.tflite.context import OperatorContext, ints, translates
+from core_ops.formats.builder import NodeInput
+from core_ops.formats.context import ints
+from core_ops.formats.tflite.context import TfliteContext, translates
 from core_ops.formats.tflite.operators.common import refuse_hybrid
 from core_ops.model import Operand, is_known
 from core_ops.model.types import QS8, SYMM8
@@ -15,7 +16,7 @@ _BASIC_KERNEL = 1
 _MOST_STEPS = 4096  # of a quantized LSTM, which takes a node for each
 
 
-def _optionals(context: OperatorContext, indices: Iterable[int]) -> list[str | None]:
+def _optionals(context: TfliteContext, indices: Iterable[int]) -> list[str | None]:
     """Some converters write an omitted input as an empty tensor."""
     return [
         context.input(index)
@@ -25,11 +26,11 @@ def _optionals(context: OperatorContext, indices: Iterable[int]) -> list[str | N
     ]
 
 
-def _activation(context: OperatorContext) -> int:
+def _activation(context: TfliteContext) -> int:
     return int(context.option("fused_activation_function"))
 
 
-def _lstm_options(context: OperatorContext) -> list[Source]:
+def _lstm_options(context: TfliteContext) -> list[NodeInput]:
     return [
         _activation(context),
         float(context.option("cell_clip")),
@@ -37,19 +38,17 @@ def _lstm_options(context: OperatorContext) -> list[Source]:
     ]
 
 
-def _next_states(context: OperatorContext, indices: Sequence[int]) -> list[str]:
+def _next_states(context: TfliteContext, indices: Sequence[int]) -> list[str]:
     """Operands for the states afterwards, which later operators read in their place."""
     if any(context.constant(index) is not None for index in indices):
         context.rewrite("the state in variable tensors becomes inputs, which are zero on every run")
     states = [context.temporary(context.input(index)) for index in indices]
-    context.builder.updated.update(
-        zip((context.operator.inputs[i] for i in indices), states, strict=True)
-    )
+    context.builder.updated.update(zip(map(context.tensor_index, indices), states, strict=True))
     return states
 
 
 def _emit_sequence(
-    context: OperatorContext, inputs: Sequence[Source], states: Sequence[int]
+    context: TfliteContext, inputs: Sequence[NodeInput], states: Sequence[int]
 ) -> None:
     """The last states need feature level 4, so they are asked for only if they are read."""
     last = _next_states(context, states)
@@ -58,7 +57,7 @@ def _emit_sequence(
 
 
 @translates("RNN")
-def _rnn(context: OperatorContext) -> None:
+def _rnn(context: TfliteContext) -> None:
     refuse_hybrid(context, 1)
     inputs = [context.input(index) for index in range(5)]
     context.emit(
@@ -67,7 +66,7 @@ def _rnn(context: OperatorContext) -> None:
 
 
 @translates("SVDF")
-def _svdf(context: OperatorContext) -> None:
+def _svdf(context: TfliteContext) -> None:
     refuse_hybrid(context, 1)
     inputs = (
         *_optionals(context, range(4)),
@@ -79,28 +78,28 @@ def _svdf(context: OperatorContext) -> None:
 
 
 @translates("UNIDIRECTIONAL_SEQUENCE_RNN")
-def _sequence_rnn(context: OperatorContext) -> None:
+def _sequence_rnn(context: TfliteContext) -> None:
     refuse_hybrid(context, 1)
     options = _activation(context), int(context.flag("time_major"))
     _emit_sequence(context, [*map(context.input, range(5)), *options], [4])
 
 
 @translates("BIDIRECTIONAL_SEQUENCE_RNN")
-def _bidirectional_rnn(context: OperatorContext) -> None:
+def _bidirectional_rnn(context: TfliteContext) -> None:
     refuse_hybrid(context, 1)
     options = _activation(context), context.flag("time_major"), context.flag("merge_outputs")
     _emit_sequence(context, [*_optionals(context, range(12)), *options], [4, 8])
 
 
 @translates("BIDIRECTIONAL_SEQUENCE_LSTM")
-def _bidirectional_lstm(context: OperatorContext) -> None:
+def _bidirectional_lstm(context: TfliteContext) -> None:
     refuse_hybrid(context, 2)
     options = *_lstm_options(context), context.flag("merge_outputs"), context.flag("time_major")
     _emit_sequence(context, [*_optionals(context, range(48)), *options, *[None] * 8], range(35, 39))
 
 
 @translates("UNIDIRECTIONAL_SEQUENCE_LSTM")
-def _sequence_lstm(context: OperatorContext) -> None:
+def _sequence_lstm(context: TfliteContext) -> None:
     refuse_hybrid(context, 2)
     if context.flag("diagonal_recurrent_tensors"):
         raise Invalid("its recurrent weights are diagonal, which NNAPI does not have")
@@ -113,7 +112,7 @@ def _sequence_lstm(context: OperatorContext) -> None:
 
 
 @translates("LSTM")
-def _lstm(context: OperatorContext) -> None:
+def _lstm(context: TfliteContext) -> None:
     if context.option("kernel_type") == _BASIC_KERNEL:
         _basic_lstm(context)
         return
@@ -130,13 +129,15 @@ def _lstm(context: OperatorContext) -> None:
     )
 
 
-def _basic_lstm(context: OperatorContext) -> None:
+def _basic_lstm(context: TfliteContext) -> None:
     """Its one matrix has a block of rows for each gate, and the recurrent columns first."""
     weights, biases = context.operand(context.input(2)), context.operand(context.input(3))
     if not context.type(0).is_quantized or weights.data is None or biases.data is None:
         raise Invalid("its basic kernel is supported with constant 8-bit weights only")
     if weights.rank != 2 or weights.shape[0] % 4 or biases.shape != weights.shape[:1]:
         raise Invalid(f"its weights are {weights} and its biases {biases}")
+    if _activation(context) not in (0, _TANH):
+        raise Invalid("its basic kernel has no activation but TANH")
     context.rewrite("the weights are split by gate for QUANTIZED_16BIT_LSTM")
     cells = weights.shape[0] // 4
     rows = [slice(gate * cells, (gate + 1) * cells) for gate in (0, 2, 1, 3)]
@@ -151,7 +152,7 @@ def _basic_lstm(context: OperatorContext) -> None:
     context.emit("QUANTIZED_16BIT_LSTM", context.input(0), *blocks, *parts, *states, to=results)
 
 
-def _unroll_quantized_lstm(context: OperatorContext) -> None:
+def _unroll_quantized_lstm(context: TfliteContext) -> None:
     axis, shape = 0 if context.flag("time_major") else 1, context.shape(0)
     if len(shape) != 3 or not is_known(shape[axis]) or not 0 < shape[axis] <= _MOST_STEPS:
         raise Invalid(f"a quantized sequence needs rank 3 and a fixed 1 to {_MOST_STEPS} steps")
@@ -172,9 +173,9 @@ def _unroll_quantized_lstm(context: OperatorContext) -> None:
 
 
 def _quantized_step(
-    context: OperatorContext, x: str, states: Sequence[str], outputs: Sequence[str]
+    context: TfliteContext, x: str, states: Sequence[str], outputs: Sequence[str]
 ) -> None:
-    tensors = [context.builder.subgraph.tensors[index] for index in context.operator.intermediates]
+    tensors = [context.tensors[index] for index in context.record.intermediates]
     norms = _optionals(context, _LSTM_NORMS)
     if len(tensors) != 5 or not tensors[4].scales or _activation(context) != _TANH:
         raise Invalid("a quantized LSTM needs TANH, and five intermediates for its scales")
@@ -186,7 +187,7 @@ def _quantized_step(
     context.emit("QUANTIZED_LSTM", x, *weights, *states, *norms, *options, to=outputs)
 
 
-def _symmetric(context: OperatorContext, name: str) -> Source:
+def _symmetric(context: TfliteContext, name: str) -> NodeInput:
     weights = context.operand(name)
     if weights.type is not QS8 or weights.data is None or weights.zero_point:
         return name

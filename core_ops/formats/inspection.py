@@ -5,91 +5,76 @@ import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from core_ops.errors import Invalid, OpserveError
-from core_ops.formats.reading import as_view, recognize
-from core_ops.formats.tflite.importing import Importer
-from core_ops.formats.tflite.listing import listed
-from core_ops.formats.tflite.records import Operator, Subgraph, Tensor
-from core_ops.formats.tflite.suspicions import suspicions
+from core_ops.formats.format import Calls
+from core_ops.formats.reading import Buffer, translate
+from core_ops.formats.suspicions import Parameters, suspicions, weights_of
 from core_ops.model import Node, Operand
 from core_ops.model.limits import allocate
+from core_ops.model.source import SourceOperator, SourceTensor
 from core_ops.runtime.plan import Plan
 from core_ops.runtime.program import Program
 from core_ops.schema import Operation
 from core_ops.schema.binding import highest
-from core_ops.wire import parse_graph, parse_json
 from core_ops.wire.encoding import Json, metadata_to_json
 
 FORMAT_VERSION = 1
 HIGHEST_LEVEL = 8
 _PROFILE_RUNS, _PROFILE_SECONDS = 30, 3.0
 
-Calls = Sequence[tuple[Node, Operation | None]]
 
-
-class _Subject(NamedTuple):
-    subgraph: Subgraph
-    operands: Mapping[str, Operand | None]
-    plan: Plan | None
-    warnings: Sequence[str] = ()
-    refusals: Sequence[str] = ()
-    calls: Calls = ()  # of the parts that are supported, if there is no plan
-
-
-def inspect(data: bytes, level: int | None = None, profile: bool = False) -> Json:
+def inspect(
+    data: Buffer, level: int | None = None, profile: bool = False, folder: Path | None = None
+) -> Json:
     """A model with unsupported parts is described as far as it can be, and lists them."""
     if level is not None and not 1 <= level <= HIGHEST_LEVEL:
         raise Invalid(f"`level` is {level}; NNAPI has 1 to {HIGHEST_LEVEL}", operand="level")
-    subject = _read(data)
-    subgraph, plan, calls, arena = subject.subgraph, subject.plan, subject.calls, None
+    draft = translate(data, folder)
+    graph, calls, arena = draft.graph, draft.calls, None
+    operands: dict[str, Operand | None] = dict(draft.operands)
+    plan = None if draft.refusals else Program(graph).warm()
     if plan:
-        calls = [(bound.node, bound.call) for bound in plan.folded + plan.nodes]
+        operands |= plan.operands
+        calls = [(bound.node, bound.call) for bound in (*plan.folded, *plan.nodes)]
         with suppress(OpserveError):  # the file's shapes need not suit a model that varies
             arena = plan.schedule(_usual_inputs(plan)).arena.size
     by_position = defaultdict(list)
     for node, call in calls:
         by_position[node.position].append((node, call))
-    seconds = _profile(plan) if plan and profile else None
+    source, seconds = graph.source, _profile(plan) if plan and profile else None
+    parameters = Parameters(source, operands)
     operators = [
-        _operator(position, operator, by_position[position], seconds)
-        for position, operator in enumerate(subgraph.operators)
+        _operator(position, operator, by_position[position], parameters, seconds)
+        for position, operator in enumerate(source.operators)
     ]
-    tensors = [_tensor(i, x, subject.operands.get(x.key)) for i, x in enumerate(subgraph.tensors)]
+    shown = {key: graph.to_caller(operand) for key, operand in operands.items() if operand}
+    with np.errstate(all="ignore"):  # a file's scales may be anything
+        suspicious = [
+            {"position": position, "op": operator.name, "detail": detail}
+            for position, operator in enumerate(source.operators)
+            for detail in suspicions(source, operator, by_position[position], parameters)
+        ]
+    tensors = [_tensor(i, x, shown.get(x.key)) for i, x in enumerate(source.tensors)]
     return {
         "format_version": FORMAT_VERSION,
         "file_bytes": len(data),
         "arena_bytes": arena,
         "feature_level": plan and plan.level,
-        "inputs": [tensors[index] for index in subgraph.inputs],
-        "outputs": [tensors[index] for index in subgraph.outputs],
+        "inputs": [tensors[index] for index in source.inputs],
+        "outputs": [tensors[index] for index in source.outputs],
         "operators": operators,
         "tensors": tensors,
         "level": level,
         "blockers": _blockers(operators, level or HIGHEST_LEVEL),
-        "suspicious": suspicions(subgraph),
-        "warnings": list(subject.warnings),
-        "unsupported": list(subject.refusals),
+        "suspicious": suspicious,
+        "warnings": list(graph.warnings),
+        "unsupported": list(draft.refusals),
     }
-
-
-def _read(data: bytes) -> _Subject:
-    if recognize(data).name == "json":
-        graph = parse_graph(parse_json(data, "the file"))
-        plan = Program(graph).warm()
-        return _Subject(listed(graph), plan.operands, plan)
-    importer = Importer(as_view(data))
-    builder, warnings = importer.main, importer.warnings
-    if importer.refusals:
-        calls = list(zip(builder.nodes, builder.calls, strict=True))
-        return _Subject(
-            builder.subgraph, builder.inferred, None, warnings, importer.refusals, calls
-        )
-    plan = Program(importer.graph()).warm()
-    return _Subject(builder.subgraph, builder.inferred | plan.operands, plan, warnings)
 
 
 def _usual_inputs(plan: Plan) -> list[Operand]:
@@ -98,22 +83,32 @@ def _usual_inputs(plan: Plan) -> list[Operand]:
     return plan.usual_inputs
 
 
-def _tensor(index: int, tensor: Tensor, operand: Operand | None) -> Json:
+def _tensor(index: int, tensor: SourceTensor, operand: Operand | None) -> Json:
     json: Json = {"type": tensor.type} if operand is None else metadata_to_json(operand)
-    json.setdefault("shape", [None if size < 0 else size for size in tensor.signature])
-    is_constant = tensor.buffer is not None or (operand is not None and operand.data is not None)
+    json.setdefault("shape", [size if isinstance(size, int) else None for size in tensor.shape])
+    is_constant = tensor.is_constant or (operand is not None and operand.data is not None)
     return {"index": index, "name": tensor.key, **json, "constant": is_constant}
 
 
 def _operator(
-    position: int, operator: Operator, calls: Calls, seconds: Mapping[int, float] | None
+    position: int,
+    operator: SourceOperator,
+    calls: Calls,
+    parameters: Parameters,
+    seconds: Mapping[int, float] | None,
 ) -> Json:
     bound = [call for _, call in calls if call]
+    weights = [
+        parameters.of(node, call).get(name)
+        for node, call in calls
+        if call and (name := weights_of(call))
+    ]
     level = None if operator.refusal else highest(*(call.level for call in bound))
     return {
         "position": position,
         "op": operator.name,
-        "inputs": [None if index < 0 else index for index in operator.inputs],
+        "inputs": list(operator.inputs),
+        "weights": [index for index in weights if index is not None],
         "outputs": list(operator.outputs),
         "options": {name: _plain(value) for name, value in operator.options.items()},
         "runs_as": list(dict.fromkeys(node.op for node, _ in calls)),

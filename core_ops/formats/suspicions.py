@@ -1,0 +1,102 @@
+"""Quantization that is legal, but likely to lose accuracy or to make devices disagree."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from core_ops.formats.format import Calls
+from core_ops.model import Array, Node, Operand
+from core_ops.model.source import SourceMap, SourceOperator, SourceTensor
+from core_ops.schema import Operation
+from core_ops.schema.forms import match
+
+_COPYING = {
+    *("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "PAD", "PAD_V2"),
+    *("GATHER", "MAX_POOL_2D", "AVERAGE_POOL_2D", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"),
+}
+_USUAL_SCALES = 1e-10, 1e4
+_LOPSIDED = 256  # a ratio of scales at which one term's whole range is a step of the other
+
+
+class Parameters:
+    """Which of the file's tensors the nodes pass for their operations' parameters."""
+
+    def __init__(self, source: SourceMap, operands: Mapping[str, Operand | None]) -> None:
+        self._indices, self._operands = source.indices(), operands
+
+    def of(self, node: Node, call: Operation) -> dict[str, int]:
+        arguments = [None if key is None else self._operands[key] for key in node.inputs]
+        pairs = zip(match(call.parsed_forms, arguments), node.inputs, strict=True)
+        return {p.name: self._indices[key] for p, key in pairs if key in self._indices}
+
+
+def weights_of(call: Operation) -> str | None:
+    return next(
+        (
+            x
+            for x in ("filter", "weights", "b")
+            if x in call.input_parameters
+            and ("bias" in call.input_parameters or call.name == "BATCH_MATMUL")
+        ),
+        None,
+    )
+
+
+def suspicions(
+    source: SourceMap, operator: SourceOperator, calls: Calls, parameters: Parameters
+) -> Iterator[str]:
+    """Of one operator, by the quantization that the file states."""
+    output = source.tensors[operator.outputs[0]] if operator.outputs else None
+    if output is None or not output.scales or not (scale := output.scales[0]) > 0:
+        return
+    bound = [(node, call) for node, call in calls if call]
+    if any(call.results[0].type.is_float for node, call in bound if output.key in node.outputs):
+        return
+    if not _USUAL_SCALES[0] < scale < _USUAL_SCALES[1]:
+        yield f"the output's scale is {scale:.3g}, as if calibration never saw a real value here"
+    for node, call in bound:
+        stated = {name: source.tensors[index] for name, index in parameters.of(node, call).items()}
+        inputs = {name: tensor for name, tensor in stated.items() if tensor.scales}
+        if (name := weights_of(call)) and "input" in inputs and name in inputs:
+            yield from _of_weights(inputs["input"], inputs[name], vars(call)[name], scale)
+            if "bias" in inputs:
+                yield from _of_bias(
+                    inputs["input"], inputs[name], inputs["bias"], vars(call)["bias"]
+                )
+        elif call.name in _COPYING and (x := inputs.get("input")):
+            if (x.scales, x.zero_points) != (output.scales, output.zero_points):
+                yield "the output is quantized otherwise than the input, but nothing is rescaled"
+        elif call.name in ("ADD", "SUB") and len(inputs) == 2:
+            fine, coarse = sorted(x.scales[0] for x in inputs.values())
+            if coarse > _LOPSIDED * fine > 0:
+                yield f"one input's scale is {coarse / fine:.3g} times the other's, which it drowns"
+
+
+def _products(x: SourceTensor, weights: SourceTensor) -> Array:
+    return np.multiply(x.scales[0], weights.scales)
+
+
+def _of_weights(
+    x: SourceTensor, weights: SourceTensor, operand: Operand, scale: float
+) -> Iterator[str]:
+    multipliers = _products(x, weights) / scale
+    if (largest := multipliers.max()) >= 1:
+        yield f"the multiplier is {largest:.3g}; the output skips steps, and old drivers refuse it"
+    if vanishing := np.count_nonzero(multipliers < 2.0**-32):
+        yield f"{vanishing} multipliers are under 2^-32, so those channels are constant"
+    if operand.type.dtype == np.int8 and any(weights.zero_points):
+        yield "the int8 weights have a zero point other than 0, which some runtimes ignore"
+
+
+def _of_bias(
+    x: SourceTensor, weights: SourceTensor, bias: SourceTensor, operand: Operand
+) -> Iterator[str]:
+    if operand.type.dtype != np.int32:
+        return
+    if len(bias.scales) == len(weights.scales):
+        error = np.abs(np.array(bias.scales) / _products(x, weights) - 1).max()
+        if error > 1e-4:
+            yield f"the bias's scale is {error:.2%} off input × weights, which is used instead"
+    steps = np.zeros(0) if operand.data is None else np.abs(operand.data.astype(np.int64))
+    if huge := np.count_nonzero(steps >= 2**30):
+        yield f"{huge} biases are 2^30 or more, so their sums may overflow"

@@ -1,0 +1,140 @@
+"""From a `.tflite` file's tables to records, with every index checked."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from core_ops.errors import Malformed
+from core_ops.formats.tflite.flatbuffer import Reader, Table, damaged, defaults, member
+from core_ops.formats.tflite.records import Operator, Sparsity, Subgraph, Tensor
+from core_ops.model import Array
+
+SCHEMA_VERSION = 3
+
+# The fields that a record carries or that have no effect on results. Any other must be unset.
+_TENSOR_FIELDS = {
+    *("shape", "type", "buffer", "name", "quantization", "is_variable", "sparsity"),
+    *("shape_signature", "has_rank", "variant_tensors"),
+}
+_QUANTIZATION_FIELDS = {"scale", "zero_point", "quantized_dimension", "min", "max"}
+_DENSE = 0
+
+
+def parse(data: memoryview) -> list[Subgraph]:
+    """The file's subgraphs; the first is the model."""
+    reader = Reader(data)
+    model = reader.root("Model")
+    if (version := model["version"]) != SCHEMA_VERSION:
+        raise Malformed(f"the .tflite file has schema version {version}, not {SCHEMA_VERSION}")
+    if not model["subgraphs"]:
+        raise damaged("it has no subgraph")
+    parser = _Parser(reader, model)
+    return [parser.subgraph(number, table) for number, table in enumerate(model["subgraphs"])]
+
+
+class _Parser:
+    def __init__(self, reader: Reader, model: Table) -> None:
+        self._reader = reader
+        self._buffers = [self._buffer(*entry) for entry in enumerate(model["buffers"])]
+        self._codes = list(map(_code, model["operator_codes"]))
+
+    def _buffer(self, index: int, table: Table) -> Array | None:
+        data = table["data"]
+        if table["offset"] > 1:
+            data = self._reader.span(table["offset"], table["size"], f"buffer {index}")
+        return data if len(data) else None
+
+    def subgraph(self, number: int, table: Table) -> Subgraph:
+        place, count = f"subgraph {number}", len(table["tensors"])
+        of = f"{place}'s " if number else ""
+        for index in table["inputs"] + table["outputs"]:
+            _within(index, count, "tensor", place)
+        return Subgraph(
+            [self._tensor(x, f"{of}tensor {i}") for i, x in enumerate(table["tensors"])],
+            [
+                self._operator(x, f"{of}operator {i}", count)
+                for i, x in enumerate(table["operators"])
+            ],
+            table["inputs"],
+            table["outputs"],
+        )
+
+    def _tensor(self, table: Table, place: str) -> Tensor:
+        shape, signature, buffers = table["shape"], table["shape_signature"], self._buffers
+        index = table["buffer"]
+        tensor = Tensor(
+            name=table["name"] or "",
+            type=member("TensorType", table["type"]) or f"type {table['type']}",
+            shape=shape,
+            signature=signature if len(signature) == len(shape) else shape,
+            buffer=buffers[_within(index, len(buffers), "buffer", place)] if index else None,
+            is_variable=table["is_variable"],
+            unread=_unread(table, "Tensor", _TENSOR_FIELDS),
+        )
+        if quantization := table["quantization"]:
+            tensor.scales, tensor.zero_points = quantization["scale"], quantization["zero_point"]
+            tensor.quantized_dimension = quantization["quantized_dimension"]
+            unread = _unread(quantization, "QuantizationParameters", _QUANTIZATION_FIELDS)
+            if unread.pop("details", None) is not None:
+                unread = {str(unread.pop("details_type")): quantization["details"], **unread}
+            tensor.unread |= {f"quantization.{name}": value for name, value in unread.items()}
+        if sparsity := table["sparsity"]:
+            levels = tuple(self._level(level, place) for level in sparsity["dim_metadata"])
+            tensor.sparsity = Sparsity(sparsity["traversal_order"], sparsity["block_map"], levels)
+        return tensor
+
+    def _level(self, table: Table, place: str) -> int | tuple[Array, Array]:
+        if table["format"] == _DENSE:
+            return int(table["dense_size"])
+        segments, indices = table["array_segments"], table["array_indices"]
+        if not segments or not indices:
+            raise damaged(f"{place} has a sparse level without segments or indices")
+        return (
+            np.array(self._plain(segments["values"]), np.int64),
+            np.array(self._plain(indices["values"]), np.int64),
+        )
+
+    def _operator(self, table: Table, place: str, tensors: int) -> Operator:
+        code = _within(table["opcode_index"], len(self._codes), "operator code", place)
+        present = [index for index in table["inputs"] if index != -1]
+        for index in (*present, *table["outputs"], *table["intermediates"]):
+            _within(index, tensors, "tensor", place)
+        custom = table["custom_options"]
+        if (offset := table["large_custom_options_offset"]) > 1:
+            custom = self._reader.span(offset, table["large_custom_options_size"], place)
+        union = "builtin_options2" if table["builtin_options"] is None else "builtin_options"
+        return Operator(
+            *self._codes[code],
+            inputs=table["inputs"],
+            outputs=table["outputs"],
+            intermediates=table["intermediates"],
+            options_table=None if table[union] is None else table[f"{union}_type"],
+            options={name: self._plain(value) for name, value in (table[union] or {}).items()},
+            custom_options=self._reader.copied(custom),
+        )
+
+    def _plain(self, value: Any) -> Any:
+        return tuple(self._reader.copied(value)) if isinstance(value, np.ndarray) else value
+
+
+def _code(table: Table) -> tuple[str, bool]:
+    """The operator's name, and whether it is custom. Either field of the code may be unset."""
+    code = max(table["builtin_code"], table["deprecated_builtin_code"])
+    name = member("BuiltinOperator", code) or f"builtin {code}"
+    return ((table["custom_code"] or "")[:80], True) if name == "CUSTOM" else (name, False)
+
+
+def _within(index: int, count: int, what: str, place: str) -> int:
+    if not 0 <= index < count:
+        raise damaged(f"{place} names {what} {index}, but there are {count}")
+    return index
+
+
+def _unread(table: Table, name: str, read: Collection[str]) -> dict[str, Any]:
+    usual = defaults(name)
+    return {
+        field: value
+        for field, value in table.items()
+        if field not in read and (field not in usual or value != usual[field])
+    }
