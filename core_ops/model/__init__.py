@@ -1,7 +1,8 @@
 """Plain data: operand types, operands, graphs and limits."""
 
 from core_ops.model.graph import Graph, Node
-from core_ops.model.operand import Array, Operand, Shape, show_shape
+from core_ops.model.operand import Operand, show_shape
+from core_ops.model.storage import Array, Shape
 from core_ops.model.types import OperandType
 from core_ops.model.unknown import UNKNOWN, NotYetKnown, is_known
 

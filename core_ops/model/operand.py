@@ -2,36 +2,81 @@
 
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Generic, TypeVar
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
+from core_ops.model.quantization import UNQUANTIZED, PerAxis, Quantization, revised
+from core_ops.model.storage import Array as Array
+from core_ops.model.storage import Shape as Shape
 from core_ops.model.types import OperandType
 from core_ops.model.unknown import UNKNOWN, is_known
 
-Array = NDArray[Any]
-Shape = tuple[int, ...]  # a dimension, or the whole shape, may be UNKNOWN
-
 _UNKNOWN_COUNT: int = UNKNOWN
+_new = object.__new__
+
+Value = TypeVar("Value")
 
 
-# Never changed once made; `frozen` would triple the cost of making one, on every call.
-@dataclass(slots=True, weakref_slot=True, eq=False, repr=False)
+class _View(Generic[Value]):
+    """A field of an operand's quantization, as an attribute of the operand."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, operand: "Operand | None", owner: type | None = None) -> Value:
+        value: Value = getattr(operand.quantization if operand else UNQUANTIZED, self._name)
+        return value
+
+    def __set__(self, operand: "Operand", value: Value) -> None:
+        operand.quantization = revised(operand.quantization, **{self._name: value})
+
+
+@dataclass(init=False, eq=False, repr=False)
 class Operand:
     """A tensor or a scalar. `numpy.asarray(operand)` gives its elements.
 
-    `data` is C-contiguous, of the type's dtype and of `shape`; without it this is metadata.
+    `data` is C-contiguous, aligned, of the type's dtype and of `array_shape`; without it this is
+    metadata. Making one checks nothing: it is checked when it is passed in.
     """
 
+    __slots__ = ("__weakref__", "data", "quantization", "shape", "type")
+
     type: OperandType
-    shape: Shape = UNKNOWN
-    data: Array | None = None
-    scale: float = 0.0
-    zero_point: int = 0
-    channel_scales: tuple[float, ...] = ()
-    channel_dim: int = 0
+    shape: Shape
+    data: Array | None
+    scale: _View[float] = _View()
+    zero_point: _View[int] = _View()
+    channel_scales: _View[tuple[float, ...]] = _View()
+    channel_dim: _View[int] = _View()
+    _: KW_ONLY
+    quantization: Quantization
+
+    def __init__(
+        self,
+        type: OperandType,
+        shape: Shape = UNKNOWN,
+        data: Array | None = None,
+        scale: float | None = None,
+        zero_point: int | None = None,
+        channel_scales: tuple[float, ...] | None = None,
+        channel_dim: int | None = None,
+        *,
+        quantization: Quantization = UNQUANTIZED,
+    ) -> None:
+        self.type, self.shape, self.data = type, shape, data
+        if not (
+            scale is None and zero_point is None and channel_scales is None and channel_dim is None
+        ):
+            given = zip(Quantization._fields, (scale, zero_point, channel_scales, channel_dim))  # noqa: B905
+            quantization = revised(quantization, **{k: v for k, v in given if v is not None})
+        self.quantization = quantization
+
+    def __setstate__(self, state: tuple[None, dict[str, Any]]) -> None:
+        """Older pickles hold the quantization's fields in its place."""
+        Operand.__init__(self, **state[1])
 
     @property
     def rank(self) -> int:
@@ -43,53 +88,44 @@ class Operand:
 
     @property
     def nbytes(self) -> int:
-        return self.size * self.type.dtype.itemsize
+        return self.type.storage.nbytes(self.size)
+
+    @property
+    def array_shape(self) -> Shape:
+        """The shape of `data`, which for a packed type is flat bytes."""
+        return (self.nbytes,) if self.type.storage.is_packed else self.shape
 
     @property
     def is_shaped(self) -> bool:
         return is_known(self.shape)
 
     @property
-    def quantization(self) -> tuple[float, int, tuple[float, ...], int]:
-        return self.scale, self.zero_point, self.channel_scales, self.channel_dim
-
-    @property
     def signature(self) -> Hashable:
         """Everything but the data, as a cache key."""
-        return (
-            self.type,
-            self.shape,
-            self.scale,
-            self.zero_point,
-            self.channel_scales,
-            self.channel_dim,
-        )
+        return self.type, self.shape, self.quantization
 
     def shaped(self, shape: Shape, data: Array | None = None) -> "Operand":
         """The same type and quantization with another shape."""
-        return Operand(
-            self.type,
-            shape,
-            data,
-            self.scale,
-            self.zero_point,
-            self.channel_scales,
-            self.channel_dim,
-        )
+        other = _new(Operand)  # a third of the constructor's time, several times in every call
+        other.type, other.quantization = self.type, self.quantization
+        other.shape, other.data = shape, data
+        return other
 
     def holding(self, data: Array) -> "Operand":
-        """The same type and quantization with these elements."""
-        return self.shaped(data.shape, data)
+        """The same type and quantization with this data. Packed data leaves the shape as it is."""
+        return self.shaped(self.shape if self.type.storage.is_packed else data.shape, data)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         if self.data is None:
             raise TypeError(f"{self!r} is metadata and has no elements")
-        return np.array(self.data, dtype=dtype, copy=copy)
+        return np.array(self.type.storage.unpack(self.data, self.shape), dtype=dtype, copy=copy)
 
     def __str__(self) -> str:
         text = f"{self.type} {show_shape(self.shape)}" if self.type.is_tensor else str(self.type)
         if self.scale:
             text += f" with scale {np.float32(self.scale)!s} and zero_point {self.zero_point}"
+        elif self.type.level is None and isinstance(self.quantization, PerAxis):
+            text += f" with {self.quantization!r}"
         return text
 
     def __repr__(self) -> str:

@@ -1,53 +1,66 @@
 """The operand types, in one table."""
 
 from enum import Enum
-from typing import Any
 
 import ml_dtypes
 import numpy as np
 
 from core_ops.errors import Invalid, either, quote, suggest
+from core_ops.model.quantization import Scheme
+from core_ops.model.storage import INT4, INT8, UINT4, UINT8, Storage
 
 
 class OperandType(Enum):
-    """Its element, the NNAPI feature level that introduced it, and its quantization."""
+    """A name for a storage and a quantization scheme, with the NNAPI feature level that
+    introduced it. A type that is no tensor gives its kind last."""
 
-    FLOAT32 = ("scalar", np.float32, 1)
-    INT32 = ("scalar", np.int32, 1)
-    UINT32 = ("scalar", np.uint32, 1)
-    FLOAT16 = ("scalar", np.float16, 3)
-    BOOL = ("scalar", np.bool_, 3)
-    SUBGRAPH = ("subgraph", np.object_, 4)
-    TENSOR_FLOAT32 = ("plain", np.float32, 1)
-    TENSOR_FLOAT16 = ("plain", np.float16, 3)
-    TENSOR_INT32 = ("plain", np.int32, 1)
-    TENSOR_BOOL8 = ("plain", np.bool_, 3)
-    TENSOR_QUANT8_ASYMM = ("asymmetric", np.uint8, 1)
-    TENSOR_QUANT8_ASYMM_SIGNED = ("asymmetric", np.int8, 4)
-    TENSOR_QUANT8_SYMM = ("symmetric", np.int8, 3)
-    TENSOR_QUANT8_SYMM_PER_CHANNEL = ("per channel", np.int8, 3)
-    TENSOR_QUANT16_ASYMM = ("asymmetric", np.uint16, 3)
-    TENSOR_QUANT16_SYMM = ("symmetric", np.int16, 3)
-    TENSOR_UINT8 = ("plain", np.uint8, None)
-    TENSOR_INT8 = ("plain", np.int8, None)
-    TENSOR_UINT16 = ("plain", np.uint16, None)
-    TENSOR_INT16 = ("plain", np.int16, None)
-    TENSOR_UINT32 = ("plain", np.uint32, None)
-    TENSOR_INT64 = ("plain", np.int64, None)
-    TENSOR_UINT64 = ("plain", np.uint64, None)
-    TENSOR_BFLOAT16 = ("plain", ml_dtypes.bfloat16, None)
+    FLOAT32 = Storage(np.float32), Scheme.NONE, 1, "scalar"
+    INT32 = Storage(np.int32), Scheme.NONE, 1, "scalar"
+    UINT32 = Storage(np.uint32), Scheme.NONE, 1, "scalar"
+    FLOAT16 = Storage(np.float16), Scheme.NONE, 3, "scalar"
+    BOOL = Storage(np.bool_), Scheme.NONE, 3, "scalar"
+    SUBGRAPH = Storage(np.object_), Scheme.NONE, 4, "subgraph"
+    TENSOR_FLOAT32 = Storage(np.float32), Scheme.NONE, 1
+    TENSOR_FLOAT16 = Storage(np.float16), Scheme.NONE, 3
+    TENSOR_INT32 = Storage(np.int32), Scheme.NONE, 1
+    TENSOR_BOOL8 = Storage(np.bool_), Scheme.NONE, 3
+    TENSOR_QUANT8_ASYMM = UINT8, Scheme.ASYMMETRIC, 1
+    TENSOR_QUANT8_ASYMM_SIGNED = INT8, Scheme.ASYMMETRIC, 4
+    TENSOR_QUANT8_SYMM = INT8, Scheme.SYMMETRIC, 3
+    TENSOR_QUANT8_SYMM_PER_CHANNEL = INT8, Scheme.PER_CHANNEL, 3
+    TENSOR_QUANT16_ASYMM = Storage(np.uint16), Scheme.ASYMMETRIC, 3
+    TENSOR_QUANT16_SYMM = Storage(np.int16), Scheme.SYMMETRIC, 3
+    TENSOR_UINT8 = UINT8, Scheme.NONE
+    TENSOR_INT8 = INT8, Scheme.NONE
+    TENSOR_UINT16 = Storage(np.uint16), Scheme.NONE
+    TENSOR_INT16 = Storage(np.int16), Scheme.NONE
+    TENSOR_UINT32 = Storage(np.uint32), Scheme.NONE
+    TENSOR_INT64 = Storage(np.int64), Scheme.NONE
+    TENSOR_UINT64 = Storage(np.uint64), Scheme.NONE
+    TENSOR_BFLOAT16 = Storage(ml_dtypes.bfloat16), Scheme.NONE
+    TENSOR_QUANT8_ASYMM_PER_CHANNEL = UINT8, Scheme.ASYMMETRIC_PER_CHANNEL
+    TENSOR_QUANT8_ASYMM_SIGNED_PER_CHANNEL = INT8, Scheme.ASYMMETRIC_PER_CHANNEL
+    TENSOR_QUANT8_ASYMM_PER_BLOCK = UINT8, Scheme.ASYMMETRIC_PER_BLOCK
+    TENSOR_QUANT8_ASYMM_SIGNED_PER_BLOCK = INT8, Scheme.ASYMMETRIC_PER_BLOCK
+    TENSOR_QUANT4_ASYMM = UINT4, Scheme.ASYMMETRIC
+    TENSOR_QUANT4_ASYMM_SIGNED = INT4, Scheme.ASYMMETRIC
+    TENSOR_QUANT4_ASYMM_PER_CHANNEL = UINT4, Scheme.ASYMMETRIC_PER_CHANNEL
+    TENSOR_QUANT4_ASYMM_SIGNED_PER_CHANNEL = INT4, Scheme.ASYMMETRIC_PER_CHANNEL
+    TENSOR_QUANT4_ASYMM_PER_BLOCK = UINT4, Scheme.ASYMMETRIC_PER_BLOCK
+    TENSOR_QUANT4_ASYMM_SIGNED_PER_BLOCK = INT4, Scheme.ASYMMETRIC_PER_BLOCK
 
-    def __init__(self, kind: str, element: Any, level: int | None) -> None:
-        self.kind = kind
-        self.dtype: np.dtype[Any] = np.dtype(element)
-        self.level = level
-        self.is_tensor = kind not in ("scalar", "subgraph")
-        self.is_quantized = kind in ("asymmetric", "symmetric")  # by one scale
-        self.is_float = element in (np.float32, np.float16, ml_dtypes.bfloat16)
-        self.range = (0, 255)  # of an integer element; a boolean is any byte
-        if self.dtype.kind in "iu":
-            self.range = (int(np.iinfo(element).min), int(np.iinfo(element).max))
-        self.zero_points = self.range if kind == "asymmetric" else (0, 0)
+    def __init__(
+        self, storage: Storage, scheme: Scheme, level: int | None = None, kind: str | None = None
+    ) -> None:
+        self.storage, self.scheme, self.level = storage, scheme, level
+        self.dtype, self.range, self.is_float = storage.dtype, storage.range, storage.is_float
+        self.kind = kind or (scheme.name.lower().replace("_", " ") if scheme.per else "plain")
+        self.is_tensor = kind is None
+        self.is_quantized = scheme.per == "tensor"  # by one scale
+        self.zero_points = storage.range if scheme.has_zero_points else (0, 0)
+        # `value` is public, and is what a pickle holds.
+        value = self.kind, storage.element.type, level
+        self._value_ = (*value, storage.bits) if storage.is_packed else value
 
     __hash__ = object.__hash__  # Enum's own runs in Python, and types key every cache
 
@@ -73,7 +86,9 @@ def canonical_name(name: str) -> str:
 
 
 _BY_NAME = {**OperandType.__members__, "MODEL": OperandType.SUBGRAPH}
-TENSOR_TYPES = tuple(type for type in OperandType if type.is_tensor)
+# The quantized types that NNAPI lacks are for weights. An operation takes one only by naming it.
+WEIGHT_TYPES = tuple(type for type in OperandType if type.scheme.per and type.level is None)
+TENSOR_TYPES = tuple(type for type in OperandType if type.is_tensor and type not in WEIGHT_TYPES)
 PLAIN_TYPE_OF = {type.dtype: type for type in OperandType if type.kind == "plain"}
 
 F32 = OperandType.TENSOR_FLOAT32

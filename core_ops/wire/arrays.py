@@ -1,16 +1,14 @@
 """Operands from NumPy arrays."""
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from core_ops.errors import Invalid, OpserveError, quote
-from core_ops.model import Array, Operand, OperandType
-from core_ops.model.limits import MAX_OPERAND_BYTES, MAX_RANK, check_operand_size
+from core_ops.model import UNKNOWN, Array, Operand, OperandType, Shape
+from core_ops.model.quantization import UNQUANTIZED
 from core_ops.model.types import PLAIN_TYPE_OF
-from core_ops.wire import elements
-from core_ops.wire.operands import parse_operand
+from core_ops.wire.elements import as_array as as_array
+from core_ops.wire.operands import checked_metadata, parse_operand, with_elements
 
 
 def tensor(
@@ -19,8 +17,13 @@ def tensor(
     *,
     scale: float = 0.0,
     zero_point: int = 0,
-    channel_scales: Sequence[float] | Array | None = None,
+    channel_scales: ArrayLike | None = None,
+    channel_zero_points: ArrayLike | None = None,
     channel_dim: int | None = None,
+    block_scales: ArrayLike | None = None,
+    block_zero_points: ArrayLike | None = None,
+    block_size: int | None = None,
+    block_dim: int | None = None,
 ) -> Operand:
     """An array with an operand type and quantization.
 
@@ -31,32 +34,31 @@ def tensor(
     operand_type = _plain_type(data) if type is None else OperandType.named(str(type))
     if not operand_type.is_tensor:
         raise Invalid(f"{operand_type} is a scalar type; pass a Python number", rule="O5")
-    _check_rank(data)
-    metadata = {
+    fields = {
         "type": operand_type.name,
         "shape": list(data.shape),
+        "rank": data.ndim,
         "scale": scale,
         "zero_point": zero_point,
-        "channel_scales": None if channel_scales is None else list(channel_scales),
+        "channel_scales": channel_scales,
+        "channel_zero_points": channel_zero_points,
         "channel_dim": channel_dim,
+        "block_scales": block_scales,
+        "block_zero_points": block_zero_points,
+        "block_size": block_size,
+        "block_dim": block_dim,
     }
-    return parse_operand(metadata, "tensor").holding(elements.convert(data, operand_type))
+    metadata = parse_operand({k: v for k, v in fields.items() if v is not None}, "tensor")
+    return with_elements(metadata, data)
 
 
 def as_operand(value: object, name: str) -> Operand:
     """An Operand, its JSON, or a bare array, which has the plain type of its dtype."""
-    if type(value) is np.ndarray and value.flags.c_contiguous and 0 < value.ndim <= MAX_RANK:
-        plain = PLAIN_TYPE_OF.get(value.dtype)
-        if plain and value.nbytes <= MAX_OPERAND_BYTES:
-            return Operand(plain, value.shape, value)
     if isinstance(value, (Operand, dict)):
         return parse_operand(value, name)
     try:
         data = as_array(value)
-        _check_rank(data)
-        operand = Operand(_plain_type(data), data.shape)
-        check_operand_size(operand, "the array")
-        return operand.holding(elements.convert(data, operand.type))
+        return with_elements(checked_metadata(_plain_type(data), data.shape, UNQUANTIZED), data)
     except OpserveError as error:
         error.operand = name
         error.locate(name)
@@ -65,26 +67,27 @@ def as_operand(value: object, name: str) -> Operand:
 
 def as_declared(value: object, declared: Operand, name: str) -> Operand | None:
     """A graph's input. A bare array of the right dtype, a list or a number takes its type."""
-    if value is None or isinstance(value, Operand | dict):
+    if value is None or isinstance(value, (Operand, dict)):
         return None if value is None else parse_operand(value, f"input {quote(name)}")
-    dtype = declared.type.dtype
-    if isinstance(value, np.ndarray) and dtype not in (value.dtype, value.dtype.newbyteorder()):
+    type = declared.type
+    dtype = type.storage.element
+    if isinstance(value, np.ndarray) and dtype != value.dtype != dtype.newbyteorder():
         cause = f"is an array of {value.dtype}; it must be {dtype}, for {declared}"
         raise Invalid(f"input {quote(name)} {cause}", operand=name)
     try:
-        data = elements.convert(as_array(value), declared.type)
+        data = as_array(value)
+        if not data.ndim:
+            data = data.reshape(shape_of_one(declared))
+        return with_elements(checked_metadata(type, data.shape, declared.quantization), data)
     except OpserveError as error:
         error.operand = name
         error.locate(f"input {quote(name)}")
         raise
-    return declared.holding(data.reshape(1) if declared.type.is_tensor and not data.ndim else data)
 
 
-def as_array(value: object) -> Array:
-    try:
-        return np.asarray(value)
-    except (TypeError, ValueError) as error:
-        raise Invalid(f"it is not an array of numbers: {error}", rule="O6") from None
+def shape_of_one(declared: Operand) -> Shape:
+    """What a lone number stands for: [1], unless the input is a scalar or has rank 0."""
+    return () if declared.shape is not UNKNOWN and not declared.shape else (1,)
 
 
 def _plain_type(data: Array) -> OperandType:
@@ -95,8 +98,3 @@ def _plain_type(data: Array) -> OperandType:
             rule="O1",
         )
     return type
-
-
-def _check_rank(data: Array) -> None:
-    if data.ndim == 0:
-        raise Invalid("a tensor has rank 1 or more; one element has shape [1]", rule="O5")

@@ -50,17 +50,22 @@ def from_data(data: str | Bytes, type: OperandType, shape: Shape) -> Array:
 
 def from_bytes(raw: Bytes, type: OperandType, shape: Shape) -> Array:
     count = math.prod(shape)
-    needed = count * type.dtype.itemsize
+    needed = type.storage.nbytes(count)
     if len(raw) != needed:
         raise Invalid(
             f"`data` has {len(raw)} bytes, but {type} {list(shape)} needs {needed}"
             f"{_what_would_fit(len(raw), count, type)}",
             rule="O6",
         )
-    return np.frombuffer(raw, type.dtype).reshape(shape)
+    data = np.frombuffer(raw, type.dtype)
+    if not data.flags.aligned:
+        data = data.copy()
+    return data if type.storage.is_packed else data.reshape(shape)
 
 
 def _what_would_fit(nbytes: int, count: int, type: OperandType) -> str:
+    if type.storage.is_packed:
+        return "; its elements are packed two to a byte, the low half first"
     fitting = [str(t) for t in PLAIN_TYPE_OF.values() if t.dtype.itemsize * count == nbytes]
     if fitting and nbytes == count:
         fitting.append("an 8-bit quantized type")
@@ -85,7 +90,7 @@ def from_values(values: list[Any], type: OperandType, shape: Shape) -> Array:
             f"`values` is nested as {list(nesting)}; nest it as the shape {list(shape)}, or flat",
             rule="O6",
         )
-    return from_numbers(flat, type).reshape(shape)
+    return type.storage.pack(from_numbers(flat, type).reshape(shape))
 
 
 def _flatten(values: list[Any]) -> tuple[list[Any], Shape]:
@@ -130,7 +135,8 @@ def from_numbers(numbers: list[Any], type: OperandType) -> Array:
             if not low <= number <= high or number != int(number):
                 raise _does_not_fit(index, type)
         numbers = [int(number) for number in numbers]
-    return np.array(numbers, np.uint8 if type.dtype == np.bool_ else type.dtype).view(type.dtype)
+    element = type.storage.element
+    return np.array(numbers, np.uint8 if element == np.bool_ else element).view(element)
 
 
 _class_of = type
@@ -143,10 +149,17 @@ def to_float(number: float) -> float:
         return math.inf if number > 0 else -math.inf
 
 
+def as_array(value: object) -> Array:
+    try:
+        return np.asarray(value)
+    except (TypeError, ValueError) as error:
+        raise Invalid(f"it is not an array of numbers: {error}", rule="O6") from None
+
+
 def convert(array: Array, type: OperandType) -> Array:
-    """Any numeric array as elements of `type`: floats round once, integers must fit."""
-    if array.dtype == type.dtype:
-        return np.asarray(array, order="C")
+    """Any numeric array as the data of `type`: floats round once, integers must fit."""
+    if array.dtype.newbyteorder("=") == type.dtype and not type.storage.is_packed:
+        return np.require(array, type.dtype, ["C", "A", "E"])
     if array.dtype.kind not in "biuf" and array.dtype not in PLAIN_TYPE_OF:
         raise Invalid(f"an array of {array.dtype} cannot become {type}; use numbers", rule="O6")
     with np.errstate(over="ignore", invalid="ignore"):
@@ -162,7 +175,7 @@ def convert(array: Array, type: OperandType) -> Array:
             fits = (exact >= low) & (exact < float(high + 1)) & (exact == np.floor(exact))
         if not fits.all():
             raise _does_not_fit(int(np.argmin(fits)), type)
-        return array.astype(type.dtype, order="C")
+        return type.storage.pack(array.astype(type.storage.element, order="C"))
 
 
 def _to_float32_rounding_to_odd(exact: Array) -> Array:

@@ -9,6 +9,8 @@ import pybase64
 from pydantic_core import to_json
 
 from core_ops.model import UNKNOWN, Array, Graph, Operand
+from core_ops.model.quantization import PerAxis
+from core_ops.wire.operand_model import axis_fields
 from core_ops.wire.requests import GRAPH_FORMAT_VERSION
 
 Json = dict[str, Any]
@@ -20,11 +22,14 @@ def metadata_to_json(operand: Operand) -> Json:
     json: Json = {"type": operand.type.name}
     if operand.type.is_tensor and operand.shape is not UNKNOWN:
         json["shape"] = [None if size is UNKNOWN else size for size in operand.shape]
-    if operand.scale:
-        json["scale"], json["zero_point"] = operand.scale, operand.zero_point
-    if operand.channel_scales:
-        json["channel_scales"] = list(operand.channel_scales)
-        json["channel_dim"] = operand.channel_dim
+        if not operand.shape and operand.data is None:
+            json["rank"] = 0  # without data, an empty shape is an unknown rank
+    quantization = operand.quantization
+    if quantization.scale:
+        json["scale"], json["zero_point"] = quantization.scale, quantization.zero_point
+    if isinstance(quantization, PerAxis):
+        for name, value in axis_fields(quantization).items():
+            json[name] = value.ravel().tolist() if isinstance(value, np.ndarray) else value
     return json
 
 
@@ -36,7 +41,11 @@ def operand_to_json(operand: Operand, *, as_values: bool = False) -> Json:
     if not operand.type.is_tensor:
         json["value"] = _spell(data.item())
     elif as_values:
-        json["values"] = _spell((data.astype(float) if operand.type.is_float else data).tolist())
+        json["values"] = _spell(
+            np.asarray(operand, float if operand.type.is_float else None).tolist()
+        )
+        if not operand.shape:
+            json["values"] = [json["values"]]
     else:
         json["data"] = pybase64.b64encode_as_string(raw_bytes(data))
     return json

@@ -8,8 +8,9 @@ from pydantic_core import from_json
 
 from core_ops.errors import Invalid, Malformed, OpserveError, quote
 from core_ops.model import Graph, Node, Operand
-from core_ops.wire.operands import Whole, parse_operand
-from core_ops.wire.strict import WireModel, json_kind
+from core_ops.model.quantization import read_only_copy
+from core_ops.wire.operands import parse_operand
+from core_ops.wire.strict import Whole, WireModel, json_kind
 
 GRAPH_FORMAT_VERSION = 1
 
@@ -122,7 +123,7 @@ def _to_graph(model: SubgraphModel, subgraphs: dict[str, Graph]) -> Graph:
     operands = {}
     for name, raw in model.operands.items():
         try:
-            operands[name] = parse_operand(raw, f"operand {quote(name)}")
+            operands[name] = _own(raw, f"operand {quote(name)}")
         except OpserveError as error:
             error.operand = name
             user = next((node for node in nodes if name in node.inputs + node.outputs), None)
@@ -131,6 +132,15 @@ def _to_graph(model: SubgraphModel, subgraphs: dict[str, Graph]) -> Graph:
                 error.locate(f"operation {user.position}")
             raise
     return Graph(operands, nodes, tuple(model.inputs), tuple(model.outputs), subgraphs)
+
+
+def _own(raw: Any, name: str) -> Operand:
+    """A graph outlives the call that gave it, so it copies what its author could still change."""
+    operand = parse_operand(raw, name)
+    is_shared = isinstance(raw, Operand) or isinstance(raw.get("data"), bytearray | memoryview)
+    if is_shared and operand.data is not None:
+        operand.data = read_only_copy(operand.data)
+    return operand
 
 
 def _to_node(raw: object, position: int) -> Node:

@@ -1,10 +1,18 @@
 """The base of the wire's pydantic models, and their errors in opserve's words."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from core_ops.errors import Invalid, either, quote, suggest
+
+
+def _whole(value: object) -> object:
+    return int(value) if isinstance(value, float | np.integer) and value % 1 == 0 else value
+
+
+Whole = Annotated[int, Field(strict=True), BeforeValidator(_whole)]
 
 
 class WireModel(BaseModel):

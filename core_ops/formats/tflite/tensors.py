@@ -1,6 +1,5 @@
 """A file's tensors as operands."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -9,8 +8,11 @@ from core_ops.errors import Invalid, Malformed, quote
 from core_ops.formats.tflite.records import Subgraph, Tensor
 from core_ops.formats.tflite.sparse import densify
 from core_ops.model import UNKNOWN, Array, Operand, OperandType, Shape
-from core_ops.model.limits import allocate, check_operand_size
+from core_ops.model.limits import allocate
+from core_ops.model.quantization import per_channel
 from core_ops.model.types import BOOL8, I32, PER_CHANNEL, QS8, QU8, SYMM16
+from core_ops.wire import elements
+from core_ops.wire.operands import checked
 
 Warn = Callable[[str], None]
 
@@ -45,16 +47,32 @@ def to_operand(tensor: Tensor, is_input: bool, warn: Warn) -> Operand:
     """The shapes of what operators write are left to inference, as LiteRT leaves them."""
     operand = _typed(tensor, warn)
     if is_input:
-        operand.shape = declared_shape(tensor)
-        check_operand_size(operand, "it")
-        return operand
+        return _checked(tensor, operand.shaped(declared_shape(tensor)))
     if tensor.buffer is None and not tensor.is_variable and not tensor.sparsity:
-        return operand
-    if min(tensor.shape, default=0) < 0:
-        raise Malformed(f"it is a constant of shape {list(tensor.shape)}")
-    operand.shape = tensor.shape or (1,)
-    check_operand_size(operand, "it")
+        return _checked(tensor, operand)
+    operand = _checked(tensor, operand.shaped(tensor.shape or (1,)))
     return operand.holding(_elements(tensor, operand))
+
+
+def _checked(tensor: Tensor, operand: Operand) -> Operand:
+    """The operand model's verdict, in the file's terms. What no writer writes is malformed."""
+    try:
+        return checked(operand)
+    except Invalid as error:
+        match error.rule:
+            case "O2":
+                raise Malformed("it has a scale that is negative or not finite") from None
+            case "O3":
+                low, high = operand.type.zero_points
+                cause = f"{tensor.type} tensors take zero points from {low} to {high}"
+                raise Invalid(cause) from None
+            case "O4":
+                where = f"dimension {operand.channel_dim} of the shape {list(tensor.shape)}"
+                cause = f"it has {len(tensor.scales)} scales along {where}: {error}"
+                raise Malformed(cause) from None
+            case "O5":
+                raise Malformed(f"it is a constant of shape {list(tensor.shape)}") from None
+        raise
 
 
 def describe(index: int, tensor: Tensor) -> str:
@@ -67,17 +85,10 @@ def _typed(tensor: Tensor, warn: Warn) -> Operand:
     scales, zero_points = tensor.scales, tensor.zero_points or (0,)
     if tensor.type not in (*_QUANTIZED, "INT32") or not any(scales):
         return Operand(_PLAIN[tensor.type])
-    if not all(0 <= scale < math.inf for scale in scales):
-        raise Malformed("it has a scale that is negative or not finite")
     if len(scales) > 1:
         return _per_channel(tensor, warn)
     type = _QUANTIZED.get(tensor.type, I32)
-    if type is I32:
-        return Operand(I32, scale=scales[0])
-    low, high = type.zero_points
-    if not low <= zero_points[0] <= high:
-        raise Invalid(f"{tensor.type} tensors take zero points from {low} to {high}")
-    return Operand(type, scale=scales[0], zero_point=zero_points[0])
+    return Operand(type, scale=scales[0], zero_point=0 if type is I32 else zero_points[0])
 
 
 def _per_channel(tensor: Tensor, warn: Warn) -> Operand:
@@ -85,17 +96,16 @@ def _per_channel(tensor: Tensor, warn: Warn) -> Operand:
     if len(shape) == 1 and axis:
         warn(f"`quantized_dimension` is {axis} at rank 1, and is read as 0")
         axis = 0
-    if tensor.type == "INT32":
-        return Operand(I32)  # a bias, whose scales follow from those of its operator's inputs
-    if not 0 <= axis < len(shape) or shape[axis] != len(tensor.scales):
-        count = len(tensor.scales)
-        raise Malformed(f"it has {count} scales along dimension {axis} of the shape {list(shape)}")
+    if tensor.type == "INT32":  # a bias, whose scales follow from those of its operator's inputs
+        for extreme in np.min(tensor.scales), np.max(tensor.scales):
+            _checked(tensor, Operand(I32, scale=float(extreme)))
+        return Operand(I32)
     if _QUANTIZED[tensor.type] is not QS8 or any(tensor.zero_points) or tensor.buffer is None:
         raise Invalid("only int8 constants with zero points of 0 may have a scale for each channel")
     if 0 in tensor.scales:
         warn("a channel's scale is 0, and is read as the smallest normal float32")
-    scales = tuple(scale or _SMALLEST_SCALE for scale in tensor.scales)
-    return Operand(PER_CHANNEL, channel_scales=scales, channel_dim=axis)
+    scales = [scale or _SMALLEST_SCALE for scale in tensor.scales]
+    return Operand(PER_CHANNEL, quantization=per_channel(scales, axis))
 
 
 def _elements(tensor: Tensor, operand: Operand) -> Array:
@@ -108,13 +118,13 @@ def _elements(tensor: Tensor, operand: Operand) -> Array:
         state = allocate(operand.shape, dtype, "a variable tensor")
         state[...] = operand.zero_point
         return state
-    needed = (operand.size + 1) // 2 if tensor.type == "INT4" else operand.nbytes
-    if stored.size != needed:
+    # The layers take no packed weights, so 4-bit elements are widened to 8.
+    type = OperandType.TENSOR_QUANT4_ASYMM_SIGNED if tensor.type == "INT4" else operand.type
+    try:
+        data = elements.from_bytes(stored.data, type, operand.shape)
+    except Invalid:
         raise Malformed(
             f"its buffer has {stored.size:,} bytes, but {tensor.type} {list(tensor.shape)}"
-            f" takes {needed:,}"
-        )
-    if tensor.type == "INT4":  # two to a byte, the low half first
-        halves = np.stack([stored << 4, stored], axis=1).view(np.int8) >> 4
-        return halves.reshape(-1)[: operand.size].reshape(operand.shape)
-    return np.require(stored.view(dtype), requirements="A").reshape(operand.shape)
+            f" takes {type.storage.nbytes(operand.size):,}"
+        ) from None
+    return type.storage.unpack(data, operand.shape)

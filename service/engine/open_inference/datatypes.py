@@ -28,4 +28,7 @@ _BY_PLAIN_TYPE = {
 _BY_DTYPE = {type.dtype: datatype for type, datatype in _BY_PLAIN_TYPE.items()}
 
 DATATYPES = {datatype.name: datatype for datatype in _BY_PLAIN_TYPE.values()}
-DATATYPE_OF = {type: _BY_DTYPE[type.dtype] for type in Type if type.dtype in _BY_DTYPE}
+# Nor has it packed ones: a 4-bit element travels as a byte.
+DATATYPE_OF = {
+    type: _BY_DTYPE[type.storage.element] for type in Type if type.storage.element in _BY_DTYPE
+}

@@ -1,21 +1,26 @@
 """An inference request, checked against its model and run."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, NamedTuple, TypeVar
 
+import numpy as np
 from pydantic import ConfigDict, Field, StrictStr
 
 from core_ops import profiles
 from core_ops.errors import Invalid, OpserveError, TooLarge, either, quote, suggest
-from core_ops.model import UNKNOWN, Array, Operand, Shape
-from core_ops.model.limits import LIMITS, check_operand_size
+from core_ops.model import UNKNOWN, Array, Operand, OperandType
+from core_ops.model.limits import LIMITS
 from core_ops.model.operand import merge_shapes
+from core_ops.model.quantization import UNQUANTIZED
+from core_ops.model.types import PLAIN_TYPE_OF
 from core_ops.runtime.program import Program
 from core_ops.wire import elements
+from core_ops.wire.arrays import shape_of_one
 from core_ops.wire.encoding import Json
-from core_ops.wire.operands import Whole
-from core_ops.wire.strict import WireModel, json_kind
+from core_ops.wire.operands import checked_metadata, with_elements
+from core_ops.wire.strict import Whole, WireModel, json_kind
 from service.engine.open_inference.datatypes import DATATYPE_OF
 from service.protocol.framing import LENGTH_HEADER, SIZE
 
@@ -109,38 +114,49 @@ def _operand(name: str, given: _Input | None, declared: Operand) -> Operand:
         if given.datatype != DATATYPE_OF[declared.type].name:
             cause = f"its datatype is {quote(given.datatype)}"
             raise Invalid(f"{cause}; the model takes {_shown(declared)}")
-        return declared.holding(_elements(given.data, declared.shaped(_shape(given, declared))))
+        metadata = _metadata(given, declared)
+        return with_elements(metadata, _elements(given.data, metadata))
     except OpserveError as error:
         error.operand = name
         error.locate(f"input {quote(name)}")
         raise
 
 
-def _shape(given: _Input, declared: Operand) -> Shape:
-    shape = tuple(given.shape) or (1,)
-    if min(shape) < 0:
-        raise Invalid("its shape has a negative dimension; give the size of each")
-    check_operand_size(declared.shaped(shape), "the tensor")
-    if merge_shapes(declared.shape if declared.type.is_tensor else (1,), shape) is None:
+def _metadata(given: _Input, declared: Operand) -> Operand:
+    type, shape = declared.type, tuple(given.shape) or shape_of_one(declared)
+    try:
+        checked_metadata(PLAIN_TYPE_OF[type.storage.element], shape, UNQUANTIZED)
+    except Invalid as error:
+        raise _reworded(error) from None
+    if not type.is_tensor and shape == (1,):
+        shape = ()
+    if merge_shapes(declared.shape, shape) is None:
         raise Invalid(f"its shape is {given.shape}; the model takes {_shown(declared)}")
-    return shape if declared.type.is_tensor else ()
+    return declared.shaped(shape)
 
 
 def _elements(data: object, like: Operand) -> Array:
-    if isinstance(data, elements.Bytes):
-        if len(data) != like.nbytes:
-            raise Invalid(f"it has {len(data)} bytes, but {_shown(like)} needs {like.nbytes}")
-        return elements.from_bytes(data, like.type, like.shape)  # a plan copies, so aligns, it
-    if not isinstance(data, list):
+    if not isinstance(data, elements.Bytes | list):
         cause = "it has no data" if data is None else f"`data` is {json_kind(data)}"
         raise Invalid(f"{cause}; give a list, or `{SIZE}` and the header {LENGTH_HEADER}")
+    type = PLAIN_TYPE_OF[like.type.storage.element]
     try:
-        return elements.from_values(data, like.type, like.shape)
+        if isinstance(data, list):
+            return elements.from_values(data, type, like.shape)
+        return elements.from_bytes(data, type, like.shape)
     except TooLarge:
         raise too_many_elements() from None
     except Invalid as error:
-        detail = error.detail.replace(str(like.type), DATATYPE_OF[like.type].name)
-        raise Invalid(detail.replace("`values`", "`data`")) from None
+        raise _reworded(error) from None
+
+
+def _reworded(error: Invalid) -> Invalid:
+    """A refusal of the operand rules, in the protocol's terms."""
+    if error.rule == "O5":
+        return Invalid("its shape has a negative dimension; give the size of each", rule="O5")
+    detail = re.sub(r"TENSOR_\w+", lambda x: DATATYPE_OF[OperandType[x[0]]].name, error.detail)
+    detail = detail.replace("`data` has", "it has").replace("`values`", "`data`")
+    return Invalid(detail, rule=error.rule)
 
 
 def too_many_elements() -> TooLarge:
@@ -164,16 +180,16 @@ def as_only_input(program: Program, data: memoryview) -> Json:
 
 
 def _output(name: str, operand: Operand, wanted: _Named | None) -> Output:
-    assert operand.data is not None
     datatype = DATATYPE_OF[operand.type].name
     description = {"name": name, "datatype": datatype, "shape": _dimensions(operand)}
-    return Output(description, operand.data, (wanted.parameters if wanted else None) or {})
+    return Output(description, np.asarray(operand), (wanted.parameters if wanted else None) or {})
 
 
 def _dimensions(operand: Operand) -> list[int]:
     if operand.shape is UNKNOWN:
         return [-1]
-    return [-1 if size is UNKNOWN else int(size) for size in operand.shape] or [1]
+    sizes = [-1 if size is UNKNOWN else int(size) for size in operand.shape]
+    return sizes if operand.type.is_tensor else [1]
 
 
 def _shown(operand: Operand) -> str:
