@@ -110,7 +110,7 @@ class Model:
     def _operands(self, inputs: Inputs) -> list[Operand | None]:
         graph = self._program.graph
         pairs = zip(graph.inputs, program.in_order(graph, as_collection(inputs)), strict=True)
-        return [as_declared(value, graph.operands[name], name) for name, value in pairs]
+        return [as_declared(value, graph.declared(name), name) for name, value in pairs]
 
 
 def compile(graph: GraphSource, *, arithmetic: str | None = None) -> Model:

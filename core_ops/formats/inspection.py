@@ -13,7 +13,7 @@ import numpy as np
 from core_ops.errors import Invalid, OpserveError
 from core_ops.formats.format import Calls
 from core_ops.formats.reading import Buffer, translate
-from core_ops.formats.suspicions import Parameters, suspicions, weights_of
+from core_ops.formats.suspicions import Parameters, suspicions
 from core_ops.model import Node, Operand
 from core_ops.model.limits import allocate
 from core_ops.model.source import SourceOperator, SourceTensor
@@ -99,9 +99,9 @@ def _operator(
 ) -> Json:
     bound = [call for _, call in calls if call]
     weights = [
-        parameters.of(node, call).get(name)
+        parameters.of(node, call).get(call.weighted.weights)
         for node, call in calls
-        if call and (name := weights_of(call))
+        if call and call.weighted
     ]
     level = None if operator.refusal else highest(*(call.level for call in bound))
     return {

@@ -10,10 +10,6 @@ from core_ops.model.source import SourceMap, SourceOperator, SourceTensor
 from core_ops.schema import Operation
 from core_ops.schema.forms import match
 
-_COPYING = {
-    *("RESHAPE", "SQUEEZE", "EXPAND_DIMS", "TRANSPOSE", "SLICE", "STRIDED_SLICE", "PAD", "PAD_V2"),
-    *("GATHER", "MAX_POOL_2D", "AVERAGE_POOL_2D", "RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR"),
-}
 _USUAL_SCALES = 1e-10, 1e4
 _LOPSIDED = 256  # a ratio of scales at which one term's whole range is a step of the other
 
@@ -28,18 +24,6 @@ class Parameters:
         arguments = [None if key is None else self._operands[key] for key in node.inputs]
         pairs = zip(match(call.parsed_forms, arguments), node.inputs, strict=True)
         return {p.name: self._indices[key] for p, key in pairs if key in self._indices}
-
-
-def weights_of(call: Operation) -> str | None:
-    return next(
-        (
-            x
-            for x in ("filter", "weights", "b")
-            if x in call.input_parameters
-            and ("bias" in call.input_parameters or call.name == "BATCH_MATMUL")
-        ),
-        None,
-    )
 
 
 def suspicions(
@@ -57,16 +41,17 @@ def suspicions(
     for node, call in bound:
         stated = {name: source.tensors[index] for name, index in parameters.of(node, call).items()}
         inputs = {name: tensor for name, tensor in stated.items() if tensor.scales}
-        if (name := weights_of(call)) and "input" in inputs and name in inputs:
-            yield from _of_weights(inputs["input"], inputs[name], vars(call)[name], scale)
-            if "bias" in inputs:
-                yield from _of_bias(
-                    inputs["input"], inputs[name], inputs["bias"], vars(call)["bias"]
-                )
-        elif call.name in _COPYING and (x := inputs.get("input")):
+        roles = call.weighted
+        if roles and not roles.stacked and {roles.input, roles.weights} <= inputs.keys():
+            x, weights = inputs[roles.input], inputs[roles.weights]
+            yield from _of_weights(x, weights, getattr(call, roles.weights), scale)
+            if roles.bias in inputs:
+                yield from _of_bias(x, weights, inputs[roles.bias], getattr(call, roles.bias))
+        elif call.keeps_quantization and "input" in inputs and output.key in node.outputs:
+            x = inputs["input"]
             if (x.scales, x.zero_points) != (output.scales, output.zero_points):
                 yield "the output is quantized otherwise than the input, but nothing is rescaled"
-        elif call.name in ("ADD", "SUB") and len(inputs) == 2:
+        elif call.error.cancels and len(inputs) == 2:
             fine, coarse = sorted(x.scales[0] for x in inputs.values())
             if coarse > _LOPSIDED * fine > 0:
                 yield f"one input's scale is {coarse / fine:.3g} times the other's, which it drowns"

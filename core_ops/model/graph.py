@@ -54,6 +54,10 @@ class Graph:
             tuple(index[name] for name in self.outputs),
         )
 
+    def declared(self, name: str) -> Operand:
+        """An input's metadata, as callers see it."""
+        return self.to_caller(self.operands[name])
+
     def to_caller(self, operand: Operand) -> Operand:
         """One of the graph's tensors, with or without data, as callers see it."""
         if self.scalars_as_vectors and operand.shape == () and operand.type.is_tensor:

@@ -31,12 +31,8 @@ class Layer:
         return Program(self.graph)
 
     @property
-    def ops(self) -> set[str]:
-        """The operations that it was loaded as."""
-        return {ops.find(node.op).name for node in self.graph.nodes}
-
-    @property
     def operations(self) -> list[type[Operation]]:
+        """Those that it was loaded as."""
         return [ops.find(node.op) for node in self.graph.nodes]
 
     @property

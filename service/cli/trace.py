@@ -29,7 +29,7 @@ def command(
 
     with naming(model):
         network = Network.read(model.read_bytes(), model.parent)
-    declared = {key: network.graph.operands[key] for key in network.graph.inputs}
+    declared = {key: network.graph.declared(key) for key in network.graph.inputs}
     result = trace(network, model_inputs(inputs, declared, photo_range), tensor or None, arithmetic)
     result.save(output)
     count = f"{len(result)} tensor{'s' * (len(result) != 1)}"
