@@ -1,35 +1,111 @@
-"""Starting and stopping the server."""
+"""Starting and stopping the server: as an ASGI app, or as `opserve serve`.
+
+What is heavy is imported late, so that `serve` can start the workers first.
+"""
 
 import asyncio
 import gc
+import logging
 import os
+import resource
 import signal
 import socket
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from importlib.util import find_spec
+from typing import TYPE_CHECKING, NamedTuple
 
 import uvloop
 
 from core_ops.errors import Unavailable
 from service.engine import host, logs
 from service.engine.pool.pool import Pool
-from service.settings import Settings, variable
+from service.engine.pool.process import DESCRIPTORS_PER_WORKER
+from service.settings import Settings
+
+if TYPE_CHECKING:
+    from fastapi import FastAPI
+    from fastapi.params import Depends
+
+    from service.engine.engine import Engine
+    from service.rpc.listener import RpcServer
 
 _BACKLOG = 4096
+_MOST_FILES = 65_536  # a hard limit may be a billion, and each connection takes memory
+_SPARE_FILES = 96  # for the event loop, the log, the kernel cache and models' files
+_START_SECONDS = 30  # ASGI servers give up on a lifespan that takes a minute
+
+
+def create_app(
+    settings: Settings | None = None, *, dependencies: "Sequence[Depends]" = ()
+) -> "FastAPI":
+    """The FastAPI app, by default with the settings of the OPSERVE_* variables. Its lifespan starts
+    and stops the workers. `dependencies` apply to every route."""
+    from service.rest.app import build_app
+    from service.rest.lifespan import Lifespan
+
+    settings = settings or Settings.from_environment()
+    return build_app(settings, Lifespan(partial(_within_an_app, settings)), dependencies)
 
 
 def serve(settings: Settings) -> None:
     """Returns after SIGTERM or SIGINT, once the requests in flight have been answered."""
-    if settings.models and not settings.models.is_dir():
-        raise NotADirectoryError(f"--models takes a folder, and {settings.models} is not one")
-    if settings.grpc_port is not None:
-        _prepare_for_grpc()
-    if settings.cache_dir:  # the kernel cache reads it, here and in the workers
-        os.environ[variable("cache_dir")] = str(settings.cache_dir)
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    host.keep_freed_memory()
     logs.configure(settings.log_level)
     with _listen(settings) as listener:
         uvloop.run(_serve(settings, listener))
+
+
+class _Running(NamedTuple):
+    engine: "Engine"
+    rpc: "RpcServer | None"
+    max_connections: int  # over HTTP
+
+
+@asynccontextmanager
+async def _running(settings: Settings) -> AsyncIterator[_Running]:
+    """The engine, and gRPC if it is asked for."""
+    if settings.grpc_port is not None:
+        _prepare_for_grpc()
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    host.keep_freed_memory()
+    files = _raise_file_limit()
+    async with AsyncExitStack() as stack:
+        pool, rpc = Pool(settings), None
+        stack.push_async_callback(pool.close)
+        pool.start()
+        await asyncio.sleep(0)  # the workers now import what they need while this process does
+        from service.engine.engine import Engine
+
+        engine = await stack.enter_async_context(Engine(settings, pool))
+        connections = max(files - _SPARE_FILES - DESCRIPTORS_PER_WORKER * engine.workers, 4)
+        if settings.grpc_port is not None:
+            from service.rpc.listener import RpcServer
+
+            rpc = RpcServer(engine, settings.grpc_port, connections // 4)
+            connections -= connections // 4
+            await stack.enter_async_context(rpc)
+        yield _Running(engine, rpc, connections)
+
+
+@asynccontextmanager
+async def _within_an_app(settings: Settings) -> AsyncIterator["Engine"]:
+    """An app's first caller expects it to work, so this waits a while for the models to load."""
+    log = logging.getLogger("opserve")
+    log.setLevel(settings.log_level.name)
+    if not log.hasHandlers():
+        log.addHandler(logs.JsonLines())
+    async with _running(settings) as (engine, rpc, _):
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_START_SECONDS):
+                while engine.is_starting:
+                    await asyncio.sleep(0.02)
+        try:
+            yield engine
+        finally:
+            engine.is_stopping = True
+            if rpc:
+                await rpc.drain()
 
 
 def _prepare_for_grpc() -> None:
@@ -37,6 +113,18 @@ def _prepare_for_grpc() -> None:
         raise Unavailable("--grpc-port needs gRPC; install it with: pip install 'opserve[grpc]'")
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")  # a new worker execs at once
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # its own log is not JSON
+
+
+def _raise_file_limit() -> int:
+    """How many files this process may then have open."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _MOST_FILES if hard == resource.RLIM_INFINITY else min(hard, _MOST_FILES)
+    if 0 <= soft < wanted:
+        try:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+        except (ValueError, OSError):  # macOS allows less than its hard limit says
+            return soft
+    return wanted
 
 
 def _listen(settings: Settings) -> socket.socket:
@@ -58,35 +146,12 @@ async def _serve(settings: Settings, listener: socket.socket) -> None:
     signals: list[int] = []
     for number in signal.SIGTERM, signal.SIGINT:
         signal.signal(number, lambda received, _: signals.append(received))
-    jobs = (
-        "service.engine.open_inference.jobs" if settings.grpc_port is None else "service.rpc.jobs"
-    )
-    pool = Pool(settings, settings.workers or host.usable_cpus(), jobs)
-    pool.start()
-    try:
-        await asyncio.sleep(0)  # the workers now import what they need while this process does
-        gc.disable()
-        from service.engine.engine import Engine
+    gc.disable()  # importing makes no garbage, and collecting slows it
+    async with _running(settings) as (engine, rpc, max_connections):
         from service.rest.listener import HttpServer
 
-        engine = Engine(settings, pool)
-        rpc = None
-        if settings.grpc_port is not None:
-            from service.rpc.listener import RpcServer
-
-            rpc = RpcServer(engine, settings.grpc_port)
-        server = HttpServer(engine, _BACKLOG, rpc)
+        server = HttpServer(engine, _BACKLOG, max_connections, rpc)
         gc.freeze()  # a full collection of Numba's objects would stall the loop for 0.1 s
         gc.enable()
-        engine.start()
-        try:
-            if rpc:
-                await rpc.start()
-            if not signals:
-                await server.serve([listener])
-        finally:
-            if rpc:
-                await rpc.close()
-            engine.close()
-    finally:
-        await pool.close()
+        if not signals:
+            await server.serve([listener])

@@ -16,6 +16,7 @@ from service.engine.pool.pool import Pool
 from service.engine.record import RequestRecord
 from service.engine.store import ModelStore, ModelVersion, State
 from service.protocol.problems import Unauthorized
+from service.protocol.requests import Wire
 from service.settings import BYTES_PER_WORKER, REQUESTS_PER_WORKER, Settings
 
 
@@ -70,6 +71,10 @@ class Engine:
             self._inline.close()
 
     @property
+    def is_starting(self) -> bool:
+        return self.models.is_loading or not self._pool.ready_workers
+
+    @property
     def not_ready_because(self) -> str | None:
         loading = "the models are still loading" if self.models.is_loading else None
         return self._cannot_run_because or loading
@@ -121,24 +126,23 @@ class Engine:
         operation: type[Operation],
         body: list[Bytes],
         encoding: str | None,
-        json_length: int | None,
+        wire: Wire,
         ticket: Ticket,
     ) -> Reply:
         """`jobs.run_operation`, without the trip to a worker if the call is tiny."""
-        job = Job(jobs.run_operation, (operation.name, json_length), body, encoding)
-        is_plain = not encoding and json_length is None
-        if not self._inline or not is_plain or sum(map(len, body)) > inline.MAX_BODY_BYTES:
+        job = Job(jobs.run_operation, (operation.name, wire), body, encoding)
+        if not self._inline or encoding or sum(map(len, body)) > inline.MAX_BODY_BYTES:
             return await self.run(job, ticket)
         text, started = b"".join(body), time.perf_counter()
         try:
-            answer = self._inline.run(operation, text)
+            reply = self._inline.run(operation, text, wire)
         except inline.NotCompiled:
             pass
         else:
-            if answer is None:
+            if reply is None:
                 return await self.run(job, ticket)
             ticket.stages["inline"] = time.perf_counter() - started
-            return Reply([answer])
+            return reply
         reply = await self.run(job, ticket)
-        self._inline.load_kernels(operation, text)
+        self._inline.load_kernels(operation, text, wire)
         return reply

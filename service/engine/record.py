@@ -9,7 +9,7 @@ from time import perf_counter
 from core_ops.errors import OpserveError
 from service.engine.admission import Ticket
 
-CLIENT_GONE = 499  # nginx's status for it; it is counted and logged, never sent
+CLIENT_GONE = 499  # nginx's status for it
 
 _log = logging.getLogger("opserve")
 _SAFE_ID = re.compile(rb"[\w.:/+=@-]{1,128}")

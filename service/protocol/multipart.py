@@ -29,11 +29,17 @@ class _Part:
     chunks: list[bytes] = field(default_factory=list)
 
 
-class Form:
-    """Refusals have the field's name as their `operand`."""
+def read_form(
+    body: memoryview, content_type: bytes, fields: Collection[str]
+) -> dict[str, list[Upload]]:
+    """The parts of each field that is there. A field that is not among `fields` is refused."""
+    return _Reader(body, content_type, fields).uploads
 
+
+class _Reader:
     def __init__(self, body: memoryview, content_type: bytes, fields: Collection[str]) -> None:
-        self._uploads: dict[str, list[Upload]] = {name: [] for name in fields}
+        self._fields = fields
+        self.uploads: dict[str, list[Upload]] = {}
         media_type, options = parse_options_header(content_type)
         if media_type.decode("latin-1") != MEDIA_TYPE or not options.get(b"boundary"):
             raise Malformed(
@@ -47,34 +53,6 @@ class Form:
             raise Malformed(f"the body is not well-formed {MEDIA_TYPE}: {error}") from None
         if not self._is_whole:
             raise Malformed("the form is cut short: its closing boundary is missing")
-
-    def files(self, name: str) -> list[Upload]:
-        if not self._uploads[name]:
-            raise Invalid(f"the form lacks `{name}`; add it, as -F {name}=@FILE does", operand=name)
-        return self._uploads[name]
-
-    def file(self, name: str) -> Upload:
-        first, *others = self.files(name)
-        if others:
-            raise Invalid(f"the form has `{name}` {1 + len(others)} times; give one", operand=name)
-        return first
-
-    def text(self, name: str) -> str | None:
-        """None if it is absent or empty, as a browser's form leaves it."""
-        return (_text(self.file(name).content) or None) if self._uploads[name] else None
-
-    def choice(self, name: str, choices: Collection[str]) -> str | None:
-        text = self.text(name)
-        if text is not None and text not in choices:
-            raise Invalid(f"`{name}` is {quote(text)}; use {either(choices)}", operand=name)
-        return text
-
-    def integer(self, name: str) -> int | None:
-        text = self.text(name)
-        if text is not None and not (text.isdecimal() and len(text) < 10):
-            cause = f"is {quote(text)}; it must be a whole number of up to 9 digits"
-            raise Invalid(f"`{name}` {cause}", operand=name)
-        return None if text is None else int(text)
 
     def _parse(self, body: memoryview, boundary: bytes) -> None:
         def on_header_begin() -> None:
@@ -114,11 +92,11 @@ class Form:
         headers = {bytes(name.lower()): bytes(value) for name, value in part.headers}
         _, options = parse_options_header(headers.get(b"content-disposition"))
         name = _text(options.get(b"name", b""))
-        if name not in self._uploads:
-            hint = suggest(name, self._uploads) or f"; use {either(self._uploads)}"
+        if name not in self._fields:
+            hint = suggest(name, self._fields) or f"; use {either(self._fields)}"
             raise Invalid(f"the form takes no field {quote(name)}{hint}")
         file_name = _text(options.get(b"filename", b"")) or name
-        self._uploads[name].append(Upload(file_name, b"".join(part.chunks)))
+        self.uploads.setdefault(name, []).append(Upload(file_name, b"".join(part.chunks)))
 
 
 def _text(raw: bytes) -> str:

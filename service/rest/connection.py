@@ -1,144 +1,288 @@
-"""uvicorn's HTTP/1.1 connection, with bounds on what happens before a request exists."""
+"""Bounds on an HTTP/1.1 connection, between its socket and uvicorn's protocol.
+
+uvicorn is given one request at a time. It sees this as its transport, and this sees it as an
+`asyncio.Protocol`, so neither depends on the other's insides.
+"""
 
 import asyncio
-from collections.abc import Callable
+import re
+import socket
+from http import HTTPStatus
+from typing import Any
 
 import httptools
-from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
-from uvicorn.protocols.http.httptools_impl import STATUS_LINE, HttpToolsProtocol
+from starlette.types import ASGIApp, Receive, Scope, Send
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from core_ops.errors import OpserveError, Unavailable
 from service.engine.record import new_request_id
-from service.rest.exchange import HAS_ARRIVED, HOLD_HEAD, RECEIVE_INTO
-from service.rest.outlet import Outlet
 from service.rest.problems import HttpRefusal, problem
-from service.rest.receiver import Receiver
+from service.settings import Settings
 
 MAX_HEAD_BYTES = 64 * 1024
 
+_STATE = "opserve.connection"  # in a scope's state
+_UPGRADE = re.compile(rb"\r\nupgrade:[^\r]*", re.IGNORECASE)
+_VERSION = b"HTTP/1.1 "  # how every response begins
+_PROBE_SECONDS = 0.05
 
-class Connection(HttpToolsProtocol):
-    _head_bytes = 0
-    _is_out_of_step = False
 
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self._outlet = Outlet(transport)
-        self._close_when_idle()
+class Connections:
+    """At most `limit` are open. A new one takes the place of the one that has been idle longest."""
+
+    def __init__(self, app: ASGIApp, settings: Settings, limit: int) -> None:
+        self._app, self.settings, self._limit = app, settings, limit
+        self._open: set[Connection] = set()
+        self.idle: dict[Connection, None] = {}  # the longest idle first
+
+    async def app(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """The ASGI app for uvicorn to call."""
+        connection = scope["state"].pop(_STATE)
+        try:
+            await self._app(scope, receive, send)
+        finally:
+            connection.answered()
+
+    def add(self, connection: "Connection") -> None:
+        if len(self._open) >= self._limit:
+            if not self.idle:
+                cause = f"the server has {self._limit:,} busy connections, its limit"
+                connection.refuse(Unavailable(f"{cause}; try again shortly"))
+                return
+            oldest = next(iter(self.idle))
+            self.remove(oldest)
+            oldest.abort()
+        self._open.add(connection)
+        self.idle[connection] = None
+
+    def remove(self, connection: "Connection") -> None:
+        self._open.discard(connection)
+        self.idle.pop(connection, None)
+
+
+class Connection(asyncio.Protocol):
+    def __init__(self, connections: Connections, app_state: dict[str, Any], **more: Any) -> None:
+        """uvicorn passes `app_state`, which it copies into each scope, and the rest."""
+        self._connections, self._loop = connections, asyncio.get_running_loop()
+        self._http = HttpToolsProtocol(app_state={**app_state, _STATE: self}, **more)
+        self._requests = _Requests()
+        self._unread = b""
+        self._read_to = 0  # how much of `_unread` has been passed on
+        self._is_answering = self._has_written = False
+        self._is_held = False  # uvicorn has as much of a body as it wants
+        self._is_paused = self._is_closing = self._has_ended = False
+        self._written_ahead = 0
+
+    # What the socket's transport calls.
+
+    def connection_made(self, transport: Any) -> None:
+        self._transport: asyncio.Transport = transport
+        self.get_extra_info = transport.get_extra_info
+        self._active_at = self._loop.time()
+        self._timer = self._loop.call_later(self._connections.settings.idle_timeout, self._if_idle)
+        self._http.connection_made(self)  # type: ignore[arg-type]
+        self._connections.add(self)
 
     def data_received(self, data: bytes) -> None:
-        if self._is_out_of_step:
+        if not self._is_closing:
+            self._unread, self._read_to = self._unread[self._read_to :] + data, 0
+            self._pass_on()
+
+    def eof_received(self) -> bool:
+        """A client may shut its side once it has sent its requests, and still read the answers."""
+        self._has_ended = True
+        if self._is_closing:
+            return False
+        self._pass_on()
+        self._timer.cancel()
+        self._probe()
+        return True
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._is_closing, self._unread = True, b""
+        self._timer.cancel()
+        self._connections.remove(self)
+        self._http.connection_lost(exc)
+
+    def pause_writing(self) -> None:
+        self._http.pause_writing()
+
+    def resume_writing(self) -> None:
+        self._http.resume_writing()
+
+    # What uvicorn calls, as on a transport.
+
+    def pause_reading(self) -> None:
+        self._is_held = True
+
+    def resume_reading(self) -> None:
+        self._is_held = False
+        if self._unread:
+            self._loop.call_soon(self._pass_on)
+
+    def write(self, data: bytes) -> None:
+        if data and not self.is_closing():
+            self._transport.write(data[self._written_ahead :])
+            self._has_written, self._written_ahead = True, 0
+
+    def is_closing(self) -> bool:
+        return self._is_closing or self._transport.is_closing()
+
+    def close(self) -> None:
+        """Closing with bytes unread resets the connection, and the client loses its answer. So
+        what is left of a request is read and dropped first, for a limited time."""
+        if self.is_closing():
             return
-        cycle, was_in_head = self.cycle, self.cycle is None or self.cycle.scope is not self.scope
-        self._unset_keepalive_if_required()
-        self._parse(data)
-        if self.cycle is not cycle:
-            self._head_bytes = 0
-            if self.cycle.more_body:
-                self.cycle.scope["state"][RECEIVE_INTO] = self._receive_into
-            else:
-                self.cycle.scope["state"][HAS_ARRIVED] = True
-        elif not self.transport.is_closing():
-            self._head_bytes += len(data) if was_in_head else 0
-            if self._head_bytes > MAX_HEAD_BYTES:
-                self._refuse(431, f"the request's headers exceed {MAX_HEAD_BYTES:,} bytes")
-            elif cycle is None or cycle.response_complete:
-                self._close_when_idle()
+        self._is_closing, self._unread = True, b""
+        if self._has_ended or not self._requests.is_in_body:
+            self._transport.close()
+            return
+        self._transport.write_eof()
+        self._pause_if(False)
+        self._timer.cancel()
+        self._timer = self._loop.call_later(self._connections.settings.client_timeout, self.abort)
+
+    def abort(self) -> None:
+        self._transport.abort()
+
+    # What `Connections` calls.
+
+    def answered(self) -> None:
+        self._is_answering, self._active_at = False, self._loop.time()
+        if not self._transport.is_closing():
+            self._connections.idle[self] = None
+        if self._unread or self._has_ended:
+            self._loop.call_soon(self._pass_on)
+
+    def refuse(self, error: OpserveError) -> None:
+        response = problem(error, "", new_request_id().decode())
+        status = HTTPStatus(response.status_code)
+        lines = [b"%b%d %b" % (_VERSION, status, status.phrase.encode()), b"connection: close"]
+        lines += [b"%b: %b" % header for header in response.raw_headers]
+        if not self._is_answering or not self._has_written:
+            self.write(b"\r\n".join([*lines, b"", bytes(response.body)]))
+        self.close()
+
+    def _pass_on(self) -> None:
+        """Give uvicorn what it can use now. While more than that has arrived, reading pauses."""
+        requests, data = self._requests, self._unread
+        while self._read_to < len(data) and not self.is_closing():
+            is_head = not requests.is_in_body
+            if self._is_answering if is_head else self._is_held:
+                break
+            try:
+                piece, self._read_to = requests.take(data, self._read_to)
+            except HttpRefusal as refusal:
+                self.refuse(refusal)
+                return
+            if not piece:
+                continue
+            if is_head:
+                self._is_answering, self._has_written = True, False
+                self._connections.idle.pop(self, None)
+            elif not self._is_answering:  # the body of a request that has been refused
+                self._active_at = self._loop.time()
+            self._http.data_received(piece)
+        if self.is_closing():
+            return
+        if self._read_to == len(data):
+            self._unread, self._read_to = b"", 0
+        if not self._has_ended:
+            self._pause_if(bool(self._unread))
+        elif not self._unread and (requests.is_in_body or not self._is_answering):
+            self.close()
+
+    def _pause_if(self, is_full: bool) -> None:
+        if is_full != self._is_paused:
+            self._is_paused = is_full
+            (self._transport.pause_reading if is_full else self._transport.resume_reading)()
+
+    def _if_idle(self) -> None:
+        left = self._connections.settings.idle_timeout
+        if not self._is_answering:
+            left -= self._loop.time() - self._active_at
+        if left > 0:
+            self._timer = self._loop.call_later(left, self._if_idle)
+        else:
+            self.close()
+
+    def _probe(self) -> None:
+        """A client that has gone looks like one that has only shut its side, until it is sent
+        something: then it resets. So it is sent the start of its response, which is known."""
+        if self.is_closing():
+            return
+        if self.get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
+            self.abort()
+            return
+        self._timer = self._loop.call_later(_PROBE_SECONDS, self._write_ahead)
+
+    def _write_ahead(self) -> None:
+        if not (self._has_written or self._written_ahead or self.is_closing()):
+            self._transport.write(_VERSION)
+            self._written_ahead = len(_VERSION)
+        self._probe()
+
+
+class _Requests:
+    """Cuts a connection's bytes where each request's head ends, and where its body does."""
+
+    def __init__(self) -> None:
+        self.is_in_body = False
+        self._parser = httptools.HttpRequestParser(self)
+        self._head = bytearray()
+        self._body_left = 0  # 0 for a chunked body too
+
+    def take(self, data: bytes, start: int) -> tuple[bytes, int]:
+        """A whole head, a piece of a body or nothing yet, and where in `data` to go on."""
+        was_in_body = self.is_in_body
+        if was_in_body and self._body_left:
+            end = min(start + self._body_left, len(data))
+            self._body_left -= end - start
+        else:
+            end = _next_blank_line(data, start)
+        piece = data[start:end]
+        if was_in_body:
+            self._parse(piece)
+            return piece, end
+        self._head += piece
+        if len(self._head) > MAX_HEAD_BYTES:
+            raise HttpRefusal(431, f"the request's headers exceed {MAX_HEAD_BYTES:,} bytes")
+        self._has_head = False
+        self._parse(piece)
+        if not self._has_head:
+            return b"", end
+        head, self._head = bytes(self._head), bytearray()
+        return head, end
+
+    def _parse(self, piece: bytes) -> None:
+        try:
+            self._parser.feed_data(piece)
+            return
+        except httptools.HttpParserError:
+            pass
+        except httptools.HttpParserUpgrade:
+            # Java's client and `curl --http2` offer h2c, and the parser would skip their bodies.
+            head, count = _UPGRADE.subn(b"", self._head)
+            if count:
+                self._head, self._parser = bytearray(head), httptools.HttpRequestParser(self)
+                self._parse(head)
+                return
+        raise HttpRefusal(400, "the request is not valid HTTP/1.1")
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if not self.is_in_body and name.lower() == b"content-length":
+            self._body_left = int(value)
 
     def on_headers_complete(self) -> None:
-        if not self.parser.should_upgrade():
-            super().on_headers_complete()
-            if self.cycle is not None:
-                vars(self.cycle)["transport"] = self._outlet
-                self.cycle.scope["state"][HOLD_HEAD] = self._outlet.hold_head
+        self._has_head = self.is_in_body = True
 
     def on_message_complete(self) -> None:
-        if not self.parser.should_upgrade():
-            super().on_message_complete()
+        self.is_in_body = False
 
-    def on_body(self, body: bytes) -> None:
-        """Hands a chunk on as it is, where uvicorn would copy it twice."""
-        cycle = self.cycle
-        if cycle.body or cycle.response_complete or len(body) <= HIGH_WATER_LIMIT:
-            if type(cycle.body) is not bytearray:
-                cycle.body = bytearray(cycle.body)
-            super().on_body(body)
-        else:
-            vars(cycle)["body"] = body
-            self.flow.pause_reading()
-            cycle.message_event.set()
 
-    def _parse(self, data: bytes) -> None:
-        while data:
-            try:
-                self.parser.feed_data(data)
-                return
-            except httptools.HttpParserError:
-                data = b""
-            except httptools.HttpParserUpgrade as upgrade:
-                head = self._head_without_upgrade()
-                data = head and head + data[upgrade.args[0] :]
-                self._restart_parser()
-        self._refuse(400, "the request is not valid HTTP/1.1")
-
-    def _head_without_upgrade(self) -> bytes:
-        """Java's client and `curl --http2` offer h2c, and the parser would skip their bodies."""
-        kept = [b"%b: %b\r\n" % header for header in self.headers if header[0] != b"upgrade"]
-        if len(kept) == len(self.headers):  # CONNECT
-            return b""
-        version = self.parser.get_http_version().encode()
-        return b"%b %b HTTP/%b\r\n%b\r\n" % (
-            self.parser.get_method(),
-            self.url,
-            version,
-            b"".join(kept),
-        )
-
-    def _restart_parser(self) -> None:
-        self.parser = httptools.HttpRequestParser(self)
-        self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # as uvicorn does
-
-    async def _receive_into(self, buffer: memoryview, on_progress: Callable[[int], None]) -> None:
-        """Fill `buffer` with all that is left of the body, unless the client goes.
-
-        The parser would copy it twice, and wake the request for every piece.
-        """
-        if self.transport.is_closing():
-            return
-        ended = self.loop.create_future()
-
-        def end() -> None:
-            self._read_with(self)
-            if not ended.done():
-                ended.set_result(None)
-
-        receiver = Receiver(self, buffer, on_progress, end)
-        self._read_with(receiver)
-        self._restart_parser()
-        self.cycle.more_body = False
-        try:
-            await ended
-        except asyncio.CancelledError:  # what follows is not the start of a request
-            self._read_with(self)
-            self._is_out_of_step, self.cycle.keep_alive = True, False
-            raise
-        finally:
-            receiver.let_go()
-
-    def _read_with(self, protocol: asyncio.BaseProtocol) -> None:
-        if not self.transport.is_closing():
-            self.flow.pause_reading()  # uvloop chooses how to read when it resumes
-            self.transport.set_protocol(protocol)
-            self.flow.resume_reading()
-
-    def _refuse(self, status: int, detail: str) -> None:
-        (body,), _, headers = problem(HttpRefusal(status, detail), "", new_request_id().decode())
-        head = b"".join(b"%b: %b\r\n" % header for header in headers)
-        ending = b"content-length: %d\r\nconnection: close\r\n\r\n" % len(body)
-        self.transport.write(STATUS_LINE[status] + head + ending + body)
-        self.transport.close()
-
-    def _close_when_idle(self) -> None:
-        self._unset_keepalive_if_required()
-        self.timeout_keep_alive_task = self.loop.call_later(
-            self.timeout_keep_alive, self.timeout_keep_alive_handler
-        )
+def _next_blank_line(data: bytes, start: int) -> int:
+    """The first place where a head or a chunked body could end, or else the end of `data`."""
+    if data.startswith((b"\n", b"\r\n"), start):  # the rest of one that began in the last read
+        return data.index(b"\n", start) + 1
+    found = data.find(b"\r\n\r\n", start)
+    return len(data) if found < 0 else found + 4

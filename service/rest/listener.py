@@ -1,17 +1,20 @@
-"""uvicorn, set up for the engine."""
+"""uvicorn, as `opserve serve` runs it."""
 
 import asyncio
 import logging
 import socket
+from contextlib import nullcontext
+from functools import partial
 from types import FrameType
-from typing import Protocol
+from typing import Any, Protocol
 
 import uvicorn
 
 from service.engine.engine import Engine
 from service.engine.host import address
-from service.rest.app import create_app
-from service.rest.connection import Connection
+from service.rest.app import build_app
+from service.rest.connection import Connection, Connections
+from service.rest.lifespan import Lifespan
 
 _log = logging.getLogger("opserve")
 
@@ -25,11 +28,19 @@ class Companion(Protocol):
 
 
 class HttpServer(uvicorn.Server):
-    def __init__(self, engine: Engine, backlog: int, rpc: Companion | None) -> None:
+    def __init__(
+        self, engine: Engine, backlog: int, max_connections: int, rpc: Companion | None
+    ) -> None:
         settings, self._engine, self._rpc = engine.settings, engine, rpc
+        app = build_app(settings, Lifespan(lambda: nullcontext(engine)))
+        connections = Connections(app, settings, max_connections)
+        options: dict[str, Any] = {  # uvicorn's annotations ask for a class, and whole seconds
+            "http": partial(Connection, connections),
+            "timeout_keep_alive": settings.idle_timeout,
+            "timeout_graceful_shutdown": settings.stop_timeout,
+        }
         config = uvicorn.Config(
-            create_app(engine),
-            http=Connection,
+            connections.app,
             ws="none",
             lifespan="off",
             interface="asgi3",
@@ -38,11 +49,7 @@ class HttpServer(uvicorn.Server):
             access_log=False,
             proxy_headers=False,
             server_header=False,
-        )
-        vars(config).update(  # annotated as whole seconds, though fractions work
-            timeout_keep_alive=settings.idle_timeout,
-            timeout_lame_duck=settings.stop_delay,
-            timeout_graceful_shutdown=settings.stop_timeout,
+            **options,
         )
         super().__init__(config)
 
@@ -55,6 +62,10 @@ class HttpServer(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         _log.info("stopping")
+        loop = asyncio.get_running_loop()
+        closing_time = loop.time() + self._engine.settings.stop_delay
+        while loop.time() < closing_time and not self.force_exit:
+            await asyncio.sleep(0.1)
         rpc = asyncio.create_task(self._rpc.drain()) if self._rpc else None
         await super().shutdown(sockets)
         if rpc and not self.force_exit:

@@ -2,77 +2,79 @@
 
 from collections.abc import Callable
 
-from service.engine.jobs import tools as tool_jobs
-from service.engine.pool.job import Answer, Reply
-from service.rest import tool_schemas as bodies
+from fastapi import APIRouter, Response
+
+from service.engine.jobs import tools as jobs
+from service.engine.pool.job import Chunks, JobResult
+from service.protocol.answers import GraphResult
+from service.protocol.forms import CompareForm, DumpForm, ExecuteForm, Form, InspectForm, TraceForm
+from service.protocol.requests import TraceRequest
 from service.rest.exchange import Exchange
-from service.rest.problems import Response
-from service.rest.routing import JobRouter
-from service.rest.schemas import Json
+from service.rest.schemas import FILE, OBJECT, VALUES, content, takes
 
-job_router = JobRouter()
+router = APIRouter(tags=["debugging"])
+
+_TRACED = content(GraphResult) | {jobs.ZIP: FILE}
+_REPORT = OBJECT | {"text/html": {"schema": {"type": "string"}}}
+_TRACE_STORED = takes(TraceRequest, _TRACED) | VALUES
+_COMPARE_STORED = takes(DumpForm, _REPORT)
 
 
-@job_router.route("POST", "/v1/inspect", **bodies.INSPECT)
+@router.post("/v1/inspect", openapi_extra=takes(InspectForm, OBJECT))
 async def inspect_upload(exchange: Exchange) -> Response:
     """Describe a model as `opserve inspect --json` does. Nothing is stored."""
-    return await _with_form(exchange, bodies.INSPECT, tool_jobs.inspect_upload)
+    return await _with_form(exchange, InspectForm, jobs.inspect_upload)
 
 
-@job_router.route("POST", "/v1/execute", **bodies.EXECUTE)
+@router.post("/v1/execute", openapi_extra=takes(ExecuteForm, GraphResult) | VALUES)
 async def execute_upload(exchange: Exchange) -> Response:
     """Load a model and run it once. To run one often, store it."""
-    return await _with_form(exchange, bodies.EXECUTE, tool_jobs.run_upload)
+    return await _with_form(exchange, ExecuteForm, jobs.run_upload, exchange.wire.as_values)
 
 
-@job_router.route("POST", "/v1/trace", **bodies.TRACE)
+@router.post("/v1/trace", openapi_extra=takes(TraceForm, _TRACED) | VALUES)
 async def trace_upload(exchange: Exchange) -> Response:
     """Load a model, run it once, and answer with its intermediate tensors."""
-    return await _with_form(exchange, bodies.TRACE, tool_jobs.trace_upload)
+    return await _with_form(exchange, TraceForm, jobs.trace_upload, exchange.wire.as_values)
 
 
-@job_router.route("POST", "/v1/compare", **bodies.COMPARE)
+@router.post("/v1/compare", openapi_extra=takes(CompareForm, _REPORT))
 async def compare_upload(exchange: Exchange) -> Response:
     """Find the layers of a model that a device got wrong, as `opserve compare` does."""
-    return await _with_form(exchange, bodies.COMPARE, tool_jobs.compare_upload)
+    return await _with_form(exchange, CompareForm, jobs.compare_upload)
 
 
-@job_router.route("POST", "/v1/models/{name}/trace", **bodies.TRACE_STORED)
+@router.post("/v1/models/{name}/trace", openapi_extra=_TRACE_STORED)
 async def trace_model(exchange: Exchange, name: str) -> Response:
     """Run a model's highest version, and answer with its intermediate tensors."""
-    return await trace_model_version(exchange, name, None)
+    return await trace_model_version(exchange, name, "")
 
 
-@job_router.route("POST", "/v1/models/{name}/versions/{version}/trace", **bodies.TRACE_STORED)
-async def trace_model_version(exchange: Exchange, name: str, version: str | None) -> Response:
+@router.post("/v1/models/{name}/versions/{version}/trace", openapi_extra=_TRACE_STORED)
+async def trace_model_version(exchange: Exchange, name: str, version: str) -> Response:
     """Trace one version of a model."""
-    with exchange.engine.models.using(name, version) as model:
-        exchange.target = name
-        return _response(await exchange.run(tool_jobs.trace_stored, model.key))
+    with exchange.using(name, version) as model:
+        as_values = exchange.wire.as_values
+        return exchange.respond(*await exchange.run(jobs.trace_stored, model.key, as_values))
 
 
-@job_router.route("POST", "/v1/models/{name}/compare", **bodies.COMPARE_STORED)
+@router.post("/v1/models/{name}/compare", openapi_extra=_COMPARE_STORED)
 async def compare_model(exchange: Exchange, name: str) -> Response:
     """Find the layers of a model's highest version that a device got wrong."""
-    return await compare_model_version(exchange, name, None)
+    return await compare_model_version(exchange, name, "")
 
 
-@job_router.route("POST", "/v1/models/{name}/versions/{version}/compare", **bodies.COMPARE_STORED)
-async def compare_model_version(exchange: Exchange, name: str, version: str | None) -> Response:
+@router.post("/v1/models/{name}/versions/{version}/compare", openapi_extra=_COMPARE_STORED)
+async def compare_model_version(exchange: Exchange, name: str, version: str) -> Response:
     """Compare one version of a model with a device."""
-    with exchange.engine.models.using(name, version) as model:
-        exchange.target = name
-        job = tool_jobs.compare_stored
-        return await _with_form(exchange, bodies.COMPARE_STORED, job, model.key, name)
+    with exchange.using(name, version) as model:
+        return await _with_form(exchange, DumpForm, jobs.compare_stored, model.key, name)
 
 
 async def _with_form(
-    exchange: Exchange, documented: Json, job: Callable[..., Answer], *arguments: object
+    exchange: Exchange, form: type[Form], job: Callable[..., JobResult[Chunks]], *arguments: object
 ) -> Response:
-    """The form may have the fields that the route documents, and no others."""
-    form = exchange.headers.get(b"content-type", b""), bodies.fields_of(documented)
-    return _response(await exchange.run(tool_jobs.with_form, *form, job, *arguments))
-
-
-def _response(reply: Reply) -> Response:
-    return Response(reply.chunks, 200, [(b"content-type", reply.info.encode())])
+    content_type = exchange.header(b"content-type", b"")
+    return exchange.respond(
+        *await exchange.run(jobs.with_form, content_type, form, job, *arguments)
+    )

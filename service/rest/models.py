@@ -4,108 +4,104 @@ import ipaddress
 from typing import Any
 from urllib.parse import urlsplit
 
-from fastapi import APIRouter, Request
-from pydantic_core import to_json
+from fastapi import APIRouter, Response
+from fastapi.responses import JSONResponse
 
+from core_ops.wire.requests import GraphModel
 from service.engine.jobs import models as model_jobs
 from service.engine.jobs import operations as jobs
 from service.engine.model_files import check_name
 from service.engine.pool.job import Job
 from service.engine.store import ModelStore, ModelVersion
+from service.protocol.answers import GraphResult
 from service.protocol.problems import Forbidden
-from service.rest.exchange import Exchange, framed
-from service.rest.problems import Response
-from service.rest.routing import JobRouter, exchange_of
-from service.rest.schemas import GRAPH_EXAMPLE, content, takes
+from service.protocol.requests import ModelRequest
+from service.rest.exchange import Exchange
+from service.rest.operations import GRAPH_EXAMPLE
+from service.rest.schemas import FILE, VALUES, content, takes
 
 router = APIRouter(tags=["models"])
-job_router = JobRouter()
 
-_EXECUTE = {"tags": ["models"], **takes("ModelRequest", "GraphResult")}
-_FILE = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+_EXECUTE = takes(ModelRequest, GraphResult) | VALUES
+_MODEL = content(GraphModel, example=GRAPH_EXAMPLE) | {"application/octet-stream": FILE}
 
 
 @router.get("/v1/models")
-async def list_models(request: Request) -> dict[str, Any]:
+async def list_models(exchange: Exchange) -> dict[str, Any]:
     """Every model, with the state of each version, and the reason if it is unavailable."""
-    store = exchange_of(request.scope).engine.models
+    store = exchange.engine.models
     return {"models": [_summary(store, store.find(name)) for name in store.names()]}
 
 
 @router.get("/v1/models/{name}")
-async def describe_model(request: Request, name: str) -> dict[str, Any]:
+async def describe_model(exchange: Exchange, name: str) -> dict[str, Any]:
     """The inputs, outputs and operations of the version that is served by default."""
-    store = exchange_of(request.scope).engine.models
+    store = exchange.engine.models
     return _description(store, store.find(name))
 
 
 @router.get("/v1/models/{name}/versions/{version}")
-async def describe_model_version(request: Request, name: str, version: str) -> dict[str, Any]:
+async def describe_model_version(exchange: Exchange, name: str, version: str) -> dict[str, Any]:
     """The inputs, outputs and operations of one version."""
-    store = exchange_of(request.scope).engine.models
+    store = exchange.engine.models
     return _description(store, store.find(name, version))
 
 
-@job_router.route("POST", "/v1/models/{name}/execute", **_EXECUTE)
+@router.post("/v1/models/{name}/execute", openapi_extra=_EXECUTE)
 async def execute_model(exchange: Exchange, name: str) -> Response:
     """Run a model's highest version. An input without a scale takes the model's quantization."""
-    return await execute_model_version(exchange, name, None)
+    return await execute_model_version(exchange, name, "")
 
 
-@job_router.route("POST", "/v1/models/{name}/versions/{version}/execute", **_EXECUTE)
-async def execute_model_version(exchange: Exchange, name: str, version: str | None) -> Response:
+@router.post("/v1/models/{name}/versions/{version}/execute", openapi_extra=_EXECUTE)
+async def execute_model_version(exchange: Exchange, name: str, version: str) -> Response:
     """Run one version of a model."""
-    with exchange.engine.models.using(name, version) as model:
-        exchange.target = name
-        return framed(await exchange.run(model_jobs.run_model, model.key, exchange.json_length))
+    with exchange.using(name, version) as model:
+        return exchange.framed(*await exchange.run(model_jobs.run_model, model.key, exchange.wire))
 
 
-@job_router.route(
-    "PUT",
+@router.put(
     "/v1/models/{name}",
-    tags=["models"],
-    requestBody={"required": True, "content": content("Graph", GRAPH_EXAMPLE["graph"]) | _FILE},
-    responses={"200": {"description": "Replaced."}, "201": {"description": "Created."}},
+    responses={200: {"description": "Replaced."}, 201: {"description": "Created."}},
+    openapi_extra={"requestBody": {"required": True, "content": _MODEL}},
 )
 async def put_model(exchange: Exchange, name: str) -> Response:
     """Store a .tflite file or a graph. Once this answers, every worker has compiled it."""
-    engine = exchange.engine
+    engine, encoding = exchange.engine, exchange.encoding
     guard_change(exchange)
     check_name(name)
     body, ticket = await exchange.read()
-    if exchange.encoding:
-        inflated = await engine.run(Job(jobs.echo, (), body, exchange.encoding), ticket)
+    if encoding:
+        inflated = await engine.run(Job(jobs.echo, (), body, encoding), ticket)
         body = [bytes(chunk) for chunk in inflated.chunks]
     status = 200 if name in engine.models.names() else 201
     model = await engine.models.put(name, body)
-    return Response([to_json(_description(engine.models, model))], status)
+    return JSONResponse(_description(engine.models, model), status)
 
 
-@job_router.route(
-    "DELETE", "/v1/models/{name}", tags=["models"], responses={"204": {"description": "Deleted."}}
-)
+@router.delete("/v1/models/{name}", status_code=204)
 async def delete_model(exchange: Exchange, name: str) -> Response:
     """Stop serving a model and remove its files, of every version."""
     guard_change(exchange)
     await exchange.engine.models.delete(name)
     exchange.engine.metrics.forget(name)
-    return Response([], 204)
+    return Response(status_code=204)
 
 
 def guard_change(exchange: Exchange) -> None:
     """Refuse unless changes are enabled and no other site's page is asking."""
     exchange.engine.models.changeable_folder()
     headers = exchange.headers
-    if headers.get(b"sec-fetch-site", b"none") not in (b"same-origin", b"none") or (
-        b"origin" in headers and not _is_own_page(exchange)
+    if headers.get("sec-fetch-site", "none") not in ("same-origin", "none") or (
+        "origin" in headers and not _is_own_page(exchange)
     ):
         raise Forbidden("a page from another origin may not change models")
 
 
 def _is_own_page(exchange: Exchange) -> bool:
     try:
-        origin = urlsplit(exchange.headers[b"origin"].decode())
-        if origin.netloc.encode() != exchange.headers.get(b"host"):
+        origin = urlsplit(exchange.headers["origin"])
+        if origin.netloc != exchange.headers.get("host"):
             return False
         # Any site can point its own name at this server, so a name counts only beside the key.
         if not exchange.engine.settings.api_key and origin.hostname != "localhost":

@@ -1,18 +1,19 @@
-"""The OpenAPI document: FastAPI's routes, the job routes, and a path for each operation."""
+"""The OpenAPI document: the routes, their models' schemas, and a path for each operation."""
 
 import inspect
-from collections.abc import Sequence
 
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
+from pydantic.json_schema import models_json_schema
 
 from core_ops import ops
 from core_ops.runtime import catalogue
+from core_ops.wire.encoding import Json
+from service.protocol.answers import OperationResult, Problem
+from service.protocol.requests import OperationRequest, Query
 from service.rest import schemas
-from service.rest.middleware import OPEN_PATHS
-from service.rest.problems import PROBLEM_TYPE
-from service.rest.routing import JobRoute
-from service.rest.schemas import Json
+from service.rest.problems import problem_type
+from service.rest.routing import OPEN_PATHS, ServiceRoute
 
 _KEYS = {
     "bearer": {"type": "http", "scheme": "bearer"},
@@ -21,7 +22,7 @@ _KEYS = {
 _TAGS = "operations", "graphs", "models", "debugging", "open inference", "status", "each operation"
 
 
-def document(app: FastAPI, routes: Sequence[JobRoute], *, is_guarded: bool) -> Json:
+def document(app: FastAPI, *, is_guarded: bool) -> Json:
     spec = get_openapi(
         title=app.title,
         version=app.version,
@@ -29,49 +30,41 @@ def document(app: FastAPI, routes: Sequence[JobRoute], *, is_guarded: bool) -> J
         routes=app.routes,
         tags=[{"name": tag} for tag in _TAGS],
     )
-    paths = spec["paths"]
-    for route in routes:
-        paths.setdefault(route.path, {})[route.method.lower()] = _job_operation(route)
-    _add_each_operation(paths)
-    for path, methods in paths.items():
-        media_type = "application/json" if path.startswith("/v2") else PROBLEM_TYPE
-        content = schemas.content("Problem", media_type=media_type)
-        refusal = {"description": "A refusal; `detail` says why.", "content": content}
-        for operation in methods.values():
-            # FastAPI adds a 422 in a format of its own, which opserve never sends.
-            own = {code: r for code, r in operation["responses"].items() if code != "422"}
-            operation["responses"] = {**own, "default": refusal}
-            if is_guarded and path not in OPEN_PATHS:
-                operation["security"] = [{name: []} for name in _KEYS]
-    known = spec.get("components", {}).get("schemas", {})
-    own = {name: schema for name, schema in known.items() if "ValidationError" not in name}
-    spec["components"] = {"schemas": {**own, **schemas.components()}}
+    paths, components = spec["paths"], spec.setdefault("components", {})
+    each = _each_operation(paths["/v1/graphs/execute"]["post"])
+    own = {route.path for route in app.routes if isinstance(route, ServiceRoute)} | each.keys()
+    paths |= each
+    for path in own & paths.keys():  # a team may have added routes, which answer in their own way
+        for operation in paths[path].values():
+            _add_refusals(operation, path, is_guarded)
+    models = [(model, "validation") for model in schemas.MODELS.values()]
+    _, generated = models_json_schema(models, ref_template=schemas.REFERENCE)  # type: ignore[arg-type]
+    components["schemas"] = components.get("schemas", {}) | generated["$defs"]
+    components["parameters"] = {
+        name: {"name": name, "in": "query", "description": field["description"], "schema": field}
+        for name, field in Query.model_json_schema()["properties"].items()
+    }
     if is_guarded:
-        spec["components"]["securitySchemes"] = _KEYS
+        components["securitySchemes"] = components.get("securitySchemes", {}) | _KEYS
     return spec
 
 
-def _job_operation(route: JobRoute) -> Json:
-    name = route.handler.__name__
-    return {
-        "operationId": name,
-        "summary": name.replace("_", " ").title(),
-        "description": inspect.getdoc(route.handler),
-        "parameters": [
-            {"name": parameter, "in": "path", "required": True, "schema": {"type": "string"}}
-            for parameter in route.pattern.groupindex
-        ],
-        **route.openapi,
-    }
+def _add_refusals(operation: Json, path: str, is_guarded: bool) -> None:
+    responses = operation["responses"]
+    responses.pop("422", None)  # FastAPI adds one in a format of its own, which opserve never sends
+    content = schemas.content(Problem, problem_type(path))
+    responses["default"] = {"description": "A refusal; `detail` says why.", "content": content}
+    if is_guarded and path not in OPEN_PATHS:
+        operation["security"] = [{name: []} for name in _KEYS]
 
 
-def _add_each_operation(paths: Json) -> None:
+def _each_operation(execute_graph: Json) -> Json:
     """These paths exist only in the document; one route serves them all."""
-    graph_examples = {"two operations": {"value": schemas.GRAPH_EXAMPLE}}
+    paths, graphs = {}, execute_graph["requestBody"]["content"]["application/json"]["examples"]
     for name, operation in ops.catalogue().items():
         example = catalogue.describe(operation)["example"]
         if example["path"] != f"/v1/ops/{name}":  # control flow exists only inside a graph
-            graph_examples[name] = {"value": example["body"]}
+            graphs[name] = {"value": example["body"]}
             continue
         summary, _, description = (inspect.getdoc(operation) or "").partition("\n\n")
         paths[example["path"]] = {
@@ -80,8 +73,8 @@ def _add_each_operation(paths: Json) -> None:
                 "tags": ["each operation"],
                 "summary": summary,
                 "description": description,
-                **schemas.takes("OperationRequest", "OperationResult", example["body"]),
+                **schemas.takes(OperationRequest, OperationResult, example=example["body"]),
+                **schemas.VALUES,
             }
         }
-    body = {"application/json": {"schema": schemas.ref("GraphRequest"), "examples": graph_examples}}
-    paths["/v1/graphs/execute"]["post"]["requestBody"] = {"required": True, "content": body}
+    return paths

@@ -2,24 +2,64 @@
 
 from typing import Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 
 from core_ops import ops
 from core_ops.runtime import catalogue
 from service.engine.jobs import operations as jobs
-from service.rest.exchange import Exchange, framed
-from service.rest.problems import Response
-from service.rest.routing import JobRouter
-from service.rest.schemas import GRAPH_EXAMPLE, takes
+from service.protocol.answers import GraphResult, OperationResult
+from service.protocol.requests import GraphRequest, OperationRequest
+from service.rest.exchange import Exchange
+from service.rest.schemas import VALUES, takes
 
-router = APIRouter(tags=["operations"])
-job_router = JobRouter()
+router = APIRouter()
 
-_OPERATION = {"tags": ["operations"], **takes("OperationRequest", "OperationResult")}
-_GRAPH = {"tags": ["graphs"], **takes("GraphRequest", "GraphResult", GRAPH_EXAMPLE)}
+_VECTOR = {"type": "TENSOR_FLOAT32", "shape": [2]}
+GRAPH_EXAMPLE = {
+    "operands": {"x": _VECTOR, "magnitude": _VECTOR, "y": _VECTOR},
+    "operations": [
+        {"op": "ABS", "inputs": ["x"], "outputs": ["magnitude"]},
+        {"op": "SQRT", "inputs": ["magnitude"], "outputs": ["y"]},
+    ],
+    "inputs": ["x"],
+    "outputs": ["y"],
+}
+_EXAMPLE = {"graph": GRAPH_EXAMPLE, "inputs": {"x": {**_VECTOR, "values": [-4, 9]}}}
+_OPERATION = takes(OperationRequest, OperationResult)
+_GRAPH = takes(GraphRequest, GraphResult, examples={"two operations": {"value": _EXAMPLE}})
 
 
-@router.get("/v1/ops")
+@router.post("/v1/ops/{op}", tags=["operations"], openapi_extra=_OPERATION | VALUES)
+async def execute_operation(exchange: Exchange, op: str) -> Response:
+    """Run one operation."""
+    operation = ops.find(op)
+    exchange.record.target = operation.name
+    wire, encoding = exchange.wire, exchange.encoding
+    body, ticket = await exchange.read()
+    reply = await exchange.engine.run_operation(operation, body, encoding, wire, ticket)
+    return exchange.framed(*reply)
+
+
+@router.post("/v1/ops/{op}/validate", tags=["operations"], openapi_extra=_OPERATION)
+async def validate_operation(exchange: Exchange, op: str) -> Response:
+    """Check a call and give its outputs' metadata. Tensors need no data, and nothing runs."""
+    name = exchange.record.target = ops.find(op).name
+    return exchange.framed(*await exchange.run(jobs.validate_operation, name, exchange.wire))
+
+
+@router.post("/v1/graphs/execute", tags=["graphs"], openapi_extra=_GRAPH | VALUES)
+async def execute_graph(exchange: Exchange) -> Response:
+    """Run a graph. Sending the same graph again reuses its plan."""
+    return exchange.framed(*await exchange.run(jobs.run_graph, exchange.wire))
+
+
+@router.post("/v1/graphs/validate", tags=["graphs"], openapi_extra=_GRAPH)
+async def validate_graph(exchange: Exchange) -> Response:
+    """Check a graph and give its outputs' metadata. It needs no inputs, and nothing runs."""
+    return exchange.framed(*await exchange.run(jobs.validate_graph, exchange.wire))
+
+
+@router.get("/v1/ops", tags=["operations"])
 def list_operations() -> dict[str, Any]:
     """NNAPI's operations, and apart from them those that only model files need."""
     listing: dict[str, Any] = {"operations": [], "outside_nnapi": []}
@@ -29,39 +69,7 @@ def list_operations() -> dict[str, Any]:
     return listing
 
 
-@router.get("/v1/ops/{op}")
+@router.get("/v1/ops/{op}", tags=["operations"])
 def describe_operation(op: str) -> dict[str, Any]:
     """An operation's parameters, types, feature levels and arithmetic, and a request that works."""
     return catalogue.describe(ops.find(op))
-
-
-@job_router.route("POST", "/v1/ops/{op}", **_OPERATION)
-async def execute_operation(exchange: Exchange, name: str) -> Response:
-    """Run one operation."""
-    operation = ops.find(name)
-    exchange.target = operation.name
-    engine, json_length = exchange.engine, exchange.json_length
-    body, ticket = await exchange.read()
-    reply = await engine.run_operation(operation, body, exchange.encoding, json_length, ticket)
-    return framed(reply)
-
-
-@job_router.route("POST", "/v1/ops/{op}/validate", **_OPERATION)
-async def validate_operation(exchange: Exchange, name: str) -> Response:
-    """Check a call and give its outputs' metadata. Tensors need no data, and nothing runs."""
-    exchange.target = ops.find(name).name
-    return framed(
-        await exchange.run(jobs.validate_operation, exchange.target, exchange.json_length)
-    )
-
-
-@job_router.route("POST", "/v1/graphs/execute", **_GRAPH)
-async def execute_graph(exchange: Exchange) -> Response:
-    """Run a graph. Sending the same graph again reuses its plan."""
-    return framed(await exchange.run(jobs.run_graph, exchange.json_length))
-
-
-@job_router.route("POST", "/v1/graphs/validate", **_GRAPH)
-async def validate_graph(exchange: Exchange) -> Response:
-    """Check a graph and give its outputs' metadata. It needs no inputs, and nothing runs."""
-    return framed(await exchange.run(jobs.validate_graph, exchange.json_length))

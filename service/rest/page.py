@@ -1,19 +1,13 @@
 """The web page, at /."""
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 from fastapi.responses import HTMLResponse
 
-from service.rest.exchange import Exchange
-from service.rest.problems import Response
 from service.web import page_html
 
 router = APIRouter(include_in_schema=False)
 
-_HEADERS = {
-    "content-type": "text/html; charset=utf-8",
-    "cache-control": "no-cache",
-    "x-frame-options": "DENY",
-}
+_HEADERS = {"cache-control": "no-cache", "x-frame-options": "DENY"}
 
 
 @router.get("/")
@@ -21,10 +15,9 @@ async def page() -> HTMLResponse:
     return HTMLResponse(page_html(), headers=_HEADERS)
 
 
-def shown_to_browser(exchange: Exchange, refusal: Response) -> Response:
+def shown_to_browser(refusal: Response, path: str, accept: bytes) -> Response:
     """A browser cannot send a key with an address, so its 401 carries the page, which asks."""
-    is_browser = b"text/html" in exchange.headers.get(b"accept", b"")
-    if refusal.status != 401 or exchange.scope["path"] != "/" or not is_browser:
+    if refusal.status_code != 401 or path != "/" or b"text/html" not in accept:
         return refusal
-    own = {name.encode(): value.encode() for name, value in _HEADERS.items()}
-    return Response([page_html().encode()], 401, [*(dict(refusal.headers) | own).items()])
+    challenge = {"www-authenticate": refusal.headers["www-authenticate"]}
+    return HTMLResponse(page_html(), 401, _HEADERS | challenge)

@@ -1,37 +1,36 @@
 """Refusals as RFC 9457 problem documents."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping
 from http import HTTPStatus
-from typing import NamedTuple
+
+from fastapi import Response
 
 from core_ops.errors import OpserveError
-from service.engine.pool.job import Bytes
 from service.protocol.problems import LOCATION_FIELDS, status_of
 
-Headers = Sequence[tuple[bytes, bytes]]
-
-JSON = ((b"content-type", b"application/json"),)
-PROBLEM_TYPE = "application/problem+json"
 _ADVICE = {
-    401: [(b"www-authenticate", b"Bearer")],
-    429: [(b"retry-after", b"1")],
-    503: [(b"retry-after", b"1")],
+    401: {"www-authenticate": "Bearer"},
+    429: {"retry-after": "1"},
+    503: {"retry-after": "1"},
 }
-
-
-class Response(NamedTuple):
-    chunks: list[Bytes]
-    status: int = 200
-    headers: Headers = JSON
 
 
 class HttpRefusal(OpserveError):
     """A refusal that only HTTP has, such as a wrong method."""
 
-    def __init__(self, status: int, detail: str, headers: Headers = ()) -> None:
+    def __init__(self, status: int, detail: str, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(detail)
         self.status, self.headers = status, headers
+
+
+def is_open_inference(path: str) -> bool:
+    return path == "/v2" or path.startswith("/v2/")
+
+
+def problem_type(path: str) -> str:
+    """Open Inference clients read an error only if it is plain JSON."""
+    return "application/json" if is_open_inference(path) else "application/problem+json"
 
 
 def problem(error: OpserveError, path: str, request_id: str) -> Response:
@@ -39,7 +38,7 @@ def problem(error: OpserveError, path: str, request_id: str) -> Response:
         status, headers = error.status, error.headers
     else:
         status = status_of(error)
-        headers = _ADVICE.get(status, ())
+        headers = _ADVICE.get(status)
     document = {
         "type": "about:blank",
         "title": HTTPStatus(status).phrase,
@@ -47,9 +46,6 @@ def problem(error: OpserveError, path: str, request_id: str) -> Response:
         "detail": error.detail,
         **{name: value for name in LOCATION_FIELDS if (value := getattr(error, name)) is not None},
         "request_id": request_id,
+        **({"error": error.detail} if is_open_inference(path) else {}),
     }
-    content_type = PROBLEM_TYPE
-    if path == "/v2" or path.startswith("/v2/"):  # what Open Inference clients read
-        document["error"], content_type = error.detail, "application/json"
-    body = json.dumps(document).encode()
-    return Response([body], status, [(b"content-type", content_type.encode()), *headers])
+    return Response(json.dumps(document), status, headers, problem_type(path))

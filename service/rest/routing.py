@@ -1,45 +1,126 @@
-"""Routes that take a body. They bypass FastAPI, whose routing costs more than a small job."""
+"""What every route does for a request: its id, the key, refusals, metrics and the log.
 
-from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+It is in the routes' class and not in a middleware, so that it goes with them into another app.
+"""
 
-from starlette.routing import compile_path
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, ClassVar, NoReturn
 
+from fastapi import Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.routing import APIRoute
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from core_ops.errors import Invalid, NotFound, either, quote, suggest
+from service.engine.engine import Engine
+from service.engine.pool.pool import ClientGone
+from service.engine.record import CLIENT_GONE, RequestRecord
 from service.rest.exchange import Exchange
-from service.rest.problems import Response
+from service.rest.lifespan import Lifespan
+from service.rest.page import shown_to_browser
+from service.rest.problems import HttpRefusal, problem
 
-Handler = TypeVar("Handler", bound=Callable[..., Awaitable[Response]])
+OPEN_PATHS = "/v2/health/live", "/v2/health/ready"
+
+_RECORD = "opserve.record"  # in a scope
 
 
-class JobRoute:
-    def __init__(
-        self,
-        method: str,
-        path: str,
-        handler: Callable[..., Awaitable[Response]],
-        openapi: dict[str, Any],
+class HttpRecord(RequestRecord):
+    def __init__(self, engine: Engine, scope: Scope, send: Send) -> None:
+        self.engine, self._send = engine, send
+        self.headers: dict[bytes, bytes] = dict(scope["headers"])
+        super().__init__(self.headers.get(b"x-request-id"))
+
+    def send(self, message: Message) -> Awaitable[None]:
+        """ASGI's `send`, adding the headers that every response has."""
+        if message["type"] == "http.response.start":
+            self.status = message["status"]
+            headers = message["headers"] = [
+                *message.get("headers", ()),
+                (b"x-request-id", self.id),
+                (b"server-timing", self.timing().encode()),
+                (b"x-content-type-options", b"nosniff"),
+            ]
+            # A body that waits to be asked for may never come, so nothing can follow it.
+            is_body_withheld = not self.ticket and b"expect" in self.headers
+            if is_body_withheld or self.engine.is_stopping or self.status == 408:
+                headers.append((b"connection", b"close"))
+        else:
+            self.sent += len(message.get("body", b""))
+        return self._send(message)
+
+
+class ServiceRoute(APIRoute):
+    """Its endpoint may take an `Exchange`. Each app has a subclass, which holds its engine."""
+
+    methods: set[str]
+    lifespan: ClassVar[Lifespan]
+    routes: ClassVar[list["ServiceRoute"]]
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handler = super().get_route_handler()
+
+        async def with_exchange(request: Request) -> Response:
+            record = request.scope[_RECORD]
+            try:
+                return await handler(Exchange(request, record.engine, record, record.headers))
+            except RequestValidationError as error:
+                first = error.errors()[0]
+                raise Invalid(f"parameter {quote(first['loc'][-1])}: {first['msg']}") from None
+
+        return with_exchange
+
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["method"] in self.methods:
+            await self._serve(super().handle, self.path, scope, receive, send)
+        else:
+            await self._serve(self._wrong_method, self.path, scope, receive, send)
+
+    @classmethod
+    async def not_found(cls, scope: Scope, receive: Receive, send: Send) -> None:
+        """The ASGI app for a path that no route has."""
+        if scope["type"] == "websocket":
+            await send({"type": "websocket.close"})
+        else:
+            await cls._serve(cls._wrong_path, None, scope, receive, send)
+
+    @classmethod
+    async def _serve(
+        cls, app: ASGIApp, pattern: str | None, scope: Scope, receive: Receive, send: Send
     ) -> None:
-        self.method, self.path, self.handler, self.openapi = method, path, handler, openapi
-        self.pattern = compile_path(path)[0]
+        engine = cls.lifespan.engine or await cls.lifespan.start()
+        record = scope[_RECORD] = HttpRecord(engine, scope, send)
+        header, is_open = record.headers.get, pattern in OPEN_PATHS
+        try:
+            if not is_open:
+                engine.authorize(header(b"authorization", b""), header(b"x-api-key", b""))
+            await app(scope, receive, record.send)
+        except ClientGone:
+            await Response(status_code=CLIENT_GONE)(scope, receive, record.send)
+        except Exception as error:
+            if record.status:  # the response has begun
+                raise
+            path = pattern or _own_path(scope)
+            response = problem(record.refusal(error), path, record.id.decode())
+            response = shown_to_browser(response, path, header(b"accept", b""))
+            await response(scope, receive, record.send)
+        finally:
+            method, path = scope["method"], scope["path"]
+            engine.finish(record, pattern or "other", method, path, is_probe=is_open)
+
+    async def _wrong_method(self, scope: Scope, *_: object) -> NoReturn:
+        allowed = sorted({m for r in self.routes if r.path == self.path for m in r.methods})
+        cause = f"{quote(scope['path'])} does not take {scope['method']}; use {either(allowed)}"
+        raise HttpRefusal(405, cause, {"allow": ", ".join(allowed)})
+
+    @classmethod
+    async def _wrong_path(cls, scope: Scope, *_: object) -> NoReturn:
+        path = _own_path(scope)
+        hint = suggest(path, {route.path for route in cls.routes}) or "; /docs lists them"
+        raise NotFound(f"there is no route {quote(path)}{hint}")
 
 
-class JobRouter:
-    """Handlers are called as `handler(exchange, *path_parameters)`."""
-
-    def __init__(self) -> None:
-        self.routes: list[JobRoute] = []
-
-    def route(self, method: str, path: str, **openapi: Any) -> Callable[[Handler], Handler]:
-        """`openapi` is the route's operation object, less what its path and docstring say."""
-
-        def register(handler: Handler) -> Handler:
-            self.routes.append(JobRoute(method, path, handler, openapi))
-            return handler
-
-        return register
-
-
-def exchange_of(scope: Any) -> Exchange:
-    """For a FastAPI endpoint: the exchange that the gate opened for its request."""
-    exchange: Exchange = scope["opserve.exchange"]
-    return exchange
+def _own_path(scope: Scope) -> str:
+    """Without the prefix that the app is mounted under."""
+    path: str = scope["path"]
+    return path.removeprefix(scope.get("root_path", ""))

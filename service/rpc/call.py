@@ -11,7 +11,7 @@ from grpc import StatusCode
 from core_ops.errors import DeadlineExceeded, Malformed
 from service.engine.admission import SMALL
 from service.engine.engine import Engine
-from service.engine.pool.job import Answer, Bytes, Job, Reply
+from service.engine.pool.job import Bytes, Chunks, Job, JobResult
 from service.engine.record import CLIENT_GONE, RequestRecord
 from service.protocol.problems import status_of
 
@@ -61,7 +61,9 @@ class Call(RequestRecord):
         self.received = len(message)
         return message
 
-    async def run(self, function: Callable[..., Answer], body: list[Bytes], *more: object) -> Reply:
+    async def run(
+        self, function: Callable[..., JobResult[Chunks]], body: list[Bytes], *more: object
+    ) -> JobResult[list[Bytes]]:
         assert self.ticket
         return await self.engine.run(Job(function, more, body), self.ticket)
 

@@ -9,13 +9,13 @@ from service.engine.jobs.models import held
 from service.engine.open_inference import inference
 from service.engine.open_inference.datatypes import DATATYPES
 from service.engine.open_inference.jobs import Served, model_files
-from service.engine.pool.job import Answer, Bytes
+from service.engine.pool.job import Bytes, Chunks, JobResult
 from service.rpc import messages
 
 _BYTES_PER_ELEMENT = 11  # at most, in typed contents: a tag and a varint
 
 
-def infer(body: memoryview, model: Served) -> Answer:
+def infer(body: memoryview, model: Served) -> JobResult[Chunks]:
     """Answers with raw contents always, as tritonclient reads no others."""
     request = inference.parse_request(_document(body))
     outputs = inference.infer(held(model.key), request)
@@ -24,10 +24,10 @@ def infer(body: memoryview, model: Served) -> Answer:
     for output in outputs:
         heading = messages.field_heading(messages.RAW_OUTPUTS, output.data.nbytes)
         chunks += heading, raw_bytes(output.data)
-    return Answer(chunks)
+    return JobResult(chunks)
 
 
-def files_to_load(body: memoryview) -> Answer:
+def files_to_load(body: memoryview) -> JobResult[Chunks]:
     request = messages.parse("LoadRequest", bytes(body))
     return model_files((entry.key, entry.value.bytes_param) for entry in request.parameters)
 

@@ -1,7 +1,5 @@
 """The gRPC server, on the event loop that serves HTTP."""
 
-import asyncio
-
 import grpc
 from grpc_health.v1 import health_pb2_grpc
 
@@ -15,13 +13,15 @@ from service.rpc.messages import SERVICE
 
 
 class RpcServer:
-    def __init__(self, engine: Engine, port: int) -> None:
+    def __init__(self, engine: Engine, port: int, max_connections: int) -> None:
         settings = self._settings = engine.settings
         options = {
             "grpc.max_receive_message_length": min(settings.max_body_bytes, 2**31 - 1),
             # Otherwise it buffers megabytes of every call before the call has been admitted.
             "grpc.http2.bdp_probe": 0,
             "grpc.http2.lookahead_bytes": 4 * SMALL,
+            "grpc.max_allowed_incoming_connections": max_connections,
+            "grpc.max_connection_idle_ms": min(int(1000 * settings.idle_timeout), 2**31 - 2),
             "grpc.so_reuseport": 0,  # or a second server would share the port unnoticed
         }
         self._server = grpc.aio.server(options=list(options.items()))
@@ -39,12 +39,11 @@ class RpcServer:
         except RuntimeError:
             raise OSError(f"gRPC cannot listen on {wanted}; is the port in use?") from None
 
-    async def start(self) -> None:
+    async def __aenter__(self) -> None:
         await self._server.start()
 
     async def drain(self) -> None:
-        await asyncio.sleep(self._settings.stop_delay)
         await self._server.stop(self._settings.stop_timeout)
 
-    async def close(self) -> None:
+    async def __aexit__(self, *_: object) -> None:
         await self._server.stop(None)

@@ -73,7 +73,7 @@ def test_metrics_count_requests_stages_and_bytes(server):
     before, body = counts(), abs_body(X)
     assert_abs(server.http.post("/v1/ops/abs", content=body), X)
     assert [b - a for a, b in zip(before, counts(), strict=True)] == [1, 1, 1, len(body)]
-    assert server.metric("opserve_workers_ready") == 2
+    wait_until(lambda: server.metric("opserve_workers_ready") == 2)
 
 
 def test_labels_never_hold_a_users_text(server):

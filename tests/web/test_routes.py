@@ -13,7 +13,7 @@ import pytest
 from core_ops.errors import OpserveError
 from examples.faulty_device import FAULTY_CHANNEL, FAULTY_OPERATION, Classifier, picture
 from service.engine.jobs import tools as tool_jobs
-from service.protocol.multipart import Form
+from service.protocol.forms import CompareForm
 from tests.service.calls import GRAPHS, assert_problem, elements, one_node_graph, tensor
 from tests.support.litert import interpreter, invoke
 from tests.support.server import Server
@@ -200,14 +200,13 @@ def test_a_mutated_form_is_read_or_refused():
     graph, raw = json.dumps(one_node_graph("ABS")).encode(), np.float32([1, 2]).tobytes()
     files = [("model", ("g.json", graph)), ("dump", ("x.bin", raw)), ("dump", ("y.bin", raw))]
     body, headers = encoded(files=files, data={"layout": "nhwc", "reproduce": "0"})
-    fields = "model", "dump", "layout", "precision", "format", "reproduce"
     rng, outcomes = random.Random(0), set()
     for _ in range(400):
         at = rng.randrange(len(body))
         patch = rng.choice([b"", b"\r\n", b'"', b";", b"--", b"\xff", b"\0", b"1"])
         mutated = body[:at] + patch + body[at + rng.randrange(3) :]
         try:
-            form = Form(memoryview(mutated), headers["content-type"].encode(), fields)
+            form = CompareForm.read(memoryview(mutated), headers["content-type"].encode())
             outcomes.add(tool_jobs.compare_upload(form).info)
         except OpserveError as refusal:
             outcomes.add(type(refusal).__name__)

@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from pydantic import StrictStr
 
 from core_ops import formats
 from core_ops.errors import Invalid, OpserveError, Unavailable
@@ -17,20 +16,15 @@ from core_ops.runtime.plan import Plan
 from core_ops.runtime.program import Program, by_name
 from core_ops.wire import parse_graph, parse_inputs
 from core_ops.wire.encoding import Json, metadata_to_json
-from core_ops.wire.strict import WireModel
 from service.engine import host
-from service.engine.jobs.operations import answer, parse_arithmetic, parse_binary_request
+from service.engine.jobs.operations import answer, parse_arithmetic, parse_request
 from service.engine.pool.job import Chunks, JobResult
 from service.protocol.bodies import parse_body
+from service.protocol.requests import ModelRequest, Wire
 from service.settings import MIB
 
 _LARGEST_REHEARSAL = 16 * MIB
 _programs: dict[int, Program] = {}
-
-
-class ModelRequest(WireModel):
-    inputs: Any
-    arithmetic: StrictStr | None = None
 
 
 def held(key: int) -> Program:
@@ -86,12 +80,12 @@ def unload_model(body: memoryview, key: int) -> JobResult[Chunks]:
     return JobResult(())
 
 
-def run_model(body: memoryview, key: int, json_length: int | None) -> JobResult[Chunks]:
+def run_model(body: memoryview, key: int, wire: Wire) -> JobResult[Chunks]:
     program = held(key)
-    request, is_binary = parse_binary_request(ModelRequest, body, json_length)
+    request, spelling = parse_request(ModelRequest, body, wire)
     inputs = parse_inputs(with_quantization(request.inputs, program.graph))
     result = program.run(inputs, parse_arithmetic(request.arithmetic), copy=False)
-    return answer(*result, is_binary)
+    return answer(*result, spelling)
 
 
 def _named(names: Sequence[str], operands: Sequence[Operand]) -> list[Json]:

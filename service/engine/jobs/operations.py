@@ -1,30 +1,38 @@
 """The jobs of operations and graphs. Each decodes, runs and encodes in one visit to a worker."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from enum import Enum, auto
+from typing import NamedTuple, TypeVar
 
-from pydantic import StrictBool
 from pydantic_core import to_json
 
 from core_ops import ops, profiles
-from core_ops.errors import OpserveError
+from core_ops.errors import Invalid, OpserveError, TooLarge
 from core_ops.model import Operand
+from core_ops.model.limits import LIMITS
 from core_ops.profiles import Profile
 from core_ops.runtime import program, single
 from core_ops.schema import Operation
 from core_ops.wire import encode_chunks, parse_graph, parse_inputs, parse_outputs
 from core_ops.wire.encoding import Json, metadata_to_json, operand_to_json, raw_bytes
-from core_ops.wire.requests import GraphRequest, OperationRequest
-from core_ops.wire.strict import WireModel
-from service.engine.pool.job import Answer
+from service.engine.pool.job import Chunks, JobResult
 from service.protocol import framing
 from service.protocol.bodies import aligned, parse_framed
+from service.protocol.requests import GraphRequest, OperationRequest, Parameters, RunRequest, Wire
 
-Request = TypeVar("Request", bound=WireModel)
+Request = TypeVar("Request", bound=RunRequest)
 Outputs = Sequence[Operand] | Mapping[str, Operand]
 
 
-class Call(NamedTuple):
+class Spelling(Enum):
+    """How an answer writes its tensors' elements."""
+
+    BASE64 = auto()
+    VALUES = auto()
+    BINARY = auto()
+
+
+class CallArguments(NamedTuple):
     """The arguments of `single.Ready` and `single.validate`."""
 
     operation: type[Operation]
@@ -33,57 +41,54 @@ class Call(NamedTuple):
     profile: Profile
 
 
-class _Parameters(WireModel):
-    binary_data_output: StrictBool = False
+def run_operation(body: memoryview, name: str, wire: Wire) -> JobResult[Chunks]:
+    arguments, spelling = parse_call(body, ops.find(name), wire)
+    ready = single.Ready(*arguments)
+    return answer(ready.run(), ready.level, spelling)
 
 
-def run_operation(body: memoryview, name: str, json_length: int | None) -> Answer:
-    call, is_binary = parse_call(body, name, json_length)
-    ready = single.Ready(*call)
-    return answer(ready.run(), ready.level, is_binary)
+def validate_operation(body: memoryview, name: str, wire: Wire) -> JobResult[Chunks]:
+    call = single.validate(*parse_call(body, ops.find(name), wire)[0])
+    return _metadata(call.results, call.level)
 
 
-def validate_operation(body: memoryview, name: str, json_length: int | None) -> Answer:
-    call = single.validate(*parse_call(body, name, json_length)[0])
-    return _metadata([metadata_to_json(result) for result in call.results], call.level)
-
-
-def run_graph(body: memoryview, json_length: int | None) -> Answer:
-    request, is_binary = parse_binary_request(GraphRequest, body, json_length)
+def run_graph(body: memoryview, wire: Wire) -> JobResult[Chunks]:
+    request, spelling = parse_request(GraphRequest, body, wire)
     inputs = {} if request.inputs is None else parse_inputs(request.inputs)
     result = program.run_json(request.graph, inputs, parse_arithmetic(request.arithmetic))
-    return answer(*result, is_binary)
+    return answer(*result, spelling)
 
 
-def validate_graph(body: memoryview, json_length: int | None) -> Answer:
-    request, _ = parse_binary_request(GraphRequest, body, json_length)
+def validate_graph(body: memoryview, wire: Wire) -> JobResult[Chunks]:
+    request, _ = parse_request(GraphRequest, body, wire)
     inputs = None if request.inputs is None else parse_inputs(request.inputs)
     arithmetic = parse_arithmetic(request.arithmetic)
     outputs, level = program.validate(parse_graph(request.graph), inputs, arithmetic)
-    return _metadata({name: metadata_to_json(output) for name, output in outputs.items()}, level)
+    return _metadata(outputs, level)
 
 
-def echo(body: memoryview) -> Answer:
+def echo(body: memoryview) -> JobResult[Chunks]:
     """The body, inflated."""
-    return Answer([body])
+    return JobResult([body])
 
 
-def parse_request(model: type[Request], body: memoryview) -> Request:
-    return parse_binary_request(model, body, None)[0]
-
-
-def parse_binary_request(
-    model: type[Request], body: memoryview, json_length: int | None
-) -> tuple[Request, bool]:
-    """The request, and whether it asks for binary tensors in its answer."""
-    raw, is_binary = parse_framed(body, json_length), False
+def parse_request(model: type[Request], body: memoryview, wire: Wire) -> tuple[Request, Spelling]:
+    """The request, and how it wants its answer's tensors."""
+    raw = parse_framed(body, wire.json_length)
     try:
-        if isinstance(raw, dict):
-            if (parameters := raw.pop("parameters", None)) is not None:
-                is_binary = _Parameters.parse(parameters).binary_data_output
-            if json_length is not None:
-                _settle_binary_tensors(raw)
-        return model.parse(raw), is_binary
+        if wire.json_length is not None and isinstance(raw, dict):
+            _settle_binary_tensors(raw)
+        request = model.parse(raw)
+        if (
+            request.parameters is None
+            or not Parameters.parse(request.parameters).binary_data_output
+        ):
+            return request, Spelling.VALUES if wire.as_values else Spelling.BASE64
+        if wire.as_values:
+            raise Invalid(
+                f"it asks for both `?values=true` and `{framing.BINARY_OUTPUT}`; drop one"
+            )
+        return request, Spelling.BINARY
     except OpserveError as error:
         error.locate("the request")
         raise
@@ -97,32 +102,40 @@ def _settle_binary_tensors(request: Json) -> None:
                 tensor["data"] = aligned(data) if field == "inputs" else bytearray(data)
 
 
-def parse_call(body: memoryview, name: str, json_length: int | None = None) -> tuple[Call, bool]:
-    operation = ops.find(name)
-    request, is_binary = parse_binary_request(OperationRequest, body, json_length)
+def parse_call(
+    body: memoryview, operation: type[Operation], wire: Wire
+) -> tuple[CallArguments, Spelling]:
+    request, spelling = parse_request(OperationRequest, body, wire)
     try:
         inputs, outputs = parse_inputs(request.inputs), parse_outputs(request.outputs)
         arithmetic = parse_arithmetic(request.arithmetic) or profiles.default_for("json")
     except OpserveError as error:
         error.locate(operation.name)
         raise
-    return Call(operation, inputs, outputs, arithmetic), is_binary
+    return CallArguments(operation, inputs, outputs, arithmetic), spelling
 
 
 def parse_arithmetic(name: str | None) -> Profile | None:
     return None if name is None else profiles.named(name)
 
 
-def answer(outputs: Outputs, level: int | None, is_binary: bool) -> Answer:
+def answer(outputs: Outputs, level: int | None, spelling: Spelling) -> JobResult[Chunks]:
     """A binary answer's `info` is the length of its JSON."""
-    if not is_binary:
-        return Answer(encode_result(outputs, level))
+    if spelling is Spelling.BASE64:
+        return JobResult(_in_pieces(outputs, level))
+    if spelling is Spelling.BINARY:
+        return JobResult(*framing.pack(_document(outputs, level, _with_bytes)))
+    _check_values(outputs.values() if isinstance(outputs, Mapping) else outputs)
+    return JobResult([to_json(_document(outputs, level, _with_values), inf_nan_mode="strings")])
+
+
+def _document(outputs: Outputs, level: int | None, describe: Callable[[Operand], Json]) -> Json:
     described = (
-        {name: _with_bytes(output) for name, output in outputs.items()}
+        {name: describe(output) for name, output in outputs.items()}
         if isinstance(outputs, Mapping)
-        else [_with_bytes(output) for output in outputs]
+        else [describe(output) for output in outputs]
     )
-    return Answer(*framing.pack({"outputs": described, "feature_level": level}))
+    return {"outputs": described, "feature_level": level}
 
 
 def _with_bytes(operand: Operand) -> Json:
@@ -131,8 +144,23 @@ def _with_bytes(operand: Operand) -> Json:
     return {**metadata_to_json(operand), "data": raw_bytes(operand.data)}
 
 
-def encode_result(outputs: Outputs, level: int | None) -> Iterator[bytes]:
-    """The contract's answer, in pieces."""
+def _with_values(operand: Operand) -> Json:
+    if operand.data is None or not operand.type.is_tensor:
+        return operand_to_json(operand)
+    return {**metadata_to_json(operand), "values": operand.data.reshape(-1).tolist()}
+
+
+def _check_values(outputs: Iterable[Operand]) -> None:
+    count = sum(output.data.size for output in outputs if output.data is not None)
+    if count > (limit := LIMITS.get().max_values):
+        raise TooLarge(
+            f"the answer has {count:,} elements, and `values` may hold {limit:,}, the limit;"
+            " leave out `?values=true` to get base64 `data`"
+        )
+
+
+def _in_pieces(outputs: Outputs, level: int | None) -> Iterator[bytes]:
+    """The answer in base64, of which no large tensor is ever copied whole."""
     if isinstance(outputs, list) or not isinstance(outputs, Mapping):
         opening, closing, entries = b"[", b"]", [(b"", output) for output in outputs]
     else:
@@ -145,5 +173,5 @@ def encode_result(outputs: Outputs, level: int | None) -> Iterator[bytes]:
     yield b'%b,"feature_level":%b}' % (closing, b"null" if level is None else b"%d" % level)
 
 
-def _metadata(outputs: Any, level: int | None) -> Answer:
-    return Answer([to_json({"outputs": outputs, "feature_level": level})])
+def _metadata(outputs: Outputs, level: int | None) -> JobResult[Chunks]:
+    return JobResult([to_json(_document(outputs, level, metadata_to_json))])

@@ -13,8 +13,9 @@ from core_ops.wire.encoding import Json, raw_bytes
 from core_ops.wire.strict import json_kind
 from service.engine.jobs.models import held
 from service.engine.open_inference import inference
-from service.engine.pool.job import Answer, Bytes
+from service.engine.pool.job import Bytes, Chunks, JobResult
 from service.protocol import bodies, framing
+from service.protocol.open_inference.repository import LoadRequest
 from service.settings import MIB
 
 _MOST_COMPRESSED = 32 * MIB  # tritonclient refuses an answer that inflates to more
@@ -33,7 +34,9 @@ class Served(NamedTuple):
         return {"model_name": self.name, "model_version": self.version, **identity}
 
 
-def infer(body: memoryview, model: Served, json_length: int | None, encoding: str | None) -> Answer:
+def infer(
+    body: memoryview, model: Served, json_length: int | None, encoding: str | None
+) -> JobResult[Chunks]:
     """The answer's `info` is its JSON's length, if tensors follow, and its encoding."""
     program = held(model.key)
     if json_length == 0:
@@ -51,8 +54,8 @@ def infer(body: memoryview, model: Served, json_length: int | None, encoding: st
     else:
         chunks, length = framing.pack(response)
     if encoding and sum(map(len, chunks)) <= _MOST_COMPRESSED:
-        return Answer(bodies.deflate(chunks, encoding), (length, encoding))
-    return Answer(chunks, (length, None))
+        return JobResult(bodies.deflate(chunks, encoding), (length, encoding))
+    return JobResult(chunks, (length, None))
 
 
 def _encoded(output: inference.Output, is_binary: bool) -> Json:
@@ -73,16 +76,13 @@ def _flag(parameters: Json, name: str, default: bool) -> bool:
     return value
 
 
-def files_to_load(body: memoryview) -> Answer:
+def files_to_load(body: memoryview) -> JobResult[Chunks]:
     """The model files in the body of a request to load, as `model_files` answers."""
-    document = bodies.parse_body(body) if body else {}
-    parameters = (document.get("parameters") or {}) if isinstance(document, dict) else None
-    if not isinstance(parameters, dict):
-        raise Invalid("the body must be empty, or an object whose `parameters` is an object")
-    return model_files(parameters.items())
+    request = LoadRequest.parse(bodies.parse_body(body) if body else {})
+    return model_files((request.parameters or {}).items())
 
 
-def model_files(parameters: Iterable[tuple[str, Any]]) -> Answer:
+def model_files(parameters: Iterable[tuple[str, Any]]) -> JobResult[Chunks]:
     """The files back to back. The `info` has each one's version, name and size."""
     files: dict[str, tuple[str, Bytes]] = {}
     for key, content in parameters:
@@ -100,4 +100,4 @@ def model_files(parameters: Iterable[tuple[str, Any]]) -> Answer:
             raise
         files[str(int(match[1]))] = match[2], raw
     listing = [(version, name, len(raw)) for version, (name, raw) in files.items()]
-    return Answer([raw for _, raw in files.values()], listing)
+    return JobResult([raw for _, raw in files.values()], listing)
