@@ -7,7 +7,7 @@ from typing import cast
 
 from core_ops import ops, profiles
 from core_ops.errors import Invalid, Malformed, OpserveError, quote
-from core_ops.formats.format import Draft, Format
+from core_ops.formats.format import Format, Translation
 from core_ops.model import Graph, Node, Operand
 from core_ops.model.source import SourceMap
 from core_ops.model.types import SUBGRAPH
@@ -126,7 +126,7 @@ class GraphBuilder:
         """Of a tensor."""
         self._oddities[oddity].append(index)
 
-    def finish(self, subgraphs: Sequence["GraphBuilder"] = ()) -> Draft:
+    def finish(self, subgraphs: Sequence["GraphBuilder"] = ()) -> Translation:
         """The model, of which this is the main graph."""
         builders = self, *subgraphs
         refusals = [line for builder in builders for line in builder._refusals()]
@@ -135,7 +135,7 @@ class GraphBuilder:
             subgraphs={str(builder.name): builder._graph() for builder in subgraphs},
             warnings=tuple(line for builder in builders for line in builder._warnings()),
         )
-        return Draft(graph, refusals, self.inferred, self.calls)
+        return Translation(graph, refusals, self.inferred, self.calls)
 
     def _graph(self) -> Graph:
         source, nodes = self.source, tuple(node for node, _ in self.calls)

@@ -12,7 +12,7 @@ Calls = Sequence[tuple[Node, Operation | None]]  # nodes as they were bound, whe
 
 
 @dataclass(frozen=True, slots=True)
-class Draft:
+class Translation:
     """A translated file. With refusals, the graph has only the supported parts."""
 
     graph: Graph
@@ -31,4 +31,4 @@ class Format:
     recognizes: Callable[[memoryview], bool]  # by a file's first bytes
     magic: str | None = None  # the bytes that prove it, in words; such formats are tried first
     # Takes the file, and the folder that its external data may be read from, if there is one.
-    translate: Callable[[memoryview, Path | None], Draft]
+    translate: Callable[[memoryview, Path | None], Translation]

@@ -34,10 +34,10 @@ def inspect(
     """A model with unsupported parts is described as far as it can be, and lists them."""
     if level is not None and not 1 <= level <= HIGHEST_LEVEL:
         raise Invalid(f"`level` is {level}; NNAPI has 1 to {HIGHEST_LEVEL}", operand="level")
-    draft = translate(data, folder)
-    graph, calls, arena = draft.graph, draft.calls, None
-    operands: dict[str, Operand | None] = dict(draft.operands)
-    plan = None if draft.refusals else Program(graph).warm()
+    translation = translate(data, folder)
+    graph, calls, arena = translation.graph, translation.calls, None
+    operands: dict[str, Operand | None] = dict(translation.operands)
+    plan = None if translation.refusals else Program(graph).warm()
     if plan:
         operands |= plan.operands
         calls = [(bound.node, bound.call) for bound in (*plan.folded, *plan.nodes)]
@@ -73,7 +73,7 @@ def inspect(
         "blockers": _blockers(operators, level or HIGHEST_LEVEL),
         "suspicious": suspicious,
         "warnings": list(graph.warnings),
-        "unsupported": list(draft.refusals),
+        "unsupported": list(translation.refusals),
     }
 
 

@@ -3,14 +3,14 @@
 import re
 from pathlib import Path
 
-from core_ops.formats.format import Draft, Format
+from core_ops.formats.format import Format, Translation
 from core_ops.wire import parse_graph, parse_json
 
 _OBJECT = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]{0,256}\{")  # in any Unicode encoding
 
 
-def _translate(data: memoryview, folder: Path | None) -> Draft:
-    return Draft(parse_graph(parse_json(bytes(data), "the file")))
+def _translate(data: memoryview, folder: Path | None) -> Translation:
+    return Translation(parse_graph(parse_json(bytes(data), "the file")))
 
 
 FORMAT = Format(

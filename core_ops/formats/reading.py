@@ -8,7 +8,7 @@ from pathlib import Path
 
 from core_ops.errors import Invalid, either
 from core_ops.formats import foreign
-from core_ops.formats.format import Draft, Format
+from core_ops.formats.format import Format, Translation
 from core_ops.model import Graph
 
 Buffer = bytes | bytearray | memoryview | mmap
@@ -37,7 +37,7 @@ def recognize(data: Buffer) -> Format:
     raise foreign.refusal(view, either(titles))
 
 
-def translate(data: Buffer, folder: Path | None = None) -> Draft:
+def translate(data: Buffer, folder: Path | None = None) -> Translation:
     """As much of a model as is supported."""
     return recognize(data).translate(_view(data), folder)
 
@@ -47,8 +47,8 @@ def read(data: Buffer, folder: Path | None = None) -> Graph:
 
     `folder` is where the file lies. Without it, a model with external data is refused.
     """
-    draft = translate(data, folder)
-    if draft.refusals:
-        lines = "".join(f"\n- {refusal}" for refusal in draft.refusals)
+    translation = translate(data, folder)
+    if translation.refusals:
+        lines = "".join(f"\n- {refusal}" for refusal in translation.refusals)
         raise Invalid(f"the model has parts that opserve cannot run:{lines}")
-    return draft.graph
+    return translation.graph

@@ -74,10 +74,13 @@ def _sentence(what: str, names: Sequence[str]) -> str:
 def _sort_out(network: Network, files: Mapping[str, Content]) -> tuple[dict[str, _File], list[str]]:
     """The files that hold inputs and results, and sentences on the others."""
     found: dict[str, _File] = {}
-    strangers, constants, variables = [], [], set(network.variables)
+    strangers, constants, fused, variables = [], [], [], set(network.variables)
+    inner = {y for op in network.operators if op.fused_into is not None for y in op.outputs}
     for name, tensor in match_files(network, files).items():
         if tensor is None:
             strangers.append(name)
+        elif tensor in inner:
+            fused.append(name)
         elif tensor not in variables:
             constants.append(name)
         else:
@@ -99,6 +102,7 @@ def _sort_out(network: Network, files: Mapping[str, Content]) -> tuple[dict[str,
         raise Invalid(f"{cause}; name each file by its tensor's index or name{hint}")
     ignored = (
         ("hold constants or state, which are taken from the model", constants),
+        ("hold results inside a fused operation, and were left out", fused),
         ("are no tensor of the model, and were left out", strangers),
     )
     return found, [_sentence(what, names) for what, names in ignored if names]

@@ -102,6 +102,7 @@ def test_a_fault_is_named_as_the_file_has_it():
     report = core_ops.compare(chain("Double", "Relu", "Quadruple"), dump)
     assert [(x["operation"], x["op"]) for x in report["faults"]] == [(2, "Quadruple")]
     assert report["layers"][0]["note"] == "It is computed as part of operation 1."
+    assert "inside a fused operation, and were left out: 'v1'" in report["assumptions"][0]
 
 
 def test_all_that_it_lacks_is_listed():

@@ -7,7 +7,7 @@ import numpy as np
 
 from core_ops.errors import Invalid, Malformed
 from core_ops.formats.builder import GraphBuilder
-from core_ops.formats.format import Draft, Format
+from core_ops.formats.format import Format, Translation
 from core_ops.formats.tflite import options, parsing
 from core_ops.formats.tflite.context import TfliteContext
 from core_ops.formats.tflite.operators import translation_of
@@ -41,9 +41,9 @@ class _Builder(GraphBuilder):
 
     def translate_operator(self, position: int) -> None:
         context = TfliteContext(self, self._subgraph, position)
-        translation = translation_of(context.record)
+        translate = translation_of(context.record)
         defaults = options.defaults(context.record)
-        translation(context)
+        translate(context)
         context.refuse_unread(defaults)
 
     def translate(self) -> None:
@@ -74,7 +74,7 @@ def _source_operator(operator: Operator) -> SourceOperator:
     )
 
 
-def _translate(data: memoryview, folder: Path | None) -> Draft:
+def _translate(data: memoryview, folder: Path | None) -> Translation:
     """The first subgraph, and all that it calls. A subgraph's name is its index."""
     first, *others = parsing.parse(data)
     uncalled = {str(number): subgraph for number, subgraph in enumerate(others, 1)}
@@ -92,9 +92,9 @@ def _translate(data: memoryview, folder: Path | None) -> Draft:
             called[name] = _Builder(uncalled.pop(name), name)
             called[name].translate()
             waiting += called[name].called
-    draft = main.finish(list(called.values()))
+    translation = main.finish(list(called.values()))
     graph = replace(
-        draft.graph,
+        translation.graph,
         usual_shapes=tuple(tuple(map(abs, first.tensors[i].shape)) or (1,) for i in first.inputs),
         stated_shapes={
             main.source.tensors[i].key: declared_shape(first.tensors[i])
@@ -102,7 +102,7 @@ def _translate(data: memoryview, folder: Path | None) -> Draft:
             if first.tensors[i].shape
         },
     )
-    return replace(draft, graph=graph)
+    return replace(translation, graph=graph)
 
 
 FORMAT = Format(
