@@ -45,18 +45,26 @@ class Settings:
     allow_model_changes: bool = setting(
         False, "Let requests store, load, unload and delete models."
     )
+    strict_readiness: bool = setting(
+        False, "Be ready only once every model found at start-up has a version that serves."
+    )
     cache_dir: Path | None = setting(
         None, "Where compiled kernels are kept. By default, the user's cache folder."
     )
     inline: bool = setting(True, "Run tiny single operations in the front process.")
 
+    max_memory_bytes: int | None = setting(
+        None,
+        "Memory of all the server's processes. By default, the container's or the machine's.",
+        min=1,
+    )
     max_requests: int | None = setting(
         None, f"Requests in flight. By default, {REQUESTS_PER_WORKER} a worker.", min=1
     )
     max_bytes_in_flight: int | None = setting(
         None,
         f"Bytes of bodies and answers in flight. By default, {BYTES_PER_WORKER // MIB} MiB"
-        " a worker.",
+        " a worker, up to a sixteenth of the memory.",
         min=1,
     )
     max_body_bytes: int = setting(160 * MIB, "One request's body, sent or inflated.", min=1)
@@ -70,7 +78,9 @@ class Settings:
         30.0, "Seconds that a request may run in a worker, compilation aside.", min=0.001
     )
     loop_timeout: float = setting(2.0, "Seconds that a WHILE loop may run.", min=0.001)
-    queue_timeout: float = setting(60.0, "Seconds that a request may wait for a worker.", min=0.001)
+    queue_timeout: float = setting(
+        60.0, "Seconds that a request may wait for a worker or for memory.", min=0.001
+    )
     load_timeout: float = setting(
         120.0, "Seconds that a model may take to load, compilation aside.", min=0.001
     )

@@ -1,94 +1,144 @@
 """Bounds on the requests and the bytes in flight."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 
 from core_ops.errors import Overloaded, TooLarge
+from service.engine.memory import Budget
+from service.engine.pool.channel import LARGE
 
 SMALL = 64 * 1024  # the count of requests alone bounds bodies and answers up to this size
 
 
-class Admission:
-    """A body is let in while the others' bytes are under the budget, so a large one cannot starve
-    and the budget is passed by at most one body."""
+@dataclass(eq=False, slots=True)
+class _Lane:
+    """The payloads up to `LARGE`, or those above it. A slow large one keeps no small one out."""
 
-    def __init__(self, max_requests: int, max_bytes: int, max_body_bytes: int) -> None:
+    held: int = 0
+    unsent: int = 0  # the part of it that is answers
+
+
+class Admission:
+    """A payload is let in while the others in its lane are under the limit, so a large one cannot
+    starve. A full server makes room for one model's request at the cost of a busier model's."""
+
+    def __init__(
+        self, max_requests: int, max_bytes: int, max_body_bytes: int, memory: Budget
+    ) -> None:
         self.max_requests, self.max_bytes = max_requests, max_bytes
-        self.max_body_bytes = max_body_bytes
-        self.requests = self.bytes = self.unsent_bytes = 0
-        self.answer_sent = asyncio.Event()
+        self.max_body_bytes, self.memory = max_body_bytes, memory
+        self.requests = 0
+        self.lanes = _Lane(), _Lane()
+        self.tickets: dict[str, dict[Ticket, None]] = {}  # by model, oldest first
 
     def admit(self, declared: int, model: str = "") -> "Ticket":
         """A place for a request whose body claims to have `declared` bytes, or 0 if unknown."""
-        ticket = Ticket(self)
-        ticket.grow_to(declared)
-        self.bytes -= declared
-        ticket._bytes = 0
-        if self.requests >= self.max_requests:
+        ticket = Ticket(self, model)
+        ticket.check_body(declared)
+        if self.requests >= self.max_requests and not self.push_out(model):
             raise Overloaded(
                 f"the server has {self.requests} requests in flight, its limit; try again shortly"
             )
         self.requests += 1
+        self.tickets.setdefault(model, {})[ticket] = None
         return ticket
+
+    def push_out(self, model: str, lane: _Lane | None = None) -> bool:
+        """Refuse the newest waiting request of the busiest model, if that is busier than this."""
+        busiest = max(self.tickets.values(), key=len, default={})
+        if len(busiest) > len(self.tickets.get(model, ())) + 1:
+            for ticket in reversed(busiest):
+                if ticket.withdraw and lane in (None, ticket.lane):
+                    cause = "the server is full, and most of its requests are like this one"
+                    ticket.withdraw(Overloaded(f"{cause}; try again shortly"))
+                    ticket.release()
+                    return True
+        return False
 
 
 class Ticket:
     """One request's place, from before its body is read until its answer has been sent."""
 
-    __slots__ = (
-        "_admission",
-        "_bytes",
-        "_is_released",
-        "_unsent",
-        "answer_copies",
-        "stages",
-        "until_gone",
-    )
-
-    def __init__(self, admission: Admission) -> None:
-        self._admission = admission
-        self._bytes = self._unsent = 0
+    def __init__(self, admission: Admission, model: str) -> None:
+        self._admission, self.model = admission, model
+        self._bytes = self._held = self._unsent = 0
         self._is_released = False
-        self.answer_copies = 0  # that the transport makes, to send one
+        self.lane = admission.lanes[0]
         self.stages: dict[str, float] = {}  # seconds, by the name of the stage
-        # Set by a transport: returns when the client has hung up.
-        self.until_gone: Callable[[], Awaitable[object]] | None = None
+        self.withdraw: Callable[[Exception], None] | None = None  # set while it waits in the pool
+        # Set by a transport.
+        self.until_gone: Callable[[], Awaitable[object]] | None = None  # the client has hung up
+        self.answer_copies = 0  # that it makes of an answer, to send it
 
-    def grow_to(self, size: int) -> None:
-        """Account for a body that has turned out to have at least `size` bytes."""
+    def assign(self, model: str) -> None:
+        """For a request whose model was not known when it was admitted."""
+        if model != self.model and not self._is_released:
+            self._leave_model()
+            self.model = model
+            self._admission.tickets.setdefault(model, {})[self] = None
+
+    def check_body(self, size: int) -> None:
+        """Refuse a body of this size if there is no room for it now."""
         admission = self._admission
-        if size <= self._bytes:
-            return
         if size > admission.max_body_bytes:
             raise TooLarge(
                 f"the body has {size:,} bytes or more; the limit is {admission.max_body_bytes:,}"
             )
-        if size > SMALL and admission.bytes - self._bytes >= admission.max_bytes:
+        if size <= SMALL:
+            return
+        lane, memory = admission.lanes[size > LARGE], admission.memory
+        while lane.held - (self._held if lane is self.lane else 0) >= admission.max_bytes:
+            if not admission.push_out(self.model, lane):
+                raise Overloaded(
+                    f"the server has its limit of {admission.max_bytes:,} bytes in flight;"
+                    " try again shortly"
+                )
+        if (size > LARGE or lane.held > memory.margin) and memory.free() < size - self._bytes:
             raise Overloaded(
-                f"the server has its limit of {admission.max_bytes:,} bytes in flight;"
-                " try again shortly"
+                f"the server has no memory free for a body of {size:,} bytes;"
+                " try again shortly, or send less at a time"
             )
-        admission.bytes += size - self._bytes
-        self._bytes = size
 
-    async def make_room_for_answer(self, size: int) -> None:
-        """An answer cannot be refused in advance, so it waits in its worker for others to leave."""
+    def grow_to(self, size: int) -> None:
+        """Charge for the `size` bytes of the body that have arrived."""
+        if size > self._bytes:
+            self.check_body(size)
+            self._charge(size, is_answer=False)
+
+    def has_room_for_answer(self, size: int) -> bool:
         admission = self._admission
-        while size > SMALL and admission.unsent_bytes >= admission.max_bytes:
-            admission.answer_sent.clear()
-            await admission.answer_sent.wait()
-        if not self._is_released:
-            admission.bytes += size - self._bytes
-            admission.unsent_bytes += size - self._unsent
-            self._bytes = self._unsent = size
+        lane = admission.lanes[size > LARGE]
+        others = lane.unsent - (self._unsent if lane is self.lane else 0)
+        return (
+            size <= max(SMALL, self._bytes if self._unsent else 0) or others < admission.max_bytes
+        )
+
+    def hold_answer(self, size: int) -> None:
+        self._charge(size, is_answer=True)
 
     def release(self) -> None:
-        admission = self._admission
+        if not self._is_released:
+            self._charge(0, is_answer=False)
+            self._is_released = True
+            self._admission.requests -= 1
+            self._leave_model()
+
+    def _charge(self, size: int, *, is_answer: bool) -> None:
         if self._is_released:
             return
-        self._is_released = True
-        admission.requests -= 1
-        admission.bytes -= self._bytes
-        if self._unsent:
-            admission.unsent_bytes -= self._unsent
-            admission.answer_sent.set()
+        admission = self._admission
+        admission.memory.in_flight += size - self._bytes
+        self.lane.held -= self._held
+        self.lane.unsent -= self._unsent
+        self._bytes, self.lane = size, admission.lanes[size > LARGE]
+        # However large it is, one payload alone does not fill the lane of large ones.
+        self._held = min(size, -(-admission.max_bytes // 2)) if size > LARGE else size
+        self._unsent = self._held if is_answer else 0
+        self.lane.held += self._held
+        self.lane.unsent += self._unsent
+
+    def _leave_model(self) -> None:
+        tickets = self._admission.tickets
+        del tickets[self.model][self]
+        if not tickets[self.model]:
+            del tickets[self.model]

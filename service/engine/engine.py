@@ -11,7 +11,7 @@ from service.engine.admission import Admission, Ticket
 from service.engine.jobs import operations as jobs
 from service.engine.metrics import Metrics
 from service.engine.pool.channel import LARGE
-from service.engine.pool.job import Bytes, Job, Reply
+from service.engine.pool.job import Bytes, Job, JobResult
 from service.engine.pool.pool import Pool
 from service.engine.record import RequestRecord
 from service.engine.store import ModelStore, ModelVersion, State
@@ -37,8 +37,9 @@ class Engine:
         self._inline = inline.Inline(settings) if settings.inline else None
         admission = Admission(
             settings.max_requests or REQUESTS_PER_WORKER * pool.size,
-            settings.max_bytes_in_flight or BYTES_PER_WORKER * pool.size,
+            settings.max_bytes_in_flight or min(BYTES_PER_WORKER * pool.size, pool.memory.margin),
             settings.max_body_bytes,
+            pool.memory,
         )
         self.admit = admission.admit
         self.metrics = Metrics(admission, pool)
@@ -47,7 +48,7 @@ class Engine:
     async def __aenter__(self) -> Self:
         try:
             self._pool.start()
-            self.start()
+            self.models.start()
         except BaseException:
             await self.__aexit__()
             raise
@@ -55,20 +56,19 @@ class Engine:
 
     async def __aexit__(self, *_: object) -> None:
         self.is_stopping = True
-        self.close()
-        await self._pool.close()
-
-    async def run(self, job: Job, ticket: Ticket, model: ModelVersion | None = None) -> Reply:
-        """Run a job in a worker, which will hold `model` by then."""
-        return await self._pool.run(job, ticket)
-
-    def start(self) -> None:
-        self.models.start()
-
-    def close(self) -> None:
-        self.models.close()
+        self.models.stop_loading()
         if self._inline:
             self._inline.close()
+        await self._pool.close()
+        self.models.close()
+
+    async def run(
+        self, job: Job, ticket: Ticket, model: ModelVersion | None = None
+    ) -> JobResult[list[Bytes]]:
+        """Run a job in a worker, which will hold `model` by then."""
+        if model:
+            ticket.assign(model.name)
+        return await self._pool.run(job, ticket, model.resident if model else None)
 
     @property
     def is_starting(self) -> bool:
@@ -76,8 +76,7 @@ class Engine:
 
     @property
     def not_ready_because(self) -> str | None:
-        loading = "the models are still loading" if self.models.is_loading else None
-        return self._cannot_run_because or loading
+        return self._cannot_run_because or self.models.not_ready_because
 
     @property
     def _cannot_run_because(self) -> str | None:
@@ -128,7 +127,7 @@ class Engine:
         encoding: str | None,
         wire: Wire,
         ticket: Ticket,
-    ) -> Reply:
+    ) -> JobResult[list[Bytes]]:
         """`jobs.run_operation`, without the trip to a worker if the call is tiny."""
         job = Job(jobs.run_operation, (operation.name, wire), body, encoding)
         if not self._inline or encoding or sum(map(len, body)) > inline.MAX_BODY_BYTES:

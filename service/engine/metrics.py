@@ -19,7 +19,7 @@ from service.engine.pool.pool import Pool
 from service.engine.record import RequestRecord
 
 _BOUNDS = [float(f"{step}e{power}") for power in range(-4, 2) for step in (1, 2.5, 5)]
-_RESTART_REASONS = "crashed", "deadline", "failed", "killed", "out_of_memory"
+_RESTART_REASONS = "crashed", "deadline", "failed", "killed", "out_of_memory", "stalled"
 
 
 class _Histogram:
@@ -76,8 +76,10 @@ class Metrics(Collector):
         admission, pool = self._admission, self._pool
         for name, help, value in (
             ("requests_in_flight", "Admitted and not yet answered.", admission.requests),
-            ("bytes_in_flight", "Of admitted bodies and unsent answers.", admission.bytes),
-            ("queued_requests", "Waiting for a worker.", pool.queued),
+            ("bytes_in_flight", "Of admitted bodies and unsent answers.", pool.memory.in_flight),
+            ("memory_bytes", "Used or claimed by all the processes.", pool.memory.used()),
+            ("memory_limit_bytes", "The budget for them.", pool.memory.limit),
+            ("queued_requests", "Waiting for a worker, or for room.", pool.queued),
             ("workers", "Worker processes wanted.", pool.size),
             ("workers_ready", "Worker processes that can execute.", pool.ready_workers),
         ):

@@ -3,18 +3,20 @@
 import asyncio
 import itertools
 import logging
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from core_ops import formats
 from core_ops.errors import NotFound, OpserveError, Unavailable, either, quote, suggest
 from service.engine.jobs import models as model_jobs
 from service.engine.model_files import ModelFolder, check_name
 from service.engine.pool.job import Bytes, Job
 from service.engine.pool.pool import Pool, Resident
+from service.engine.snapshots import Snapshot, Snapshots
 from service.protocol.problems import Forbidden
 from service.settings import Settings
 
@@ -46,6 +48,7 @@ class ModelVersion:
     key: int = field(default_factory=_keys.__next__)  # what jobs pass to `model_jobs.held`
     description: dict[str, Any] = field(default_factory=dict)
     resident: Resident | None = None
+    snapshot: Snapshot | None = None
     failure: str | None = None
     users: int = 0
     is_retired: bool = False
@@ -66,11 +69,12 @@ class ModelStore:
     """Changes happen one at a time. A version stays in the workers until its last request ends."""
 
     def __init__(self, settings: Settings, pool: Pool) -> None:
-        self._pool = pool
+        self._settings, self._pool = settings, pool
         self._folder = ModelFolder(settings.models) if settings.models else None
-        self._may_change = settings.allow_model_changes
+        self._snapshots = Snapshots()
         self._models: dict[str, list[ModelVersion]] = {}  # lowest version first
-        self._changing = asyncio.Lock()
+        self._awaited: set[str] = set()  # found at start-up, and keeping the server from readiness
+        self._lock = asyncio.Lock()
         self._first_load: asyncio.Task[None] | None = None
 
     def start(self) -> None:
@@ -78,9 +82,24 @@ class ModelStore:
         self._models = {name: [ModelVersion(name, v) for v in files[name]] for name in files}
         self._first_load = asyncio.create_task(self._load_all(files))
 
-    def close(self) -> None:
+    def stop_loading(self) -> None:
         if self._first_load:
             self._first_load.cancel()
+
+    def close(self) -> None:
+        """Once no worker is left to write to the snapshots."""
+        self._snapshots.close()
+
+    @property
+    def not_ready_because(self) -> str | None:
+        """Once this is None it stays so: no later change makes a serving replica unready."""
+        if self.is_loading:
+            return "the models are still loading"
+        if not self._awaited:
+            return None
+        # Health needs no key, so it gives away no names.
+        lack = "a model in the folder is not" if self._settings.strict_readiness else "no model is"
+        return f"{lack} served; the log and GET /v1/models say why"
 
     @property
     def is_loading(self) -> bool:
@@ -128,7 +147,7 @@ class ModelStore:
             self._drop_if_unused(model)
 
     def changeable_folder(self) -> ModelFolder:
-        if not self._may_change or not self._folder:
+        if not self._settings.allow_model_changes or not self._folder:
             raise Forbidden(
                 "this server does not change its models; start it with"
                 " `--models DIR --allow-model-changes`"
@@ -139,11 +158,11 @@ class ModelStore:
         """Check and compile a model in every worker, then write it, and only then serve it."""
         folder, model = self.changeable_folder(), ModelVersion(name, "")
         check_name(name)
-        async with self._changing:
-            await self._install(model, content, None)
+        async with self._changing():
+            await self._install(model, content)
             try:
-                format = model.description["format"]
-                model.version = await _on_disk(folder.store, name, format, content)
+                suffix = formats.catalogue()[model.description["format"]].suffix
+                model.version = await _on_disk(folder.store, name, suffix, content)
             except BaseException:
                 self._retire([model])
                 raise
@@ -153,7 +172,7 @@ class ModelStore:
 
     async def delete(self, name: str) -> None:
         folder = self.changeable_folder()
-        async with self._changing:
+        async with self._changing():
             self.versions(name)
             await _on_disk(folder.delete, name)
             self._replace(name, [])
@@ -163,7 +182,7 @@ class ModelStore:
         folder = self.changeable_folder()
         if given:
             check_name(name)
-        async with self._changing:
+        async with self._changing():
             files = given or (await _on_disk(folder.scan)).get(name)
             if not files:
                 raise self._no_model(name)
@@ -182,24 +201,64 @@ class ModelStore:
     async def unload(self, name: str) -> None:
         """Stop serving a model, and leave its files."""
         self.changeable_folder()
-        async with self._changing:
+        async with self._changing():
             versions = self.versions(name)
             self._replace(
                 name, [ModelVersion(name, m.version, failure="unloaded") for m in versions]
             )
 
+    @asynccontextmanager
+    async def _changing(self) -> AsyncIterator[None]:
+        seconds = self._settings.queue_timeout
+        try:
+            await asyncio.wait_for(self._lock.acquire(), seconds)
+        except TimeoutError:
+            cause = f"other models have been loading for {seconds:g} s; try again shortly"
+            raise Unavailable(cause) from None
+        try:
+            yield
+        finally:
+            self._lock.release()
+
     async def _load_all(self, files: dict[str, dict[str, Path]]) -> None:
-        async with self._changing:
-            await asyncio.gather(
-                *(self._load_file(m, files[m.name][m.version]) for m in self.index())
-            )
+        waiting = iter(self.index())
+
+        async def load_some() -> None:
+            for model in waiting:
+                await self._load_file(model, files[model.name][model.version])
+
+        async with self._lock:
+            self._awaited = {*files, *await asyncio.to_thread(self._tidy_up, files)}
+            await asyncio.gather(*(load_some() for _ in range(self._pool.size)))
+            for name in files:
+                self._note_readiness(name)
+        if self._awaited:
+            _log.error("not ready", extra={"facts": {"unserved": sorted(self._awaited)}})
+
+    def _tidy_up(self, files: dict[str, dict[str, Path]]) -> list[str]:
+        """Remove what a killed server left. Returns the names of models that are out of place."""
+        self._snapshots.remove_abandoned()
+        if not self._folder:
+            return []
+        self._folder.remove_drafts()
+        misplaced = list(self._folder.misplaced(files))
+        for _, path, advice in misplaced:
+            _log.warning("model misplaced", extra={"facts": {"file": str(path), "advice": advice}})
+        return [name for name, *_ in misplaced]
+
+    def _note_readiness(self, name: str) -> None:
+        versions = self._models.get(name, ())
+        is_served = any(model.state is State.READY for model in versions)
+        if is_served and not self._settings.strict_readiness:
+            self._awaited.clear()
+        elif is_served or not versions:
+            self._awaited.discard(name)
 
     async def _load_file(self, model: ModelVersion, file: Path | GivenFile) -> OpserveError | None:
         path = file if isinstance(file, Path) else Path(file.name)
         facts = {"model": model.name, "version": model.version, "file": str(path)}
         try:
-            content = await _on_disk(file.read_bytes) if isinstance(file, Path) else file.content
-            await self._install(model, [content], path.suffix[1:])
+            await self._install(model, file if isinstance(file, Path) else [file.content])
         except Exception as error:
             is_bug = not isinstance(error, OpserveError)
             refusal = (
@@ -213,19 +272,31 @@ class ModelStore:
         _log.info("model ready", extra={"facts": {**facts, "warnings": warnings}})
         return None
 
-    async def _install(self, model: ModelVersion, content: list[Bytes], format: str | None) -> None:
-        # The content is kept, so a replaced worker loads these bytes even if the file has changed.
+    async def _install(self, model: ModelVersion, source: Path | list[Bytes]) -> None:
+        body: list[Bytes] = []
+        try:
+            model.snapshot = await asyncio.to_thread(self._snapshots.take, source)
+        except OSError as error:
+            body = [await _on_disk(source.read_bytes)] if isinstance(source, Path) else source
+            facts = {"model": model.name, "reason": f"no snapshot on disk: {error.strerror}"}
+            _log.warning("model kept in memory", extra={"facts": facts})
         resident = Resident(
-            load=Job(model_jobs.load_model, (model.key, format), content),
+            load=Job(model_jobs.load_model, (model.key, model.snapshot), body),
             unload=Job(model_jobs.unload_model, (model.key,)),
         )
-        model.description = await self._pool.install(resident)
+        patience = None if self.is_loading else self._settings.queue_timeout
+        try:
+            model.description = await self._pool.install(resident, patience)
+        except BaseException:
+            _remove_snapshot(model)
+            raise
         model.resident = resident
 
     def _replace(self, name: str, versions: list[ModelVersion]) -> None:
         self._retire([model for model in self._models.pop(name, ()) if model not in versions])
         if versions:
             self._models[name] = versions
+        self._note_readiness(name)
 
     def _retire(self, models: list[ModelVersion]) -> None:
         for model in models:
@@ -235,11 +306,18 @@ class ModelStore:
     def _drop_if_unused(self, model: ModelVersion) -> None:
         if model.is_retired and model.resident and not model.users:
             self._pool.uninstall(model.resident)
+            _remove_snapshot(model)
 
     def _no_model(self, name: str) -> NotFound:
         advice = "GET /v1/models lists them" if self._folder else "the server has no `--models DIR`"
         hint = suggest(name, self._models) or f"; {advice}"
         return NotFound(f"there is no model {quote(name)}{hint}")
+
+
+def _remove_snapshot(model: ModelVersion) -> None:
+    if model.snapshot:
+        asyncio.get_running_loop().run_in_executor(None, model.snapshot.remove)
+        model.snapshot = None
 
 
 async def _on_disk(action: Callable[..., Result], *arguments: Any) -> Result:

@@ -1,9 +1,11 @@
 """The jobs of stored models, and the models that this worker holds."""
 
 import gc
+import mmap
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,12 +16,12 @@ from core_ops.model import UNKNOWN, Graph, Operand, OperandType, Shape
 from core_ops.model.limits import LIMITS, limited
 from core_ops.runtime.plan import Plan
 from core_ops.runtime.program import Program, by_name
-from core_ops.wire import parse_graph, parse_inputs
+from core_ops.wire import parse_inputs
 from core_ops.wire.encoding import Json, metadata_to_json
 from service.engine import host
 from service.engine.jobs.operations import answer, parse_arithmetic, parse_request
 from service.engine.pool.job import Chunks, JobResult
-from service.protocol.bodies import parse_body
+from service.engine.snapshots import Snapshot
 from service.protocol.requests import ModelRequest, Wire
 from service.settings import MIB
 
@@ -34,18 +36,22 @@ def held(key: int) -> Program:
     return _programs[key]
 
 
-def load_model(body: memoryview, key: int, format: str | None) -> JobResult[Chunks]:
-    """Check, compile and keep a model. The answer's `info` describes it."""
-    if format is None:
-        format = "json" if formats.is_json(body) else "tflite"
-    graph = parse_graph(parse_body(body)) if format == "json" else formats.read(bytes(body))
+def load_model(body: memoryview, key: int, snapshot: Snapshot | None) -> JobResult[Chunks]:
+    """Check, compile and keep a model. The answer's `info` describes it.
+
+    The body is its file only if there was no room on disk for a snapshot.
+    """
+    content = _mapped(snapshot.file) if snapshot else bytes(body)
+    graph = formats.read(content)
     program = Program(graph)
     plan = program.warm()
     _rehearse(plan)
     _programs[key] = program
+    if isinstance(content, mmap.mmap):  # what has been packed is not read again
+        content.madvise(mmap.MADV_DONTNEED)
     host.release_freed_memory()
     description = {
-        "format": format,
+        "format": graph.format,
         "arithmetic": str(program.profile),
         "feature_level": plan.level,
         "inputs": _named(graph.inputs, plan.inputs),
@@ -57,6 +63,12 @@ def load_model(body: memoryview, key: int, format: str | None) -> JobResult[Chun
         "warnings": list(graph.warnings),
     }
     return JobResult((), description)
+
+
+def _mapped(path: Path) -> mmap.mmap | bytes:
+    with path.open("rb") as file:
+        is_empty = not path.stat().st_size
+        return b"" if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 def _rehearse(plan: Plan) -> None:
@@ -96,7 +108,7 @@ def with_quantization(inputs: Any, graph: Graph) -> Any:
     is_named = isinstance(inputs, dict) and not isinstance(inputs.get("type"), str)
     if not is_named and not isinstance(inputs, list):
         return inputs
-    return {name: _labelled(x, graph.operands[name]) for name, x in by_name(graph, inputs).items()}
+    return {name: _labelled(x, graph.declared(name)) for name, x in by_name(graph, inputs).items()}
 
 
 def _labelled(raw: Any, declared: Operand) -> Any:

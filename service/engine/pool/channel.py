@@ -6,16 +6,33 @@ import pickle
 import struct
 import tempfile
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from service.engine.pool.job import Bytes
+from service.engine.pool.job import Bytes, Chunks, JobResult
 from service.settings import MIB
 
 LENGTH = struct.Struct("<Q")
 OUT_OF_MEMORY = 12  # a worker's exit status
-LARGE = 8 * MIB  # a payload past this is moved off the event loop, and its pages are given back
+LARGE = 8 * MIB  # a payload past this is counted apart, moved in a thread, and its pages given back
 _PIECE = 2 * MIB
+
+
+class Order(NamedTuple):
+    """A job for a worker. The body is in its inbox."""
+
+    function: Callable[..., JobResult[Chunks]]
+    arguments: tuple[Any, ...]
+    size: int
+    encoding: str | None
+    outbox: int
+    must_claim: bool  # the job has no allowance of memory
+
+
+class Claim(NamedTuple):
+    """A worker is about to allocate this much more. It is answered at once, True or False."""
+
+    size: int
 
 
 class Compiling(NamedTuple):
@@ -30,6 +47,7 @@ class Done(NamedTuple):
     size: int = 0
     info: Any = None
     error: Exception | None = None
+    shortage: int = 0  # a claim was refused, and the job stopped: it needed this much more
 
 
 def frame(message: object) -> bytes:
@@ -60,11 +78,13 @@ class Region:
             self._written = memoryview(mmap.mmap(self.descriptor, min(size, LARGE)))
         return size
 
-    def read(self, size: int) -> list[Bytes]:
-        if size <= LARGE:
-            return [bytes(self.view(size))]
-        starts = range(0, size, _PIECE)
-        return [os.pread(self.descriptor, min(_PIECE, size - start), start) for start in starts]
+    def move_out(self, size: int) -> list[Bytes]:
+        """A large payload in pieces. It is read from its end and cut short, to exist only once."""
+        pieces: list[Bytes] = []
+        for start in reversed(range(0, size, _PIECE)):
+            pieces.append(os.pread(self.descriptor, min(_PIECE, size - start), start))
+            os.ftruncate(self.descriptor, max(start, LARGE))
+        return pieces[::-1]
 
     def view(self, size: int) -> memoryview:
         """The payload without a copy."""
@@ -90,7 +110,8 @@ class Region:
 
     def shrink(self) -> None:
         """Give back the pages of a large payload."""
-        os.ftruncate(self.descriptor, LARGE)
+        if os.fstat(self.descriptor).st_size > LARGE:
+            os.ftruncate(self.descriptor, LARGE)
 
     def close(self) -> None:
         self._mapping, self._written = None, memoryview(b"")

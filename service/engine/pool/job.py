@@ -20,10 +20,6 @@ class JobResult(NamedTuple, Generic[_Chunks]):
     info: Any = None
 
 
-Answer = JobResult[Chunks]
-Reply = JobResult[list[Bytes]]
-
-
 @dataclass(slots=True)
 class Job:
     """`function(body, *arguments)`, to be called in a worker.

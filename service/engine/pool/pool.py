@@ -1,4 +1,4 @@
-"""Long-lived worker processes behind one queue. A worker that is lost is replaced."""
+"""Long-lived worker processes behind fair queues. A worker that is lost is replaced."""
 
 import asyncio
 import logging
@@ -8,52 +8,45 @@ from collections import Counter, deque
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from core_ops.errors import Overloaded, Unavailable
+from core_ops.errors import Unavailable
 from service.engine import host
 from service.engine.admission import Ticket
-from service.engine.pool.job import Job, Reply
+from service.engine.memory import Budget
+from service.engine.pool.channel import Done
+from service.engine.pool.job import Bytes, Job, JobResult
 from service.engine.pool.process import Worker, WorkerLost
+from service.engine.pool.waiting import ClientGone, Resident, Task, WaitingRoom
 from service.settings import Settings, variable
+
+__all__ = ["ClientGone", "Pool", "Resident"]
 
 _log = logging.getLogger("opserve")
 _RELOAD_ATTEMPTS = 3
 _LONGEST_BACKOFF = 5.0
 
 
-class ClientGone(Exception):
-    """The client hung up before its request had run."""
+@dataclass(slots=True)
+class _Holdings:
+    """The residents that one worker has, and those that it has yet to load or drop."""
 
-
-@dataclass(eq=False, slots=True)
-class Resident:
-    """State that every worker holds, such as a model: one job builds it and another drops it."""
-
-    load: Job
-    unload: Job
-    failures: int = 0
-    lost_because: str | None = None  # set if it loaded once but then kept failing to
-
-
-@dataclass(eq=False, slots=True)
-class _Task:
-    job: Job
-    reply: asyncio.Future[Reply]
-    ticket: Ticket | None = None
-    resident: Resident | None = None
-    queued_at: float = field(default_factory=time.perf_counter)
+    # Those that were there before it. It loads them when it is idle, or when a job needs one.
+    backlog: deque[Resident]
+    changed: deque[Resident] = field(default_factory=deque)  # since then; these go before any job
+    held: set[Resident] = field(default_factory=set)
 
 
 class Pool:
-    def __init__(self, settings: Settings, *_: object) -> None:
+    def __init__(self, settings: Settings) -> None:
         self.size = settings.workers or host.usable_cpus()
-        has_grpc = settings.grpc_port is not None
-        self._jobs_module = "service.rpc.jobs" if has_grpc else "service.engine.open_inference.jobs"
+        self.memory = Budget(settings.max_memory_bytes or host.usable_memory(), self.size)
         self.restarts: Counter[str] = Counter()
-        self._settings = settings
-        self._queue: deque[_Task] = deque()
+        # What idle workers keep is at most a quarter of the budget, as no job can claim it back.
+        cache_bytes = min(settings.plan_cache_bytes, self.memory.limit // (4 * self.size))
+        self._settings = replace(settings, plan_cache_bytes=cache_bytes)
         self._idle: list[Worker] = []  # the last to finish goes first: its caches are warm
-        self._ready: dict[Worker, set[Resident]] = {}  # with what each holds
-        self._residents: set[Resident] = set()
+        self._ready: dict[Worker, _Holdings] = {}
+        self._waiting = WaitingRoom(self.memory, self._wake_one, lambda: bool(self.ready_workers))
+        self._residents: dict[Resident, None] = {}
         self._holdings_changed = asyncio.Event()
         self._supervisors: list[asyncio.Task[None]] = []
 
@@ -63,7 +56,7 @@ class Pool:
 
     @property
     def queued(self) -> int:
-        return len(self._queue)
+        return len(self._waiting)
 
     def start(self) -> None:
         if folder := self._settings.cache_dir:  # the kernel cache reads it, here and in workers
@@ -75,28 +68,26 @@ class Pool:
         for supervisor in self._supervisors:
             supervisor.cancel()
         await asyncio.gather(*self._supervisors, return_exceptions=True)
+        self._waiting.close()
 
-    async def run(self, job: Job, ticket: Ticket) -> Reply:
-        loop = asyncio.get_running_loop()
-        task = _Task(job, loop.create_future(), ticket)
-        watcher = None
-        if not self._idle and ticket.until_gone:
-            watcher = asyncio.ensure_future(ticket.until_gone())
-            watcher.add_done_callback(lambda _: self._withdraw(task, ClientGone()))
-        timer = loop.call_later(self._settings.queue_timeout, self._time_out, task)
-        try:
-            return await self._enqueue(task)
-        finally:
-            timer.cancel()
-            if watcher:
-                watcher.cancel()
+    async def run(
+        self, job: Job, ticket: Ticket, resident: Resident | None = None
+    ) -> JobResult[list[Bytes]]:
+        """Run a job on a worker that holds `resident`."""
+        task = Task(job, ticket, resident)
+        if not self._idle:
+            self._waiting.watch_client(task)
+        return await self._waiting.submit(task, self._settings.queue_timeout)
 
-    async def install(self, resident: Resident) -> Any:
-        """Load on one worker, which may refuse, and then on all. Returns the answer's `info`."""
-        future = asyncio.get_running_loop().create_future()
+    async def install(self, resident: Resident, patience: float | None) -> Any:
+        """Load on one worker, which may refuse, and then on all. Returns the answer's `info`.
+
+        It waits for the first worker for `patience` seconds.
+        """
         try:
-            reply = await self._enqueue(_Task(_copy(resident.load), future, resident=resident))
-            while resident in self._residents and not self._is_everywhere(resident):
+            task = Task(resident.load_job(), None, resident)
+            result = await self._waiting.submit(task, patience)
+            while any(resident in holdings.changed for holdings in self._ready.values()):
                 self._holdings_changed.clear()
                 await self._holdings_changed.wait()
         except BaseException:
@@ -104,38 +95,20 @@ class Pool:
             raise
         if resident.lost_because:
             raise Unavailable(resident.lost_because)
-        return reply.info
+        return result.info
 
     def uninstall(self, resident: Resident) -> None:
-        self._residents.discard(resident)
-        self._wake_all()
+        self._residents.pop(resident, None)
+        self._announce(resident)
 
-    def _is_everywhere(self, resident: Resident) -> bool:
-        return all(resident in held for held in self._ready.values())
-
-    async def _enqueue(self, task: _Task) -> Reply:
-        self._queue.append(task)
-        if self._idle:
-            self._idle.pop().wake()
-        try:
-            return await task.reply
-        except asyncio.CancelledError:
-            self._withdraw(task, ClientGone())
-            raise
-
-    def _withdraw(self, task: _Task, error: Exception) -> None:
-        """A task that has started is left to finish."""
-        if task in self._queue:
-            self._queue.remove(task)
-            _fail(task, error)
-
-    def _time_out(self, task: _Task) -> None:
-        cause = f"no worker came free within {self._settings.queue_timeout:g} s; try again shortly"
-        self._withdraw(task, Overloaded(cause) if self.ready_workers else Unavailable(cause))
-
-    def _wake_all(self) -> None:
-        self._holdings_changed.set()
+    def _announce(self, resident: Resident) -> None:
+        for holdings in self._ready.values():
+            holdings.changed.append(resident)
         while self._idle:
+            self._wake_one()
+
+    def _wake_one(self) -> None:
+        if self._idle:
             self._idle.pop().wake()
 
     async def _supervise(self) -> None:
@@ -143,8 +116,8 @@ class Pool:
         while True:
             worker = None
             try:
-                worker = Worker()
-                await worker.start(self._settings, self._jobs_module)
+                worker = Worker(self.memory)
+                await worker.start(self._settings)
                 await self._serve(worker)
             except WorkerLost as loss:
                 self.restarts[loss.reason] += 1
@@ -157,21 +130,24 @@ class Pool:
                 was_ready = worker in self._ready
                 if worker:
                     self._ready.pop(worker, None)
-                    self._wake_all()
+                    self._holdings_changed.set()
+                    self._wake_one()  # in case the lost one had been woken for a job
                     await worker.close()
             backoff = 0.0 if was_ready else min(2 * backoff + 0.1, _LONGEST_BACKOFF)
             await asyncio.sleep(backoff)
 
     async def _serve(self, worker: Worker) -> None:
-        held: set[Resident] = set()
+        holdings = self._ready[worker] = _Holdings(deque(self._residents))
+        _log.info("worker ready", extra={"facts": {"pid": worker.pid}})
         while True:
-            if held != self._residents:
-                await self._catch_up(worker, held)
-            elif worker not in self._ready:
-                self._ready[worker] = held
-                _log.info("worker ready", extra={"facts": {"pid": worker.pid}})
-            elif self._queue and worker.is_alive:
-                await self._run(worker, held, self._queue.popleft())
+            if holdings.changed:
+                await self._catch_up(worker, holdings.changed[0])
+                holdings.changed.popleft()
+                self._holdings_changed.set()
+            elif self._waiting.has_next and worker.is_alive:
+                await self._run(worker, self._waiting.take())
+            elif holdings.backlog:
+                await self._catch_up(worker, holdings.backlog.popleft())
             else:
                 self._idle.append(worker)
                 try:
@@ -180,68 +156,95 @@ class Pool:
                     if worker in self._idle:
                         self._idle.remove(worker)
 
-    async def _run(self, worker: Worker, held: set[Resident], task: _Task) -> None:
-        settings, started = self._settings, time.perf_counter()
-        seconds = settings.load_timeout if task.resident else settings.deadline
+    async def _run(self, worker: Worker, task: Task) -> None:
+        started = time.perf_counter()
         try:
-            done = await worker.run(task.job, seconds)
             if task.ticket:
-                stages = task.ticket.stages
-                stages["queue"] = started - task.queued_at
-                if worker.compile_seconds:
-                    stages["compile"] = worker.compile_seconds
-                stages["run"] = time.perf_counter() - started - worker.compile_seconds
-                await task.ticket.make_room_for_answer(done.size)
-            chunks = await worker.collect(done.size)
+                task.ticket.stages["queue"] = started - task.queued_at
+                await self._run_request(worker, task, task.ticket)
+            else:
+                await self._run_first_load(worker, task)
         except WorkerLost as loss:
-            _fail(task, loss.refusal)
+            task.fail(loss.refusal)
             raise
         except BaseException:
-            _fail(task, Unavailable("the server could not reach the worker; try again shortly"))
+            task.fail(Unavailable("the server could not reach the worker; try again shortly"))
             raise
-        if done.error:
-            _fail(task, done.error)
-            return
-        if task.resident:
-            held.add(task.resident)
-        if not task.reply.done():
-            if task.resident:
-                self._residents.add(task.resident)
-                self._wake_all()
-            task.reply.set_result(Reply(chunks, done.info))
+        finally:
+            worker.end_job()
+            self._waiting.charge(task, time.perf_counter() - started)
 
-    async def _catch_up(self, worker: Worker, held: set[Resident]) -> None:
-        """Drop or load one resident. Dropping comes first, to keep the peak of memory low."""
-        if resident := next(iter(held - self._residents), None):
+    async def _run_first_load(self, worker: Worker, task: Task) -> None:
+        assert task.resident
+        done = await worker.run(task.job, self._settings.load_timeout, must_claim=True)
+        if done.shortage:
+            task.job = task.resident.load_job()
+            self._waiting.set_aside(task, done.shortage)
+        elif done.error:
+            task.fail(done.error)
+        else:
+            self._ready[worker].held.add(task.resident)
+            if not task.result.done():
+                self._residents[task.resident] = None
+                task.result.set_result(JobResult([], done.info))
+            self._announce(task.resident)
+
+    async def _run_request(self, worker: Worker, task: Task, ticket: Ticket) -> None:
+        if task.resident and task.resident not in self._ready[worker].held:
+            done = await self._load(worker, task.resident)
+            if done.shortage:
+                return self._waiting.set_aside(task, done.shortage)
+            if done.error:
+                return task.fail(Unavailable(f"the model could not be loaded again: {done.error}"))
+        if task.needs_memory and not worker.claim_ahead(task.needs_memory):
+            return self._waiting.set_aside(task, task.needs_memory)
+        started = time.perf_counter()
+        done = await worker.run(task.job, self._settings.deadline)
+        if worker.compile_seconds:
+            ticket.stages["compile"] = worker.compile_seconds
+        ticket.stages["run"] = time.perf_counter() - started - worker.compile_seconds
+        if done.error:
+            return task.fail(done.error)
+        shortage = done.shortage or worker.claim_copies(done.size, ticket.answer_copies)
+        if shortage or not ticket.has_room_for_answer(done.size):
+            task.job.body = await worker.take_body_back()
+            return self._waiting.set_aside(task, shortage, done.size)
+        ticket.hold_answer(done.size)
+        chunks = await worker.collect(done.size)
+        if not task.result.done():
+            task.result.set_result(JobResult(chunks, done.info))
+        return None
+
+    async def _catch_up(self, worker: Worker, resident: Resident) -> None:
+        """Load or drop one resident, if that is still called for."""
+        held = self._ready[worker].held
+        if resident in held and resident not in self._residents:
             await worker.run(resident.unload, self._settings.load_timeout)
             held.remove(resident)
-            return
-        resident = next(iter(self._residents - held))
+        while resident in self._residents and resident not in held:
+            if (await self._load(worker, resident)).shortage:
+                break  # a job that needs it here will wait for the memory
+        worker.end_job()
+
+    async def _load(self, worker: Worker, resident: Resident) -> Done:
         try:
-            done = await worker.run(_copy(resident.load), self._settings.load_timeout)
+            done = await worker.run(
+                resident.load_job(), self._settings.load_timeout, must_claim=True
+            )
         except WorkerLost as loss:
             self._count_failure(resident, loss.refusal)
             raise
+        worker.end_job()
         if done.error:
             self._count_failure(resident, done.error)
-        else:
+        elif not done.shortage:
             resident.failures = 0
-            held.add(resident)
-            self._holdings_changed.set()
+            self._ready[worker].held.add(resident)
+        return done
 
     def _count_failure(self, resident: Resident, error: Exception) -> None:
-        """One resident that no longer loads must not keep every new worker from starting."""
+        """One resident that no longer loads must not cost worker after worker."""
         resident.failures += 1
         if resident.failures >= _RELOAD_ATTEMPTS:
             resident.lost_because = f"it could not be loaded again: {error}"
             self.uninstall(resident)
-
-
-def _copy(job: Job) -> Job:
-    return replace(job, body=list(job.body))
-
-
-def _fail(task: _Task, error: Exception) -> None:
-    task.job.body.clear()
-    if not task.reply.done():
-        task.reply.set_exception(error)

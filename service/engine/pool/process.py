@@ -13,7 +13,18 @@ from collections.abc import Iterator
 from core_ops.errors import DeadlineExceeded, OpserveError, Unavailable
 from service.engine import host
 from service.engine.admission import SMALL
-from service.engine.pool.channel import LARGE, LENGTH, OUT_OF_MEMORY, Compiling, Done, Region, frame
+from service.engine.memory import Account, Budget
+from service.engine.pool.channel import (
+    LARGE,
+    LENGTH,
+    OUT_OF_MEMORY,
+    Claim,
+    Compiling,
+    Done,
+    Order,
+    Region,
+    frame,
+)
 from service.engine.pool.job import Bytes, Job
 from service.settings import Settings
 
@@ -22,6 +33,11 @@ from service.settings import Settings
 _OUTBOXES = 3
 # Each region is open once and mapped twice. Starting a process takes a socket pair and two pipes.
 DESCRIPTORS_PER_WORKER = 3 * (1 + _OUTBOXES) + 6
+
+_WATCH_EVERY = 0.05  # seconds
+# Starting and compiling count against no deadline, so they have limits of their own.
+_LONGEST_STALL = 15.0  # seconds without using the CPU; more than a wait for a kernel's lock
+_LONGEST_COMPILATION = 600.0
 
 
 class WorkerLost(Exception):
@@ -32,8 +48,12 @@ class WorkerLost(Exception):
         self.reason, self.refusal = reason, refusal
 
 
+def _lost(reason: str, cause: str) -> WorkerLost:
+    return WorkerLost(reason, Unavailable(f"the worker {cause}, and is being replaced"))
+
+
 class Worker(asyncio.Protocol):
-    def __init__(self) -> None:
+    def __init__(self, memory: Budget) -> None:
         self.is_alive = True
         self.compile_seconds = 0.0  # during the last job
         self._loop = asyncio.get_running_loop()
@@ -41,24 +61,22 @@ class Worker(asyncio.Protocol):
         self._received = bytearray()
         self._waiter: asyncio.Future[Done | None] | None = None
         self._timer: asyncio.TimerHandle | None = None
-        self._seconds_allowed = self._expiry = self._compiling_since = 0.0
-        self._has_expired = False
+        self._seconds_allowed = self._expiry = self._cpu_seconds = self._stalled_seconds = 0.0
+        self._compiling_since: float | None = None
+        self._killed_for: WorkerLost | None = None
+        self._body_size = self._answer_size = self._refused_claim = 0  # of the last job
         self._regions = [Region() for _ in range(1 + _OUTBOXES)]
         self._inbox, *self._outboxes = self._regions
-        self._outbox = self._outboxes[0]  # of the last job
+        self._outbox = self._outboxes[0]
         self._socket, theirs = socket.socketpair()
         descriptors = theirs.fileno(), *(region.descriptor for region in self._regions)
-        environment = {
-            "OPENBLAS_NUM_THREADS": "1",
-            **os.environ,
-            "PYTHONPATH": os.pathsep.join(sys.path),
-        }
+        path = os.pathsep.join(sys.path)
         try:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "service.engine.pool.worker", *map(str, descriptors)],
                 stdin=subprocess.PIPE,
                 pass_fds=descriptors,
-                env=environment,
+                env={"OPENBLAS_NUM_THREADS": "1", **os.environ, "PYTHONPATH": path},
             )
         except OSError:
             self._close_descriptors()
@@ -66,39 +84,64 @@ class Worker(asyncio.Protocol):
         finally:
             theirs.close()
         self.pid = self._process.pid
+        self._account = Account(memory, self.pid, descriptors[1:])
 
-    async def start(self, settings: Settings, jobs_module: str) -> None:
+    async def start(self, settings: Settings) -> None:
         """Returns once the worker can take a job."""
         self._transport, _ = await self._loop.create_unix_connection(
             lambda: self, sock=self._socket
         )
-        await self._exchange((settings, jobs_module))
+        self._on_compiling(True)
+        await self._watched(settings, _LONGEST_COMPILATION)
+        self._on_compiling(False)
 
-    async def run(self, job: Job, seconds: float) -> Done:
-        """Kills the worker if the job runs for more than `seconds`, not counting compilation."""
+    async def run(self, job: Job, seconds: float, *, must_claim: bool = False) -> Done:
+        """Kills the worker if the job runs for more than `seconds`, not counting compilation.
+
+        With `must_claim`, the job has no allowance of memory. The `shortage` that comes back
+        includes what the job had taken by then. Call `end_job` afterwards.
+        """
         if sum(map(len, job.body)) > LARGE:
-            size = await asyncio.to_thread(self._hand_over_large, job.body)
+            self._body_size = await asyncio.to_thread(self._hand_over_large, job.body)
         else:
-            size = self._inbox.write(_drained(job.body))
+            self._body_size = self._inbox.write(_drained(job.body))
         outbox = [region.is_lent for region in self._outboxes].index(False)
         self._outbox = self._outboxes[outbox]
-        self.compile_seconds, self._seconds_allowed = 0.0, seconds
-        self._expiry = time.monotonic() + seconds
-        self._arm()
-        try:
-            done = await self._exchange((job.function, job.arguments, size, job.encoding, outbox))
-        finally:
-            self._disarm()
-        assert done is not None
-        return done
+        order = Order(
+            job.function, job.arguments, self._body_size, job.encoding, outbox, must_claim
+        )
+        done = await self._watched(order, seconds)
+        self._answer_size = done.size
+        return (
+            done._replace(shortage=self._refused_claim + done.shortage) if done.shortage else done
+        )
+
+    def claim_ahead(self, size: int) -> bool:
+        """For a job that was stopped when it reached `size`, and may well need more."""
+        return self._account.claim(2 * size) or self._account.claim(size)
+
+    def claim_copies(self, size: int, copies: int) -> int:
+        """Memory for a transport's copies of an answer. Returns the shortage, as `run` does."""
+        if size <= LARGE or not copies or self._account.claim(copies * size):
+            return 0
+        return self._account.needed_for(copies * size)
 
     async def collect(self, size: int) -> list[Bytes]:
         """The payload of the last job's answer."""
-        if size > LARGE:
-            return await asyncio.to_thread(self._collect_large, size)
-        if size > SMALL and self._outbox is not self._outboxes[-1]:
+        if SMALL < size <= LARGE and self._outbox is not self._outboxes[-1]:
             return [self._outbox.lend(size)]
-        return self._outbox.read(size)
+        return await _take(self._outbox, size)
+
+    async def take_body_back(self) -> list[Bytes]:
+        return await _take(self._inbox, self._body_size)
+
+    def end_job(self) -> None:
+        if self._body_size > LARGE:
+            self._inbox.shrink()
+        if self._answer_size > LARGE:
+            self._outbox.shrink()
+        self._body_size = self._answer_size = 0
+        self._account.end_job()
 
     async def sleep(self) -> None:
         """Until `wake`, or the worker's death."""
@@ -113,6 +156,7 @@ class Worker(asyncio.Protocol):
         if self._transport:
             self._transport.abort()
         await asyncio.to_thread(self._process.communicate)
+        self._account.close()
         self._close_descriptors()
 
     def data_received(self, data: bytes) -> None:
@@ -126,13 +170,26 @@ class Worker(asyncio.Protocol):
             del received[:end]
             if isinstance(message, Compiling):
                 self._on_compiling(message.started)
-            elif not self._has_expired:
-                self._disarm()
+            elif isinstance(message, Claim):
+                self._on_claim(message.size)
+            elif not self._killed_for:
+                self._stop_watching()
                 self._resolve(message)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.is_alive = False
         self._resolve(None)
+
+    async def _watched(self, message: object, seconds: float) -> Done:
+        self.compile_seconds, self._seconds_allowed = 0.0, seconds
+        self._expiry = time.monotonic() + seconds
+        self._timer = self._loop.call_later(min(seconds, _WATCH_EVERY), self._watch)
+        try:
+            done = await self._exchange(message)
+        finally:
+            self._stop_watching()
+        assert done is not None
+        return done
 
     async def _exchange(self, message: object) -> Done | None:
         done = None
@@ -154,52 +211,71 @@ class Worker(asyncio.Protocol):
         host.release_freed_memory()
         return size
 
-    def _collect_large(self, size: int) -> list[Bytes]:
-        chunks = self._outbox.read(size)
-        self._outbox.shrink()
-        return chunks
+    def _on_claim(self, size: int) -> None:
+        is_granted = self._account.claim(size)
+        if not is_granted:
+            self._refused_claim = self._account.needed_for(0)
+        if self._transport and not self._transport.is_closing():
+            self._transport.write(frame(is_granted))
 
     def _on_compiling(self, started: bool) -> None:
-        if started:
-            self._compiling_since = time.monotonic()
-            self._disarm()
+        now = time.monotonic()
+        if self._compiling_since is not None:
+            self.compile_seconds += now - self._compiling_since
+        self._compiling_since, self._stalled_seconds = now if started else None, 0.0
+
+    def _watch(self) -> None:
+        self._killed_for = self._fault()
+        if self._killed_for:
+            self._process.kill()
         else:
-            self.compile_seconds += time.monotonic() - self._compiling_since
-            self._arm()
+            self._timer = self._loop.call_later(_WATCH_EVERY, self._watch)
 
-    def _arm(self) -> None:
-        self._disarm()
-        remaining = self._expiry + self.compile_seconds - time.monotonic()
-        self._timer = self._loop.call_later(remaining, self._expire)
-
-    def _disarm(self) -> None:
+    def _stop_watching(self) -> None:
         if self._timer:
             self._timer.cancel()
             self._timer = None
 
-    def _expire(self) -> None:
-        self._has_expired = True
-        self._process.kill()
-
-    async def _loss(self) -> WorkerLost:
-        self._process.kill()
-        status = await asyncio.to_thread(self._process.wait)
-        if self._has_expired:
+    def _fault(self) -> WorkerLost | None:
+        now = time.monotonic()
+        if self._compiling_since is not None:
+            # Counted in looks, so that a pause of the whole machine is not held against it.
+            before, self._cpu_seconds = self._cpu_seconds, host.cpu_seconds(self.pid)
+            is_still = before == self._cpu_seconds
+            self._stalled_seconds = self._stalled_seconds + _WATCH_EVERY if is_still else 0.0
+            is_endless = now > self._compiling_since + _LONGEST_COMPILATION
+            is_stuck = is_endless or self._stalled_seconds > _LONGEST_STALL
+            return _lost("stalled", "stalled while it compiled") if is_stuck else None
+        if now >= self._expiry + self.compile_seconds:
             cause = f"the request ran past its deadline of {self._seconds_allowed:g} s"
             return WorkerLost("deadline", DeadlineExceeded(f"{cause}; send less work at a time"))
+        if self._account.is_overdrawn():
+            return _lost("out_of_memory", "took more memory than --max-memory-bytes leaves")
+        return None
+
+    async def _loss(self) -> WorkerLost:
+        self._stop_watching()
+        self._process.kill()
+        status = await asyncio.to_thread(self._process.wait)
+        if self._killed_for:
+            return self._killed_for
         if status == OUT_OF_MEMORY:
-            reason, cause = "out_of_memory", "ran out of memory"
-        elif status == -signal.SIGKILL:
-            reason, cause = "killed", "was killed, perhaps for lack of memory"
-        else:
-            reason, cause = "crashed", f"crashed with status {status}"
-        return WorkerLost(reason, Unavailable(f"the worker {cause}, and is being replaced"))
+            return _lost("out_of_memory", "ran out of memory")
+        if status == -signal.SIGKILL:
+            return _lost("killed", "was killed, perhaps for lack of memory")
+        return _lost("crashed", f"crashed with status {status}")
 
     def _close_descriptors(self) -> None:
         if not self._transport:
             self._socket.close()
         for region in self._regions:
             region.close()
+
+
+async def _take(region: Region, size: int) -> list[Bytes]:
+    if size > LARGE:
+        return await asyncio.to_thread(region.move_out, size)
+    return [bytes(region.view(size))]
 
 
 def _drained(chunks: list[Bytes]) -> Iterator[Bytes]:

@@ -8,21 +8,40 @@ import socket
 import sys
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Iterator
 from functools import partial
 from importlib import import_module
 from typing import Any, BinaryIO
 
 from core_ops.errors import OpserveError
 from service.engine import host
-from service.engine.pool.channel import LARGE, LENGTH, OUT_OF_MEMORY, Compiling, Done, Region, frame
-from service.engine.pool.job import Answer, WorkerBug
+from service.engine.memory import ALLOWANCE
+from service.engine.pool.channel import (
+    LARGE,
+    LENGTH,
+    OUT_OF_MEMORY,
+    Claim,
+    Compiling,
+    Done,
+    Order,
+    Region,
+    frame,
+)
+from service.engine.pool.job import Bytes, Chunks, WorkerBug
+
+
+class _Shortage(BaseException):
+    """Ends a job whose claim was refused. No handler of errors on the way may swallow it."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
 
 
 class _Loop:
     def __init__(self, connection: socket.socket, inbox: Region, *outboxes: Region) -> None:
         self._connection, self._inbox, self._outboxes = connection, inbox, outboxes
         self._messages: BinaryIO = connection.makefile("rb")
+        self._allowance = 0  # what the job may still allocate without a claim
 
     def serve(self) -> None:
         # Imported here, so that the signal handlers and the lifeline come first.
@@ -30,37 +49,40 @@ class _Loop:
         from core_ops.kernels.jit import clock
         from service.protocol import bodies
 
-        settings, jobs_module = self._receive()
+        settings = self._receive()
         bodies.apply_limits(settings)
         self._inflate = partial(bodies.inflate, limit=settings.max_body_bytes)
         ops.catalogue()
-        import_module(jobs_module)  # now, or it would count against the first request's deadline
+        # Now, or importing the jobs would count against the first request's deadline.
+        has_grpc = settings.grpc_port is not None
+        import_module("service.rpc.jobs" if has_grpc else "service.engine.open_inference.jobs")
         clock.LISTENERS.append(lambda started: self._send(Compiling(started)))
         gc.freeze()
         gc.enable()
         self._send(Done())
         while True:
-            function, arguments, size, encoding, outbox = self._receive()
-            done = self._run(function, arguments, size, encoding, self._outboxes[outbox])
-            if size > LARGE:
-                self._inbox.shrink()
-            if encoding or max(size, done.size) > LARGE:
+            order: Order = self._receive()
+            self._allowance = 0 if order.must_claim else ALLOWANCE
+            done = self._run(order)
+            if done.shortage:
+                self._outboxes[order.outbox].shrink()
+                gc.collect()
+            if order.encoding or done.shortage or max(order.size, done.size) > LARGE:
                 host.release_freed_memory()
             self._send(done)
 
-    def _run(
-        self,
-        function: Callable[..., Answer],
-        arguments: tuple[Any, ...],
-        size: int,
-        encoding: str | None,
-        outbox: Region,
-    ) -> Done:
+    def _run(self, order: Order) -> Done:
         try:
-            body = self._inbox.view(size)
-            answer = function(self._inflate(body, encoding) if encoding else body, *arguments)
+            body = self._inbox.view(order.size)
+            if order.encoding:
+                body = self._inflate(body, order.encoding)
+            self._reserve(len(body) + 1)  # to decode it
+            result = order.function(body, *order.arguments)
             del body
-            return Done(outbox.write(answer.chunks), answer.info)
+            size = self._outboxes[order.outbox].write(self._reserved(result.chunks))
+            return Done(size, result.info)
+        except _Shortage as shortage:
+            return Done(shortage=shortage.size)
         except OpserveError as error:
             error.__context__ = None  # it and the traceback would keep the request's tensors alive
             return Done(error=error.with_traceback(None))
@@ -68,6 +90,24 @@ class _Loop:
             if host.is_out_of_memory(error):
                 os._exit(OUT_OF_MEMORY)
             return Done(error=WorkerBug(traceback.format_exc()))
+
+    def _reserve(self, size: int) -> None:
+        self._allowance -= size
+        if self._allowance < 0:
+            self._send(Claim(size))
+            if not self._receive():
+                raise _Shortage(size)
+            self._allowance = ALLOWANCE
+
+    def _reserved(self, chunks: Chunks) -> Iterator[Bytes]:
+        remaining = iter(chunks)
+        for chunk in remaining:
+            try:
+                self._reserve(len(chunk))
+            except _Shortage as shortage:
+                shortage.size += sum(map(len, remaining))  # so that the next try is the last
+                raise
+            yield chunk
 
     def _receive(self) -> Any:
         header = self._messages.read(LENGTH.size)

@@ -1,0 +1,51 @@
+"""A queue for each model, served so that each gets an equal share of the workers' time."""
+
+from collections import deque
+from typing import Generic, TypeVar
+
+Item = TypeVar("Item")
+
+_LEAST_COST = 1e-5  # seconds, charged when an item is taken, as its real cost is not known yet
+
+
+class FairQueue(Generic[Item]):
+    """Start-time fair queueing: the queue that has had the least time goes next.
+
+    A queue that was empty starts level with the last one served, so idleness earns no credit.
+    """
+
+    def __init__(self) -> None:
+        self._queues: dict[str, deque[Item]] = {}  # none is empty
+        self._had: dict[str, float] = {}
+        self._level = 0.0
+
+    def __len__(self) -> int:
+        return sum(map(len, self._queues.values()))
+
+    def __bool__(self) -> bool:
+        return bool(self._queues)
+
+    def add(self, name: str, item: Item, *, first: bool = False) -> None:
+        self._had[name] = max(self._had.get(name, 0.0), self._level)
+        queue = self._queues.setdefault(name, deque())
+        queue.insert(0 if first else len(queue), item)
+
+    def take(self) -> Item:
+        name = min(self._queues, key=self._had.__getitem__)
+        item, self._level = self._queues[name][0], self._had[name]
+        self._had[name] += _LEAST_COST
+        self.remove(name, item)
+        return item
+
+    def remove(self, name: str, item: Item) -> None:
+        self._queues[name].remove(item)
+        if not self._queues[name]:
+            del self._queues[name]
+
+    def charge(self, name: str, seconds: float) -> None:
+        """Count the time that an item took. Once nothing waits, all that is forgotten."""
+        if self._queues:
+            self._had[name] = self._had.get(name, self._level) + seconds
+        else:
+            self._had.clear()
+            self._level = 0.0

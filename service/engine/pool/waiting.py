@@ -1,0 +1,175 @@
+"""Jobs that are not running: they wait for a worker, or for room, and hold no worker meanwhile."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from core_ops.errors import Overloaded, TooLarge, Unavailable
+from service.engine import host
+from service.engine.admission import Ticket
+from service.engine.memory import Budget
+from service.engine.pool.fair_queue import FairQueue
+from service.engine.pool.job import Bytes, Job, JobResult
+
+_LOADS = "/loads"  # the queue of new models; no model can have this name
+_LOOK_EVERY = 0.05  # seconds; memory is measured, so nothing announces that some came free
+
+
+class ClientGone(Exception):
+    """The client hung up before its request had run."""
+
+
+@dataclass(eq=False, slots=True)
+class Resident:
+    """State that every worker holds, such as a model: one job builds it and another drops it."""
+
+    load: Job
+    unload: Job
+    failures: int = 0
+    lost_because: str | None = None  # set if it loaded once but then kept failing to
+
+    def load_job(self) -> Job:
+        """A copy, as running a job empties its body."""
+        return replace(self.load, body=list(self.load.body))
+
+
+@dataclass(eq=False, slots=True)
+class Task:
+    """A request's job, which needs `resident`, or without a ticket the first load of `resident`."""
+
+    job: Job
+    ticket: Ticket | None
+    resident: Resident | None
+    result: asyncio.Future[JobResult[list[Bytes]]] = field(default_factory=asyncio.Future)
+    queued_at: float = field(default_factory=time.perf_counter)
+    needs_memory: int = 0  # what an earlier try found: the bytes that it takes, at least
+    answer_size: int = 0  # and those of its answer
+    is_waiting: bool = False
+    refusal: Exception | None = None  # came while it ran, and applies if it has to wait again
+    watcher: asyncio.Future[object] | None = None
+
+    @property
+    def queue(self) -> str:
+        return self.ticket.model if self.ticket else _LOADS
+
+    def fail(self, error: Exception) -> None:
+        self.job.body.clear()
+        if not self.result.done():
+            self.result.set_exception(error)
+
+
+class WaitingRoom:
+    def __init__(
+        self, memory: Budget, wake_worker: Callable[[], None], has_workers: Callable[[], bool]
+    ) -> None:
+        self._memory, self._wake_worker, self._has_workers = memory, wake_worker, has_workers
+        self._queue: FairQueue[Task] = FairQueue()
+        self._aside: list[Task] = []  # waiting for room, oldest first
+        self._looking: asyncio.Task[None] | None = None
+
+    def __len__(self) -> int:
+        return len(self._queue) + len(self._aside)
+
+    @property
+    def has_next(self) -> bool:
+        return bool(self._queue)
+
+    async def submit(self, task: Task, patience: float | None) -> JobResult[list[Bytes]]:
+        """The task's result. It is refused if it is waiting when `patience` seconds are over."""
+        loop = asyncio.get_running_loop()
+        timer = loop.call_later(patience, self._time_out, task, patience) if patience else None
+        self._set_waiting(task, True)
+        self._queue.add(task.queue, task)
+        self._wake_worker()
+        try:
+            return await task.result
+        except asyncio.CancelledError:
+            self._withdraw(task, ClientGone())
+            raise
+        finally:
+            for pending in timer, task.watcher:
+                if pending:
+                    pending.cancel()
+
+    def watch_client(self, task: Task) -> None:
+        """Drop the task if its client hangs up while it waits."""
+        if task.ticket and task.ticket.until_gone and not task.watcher:
+            task.watcher = asyncio.ensure_future(task.ticket.until_gone())
+            task.watcher.add_done_callback(lambda _: self._withdraw(task, ClientGone()))
+
+    def take(self) -> Task:
+        task = self._queue.take()
+        self._set_waiting(task, False)
+        return task
+
+    def charge(self, task: Task, seconds: float) -> None:
+        self._queue.charge(task.queue, seconds)
+
+    def set_aside(self, task: Task, memory: int, answer_size: int = 0) -> None:
+        """Queue the task again once there is that much memory, and room for that answer."""
+        if task.refusal:
+            return task.fail(task.refusal)
+        task.needs_memory, task.answer_size = max(memory, task.needs_memory), answer_size
+        self._set_waiting(task, True)
+        self.watch_client(task)
+        self._aside.append(task)
+        if not self._looking or self._looking.done():
+            self._looking = asyncio.create_task(self._look_for_room())
+        return None
+
+    def close(self) -> None:
+        if self._looking:
+            self._looking.cancel()
+        while self._queue:
+            self._aside.append(self._queue.take())
+        for task in list(self._aside):
+            self._withdraw(task, Unavailable("the server is stopping"))
+
+    async def _look_for_room(self) -> None:
+        while self._aside:
+            await asyncio.sleep(_LOOK_EVERY)
+            await asyncio.to_thread(host.release_freed_memory)  # or sent answers would still count
+            free, capacity = self._memory.free(), self._memory.capacity()
+            for task in list(self._aside):
+                needs, ticket = task.needs_memory, task.ticket
+                if needs and needs > capacity:
+                    self._withdraw(task, self._never_fits(needs, capacity))
+                elif needs <= max(free, 0) and (
+                    not ticket or ticket.has_room_for_answer(task.answer_size)
+                ):
+                    free -= needs
+                    if ticket and task.answer_size:
+                        ticket.hold_answer(task.answer_size)  # so that it runs only once more
+                    self._aside.remove(task)
+                    self._queue.add(task.queue, task, first=True)
+                    self._wake_worker()
+
+    def _never_fits(self, needs: int, capacity: int) -> TooLarge:
+        return TooLarge(
+            f"it needs {needs:,} bytes of memory or more; the limit is {self._memory.limit:,}"
+            f" (--max-memory-bytes), of which the idle server leaves {max(capacity, 0):,}"
+        )
+
+    def _set_waiting(self, task: Task, is_waiting: bool) -> None:
+        task.is_waiting = is_waiting
+        if task.ticket:
+            task.ticket.withdraw = partial(self._withdraw, task) if is_waiting else None
+
+    def _withdraw(self, task: Task, error: Exception) -> None:
+        """A task that is running is left to finish."""
+        if not task.is_waiting:
+            task.refusal = error
+            return
+        if task in self._aside:
+            self._aside.remove(task)
+        else:
+            self._queue.remove(task.queue, task)
+        self._set_waiting(task, False)
+        task.fail(error)
+
+    def _time_out(self, task: Task, seconds: float) -> None:
+        lacking = "room" if task.needs_memory or task.answer_size else "worker"
+        cause = f"no {lacking} came free within {seconds:g} s; try again shortly"
+        self._withdraw(task, Overloaded(cause) if self._has_workers() else Unavailable(cause))
