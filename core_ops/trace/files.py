@@ -1,11 +1,16 @@
 """A dump's files: from a folder or an archive, as arrays where they have a header."""
 
+import bz2
+import copy
 import io
+import lzma
 import math
 import os
 import zipfile
-from collections.abc import Mapping
+import zlib
+from collections.abc import Callable, Mapping
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
@@ -21,20 +26,57 @@ Files = Mapping[str, bytes | Array | Operand]
 RAW_SUFFIXES = ".bin", ".raw"
 SUFFIXES = ".npy", *RAW_SUFFIXES
 _ARCHIVES = ".npz", ".zip"
+_PIECE = 2**20
 
 
-def files_in(archive: bytes, name: str = "the dump") -> dict[str, bytes]:
-    """The members of a .npz file, or of a zipped folder."""
+def files_in(archive: bytes, name: str = "the dump", beside: int = 0) -> dict[str, bytes]:
+    """The members of a .npz file, or of a zipped folder. `beside` bytes share their limit."""
     with decoding(name, "a .npz or .zip file"), zipfile.ZipFile(io.BytesIO(archive)) as opened:
         members = [member for member in opened.infolist() if not member.is_dir()]
-        check_bytes(sum(member.file_size for member in members), f"{name}, unpacked,")
+        size = sum(member.file_size for member in members)
+        check_bytes(beside + size, f"{'the dump' if beside else name}, unpacked,")
         files = {}
         for member in members:
             if member.filename in files:
                 raise Invalid(f"{name} holds {quote(member.filename)} twice; keep one")
-            with opened.open(member) as stream:
-                files[member.filename] = stream.read(member.file_size)
+            files[member.filename] = _read_member(opened, member)
         return files
+
+
+def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
+    """No more than it declares. zipfile would unpack all of a bzip2 or LZMA member at once."""
+    if member.compress_type not in _UNPACKERS:
+        raise ValueError(f"{quote(member.filename)} is compressed in a rare way; use deflate")
+    unpack, content = _UNPACKERS[member.compress_type], io.BytesIO()
+    with archive.open(_as_stored(member) if unpack else member) as packed:
+        stream: Any = unpack(packed.read()) if unpack else packed
+        while piece := stream.read1(min(member.file_size - content.tell(), _PIECE)):
+            content.write(piece)
+    if content.tell() != member.file_size or zlib.crc32(content.getvalue()) != member.CRC:
+        raise ValueError(f"{quote(member.filename)} lacks the size or checksum that it declares")
+    return content.getvalue()
+
+
+def _as_stored(member: zipfile.ZipInfo) -> zipfile.ZipInfo:
+    """The same member, which zipfile then hands over as it lies, and does not check."""
+    stored = copy.copy(member)
+    stored.compress_type, stored.file_size = zipfile.ZIP_STORED, member.compress_size
+    del stored.CRC
+    return stored
+
+
+def _open_lzma(packed: bytes) -> lzma.LZMAFile:
+    """After four bytes it is an .lzma file, but for the size that follows the five properties."""
+    alone = packed[4:9] + b"\xff" * 8 + packed[9:]
+    return lzma.LZMAFile(io.BytesIO(alone), format=lzma.FORMAT_ALONE)
+
+
+_UNPACKERS: dict[int, Callable[[bytes], io.BufferedIOBase] | None] = {
+    zipfile.ZIP_STORED: None,
+    zipfile.ZIP_DEFLATED: None,  # zipfile holds this one to the size that is asked for
+    zipfile.ZIP_BZIP2: lambda packed: bz2.BZ2File(io.BytesIO(packed)),
+    zipfile.ZIP_LZMA: _open_lzma,
+}
 
 
 def files_at(path: str | os.PathLike[str]) -> dict[str, bytes]:
@@ -62,7 +104,11 @@ def unpacked(files: Files) -> dict[str, Content]:
         if isinstance(value, bytes | bytearray | memoryview):
             is_archive = name.lower().endswith(_ARCHIVES)
             found: Mapping[str, Content]
-            found = files_in(bytes(value), quote(name)) if is_archive else {name: bytes(value)}
+            found = (
+                files_in(bytes(value), quote(name), inflated)
+                if is_archive
+                else {name: bytes(value)}
+            )
             inflated += sum(map(len, found.values()))
             check_bytes(inflated, "the dump, unpacked,")
         else:
