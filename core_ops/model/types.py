@@ -62,6 +62,10 @@ class OperandType(Enum):
         value = self.kind, storage.element.type, level
         self._value_ = (*value, storage.bits) if storage.is_packed else value
 
+    @classmethod
+    def _missing_(cls, value: object) -> "OperandType | None":
+        return next((type for type in cls if type.value == value), None)
+
     __hash__ = object.__hash__  # Enum's own runs in Python, and types key every cache
 
     def __str__(self) -> str:

@@ -43,8 +43,8 @@ def tensor(
         "channel_scales": channel_scales,
         "channel_zero_points": channel_zero_points,
         "channel_dim": channel_dim,
-        "block_scales": block_scales,
-        "block_zero_points": block_zero_points,
+        "block_scales": None if block_scales is None else as_array(block_scales),
+        "block_zero_points": None if block_zero_points is None else as_array(block_zero_points),
         "block_size": block_size,
         "block_dim": block_dim,
     }
