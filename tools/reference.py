@@ -1,14 +1,18 @@
-"""Writes docs/operations/ from the declarations: python -m tools.reference"""
+"""Writes docs/operations/ and the tables of docs/arithmetic.md: python -m tools.reference"""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
 
 from core_ops import ops, profiles, wire
+from core_ops.profiles import Profile, tables
 from core_ops.runtime import catalogue, program, single
 
 FOLDER = Path(__file__).parents[1] / "docs" / "operations"
+ARITHMETIC = FOLDER.parent / "arithmetic.md"
+DEFAULT = profiles.default_for("json")
 NOTICE = "<!-- Written by `python -m tools.reference` from the declarations in core_ops/ops. -->"
 LIMITS = {"minimum": "At least {}.", "above": "Above {}.", "maximum": "At most {}."}
 
@@ -84,7 +88,7 @@ def compact(value, indent=""):
 def answer(operation, body):
     """The example's outputs, by name. Floats show four decimals, which every CPU agrees on."""
     inputs = wire.parse_inputs(body["inputs"])
-    arithmetic = profiles.named(body.get("arithmetic", "nnapi"))
+    arithmetic = profiles.named(body.get("arithmetic", DEFAULT.name))
     if "graph" in body:
         named = program.run_json(body["graph"], inputs, arithmetic).outputs.items()
     else:
@@ -104,8 +108,9 @@ def page(operation):
     if len(forms) > 1 or forms[0] != [p["name"] for p in described["inputs"]]:
         parts += ["As a list, the inputs come in one of these orders:"]
         parts += ["\n".join(f"- `{' '.join(form)}`" for form in forms)]
-    empty = "may" if described["takes_empty_tensors"] else "may not"
-    parts += [f"Inputs {empty} have a dimension of 0.", parameters("Output", described["outputs"])]
+    if not described["takes_empty_tensors"]:
+        parts += ["In NNAPI, no input may have a dimension of 0."]
+    parts += [parameters("Output", described["outputs"])]
     parts += ["## Types", types(described["rows"]), "## Example", f"`POST {example['path']}`"]
     parts += [f"```json\n{compact(example['body'])}\n```", "The answer, decoded:"]
     parts += ["\n".join(answer(operation, example["body"]))]
@@ -115,7 +120,7 @@ def page(operation):
 def index():
     summaries = [catalogue.summary(operation) for operation in ops.catalogue().values()]
     links = {s["name"]: f"[{s['name']}]({s['name']}.md)" for s in summaries}
-    nnapi = [
+    within = [
         [links[s["name"]], s["feature_level"], s["summary"]]
         for s in summaries
         if s["feature_level"]
@@ -124,10 +129,12 @@ def index():
     parts = [
         "# Operations",
         NOTICE,
-        f"## NNAPI's {len(nnapi)}",
-        table(["Operation", "From level", "Summary"], nnapi),
+        "[Arithmetic](../arithmetic.md) lists the rules that these pages name, and says what holds"
+        " for tensors that are empty or have rank 0.",
+        f"## NNAPI's {len(within)}",
+        table(["Operation", "From level", "Summary"], within),
         "## Outside NNAPI",
-        "For `.tflite` models. A direct call needs an `arithmetic` other than `nnapi`.",
+        f"For model files. A direct call needs an `arithmetic` other than `{DEFAULT}`.",
         table(["Operation", "Summary"], others),
     ]
     return "\n\n".join(parts) + "\n"
@@ -137,9 +144,35 @@ def pages():
     return {"README.md": index()} | {f"{name}.md": page(op) for name, op in ops.catalogue().items()}
 
 
+def readers():
+    """Each of a profile's choices, with the operations that read it."""
+    found = {}
+    for name, operation in ops.catalogue().items():
+        for field in operation.profile_fields:
+            found.setdefault(field, []).append(f"[{name}](operations/{name}.md)")
+    return {field: found[field] for field in Profile.__annotations__ if field in found}
+
+
+def arithmetic_page():
+    """The page as it stands, with the tables between its markers written anew."""
+    rows = [[f"`{field}`", ", ".join(names)] for field, names in readers().items()]
+    written = {
+        "profiles": tables.profiles_table(),
+        "rules": f"{tables.rules_table(readers())}\n\n{tables.delegation()}",
+        "readers": table(["Choice", "Read by"], rows),
+    }
+    return re.sub(
+        r"(<!-- tools.reference: (\w+) -->\n).*?(<!-- end -->)",
+        lambda found: f"{found[1]}{written[found[2]]}\n{found[3]}",
+        ARITHMETIC.read_text("utf-8"),
+        flags=re.DOTALL,
+    )
+
+
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     for stale in FOLDER.glob("*.md"):
         stale.unlink()
     for name, text in pages().items():
         (FOLDER / name).write_text(text, "utf-8")
+    ARITHMETIC.write_text(arithmetic_page(), "utf-8")

@@ -17,7 +17,7 @@ class Rounding(Enum):
     TWICE_AWAY_FLOAT32_SCALES = "As `TWICE_AWAY`, with the two scales multiplied in float32."
     TWICE_UPWARD = "A Q0.31 product and then a shift, both with ties upward."
     TWICE_BY_CHANNEL = "`TWICE_UPWARD` in whole eights of channels, and `TWICE_AWAY` in the rest."
-    TWICE_BY_POSITION = "Transposed only: `TWICE_UPWARD` in whole sixteens, and then `TWICE_AWAY`."
+    TWICE_BY_POSITION = "`TWICE_UPWARD` in whole sixteens of results, and then `TWICE_AWAY`."
     FLOAT32 = "One product in float32, with ties to even."
     FLOAT64 = "One product in float64, with ties away from zero."
 
@@ -30,7 +30,7 @@ class Clamp(Enum):
 
 
 class Relu(Enum):
-    NAN_TO_BOUND = "NaN gives the lower bound, and +∞ the largest finite float32."
+    NAN_TO_BOUND = "NaN gives the lower bound, and +∞ at most the largest finite float32."
     NAN_PASSES = "NaN passes."
 
 

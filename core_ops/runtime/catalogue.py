@@ -6,6 +6,7 @@ from typing import Any
 
 from core_ops import profiles
 from core_ops.model import Operand, OperandType
+from core_ops.profiles import tables
 from core_ops.schema import Operation, Output
 from core_ops.schema.binding import as_operands
 from core_ops.schema.forms import by_position
@@ -31,7 +32,7 @@ def describe(operation: type[Operation]) -> Json:
     """A parameter has either `types` of its own or a `type_variable`, which each row defines."""
     return {
         **summary(operation),
-        "description": _doc(operation).partition("\n\n")[2],
+        "description": _description(operation),
         "inputs": [_input(parameter) for parameter in operation.input_parameters.values()],
         "outputs": [_output(parameter) for parameter in operation.output_parameters],
         "forms": [[p.name for p in form.parameters] for form in operation.parsed_forms],
@@ -80,6 +81,13 @@ def _to_json(value: Any) -> Any:
 
 def _doc(operation: type[Operation]) -> str:
     return inspect.cleandoc(operation.__doc__ or "")
+
+
+def _description(operation: type[Operation]) -> str:
+    parts = [_doc(operation).partition("\n\n")[2]]
+    if operation.profile_fields:
+        parts += tables.rules_table(operation.profile_fields), tables.delegation()
+    return "\n\n".join(parts)
 
 
 def _parameter(parameter: Parameter[Any]) -> Json:

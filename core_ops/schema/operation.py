@@ -51,6 +51,7 @@ class Operation:
     error: ClassVar[ErrorBound]  # it has no default: a wrong one would hide faults or invent them
     forms: ClassVar[Sequence[str]] = ()  # such as "input axis [keep]"; by default, all inputs
     nnapi_empty: ClassVar[bool] = False  # whether NNAPI lets an input have a dimension of 0
+    profile_fields: ClassVar[Sequence[str]] = ()  # those that it reads, for its reference page
     weighted: ClassVar[Weighted | None] = None
     keeps_quantization: ClassVar[bool] = False  # it never rescales its first input's elements
     foldable: ClassVar[bool] = True  # whether constant inputs make constant outputs

@@ -15,6 +15,8 @@ from string import Template
 from typing import Any
 from urllib.parse import quote
 
+from core_ops import profiles
+
 _IMPORT = re.compile(r'from "\./([\w-]+\.js)";$', re.MULTILINE)
 _SAFE_IN_URL = " !\"$&'()*+,/:;=>?@[]^`{|}"
 
@@ -39,10 +41,20 @@ def _document(title: str, script: str, styles: list[str], data: object) -> str:
         "imports": _embedded({"imports": _modules(script, {})}),
         "script": script,
         "data": _embedded(data),
+        "profiles": _embedded(_profiles()),
     }
     # No text in the document can hold the document's own hash, so none can pass for a script.
     nonce = hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]
     return Template(_read("document.html")).substitute(parts, nonce=nonce)
+
+
+def _profiles() -> dict[str, Any]:
+    for_calls = profiles.default_for("json")
+    return {
+        "PROFILES": list(profiles.catalogue()),
+        "CALL_PROFILE": for_calls.name,
+        "WIDER_PROFILE": str(for_calls.beyond_nnapi),
+    }
 
 
 def _modules(name: str, urls: dict[str, str]) -> dict[str, str]:

@@ -278,7 +278,7 @@ def gather(draw, types, op):
     own = [draw.int(1, 5) for _ in range(draw.int(1, 2))]
     indices = ints(draw.rng.integers(0, x.shape[axis], (*x.shape[:batches], *own)), types["I"])
     inputs = [x, axis - draw.choice([0, x.data.ndim]), indices]
-    inputs += [draw.choice([batches, -len(own)])] * beyond
+    inputs += [draw.choice([batches, -len(own) or batches])] * beyond
     result = oracle.gather(x.data, axis, indices.data, batches)
     return moved(inputs, draw.output(x.type), result, beyond=beyond)
 
@@ -288,7 +288,9 @@ def gather_nd(draw, types, op):
     x, _ = some_tensor(draw, types)
     limits = x.shape[: draw.int(1, x.data.ndim)]
     indices = draw.rng.integers(0, limits, (*[3] * draw.int(0, 2), len(limits)))
-    return moved([x, ints(indices, types["I"])], x, x.data[tuple(np.moveaxis(indices, -1, 0))])
+    slices = x.data[tuple(np.moveaxis(indices, -1, 0))]
+    result = np.broadcast_to(slices, indices.shape[:-1] + x.shape[len(limits) :])
+    return moved([x, ints(indices, types["I"])], x, result)
 
 
 @case("EMBEDDING_LOOKUP")

@@ -23,6 +23,7 @@ def test_the_reference_pages_are_current():
     pages = reference.pages()
     stale = [name for name in {*written, *pages} if written.get(name) != pages.get(name)]
     assert not stale, "run `python -m tools.reference`"
+    assert reference.ARITHMETIC.read_text() == reference.arithmetic_page()
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/library.md"])

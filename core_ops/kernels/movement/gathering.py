@@ -58,7 +58,8 @@ def look_up(
             middle = (low + high) >> 1
             key = keys[np.uintp(middle)]
             if key == wanted:
-                copy_run(values, middle * length, out, i * length, length)
+                if length:
+                    copy_run(values, middle * length, out, i * length, length)
                 break
             low, high = (middle + 1, high) if key < wanted else (low, middle)
         hits[i] = low < high

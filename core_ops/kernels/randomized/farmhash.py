@@ -123,7 +123,8 @@ def signs(
         store(key, 0, bitcast(splat(seeds[s], 1), np.uint8))
         total = 0.0
         for i in range(count):
-            copy_run(rows, i * length, key, SEED_BYTES, length)
+            if length:
+                copy_run(rows, i * length, key, SEED_BYTES, length)
             fingerprint = np.float64(np.int64(_fingerprint(key)))
             total += np.float64(weights[i]) * fingerprint if weights.size else fingerprint
         out[s] = total > 0

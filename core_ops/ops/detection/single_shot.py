@@ -126,9 +126,9 @@ class DetectionPostprocessing(Operation, name="DETECTION_POSTPROCESSING"):
     each anchor kept. Unused rows are 0. A NaN score is never a candidate; in fast suppression,
     one in column 1 rules out its anchor.
 
-    The three LiteRT arithmetics follow its `TFLite_Detection_PostProcess` on one thread:
+    The rules for `detection` differ in more than decoding:
 
-    | | `nnapi` | LiteRT's |
+    | | `FLOAT32_BOXES` | `FLOAT64_BOXES` |
     |---|---|---|
     | Decoding | float32 | centre and half size in float64 |
     | A candidate scores | above `score_threshold` | that or above |
@@ -172,6 +172,7 @@ class DetectionPostprocessing(Operation, name="DETECTION_POSTPROCESSING"):
         Row(T=F32, S=FLOAT32, level=3, prepare=_prepare),
         Row(T=F16, S=FLOAT16, level=3, prepare=via_float32(_prepare)),
     )
+    profile_fields = ("detection",)
     error = Elementwise()
     example = Example(
         {

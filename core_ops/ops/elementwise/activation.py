@@ -67,12 +67,11 @@ def _clamp_table(call: "_Relu") -> Array:
     return stored(rescaled, call.output, call.activation)
 
 
-_CLAMP = """The input may be empty. Under `nnapi`, NaN gives the lower bound; under the other
-    arithmetics it passes.
+_CLAMP = """The rule for `relu` says what NaN and an infinity give.
 
     For a quantized tensor, the bounds are divided by the scale in float32 and rounded half away
     from zero. NNAPI gives the output the input's quantization. Outside it they may differ: elements
-    are then rescaled in fixed point first, with two roundings, under every arithmetic."""
+    are then rescaled in fixed point first, with two roundings."""
 
 
 class _Relu(Unary):
@@ -83,6 +82,7 @@ class _Relu(Unary):
 
     nnapi_empty = True
     types = _rows(_clamp_floats, tabulated(_clamp_table), 1, 3, 1, 4)
+    profile_fields = ("relu",)
     example = Example({"input": _INPUT})
 
 
@@ -90,8 +90,6 @@ class Relu(_Relu, name="RELU"):
     __doc__ = f"""Replaces each negative element with 0.
 
     {_CLAMP}
-
-    Under `nnapi`, a float32 infinity becomes the largest finite number.
     """
     activation = Activation.RELU
     error = Proportional()
@@ -122,6 +120,7 @@ class _Sigmoid(Unary):
     input = Tensor("T", "A tensor.", nnapi_rank=4)
 
     nnapi_empty = True
+    profile_fields = ("sigmoid",)
     error = Elementwise(absolute=True)
     example = Example({"input": _INPUT})
 
@@ -144,8 +143,14 @@ class _Sigmoid(Unary):
             require(self.input.scale > 2**-27, "input", cause)
 
 
+def _is_fixed_point(call: _Sigmoid) -> bool:
+    wanted = call.implied_output(0)
+    is_usual = wanted is not None and call.output.quantization == wanted.quantization
+    return is_usual and call.profile.sigmoid is rules.Sigmoid.FIXED_POINT
+
+
 def _logistic_table(call: _Sigmoid) -> Array:
-    if call.profile.sigmoid is rules.Sigmoid.FIXED_POINT:
+    if _is_fixed_point(call):
         return tables.through_fixed_point(call, fixed_tables.logistic, 8)
     if call.profile.sigmoid is rules.Sigmoid.ROUNDED_ONCE:
         return tables.through_floats(
@@ -155,27 +160,26 @@ def _logistic_table(call: _Sigmoid) -> Array:
 
 
 def _tanh_table(call: _Sigmoid) -> Array:
-    if call.profile.sigmoid is rules.Sigmoid.FIXED_POINT:
+    if _is_fixed_point(call):
         return tables.through_fixed_point(call, fixed_tables.tanh, 7)
     is_even = call.profile.sigmoid is rules.Sigmoid.ROUNDED_ONCE
     rounding = rules.Table.HALF_EVEN if is_even else rules.Table.HALF_AWAY
     return tables.through_floats(call, lambda x: tables.rounded(np.tanh, x), rounding)
 
 
-_SIGMOID = """- `nnapi`: in 32-bit fixed point, from an input with 4 integer bits. Inputs that might
-      not fit saturate. The input's scale must be above 2⁻²⁷.
-    - `litert-reference` and `litert-optimized`: in float32, rounded half away from zero. The
-      output may have any quantization.
-    - `xnnpack`: the same, but the zero point is added before rounding, and ties go to even."""
+_SIGMOID = """- `FIXED_POINT`: inputs that might not fit into 4 integer bits saturate. NNAPI needs
+      the input's scale to be above 2⁻²⁷.
+    - Outside NNAPI the output may have any quantization; `FIXED_POINT` then gives way to
+      `FLOAT32`."""
 
 
 class Logistic(_Sigmoid, name="LOGISTIC"):
     __doc__ = f"""Computes 1 / (1 + exp(−x)) for each element.
 
-    The input may be empty. Within 3 ULP in float32, but results below 2⁻¹²⁸ are 0. float16 is
-    computed in float32 and rounded once.
+    Within 3 ULP in float32, but results below 2⁻¹²⁸ are 0. float16 is computed in float32 and
+    rounded once.
 
-    A quantized output has scale 1/256 and zero point 0 (−128 if signed), and is computed so:
+    A quantized output has scale 1/256 and zero point 0 (−128 if signed), and follows `sigmoid`:
 
     {_SIGMOID}
     """
@@ -186,10 +190,9 @@ class Logistic(_Sigmoid, name="LOGISTIC"):
 class Tanh(_Sigmoid, name="TANH"):
     __doc__ = f"""Computes the hyperbolic tangent of each element.
 
-    The input may be empty. Within 2 ULP in float32. float16 is computed in float32 and rounded
-    once.
+    Within 2 ULP in float32. float16 is computed in float32 and rounded once.
 
-    A quantized output has scale 1/128 and zero point 128 (0 if signed), and is computed so:
+    A quantized output has scale 1/128 and zero point 128 (0 if signed), and follows `sigmoid`:
 
     {_SIGMOID}
     """
@@ -200,14 +203,15 @@ class Tanh(_Sigmoid, name="TANH"):
 class HardSwish(Unary, name="HARD_SWISH"):
     """Computes x × clamp(x + 3, 0, 6) / 6 for each element.
 
-    The input may be empty. Floats are computed in that order, in float32.
+    Floats are computed in that order, in float32.
 
     Quantized tensors are computed in 16-bit fixed point, and the output's scale must be above 1/128
-    of the input's. Every arithmetic but `nnapi` follows `litert-reference`.
+    of the input's. The ratios of the scales have the precision of `scales`.
     """
 
     nnapi_empty = True
     types = _rows(mapping(activations.hard_swish), tabulated(tables.hard_swish), 4, 4, 4, 4)
+    profile_fields = ("scales",)
     error = Elementwise(steps=2, absolute=True)
     example = Example({"input": _INPUT})
 
@@ -238,8 +242,7 @@ class Elu(Unary, name="ELU"):
     It is computed as written, in float32, so NaN gives 0. float16 is rounded once.
 
     Outside NNAPI, a quantized input is dequantized, and negative elements become
-    `alpha × (exp(x) − 1)`. The result is rounded half away from zero; under `xnnpack`, the zero
-    point is added first and ties go to even.
+    `alpha × (exp(x) − 1)`. The rule for `elu` rounds the result.
     """
 
     alpha = Float("How far below 0 the result can fall.", type="S")
@@ -249,6 +252,7 @@ class Elu(Unary, name="ELU"):
         Row(T=F16, S=FLOAT16, level=4, prepare=via_float32(_elu)),
         Row(T=(QU8, QS8), S=FLOAT32, level=None, prepare=tabulated(_elu_table)),
     )
+    profile_fields = ("elu",)
     error = Elementwise(absolute=True)
     example = Example({"input": _INPUT, "alpha": 1.0})
 
@@ -260,14 +264,15 @@ def _leaky_relu(call: "LeakyRelu") -> Step:
 class LeakyRelu(Unary, name="LEAKY_RELU"):
     """Multiplies the elements that are not positive by `alpha`.
 
-    float16 is computed in float32 and rounded once. Quantized elements are rescaled in fixed point,
-    with two roundings, by one factor for each side of zero. Under `xnnpack` both factors
-    are rounded to multiples of 1/256 and ties go upward, if their sizes lie from 2⁻⁸ to 2⁷.
+    float16 is computed in float32 and rounded once. Quantized elements are rescaled by one factor
+    for each side of zero. `IN_256THS` holds if their sizes lie from 2⁻⁸ to 2⁷, and otherwise
+    `FIXED_POINT` does.
     """
 
     alpha = Float("The slope below 0.")
 
     types = _rows(_leaky_relu, tabulated(tables.leaky_relu))
+    profile_fields = ("leaky_relu",)
     error = Elementwise()
     example = Example({"input": _INPUT, "alpha": 0.25})
 
@@ -290,8 +295,8 @@ class Gelu(Unary, name="GELU"):
     With `approximate`, that function is `(1 + tanh(√(2/π) × (x + 0.044715 x³))) / 2`. A float32
     result is within 4 ULP or 2 × 10⁻⁷. float16 is computed in float32 and rounded once.
 
-    A quantized input is dequantized, and the result is rounded half away from zero. Every
-    arithmetic follows `litert-reference`.
+    A quantized input is dequantized, and the result is rounded half away from zero, as in LiteRT's
+    reference kernel.
     """
 
     approximate = Bool("Whether to use the approximation by tanh.")
@@ -322,14 +327,14 @@ class Prelu(Broadcasting, name="PRELU"):
 
     Quantized elements lose their zero points. Those of 0 or more are rescaled by
     `input.scale / output.scale`; the others are multiplied by `alpha` and rescaled by
-    `input.scale × alpha.scale / output.scale`. Both are in fixed point, with two roundings. Under
-    `nnapi`, the first factor and the product of the scales are rounded to float32. The other
-    arithmetics follow `litert-reference`, which keeps float64.
+    `input.scale × alpha.scale / output.scale`. Both are in fixed point, with two roundings. The
+    first factor and the product of the scales have the precision of `scales`.
     """
 
     input = Tensor("T", "A tensor of any rank.")
     alpha = Tensor("T", "The slopes below 0; it broadcasts with `input`.")
 
     types = _rows(pairing(binary.prelu), _quantized_prelu, 3, 3, 3, 4)
+    profile_fields = ("scales",)
     error = Elementwise()
     example = Example({"input": _INPUT, "alpha": sample(F32, [0.5, 0.25, 0.0])})

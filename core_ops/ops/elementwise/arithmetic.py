@@ -28,19 +28,16 @@ from core_ops.schema import (
     sample,
 )
 
-_COMMON = """The inputs broadcast, and may be empty. float16 is computed in float32 and rounded
-    once. As in NNAPI and LiteRT, even the activation `NONE` clamps to the finite range of float32,
-    so a float32 result is infinite only under `xnnpack`. NaN passes. Integers wrap, and NNAPI gives
-    them no activation."""
+_COMMON = """The inputs broadcast. float16 is computed in float32 and rounded once. The rule for
+    `clamp` says whether a float32 result can be infinite. NaN passes. Integers wrap, and NNAPI
+    gives them no activation."""
 
 _SUM = """Quantized inputs lose their zero points, gain 20 bits, and are rescaled to twice the
     larger of their scales. The result is rescaled to the output's scale. Each rescaling is in fixed
     point, with two roundings. NNAPI needs the output's scale to be above 2⁻¹⁹ of the larger one."""
 
-_XNNPACK_SUM = (
-    "each input is weighted by its scale over the output's, to 21 bits, and the result is rounded"
-    " once, ties upward. With a weight below 2⁻¹⁰ or from 2⁸ on, it is as under `litert-optimized`."
-)
+_WEIGHTED_SUM = """`WEIGHTED` weights each input by its scale over the output's. The delegate
+    declines a weight below 2⁻¹⁰ or from 2⁸ on."""
 
 _QUOTIENTS = {
     rules.Quotient.FLOORED: Function.FLOORED_QUOTIENT,
@@ -108,15 +105,15 @@ class Add(_Sum, name="ADD"):
 
     {_SUM}
 
-    - `nnapi` and `litert-reference`: as above.
-    - `litert-optimized`: in whole blocks of 8 elements, the inputs' last shifts truncate. For int8,
-      unless the last axis is stretched, blocks are of 16 and those shifts come before the
-      multiplication. Other elements, and intricate broadcasts, are as above.
-    - `xnnpack`: {_XNNPACK_SUM}
+    That is `FIXED_POINT`. With `VECTORIZED`, the inputs' last shifts truncate in whole blocks of 8
+    elements. For int8, unless the last axis is stretched, blocks are of 16 and those shifts come
+    before the multiplication. Other elements, and intricate broadcasts, are as above.
+
+    {_WEIGHTED_SUM}
 
     On Arm, Android runs LiteRT's optimized kernel for inputs of one shape, so an element within
-    2⁻¹⁸ of a tie can depend on its position there. Under `nnapi` it never does. That kernel also
-    wraps results beyond 2¹⁵ steps, which saturate here.
+    2⁻¹⁸ of a tie can depend on its position there. With `FIXED_POINT` it never does. That kernel
+    also wraps results beyond 2¹⁵ steps, which saturate here.
     """
 
     types = (
@@ -124,6 +121,7 @@ class Add(_Sum, name="ADD"):
         *_quantized(partial(sum_step, sign=1), level=1),
         *_integers(lambda _: Function.ADD),
     )
+    profile_fields = ("add", "clamp")
     error = SumOfProducts(cancels=True)
 
 
@@ -134,7 +132,9 @@ class Sub(_Sum, name="SUB"):
 
     {_SUM}
 
-    Only `xnnpack` differs: {_XNNPACK_SUM}
+    That is both `FIXED_POINT` and, for a difference, `VECTORIZED`.
+
+    {_WEIGHTED_SUM}
     """
 
     types = (
@@ -142,6 +142,7 @@ class Sub(_Sum, name="SUB"):
         *_quantized(partial(sum_step, sign=-1), level=3),
         *_integers(lambda _: Function.SUBTRACT),
     )
+    profile_fields = ("add", "clamp")
     error = Elementwise(cancels=True)
 
 
@@ -154,12 +155,9 @@ class Mul(_Activated, name="MUL"):
     `a.scale × b.scale / output.scale` in fixed point, with two roundings. NNAPI needs that factor
     to be below 1. A factor of 2¹⁵ or more can overflow 32 bits, and then wraps as in LiteRT.
 
-    - `nnapi`: the product of the two scales is rounded to float32.
-    - `litert-reference`: the factor is computed in float64.
-    - `litert-optimized`: the same, but a factor of 2³¹ or more gives the zero point. LiteRT's
-      kernel wraps results beyond 2¹⁵ steps, which saturate here.
-    - `xnnpack`: one float32 product, ties to even. With a factor below 2⁻¹⁶ or from 2⁸ on, it is
-      as under `litert-optimized`.
+    The product of the two scales has the precision of `scales`. The kernel that `VECTORIZED`
+    follows wraps results beyond 2¹⁵ steps, which saturate here. With `FLOAT32`, the delegate
+    declines a factor below 2⁻¹⁶ or from 2⁸ on.
     """
 
     types = (
@@ -167,6 +165,7 @@ class Mul(_Activated, name="MUL"):
         *_quantized(product_step, level=1),
         *_integers(lambda _: Function.MULTIPLY),
     )
+    profile_fields = ("multiply", "scales", "clamp")
     error = Proportional()
 
     @nnapi_rule
@@ -187,10 +186,10 @@ class Div(_Activated, name="DIV"):
 
     {_COMMON}
 
-    An integer quotient is rounded down under `nnapi`, and toward zero under the other arithmetics.
-    Dividing an integer by 0 is undefined in NNAPI and gives 0.
+    The rule for `quotient` rounds an integer quotient. Dividing an integer by 0 is undefined in
+    NNAPI and gives 0.
 
-    NNAPI's CPU code has no quantized DIV. Every arithmetic follows `litert-reference`, which
+    NNAPI's CPU code has no quantized DIV. Every profile follows LiteRT's reference kernel, which
     multiplies by a fixed-point reciprocal. Dividing by 0, which LiteRT refuses, gives 0.
     """
 
@@ -199,4 +198,5 @@ class Div(_Activated, name="DIV"):
         *_integers(lambda profile: _QUOTIENTS[profile.quotient]),
         Row(T=(QU8, QS8), level=None, prepare=quotient_step),
     )
+    profile_fields = ("quotient", "clamp")
     error = Elementwise()

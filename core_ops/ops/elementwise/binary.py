@@ -77,13 +77,14 @@ def _extreme_rows(function: Function) -> list[Row]:
 
 _EXTREME = """The inputs broadcast. A tie, or a NaN on either side, gives the element of `a`.
 
-    Under `nnapi`, quantized inputs are first brought to the output's quantization: dequantized in
-    float32, divided by its scale, offset, rounded half away from zero and clamped. The other
-    arithmetics compare and copy the stored elements, whatever their scales, as LiteRT does."""
+    With `REQUANTIZED`, quantized inputs are first brought to the output's quantization: dequantized
+    in float32, divided by its scale, offset, rounded half away from zero and clamped. With `STORED`
+    they are compared and copied as they are, as in LiteRT."""
 
 
 class _Extreme(Binary):
     is_maximum: ClassVar[bool]
+    profile_fields = ("copy",)
     error = Elementwise()
     example = _EXAMPLE
 
@@ -125,7 +126,7 @@ class SquaredDifference(Binary, name="SQUARED_DIFFERENCE"):
 
     Quantized inputs lose their zero points, gain 7 bits, and are rescaled in fixed point to twice
     the larger of their scales. The square of their difference is rescaled to the output's scale.
-    Every arithmetic follows `litert-reference`.
+    Every profile follows LiteRT's reference kernel in that.
     """
 
     types = (

@@ -20,9 +20,8 @@ _RULES = """
     The inputs broadcast. NaN is unequal to everything, itself included, and −0 equals +0. A
     `TENSOR_BOOL8` byte other than 0 counts as 1.
 
-    Quantized inputs may differ in scale and zero point. Under `nnapi` they are dequantized in
-    float32. The other arithmetics compare `(q − zero_point) × 256 × scale`, rounded to an integer
-    in fixed point, so numbers less than 1/256 apart can count as equal.
+    Quantized inputs may differ in scale and zero point. With `FIXED_POINT`, numbers less than 1/256
+    apart can count as equal.
     """
 
 # Of each test, what the kernel asks and whether it takes the inputs in reverse.
@@ -69,6 +68,7 @@ class _Comparison(Binary):
         Row(T=QS8, level=4, prepare=_bytes),
         Row(T=I64, level=None, prepare=_numbers),
     )
+    profile_fields = ("compare",)
     error = Elementwise()
     example = Example({"a": sample(F32, [[1, 2], [3, 4]]), "b": sample(F32, [3, 2])})
 

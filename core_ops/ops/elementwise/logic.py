@@ -88,9 +88,9 @@ class Select(Operation, name="SELECT"):
     Any byte but 0 is true. NNAPI needs the three inputs to have one shape; outside it they
     broadcast.
 
-    Under `nnapi`, quantized inputs are brought to the output's quantization: dequantized in
-    float32, divided by its scale, offset, rounded half away from zero and clamped. The other
-    arithmetics copy the stored elements, whatever their scales, as LiteRT does.
+    With `REQUANTIZED`, quantized inputs are first brought to the output's quantization: dequantized
+    in float32, divided by its scale, offset, rounded half away from zero and clamped. With `STORED`
+    they are copied as they are, as in LiteRT.
     """
 
     condition = Tensor(BOOL8, "Which input each element comes from.")
@@ -103,6 +103,7 @@ class Select(Operation, name="SELECT"):
         Row(T=QS8, level=4, prepare=_select),
         Row(T=(I64, BOOL8), level=None, prepare=_select),
     )
+    profile_fields = ("copy",)
     error = Elementwise()
     example = Example(
         {

@@ -8,6 +8,7 @@ import numpy as np
 
 from core_ops.blocks.broadcasting import collapsed_axes, pair_step, pair_table_step
 from core_ops.blocks.quantization.conversion import fixed_point
+from core_ops.blocks.quantization.positions import by_position
 from core_ops.blocks.quantization.rescaling import (
     factor,
     float32_product,
@@ -25,7 +26,6 @@ from core_ops.kernels.elementwise.quantized_binary import Estimate, Factor, Prod
 from core_ops.kernels.math import fixed_tables
 from core_ops.model import Array
 from core_ops.model.types import QS8
-from core_ops.ops.elementwise.steps import by_position
 from core_ops.profiles import rules
 from core_ops.schema import Step
 

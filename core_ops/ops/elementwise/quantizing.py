@@ -8,6 +8,7 @@ from core_ops.blocks.broadcasting import pair_step
 from core_ops.blocks.float16 import via_float32
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.quantization.conversion import every_byte
+from core_ops.blocks.quantization.positions import by_position
 from core_ops.blocks.quantization.rescaling import (
     factor,
     float32_quotient,
@@ -21,7 +22,7 @@ from core_ops.kernels.elementwise import binary, quantizing
 from core_ops.kernels.elementwise.quantizing import Line
 from core_ops.model import Array, Operand
 from core_ops.model.types import F16, F32, PER_CHANNEL, QS8, QU8, SYMM8
-from core_ops.ops.elementwise.steps import adjusted, by_position, byte_step
+from core_ops.ops.elementwise.steps import adjusted, byte_step
 from core_ops.profiles import rules
 from core_ops.schema import (
     Elementwise,
@@ -70,21 +71,14 @@ def _requantize(call: Unary) -> Step:
 class Quantize(Unary, name="QUANTIZE"):
     """Quantizes each element to the scale and zero point declared for the output.
 
-    The input may be empty. A float is divided by the scale in float32, rounded half away from zero,
-    offset by the zero point and clamped. NaN gives the type's maximum. That holds under every
-    arithmetic, though LiteRT's result is undefined for NaN and beyond 2³¹ steps.
+    A float is scaled and rounded by the rule for `quantize`, offset by the zero point and clamped.
+    The elements that `RECIPROCAL_IN_BLOCKS` divides in float64 have ties away from zero. NaN gives
+    the type's maximum. That holds under every profile, though LiteRT's result is undefined for NaN
+    and beyond 2³¹ steps.
 
-    - `nnapi` and `litert-reference`: as above.
-    - `xnnpack`: multiplies by the scale's float32 reciprocal, and ties go to even.
-    - `litert-optimized`: as `xnnpack` in whole blocks of 8 elements. The rest are divided in
-      float64, and ties go away from zero.
-
-    Outside NNAPI, a quantized input is rescaled by the ratio of the two scales.
-
-    - `litert-reference`: in fixed point with two roundings, the last away from zero.
-    - `litert-optimized`: in whole blocks of 16 elements, the last rounding is upward.
-    - `xnnpack`: the ratio is rounded to a multiple of 1/256, and ties go upward. Between two types,
-      or with a ratio outside 2⁻⁸ to 2⁷, it is as under `litert-optimized`.
+    Outside NNAPI, a quantized input is rescaled by the ratio of the two scales, by the rule for
+    `requantize`. With `IN_256THS`, the delegate declines a call between two types, or with a ratio
+    outside 2⁻⁸ to 2⁷.
     """
 
     output = Output("Q", "The quantized tensor.")
@@ -97,6 +91,7 @@ class Quantize(Unary, name="QUANTIZE"):
         Row(T=F16, Q=QS8, level=4, prepare=via_float32(_from_floats)),
         Row(T=(QU8, QS8), Q=(QU8, QS8), level=None, prepare=_requantize),
     )
+    profile_fields = ("quantize", "requantize")
     error = Elementwise()
     example = Example(
         {"input": sample(F32, [-1.0, 0.25, 0.8, 100.0])}, [sample(QU8, scale=0.5, zero_point=128)]
@@ -133,10 +128,9 @@ class Dequantize(Unary, name="DEQUANTIZE"):
 
     The result is `(q − zero_point) × scale` in float32, with its channel's scale for a per-channel
     input. It is `TENSOR_FLOAT32` unless the output is declared as `TENSOR_FLOAT16`, which rounds
-    once more. The input may be empty.
+    once more.
 
-    Under `litert-optimized`, whole blocks of 8 elements of a tensor with one scale are
-    `q × scale − zero_point × scale`, with each product rounded.
+    `PRODUCTS_IN_BLOCKS` holds only for a tensor with one scale.
     """
 
     input = Tensor("Q", "A quantized tensor.", nnapi_rank=4)
@@ -149,6 +143,7 @@ class Dequantize(Unary, name="DEQUANTIZE"):
         Row(Q=QS8, T=F32, level=4, prepare=_dequantize),
         Row(Q=QS8, T=F16, level=4, prepare=via_float32(_dequantize)),
     )
+    profile_fields = ("dequantize",)
     error = Proportional()
     example = Example({"input": sample(QU8, [0, 127, 128, 255], scale=0.5, zero_point=128)})
 

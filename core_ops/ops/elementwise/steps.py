@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from core_ops.blocks.memory import scratch
 from core_ops.blocks.quantization.conversion import table_step
-from core_ops.blocks.steps import bits, copying, flat
+from core_ops.blocks.steps import bits, flat
 from core_ops.kernels.elementwise import quantizing
 from core_ops.kernels.jit import Kernel
 from core_ops.model import Array, Operand
@@ -37,19 +36,3 @@ def byte_step(table: Array, input: Operand) -> Step:
 def tabulated(table: Callable[[Any], Array]) -> Prepare:
     """The prepare of an 8-bit function; `table(call)` holds its results for `every_byte`."""
     return lambda call: byte_step(table(call), call.input)
-
-
-def by_position(in_blocks: Step, in_rest: Step, run: int, block: int) -> Step:
-    """LiteRT's optimized kernels round whole blocks of each run one way, and the rest another."""
-    whole = run - run % block
-    if whole in (0, run):
-        return in_blocks if whole else in_rest
-
-    def step(*arrays: Array) -> Launches:
-        *inputs, out = arrays
-        other = scratch(out.shape, out.dtype)
-        yield from in_blocks(*inputs, out)
-        yield from in_rest(*inputs, other)
-        yield copying(other.reshape(-1, run)[:, whole:], out.reshape(-1, run)[:, whole:])
-
-    return step

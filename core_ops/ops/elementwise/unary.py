@@ -99,13 +99,14 @@ class Rsqrt(Unary, name="RSQRT"):
     rounded half away from zero, offset and clamped. Zero and negative inputs then give the type's
     maximum.
 
-    The arithmetics other than `nnapi` take a quantized root in fixed point, as LiteRT does.
+    That is the rule `FLOAT32`. `FIXED_POINT` takes a quantized root in fixed point, as LiteRT does.
     """
 
     types = (
         *_floats(unary.rsqrt_f32, unary.rsqrt_f16),
         Row(T=(QU8, QS8), level=7, prepare=_quantized_rsqrt),
     )
+    profile_fields = ("reciprocal_root",)
     error = Elementwise()
     example = _POSITIVE
 

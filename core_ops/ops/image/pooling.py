@@ -127,11 +127,12 @@ class MaxPool(_Pool, name="MAX_POOL_2D"):
     the lowest finite float32 and skips NaN, on which NNAPI's result depends on the CPU. Even
     without an activation, +∞ becomes the highest finite float32, as in NNAPI.
 
-    The arithmetics differ only in the bounds of a quantized activation: `xnnpack` rounds them with
-    ties to even, unless a stride exceeds the window, and the others with ties away from zero.
+    The profiles differ only in the bounds of a quantized activation. The delegate declines a stride
+    that exceeds the window.
     """
 
     types = (*_float_rows(pooling.max_floats), *_byte_rows(pooling.max_bytes))
+    profile_fields = ("max_pool",)
     error = Elementwise()
     keeps_quantization = True
 

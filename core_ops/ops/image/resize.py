@@ -155,15 +155,9 @@ class ResizeBilinear(_Resize, name="RESIZE_BILINEAR"):
     sizes count one less, and with `half_pixel_centers` it lies at (i + 0.5) × s − 0.5. Neighbours
     outside the image are replaced by its edge. Floats are weighted and added in float32.
 
-    | Arithmetic | uint8 | int8 |
-    |---|---|---|
-    | `nnapi` | In float32; 0.5 is added and the fraction dropped. | The same, so a negative result moves toward zero. |
-    | `litert-reference` | As `nnapi`. | s has 10 fraction bits; ties go away from a stored 0. |
-    | `litert-optimized` | As `nnapi`, but the two weights are multiplied first. | As `litert-reference`. |
-    | `xnnpack` | Weights have 11 fraction bits; ties go upward. | The same. |
-
-    NNAPI calls the TensorFlow Lite that its Android release ships; early ones do not add the 0.5.
-    """  # noqa: E501
+    With `FLOAT32`, a negative int8 result moves toward zero. NNAPI calls the TensorFlow Lite that
+    its Android release ships; early ones do not add the 0.5.
+    """
 
     forms = (f"{_SIZES} [{_FLAGS}]", f"{_SCALES} [{_FLAGS}]")
     types = (
@@ -171,6 +165,7 @@ class ResizeBilinear(_Resize, name="RESIZE_BILINEAR"):
         Row(T=QU8, S=FLOAT32, level=3, prepare=via_nhwc(_prepare_bytes)),
         Row(T=QS8, S=FLOAT32, level=4, prepare=via_nhwc(_prepare_bytes)),
     )
+    profile_fields = ("bilinear",)
     error = SumOfProducts(steps=2)
     keeps_quantization = True
 
@@ -183,8 +178,7 @@ class ResizeNearestNeighbor(_Resize, name="RESIZE_NEAREST_NEIGHBOR"):
     `half_pixel_centers` that is floor((i + 0.5) × s). With `align_corners` both sizes count one
     less, and i × s is rounded with ties upward.
 
-    For a quantized image with neither flag, `litert-optimized` and `xnnpack` hold s with 16
-    fraction bits, truncated and then raised by one in the last.
+    The rule for `nearest` says how a quantized image's s is held.
     """
 
     forms = (f"{_SIZES} {_FLAGS}", f"{_SCALES} {_FLAGS}")
@@ -193,5 +187,6 @@ class ResizeNearestNeighbor(_Resize, name="RESIZE_NEAREST_NEIGHBOR"):
         Row(T=F16, S=FLOAT16, level=3, prepare=via_nhwc(_prepare_nearest)),
         Row(T=QS8, S=FLOAT32, level=4, prepare=via_nhwc(_prepare_nearest)),
     )
+    profile_fields = ("nearest",)
     error = Elementwise()
     keeps_quantization = True

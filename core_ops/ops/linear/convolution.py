@@ -1,5 +1,6 @@
 """Convolutions over images."""
 
+from dataclasses import replace
 from typing import ClassVar
 
 from core_ops.blocks.layout import NCHW_DOC, via_nhwc
@@ -15,6 +16,7 @@ from core_ops.ops.linear.weighted import (
     require_bias_scale,
     require_channels,
     require_taps,
+    rounded_step,
     weighted_convolution,
     weighted_rows,
 )
@@ -84,7 +86,8 @@ class _Filtered(Windowed):
 def _prepare(call: _Filtered) -> Step:
     conv = call.lowered()
     is_depthwise = 1 < conv.groups == conv.image.depth and call.input.size
-    return depthwise_step(conv) if is_depthwise else dense_step(conv)
+    step = depthwise_step if is_depthwise else dense_step
+    return rounded_step(call.output, conv.rounding, lambda own: step(replace(conv, rounding=own)))
 
 
 class _Dilated(_Filtered):
@@ -110,28 +113,22 @@ class Conv2d(_Dilated, name="CONV_2D"):
     must fit into the padded image. In NNAPI, only the number of batches may be 0.
 
     Floats are summed in float32, with fused multiply-adds where the CPU has them; float16 is
-    widened first and rounded once. The activation NONE still clamps to the finite float32 range,
-    except under `xnnpack`. Whether an infinite weight over padding gives NaN is not specified.
+    widened first and rounded once. The rule for `clamp` says whether a result can be infinite.
+    Whether an infinite weight over padding gives NaN is not specified.
 
     Quantized elements have their zero points subtracted, and are summed with the bias in an int32
     that wraps. The sum is multiplied by input scale × filter scale ÷ output scale, offset by the
-    output's zero point and clamped. The arithmetic decides how that product is rounded:
+    output's zero point and clamped. The rule for `convolution` rounds that product. The rules that
+    round twice hold the multiplier as Q0.31 and a shift, and divide the scales in float64. If it is
+    1 or more the sum is first shifted left, which wraps.
 
-    | Arithmetic | Multiplier | Rounding |
-    |---|---|---|
-    | `nnapi` | scales multiplied in float32, divided in float64, then Q0.31 and a shift | twice: ties upward, then away from zero |
-    | `litert-reference` | the same, all in float64 | the same |
-    | `litert-optimized` | the same, all in float64 | twice, ties upward both times |
-    | `xnnpack` | float32 | a float32 product, ties to even |
-
-    With a Q0.31 multiplier of 1 or more the sum is first shifted left, which wraps.
-
-    NNAPI wants the bias's scale within a millionth of input scale × filter scale; the other
-    arithmetics ignore it. A `TENSOR_QUANT8_ASYMM` filter with a scale of 1 or more needs feature
-    level 3: that is what NNAPI's validation checks, though its header speaks of the output's scale.
-    """  # noqa: E501
+    NNAPI wants the bias's scale within a millionth of input scale × filter scale; outside NNAPI it
+    is ignored. A `TENSOR_QUANT8_ASYMM` filter with a scale of 1 or more needs feature level 3: that
+    is what NNAPI's validation checks, though its header speaks of the output's scale.
+    """
 
     forms = tuple(f"input filter bias {padding} {_DILATION}" for padding in (EXPLICIT, IMPLICIT))
+    profile_fields = ("convolution", "clamp")
     example = Example(
         {
             "input": _IMAGE,
@@ -158,9 +155,7 @@ class DepthwiseConv2d(_Dilated, name="DEPTHWISE_CONV_2D"):
     """Convolves each channel of the images with filters of its own.
 
     Output channel c reads input channel c ÷ `depth_multiplier`. Padding, limits and arithmetic are
-    those of CONV_2D, except under `litert-optimized`. There `TENSOR_QUANT8_ASYMM` rounds as under
-    `litert-reference`. `TENSOR_QUANT8_ASYMM_SIGNED` rounds ties upward in each whole eight of
-    output channels, and as under `litert-reference` in the up to seven channels left over.
+    those of CONV_2D, with the rule for `depthwise_convolution`.
     """
 
     filter = Tensor("W", "`[1, height, width, output channels]`.", rank=4)
@@ -170,6 +165,7 @@ class DepthwiseConv2d(_Dilated, name="DEPTHWISE_CONV_2D"):
     forms = tuple(
         f"input filter bias {p} depth_multiplier {_DILATION}" for p in (EXPLICIT, IMPLICIT)
     )
+    profile_fields = ("depthwise_convolution", "clamp")
     example = Example(
         {
             "input": _IMAGE,
@@ -196,9 +192,9 @@ class DepthwiseConv2d(_Dilated, name="DEPTHWISE_CONV_2D"):
 class GroupedConv2d(_Filtered, name="GROUPED_CONV_2D"):
     """Splits the channels into groups, and convolves each group with filters of its own.
 
-    The output channels of group g are the g-th share of the filters, and read the g-th share of
-    the input's channels. Padding, limits and arithmetic are those of CONV_2D, but no input may be
-    empty, and `litert-optimized` rounds as `litert-reference` does. Dilation is outside NNAPI.
+    The output channels of group g are the g-th share of the filters, and read the g-th share of the
+    input's channels. Padding, limits and arithmetic are those of CONV_2D, with the rule for
+    `grouped_convolution`. NNAPI takes no empty input. Dilation is outside NNAPI.
     """
 
     filter = Tensor("W", "`[output channels, height, width, depth ÷ groups]`.", rank=4)
@@ -212,6 +208,7 @@ class GroupedConv2d(_Filtered, name="GROUPED_CONV_2D"):
         f"input filter bias {padding} groups activation nchw [dilation_width dilation_height]"
         for padding in (EXPLICIT, IMPLICIT)
     )
+    profile_fields = ("grouped_convolution", "clamp")
     example = Example(
         {
             "input": _IMAGE,

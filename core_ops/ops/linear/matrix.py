@@ -1,7 +1,7 @@
 """Matrix products, as convolutions with one tap over a column of pixels."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from core_ops.ops.linear.weighted import (
     level_for_scales,
     require_bias_scale,
     require_channels,
+    rounded_step,
     weighted_convolution,
     weighted_rows,
 )
@@ -76,11 +77,15 @@ def _is_declined(weights: Operand) -> bool:
     return weights.type is QS8 and weights.zero_point != 0
 
 
+def _product(conv: Convolution) -> Step:
+    return rounded_step(conv.output, conv.rounding, lambda x: dense_step(replace(conv, rounding=x)))
+
+
 def _prepare_fully_connected(call: "FullyConnected") -> Step:
     (rows, units), depth = call.output.shape, call.weights.shape[1]
     rounding = call.profile.declining(_is_declined(call.weights)).fully_connected
     shapes = _product_shapes(1, rows, depth, units)
-    return dense_step(weighted_convolution(call, call.weights, rounding, view=_Filters(), **shapes))
+    return _product(weighted_convolution(call, call.weights, rounding, view=_Filters(), **shapes))
 
 
 class FullyConnected(Operation, name="FULLY_CONNECTED"):
@@ -90,9 +95,8 @@ class FullyConnected(Operation, name="FULLY_CONNECTED"):
     input × weightsᵀ + bias. In NNAPI, only the number of batches may be 0. With a depth of 0, the
     input's last dimension is 0 and the others are the batches.
 
-    The arithmetic is that of CONV_2D, except under `litert-reference`: there the sum is multiplied
-    by the multiplier in float64 and rounded once, with ties away from zero. With signed weights
-    whose zero point is not 0, `xnnpack` rounds as `litert-optimized`.
+    The arithmetic is that of CONV_2D, with the rule for `fully_connected`. The delegate declines
+    signed weights whose zero point is not 0.
 
     `TENSOR_QUANT8_ASYMM` needs feature level 3 unless the output's scale is above input scale ×
     weights scale. Per-channel weights, ranks other than 2 to 4, and a bias with another scale are
@@ -107,6 +111,7 @@ class FullyConnected(Operation, name="FULLY_CONNECTED"):
 
     types = weighted_rows(_prepare_fully_connected, level=1, per_channel=False)
     nnapi_empty = True
+    profile_fields = ("fully_connected", "clamp")
     error = SumOfProducts()
     weighted = Weighted("input", "weights", "bias")
     example = Example(
@@ -158,7 +163,7 @@ def _prepare_batch_matmul(call: "BatchMatmul") -> Step:
     # With one matrix on the right, all those on the left are one tall matrix.
     matrices = (count, rows) if per_image else (1, count * rows)
     rounding = call.profile.declining(_is_declined(call.b)).batch_matmul
-    product = dense_step(
+    product = _product(
         Convolution(
             call.a,
             call.b,
@@ -193,8 +198,8 @@ class BatchMatmul(Operation, name="BATCH_MATMUL"):
     outside it they broadcast. (NNAPI's CPU code does not check them, but its header asks for it.)
 
     Floats are summed in float32; float16 is widened first and rounded once. `TENSOR_INT32` wraps.
-    Quantized results are rounded as CONV_2D rounds them under `nnapi`, in every arithmetic but
-    `xnnpack`, which rounds as it does for CONV_2D if the zero point of `b` is 0.
+    Quantized results are as in CONV_2D, with the rule for `batch_matmul`. The delegate declines a
+    `b` whose zero point is not 0.
     """
 
     a = Tensor("T", "`[..., rows, depth]`, unless transposed.", nnapi_rank=4)
@@ -207,6 +212,7 @@ class BatchMatmul(Operation, name="BATCH_MATMUL"):
         Row(T=(F32, I32, QS8), level=6, prepare=_prepare_batch_matmul),
         Row(T=F16, level=6, prepare=via_float32(_prepare_batch_matmul)),
     )
+    profile_fields = ("batch_matmul",)
     error = SumOfProducts()
     weighted = Weighted("a", "b", None, stacked=True)
     example = Example(

@@ -6,7 +6,9 @@ two numbers of taps, and those with the same number are computed together, as mo
 """
 
 import itertools
+import math
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +26,7 @@ from core_ops.ops.linear.weighted import (
     require_bias_scale,
     require_channels,
     require_taps,
+    rounded_step,
     weighted_convolution,
     weighted_rows,
 )
@@ -46,8 +49,6 @@ from core_ops.schema import (
     rule,
     sample,
 )
-
-_LITERT_RUN = 16  # uint8 results that LiteRT's optimized kernel rounds at a time
 
 
 class _Spread(NamedTuple):
@@ -95,7 +96,7 @@ class _PhaseFilters:
     def __call__(self, filter: Array) -> Array:
         rows, columns = self.down.filter_taps(), self.across.filter_taps()
         taps = filter[:, rows[:, None, :, None], columns[None, :, None, :]]
-        return np.moveaxis(taps, 0, 2).reshape(-1, *taps.shape[3:])
+        return np.moveaxis(taps, 0, 2).reshape(math.prod(taps.shape[:3]), *taps.shape[3:])
 
 
 def _woven_step(call: "TransposeConv2d", rounding: Rounding) -> Step:
@@ -136,20 +137,7 @@ def _prepare(call: "TransposeConv2d") -> Step:
     is_sparse = any(axis.taps < axis.stride for axis in call.spreads(call.output.shape))
     profile = call.profile.declining(is_sparse and call.padding == Padding.SAME)
     rounding = profile.transposed_convolution.of(call.input.type is not QU8)
-    if rounding is not Rounding.TWICE_BY_POSITION:
-        return _woven_step(call, rounding)
-    whole, tail = _woven_step(call, Rounding.TWICE_UPWARD), call.output.size % _LITERT_RUN
-    if not tail:
-        return whole
-    away = _woven_step(call, Rounding.TWICE_AWAY)
-
-    def step(x: Array, filter: Array, bias: Array, out: Array) -> Launches:
-        other = scratch(out.shape, out.dtype)
-        yield from away(x, filter, bias, other)
-        yield from whole(x, filter, bias, out)
-        yield copying(other.reshape(-1)[-tail:], out.reshape(-1)[-tail:])
-
-    return step
+    return rounded_step(call.output, rounding, partial(_woven_step, call))
 
 
 class TransposeConv2d(Windowed, name="TRANSPOSE_CONV_2D"):
@@ -165,10 +153,8 @@ class TransposeConv2d(Windowed, name="TRANSPOSE_CONV_2D"):
     this padding then gives, as NNAPI would return another size than the one asked for. Outside
     NNAPI any size is cropped or extended to, as in LiteRT.
 
-    The arithmetic is that of CONV_2D, but `litert-optimized` rounds some results as
-    `litert-reference` does: with `TENSOR_QUANT8_ASYMM` those after the last whole sixteen of the
-    output, and otherwise the channels after the last whole eight. With SAME padding and a filter
-    smaller than the stride, `xnnpack` rounds as `litert-optimized`.
+    The arithmetic is that of CONV_2D, with the rule for `transposed_convolution`. The delegate
+    declines SAME padding with a filter smaller than the stride.
     """
 
     filter = Tensor("W", "`[output channels, height, width, depth]`.", rank=4)
@@ -182,6 +168,7 @@ class TransposeConv2d(Windowed, name="TRANSPOSE_CONV_2D"):
     types = weighted_rows(_prepare, level=3)
     nnapi_empty = True
     forms = tuple(f"input filter bias {p} activation nchw" for p in (EXPLICIT, f"shape {IMPLICIT}"))
+    profile_fields = ("transposed_convolution", "clamp")
     error = SumOfProducts()
     weighted = Weighted("input", "filter", "bias")
     example = Example(

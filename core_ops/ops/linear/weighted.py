@@ -1,17 +1,21 @@
 """What operations with a filter and a bias share: types, the rules on scales, and their layer."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from core_ops.blocks.float16 import via_float32
+from core_ops.blocks.quantization.positions import by_position
 from core_ops.blocks.quantization.requantization import scale_products
 from core_ops.model import Operand
 from core_ops.model.types import F16, F32, I32, PER_CHANNEL, QS8, QU8
 from core_ops.ops.linear.lowering import Convolution
 from core_ops.profiles.rules import Rounding
-from core_ops.schema import Prepare, Row, require, require_equal
+from core_ops.schema import Prepare, Row, Step, require, require_equal
+
+_LITERT_RUN = 16  # results that LiteRT's optimized transposed convolution rounds at a time
 
 BIAS_DOC = (
     "One for each output channel. Quantized, its scale is that of the input times that of the"
@@ -60,6 +64,14 @@ def require_bias_scale(name: str, input: Operand, filter: Operand, bias: Operand
 def level_for_scales(input: Operand, filter: Operand, ceiling: float) -> int:
     """Before feature level 3, the product of the scales had to stay below another scale."""
     return 3 if input.type is QU8 and scale_products(input, filter, np.float32)[0] >= ceiling else 1
+
+
+def rounded_step(output: Operand, rounding: Rounding, prepare: Callable[[Rounding], Step]) -> Step:
+    """The kernels round by channel, so rounding by position takes two of their steps."""
+    if rounding is not Rounding.TWICE_BY_POSITION or not output.type.is_quantized:
+        return prepare(rounding)
+    upward, away = prepare(Rounding.TWICE_UPWARD), prepare(Rounding.TWICE_AWAY)
+    return by_position(upward, away, output.size, _LITERT_RUN)
 
 
 def weighted_convolution(

@@ -136,8 +136,7 @@ class Concatenation(Join, name="CONCATENATION"):
     point, clamped. Signed elements and zero points are raised by 128 first, and lowered afterwards.
 
     The profiles differ only where extreme scales take that sum past int32, which C++ leaves
-    undefined. `nnapi` clamps, and gives the zero point for NaN. The other three give the type's
-    lowest value, as LiteRT does on x86-64. LiteRT itself requantizes only uint8.
+    undefined. LiteRT itself requantizes only uint8.
     """
 
     inputs = Tensors("T", "The tensors to join.", nnapi_rank=4)
@@ -145,6 +144,7 @@ class Concatenation(Join, name="CONCATENATION"):
     forms = ("*inputs axis",)
     types = movement_rows(prepare_join, from_level(1))
     nnapi_empty = True
+    profile_fields = ("overflow",)
     example = Example({"inputs": _PAIR, "axis": 1})
 
     @property

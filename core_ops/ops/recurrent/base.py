@@ -11,7 +11,7 @@ from core_ops.schema.parameters import Input, TypeSpec
 Parameters = dict[str, Input[Any]]  # in a class body, `vars().update(...)` declares them in order
 Arrays = Mapping[str, Array]  # a step's arrays by parameter; omitted ones are left out
 
-_CELL_SIZES = "units", "output_size", "filters", "memory_size"  # with any prefix
+_CELL_SIZES = "units", "output_size", "filters"  # with any prefix
 
 
 class Sized(Tensor):

@@ -159,7 +159,7 @@ class QuantizedLstm(Recurrent, name="QUANTIZED_LSTM"):
     The cell state's scale is a power of two from 2⁻³⁰ to 2⁻⁹. The outputs have the quantization
     of the states; another may be declared, and changes no element.
 
-    NNAPI's code departs from its documentation, and this follows the code:
+    NNAPI's code departs from its documentation, and `BIAS_WITH_NORM` follows the code:
 
     - The gates' biases are used only with layer normalization.
     - `hidden_state_zero_point` is read as 8 bits, and subtracted instead of added. Without a
@@ -168,8 +168,8 @@ class QuantizedLstm(Recurrent, name="QUANTIZED_LSTM"):
       output around 0. A clip that comes to less than one step does not clip.
     - With a cell scale below 2⁻¹⁵, the input gate stands in for the tanh of the cell state.
 
-    The other arithmetics mend the first three as LiteRT does: the biases always count, the zero
-    point is added, and the clip is divided by the output's scale.
+    `BIAS_ALWAYS` mends the first three as LiteRT does: the biases always count, the zero point is
+    added, and the clip is divided by the output's scale.
 
     With peepholes NNAPI reads memory that it has not written. Here every unit's input and forget
     gates see the previous cell state, and its output gate the new one. A projection without a
@@ -196,6 +196,7 @@ class QuantizedLstm(Recurrent, name="QUANTIZED_LSTM"):
     output = Output(QS8, "The output: `[batches, output_size]`.")
 
     types = (Row(level=4, prepare=_QuantizedCell),)
+    profile_fields = ("quantized_lstm",)
     error = Compound(steps=2, absolute=True)
     example = Example(
         {
@@ -292,8 +293,8 @@ class Quantized16BitLstm(Recurrent, name="QUANTIZED_16BIT_LSTM"):
 
     The cell has all four gates and tanh, and no optional part. Each gate is summed in 32 bits and
     rescaled to 12 fractional bits with two roundings, and gemmlowp's 16-bit logistic and tanh do
-    the rest. Under `nnapi`, the second rounding's ties go away from zero. Under the other
-    arithmetics they go up, as in LiteRT's basic LSTM kernel. Both are matched bit for bit.
+    the rest. The rule for `basic_lstm` settles the second rounding's ties: away from zero in NNAPI,
+    and upward in LiteRT. Both are matched bit for bit.
 
     `input` and `output_state_in` have scale 1/128 and zero point 128, and the cell state has scale
     2⁻¹¹. All eight matrices share one scale and zero point. The biases have that scale over 128.
@@ -311,6 +312,7 @@ class Quantized16BitLstm(Recurrent, name="QUANTIZED_16BIT_LSTM"):
     output = Output(QU8, "The output: `[batches, units]`.", like="output_state_in")
 
     types = (Row(level=3, prepare=_prepare_16bit),)
+    profile_fields = ("basic_lstm",)
     error = Compound(steps=2, absolute=True)
     example = Example(
         {

@@ -81,6 +81,7 @@ class Svdf(Recurrent, name="SVDF"):
     @rule
     def filters_fill_the_units_and_the_state(self) -> None:
         filters, memory_size = self.sizes["filters"], self.sizes["memory_size"]
+        require(memory_size > 0, "time_weights", "makes memory_size 0; it must be 1 or more")
         cause = f"is {self.rank}; it must divide the number of filters, {filters}"
         require(filters % self.rank == 0, "rank", cause)
         if self.bias is not None:

@@ -211,15 +211,14 @@ class Mean(_Reduction, name="MEAN"):
     else a stored 0, as in LiteRT.
 
     Quantized elements are added as they are stored, to a sum S of 32 bits, which can wrap beyond
-    2²³ elements. Outside `nnapi` the output may have a scale and zero point of its own.
+    2²³ elements. Outside NNAPI the output may have a scale and zero point of its own; `TRUNCATED`
+    then gives way to `FIXED_POINT`.
 
-    | Arithmetic | Quantized result |
-    |---|---|
-    | `nnapi` | S / n, rounded toward zero. |
-    | `litert-reference` | (S − n × zero point) times the fixed-point ratio of the scales, whose multiplier is first divided by n and truncated. Two roundings, the second with ties away from zero. |
-    | `litert-optimized` | As the reference, except over the height and width of a rank-4 tensor with `keep_dims`. There S and the zero point are rescaled and rounded apart, and ties go upward in each whole block of 16 channels. |
-    | `xnnpack` | S × factor + offset in float32, with both zero points in the offset; ties to even. |
-    """  # noqa: E501
+    With `FIXED_POINT`, the multiplier of the ratio of the scales is first divided by n and
+    truncated. There are two roundings, the second with ties away from zero. `SPATIAL` differs only
+    over the height and width of a rank-4 tensor with `keep_dims`; there ties also go upward in each
+    whole block of 16 channels.
+    """
 
     keep_dims = Int("If above 0, the reduced axes stay, with size 1.")
     types = or_filled(
@@ -231,6 +230,7 @@ class Mean(_Reduction, name="MEAN"):
         ],
         lambda call: math.nan if call.input.type.is_float else 0,
     )
+    profile_fields = ("mean",)
     error = SumOfProducts(steps=2)
     example = Example({"input": _MATRIX, "axes": sample(I32, [1]), "keep_dims": 0})
 
@@ -241,9 +241,7 @@ class ReduceSum(_Reduction, name="REDUCE_SUM"):
     Floats are added in float32, in no fixed order. float16 is rounded once, at the end, where
     NNAPI's CPU code rounds each partial sum. Integers wrap. The sum of no elements is 0.
 
-    Quantized elements are added in 32 bits and rescaled to the output: in fixed point with two
-    roundings under `litert-reference`, in float32 with ties away from zero under
-    `litert-optimized`, and in float32 with ties to even under `xnnpack`.
+    Quantized elements are added in 32 bits and rescaled to the output by the rule for `sum`.
     """
 
     types = or_filled(
@@ -254,6 +252,7 @@ class ReduceSum(_Reduction, name="REDUCE_SUM"):
         ],
         lambda call: call.output.zero_point if call.output.type.is_quantized else 0,
     )
+    profile_fields = ("sum",)
     error = SumOfProducts(steps=2)
 
 

@@ -94,7 +94,7 @@ class LocalResponseNormalization(_AlongAxis, name="LOCAL_RESPONSE_NORMALIZATION"
     The result is x × (bias + alpha × S)^−beta, where S is the sum of the squares of the elements
     within `radius` of x, its own included. All is computed in float32, and S in order.
 
-    Under `litert-reference` the window lacks its last element, as in LiteRT's reference kernel.
+    The window `SHORT` is that of LiteRT's reference kernel.
     """
 
     radius = Int("How far the window reaches on each side.", minimum=0)
@@ -104,6 +104,7 @@ class LocalResponseNormalization(_AlongAxis, name="LOCAL_RESPONSE_NORMALIZATION"
 
     forms = ("input radius bias alpha beta [axis]",)
     types = float_rows(via_rows(_prepare_local_response), level=1, scalars=True)
+    profile_fields = ("local_response",)
     error = Compound()
     example = Example({"input": _PIXELS, "radius": 1, "bias": 1.0, "alpha": 0.5, "beta": 0.75})
 

@@ -22,7 +22,7 @@ _OPTIMIZED_BLOCK = 16  # channels that LiteRT's optimized mean rounds with vecto
 def finish_mean(call: Any, count: int, is_spatial: bool) -> Step:
     """`is_spatial`: over the height and width of a rank-4 tensor, keeping its dimensions."""
     x, y = call.input, call.output
-    if call.profile.mean is rules.Mean.TRUNCATED:
+    if call.profile.mean is rules.Mean.TRUNCATED and x.quantization == y.quantization:
         return _step(means.truncate, _excess(x, count), count)
     if call.profile.mean is rules.Mean.FLOAT32:
         return _float32_to_even(x, y, count, divisor=count)

@@ -123,8 +123,8 @@ def _prepare_top_k(call: "TopK") -> Step:
 class TopK(Operation, name="TOPK_V2"):
     """Finds the k greatest elements along the last axis, greatest first.
 
-    Among equal elements the last comes first under `nnapi`, and the first under the other
-    arithmetics. +0 equals −0. NNAPI leaves the order of NaN undefined; here it is the greatest.
+    The rule for `top_k` orders equal elements. +0 equals −0. NNAPI leaves the order of NaN
+    undefined; here it is the greatest.
     """
 
     input = Tensor("T", "A tensor of rank 1 or more.")
@@ -136,6 +136,7 @@ class TopK(Operation, name="TOPK_V2"):
         Row(T=(F32, F16, I32, QU8), level=3, prepare=_prepare_top_k),
         Row(T=QS8, level=4, prepare=_prepare_top_k),
     )
+    profile_fields = ("top_k",)
     error = Elementwise()
     example = Example({"input": _SCORES, "k": 2})
 

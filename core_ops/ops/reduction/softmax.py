@@ -101,13 +101,13 @@ class Softmax(Unary, name="SOFTMAX"):
     Each element becomes exp((x − max) × beta), divided by the sum of those. Floats are computed in
     float32. A NaN or +∞ makes its whole line NaN, and so does a line of −∞ alone.
 
-    Under `nnapi` and `litert-reference`, quantized elements go through gemmlowp's fixed point:
-    logits in Q5.26, exponentials in Q0.31, their sum in Q12.19 and its reciprocal by Newton steps.
-    Those two are undefined once the sum reaches 512; every probability is then under half a step,
-    and comes out as 0. NNAPI needs beta × scale to exceed 2⁻²⁶.
+    With `FIXED_POINT`, quantized elements go through gemmlowp's fixed point: logits in Q5.26,
+    exponentials in Q0.31, their sum in Q12.19 and its reciprocal by Newton steps. The originals are
+    undefined once the sum reaches 512; every probability is then under half a step, and comes out
+    as 0. NNAPI needs beta × scale to exceed 2⁻²⁶.
 
-    Under `litert-optimized` and `xnnpack`, the exponentials are float32 and are added in order, and
-    each probability is rounded with ties upward.
+    With `FLOAT32`, the exponentials are float32 and are added in order, and each probability is
+    rounded with ties upward.
     """
 
     input = Tensor("T", "The logits.", nnapi_rank=4)
@@ -121,6 +121,7 @@ class Softmax(Unary, name="SOFTMAX"):
         Row(T=QU8, S=FLOAT32, level=1, prepare=via_rows(_prepare_bytes)),
         Row(T=QS8, S=FLOAT32, level=4, prepare=via_rows(_prepare_bytes)),
     )
+    profile_fields = ("softmax",)
     error = Compound(steps=2)
     example = Example({"input": _LOGITS, "beta": 1.0})
 
@@ -142,9 +143,9 @@ class LogSoftmax(Unary, name="LOG_SOFTMAX"):
     those. Floats are computed in float32; float16 is rounded once, where NNAPI's CPU code rounds
     each step. A NaN makes its whole line NaN.
 
-    Quantized elements need a positive beta. Under `litert-reference` they go through the fixed
-    point of `SOFTMAX` and a fixed-point logarithm, and the sum saturates at 4096. Under
-    `litert-optimized` and `xnnpack` they are computed in float32 and rounded with ties to even.
+    Quantized elements need a positive beta. With `FIXED_POINT` they go through the fixed point of
+    `SOFTMAX` and a fixed-point logarithm, and the sum saturates at 4096. With `FLOAT32` they are
+    computed in float32 and rounded with ties to even.
     """
 
     input = Tensor("T", "The logits.")
@@ -156,6 +157,7 @@ class LogSoftmax(Unary, name="LOG_SOFTMAX"):
         *float_rows(_on_floats(logarithm=True), level=3, scalars=True),
         Row(T=(QU8, QS8), S=FLOAT32, level=None, prepare=via_rows(_prepare_log_bytes)),
     )
+    profile_fields = ("softmax",)
     error = Compound(steps=2, absolute=True)
     example = Example({"input": _LOGITS, "beta": 1.0, "axis": -1})
 

@@ -5,7 +5,7 @@ import { fill, html, labelled, select } from "./dom.js";
 import { isQuantized, isTensor } from "./elements.js";
 import { framed, listField, scalarField, tensorField } from "./fields.js";
 import { toJson } from "./snippets.js";
-import { PROFILES, levelText, typeText } from "./text.js";
+import { CALL_PROFILE, PROFILES, WIDER_PROFILE, levelText, typeText } from "./text.js";
 
 /** The forms that are not merely another without its last inputs. */
 const fullForms = (forms) =>
@@ -60,7 +60,7 @@ export function operationForm(declaration) {
     exampleForm,
     { onchange: arrange },
   );
-  const arithmetic = select(PROFILES, body.arithmetic ?? "nnapi");
+  const arithmetic = select(PROFILES, body.arithmetic ?? CALL_PROFILE);
   const shown = () => forms[form.value].map((name) => inputs.get(name));
   const inputArea = html("div", { class: "fields" });
 
@@ -82,7 +82,7 @@ export function operationForm(declaration) {
   }
 
   function retype({ types: chosen, level }) {
-    if (!level && arithmetic.value === "nnapi") arithmetic.value = "litert-reference";
+    if (!level && arithmetic.value === CALL_PROFILE) arithmetic.value = WIDER_PROFILE;
     const variable = (f) => f.type_variable in chosen;
     for (const input of [...inputs.values()].filter(variable)) {
       const [first, second] = shown().map((f) => f.read()?.scale);
@@ -108,7 +108,7 @@ export function operationForm(declaration) {
     return {
       inputs: Object.fromEntries(given.filter(([, operand]) => operand)),
       outputs: isNeeded ? metadata : undefined,
-      arithmetic: arithmetic.value === "nnapi" ? undefined : arithmetic.value,
+      arithmetic: arithmetic.value === CALL_PROFILE ? undefined : arithmetic.value,
     };
   }
 

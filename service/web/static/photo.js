@@ -125,7 +125,7 @@ export function photoCard(model, inputs) {
     "",
     { onchange: run },
   );
-  const arithmetic = select(PROFILES, "litert-reference", { onchange: run });
+  const arithmetic = select([["", "the model's default"], ...PROFILES], "", { onchange: run });
   const result = html("div", { class: "result outputs" });
   const latest = latestOnly(result);
 
@@ -137,7 +137,7 @@ export function photoCard(model, inputs) {
     };
     const body = {
       inputs: inputs.map((x) => operand(x, x === input ? picture : zeros(x))),
-      arithmetic: arithmetic.value,
+      arithmetic: arithmetic.value || undefined,
     };
     return [canvas, await request("/v1/execute", formOf({ model, request: toJson(body) }))];
   }

@@ -2,7 +2,10 @@
 
 import { html, scroller } from "./dom.js";
 
-export const PROFILES = ["nnapi", "litert-reference", "litert-optimized", "xnnpack"];
+// Every profile; that of a call which names none; and the one for a call that it refuses.
+export const { PROFILES, CALL_PROFILE, WIDER_PROFILE } = JSON.parse(
+  document.getElementById("profiles").textContent,
+);
 
 export function number(value, digits = 4) {
   if (typeof value !== "number" || !Number.isFinite(value)) return String(value);

@@ -9,7 +9,7 @@ def call(draw, op, x, output=None):
     """The inputs and the expected outputs, for some axes with repeats among them."""
     axes = [draw.axis(x.data.ndim) for _ in range(draw.int(1, 3))]
     keep = draw.chance()
-    flag = (draw.int(1, 2) if keep else draw.int(-1, 0)) if op == "MEAN" else keep
+    flag = (draw.choice([1, 2]) if keep else draw.int(-1, 0)) if op == "MEAN" else keep
     expected = oracle.reduce(op, x, axes, keep, output or x)
     return [x, Tensor(I32, np.array(axes, np.int32)), flag], [expected]
 

@@ -13,7 +13,7 @@ def reduce(op, x, axes, keep_dims, output):
     over = {"axis": tuple({axis % x.data.ndim for axis in axes}), "keepdims": keep_dims}
     is_float = x.data.dtype.kind == "f"
     data = x.data.astype(np.float64 if is_float else np.int64)
-    highest = np.finfo(x.data.dtype).max if is_float else np.iinfo(np.int64).max
+    limits = np.finfo if is_float else np.iinfo
     total = np.atleast_1d(data.sum(**over))
     count = data.size // total.size
     if op == "MEAN":
@@ -26,9 +26,9 @@ def reduce(op, x, axes, keep_dims, output):
     elif op == "REDUCE_PROD":
         result = np.where((data == 0).any(**over), 0, data.prod(**over))
     elif op == "REDUCE_MAX":
-        result = np.fmax.reduce(data, initial=-highest - (not is_float), **over)
+        result = np.fmax.reduce(data, initial=limits(x.data.dtype).min, **over)
     elif op == "REDUCE_MIN":
-        result = np.fmin.reduce(data, initial=highest, **over)
+        result = np.fmin.reduce(data, initial=limits(x.data.dtype).max, **over)
     else:
         result = data.any(**over) if op == "REDUCE_ANY" else data.all(**over)
     return output.holding(np.atleast_1d(result))

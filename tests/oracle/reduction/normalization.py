@@ -24,7 +24,7 @@ def l2(x, axis):
 def local_response(x, radius, bias, alpha, beta, axis):
     lines = np.moveaxis(x.real(), axis, 0)
     windows = (lines[max(i - radius, 0) : i + radius + 1] for i in range(len(lines)))
-    sums = np.array([np.cumsum(window**2, 0)[-1] for window in windows])
+    sums = np.array([np.cumsum(window**2, 0)[-1] for window in windows]).reshape(lines.shape)
     factors = ((bias + alpha * sums).astype(np.float64) ** -beta).astype(np.float32)
     return x.holding(np.moveaxis(lines * factors, 0, axis))
 
