@@ -6,8 +6,8 @@ from core_ops.blocks.memory import scratch
 from core_ops.blocks.steps import array_names, bits, variant
 from core_ops.kernels.jit import Launch
 from core_ops.kernels.movement import transpose
-from core_ops.model import UNKNOWN, Array, Shape
-from core_ops.schema import Launches, Prepare, Step
+from core_ops.model import UNKNOWN, Array, Operand, Shape
+from core_ops.schema import Launches, Prepare, Step, require
 
 NCHW_DOC = "Whether the input and the output are NCHW, not NHWC."
 
@@ -30,6 +30,12 @@ class Image(NamedTuple):
         if nchw is UNKNOWN:
             return self.batches, UNKNOWN, UNKNOWN, UNKNOWN
         return (self.batches, self.depth, self.height, self.width) if nchw else tuple(self)
+
+
+def require_only_batches_empty(images: Operand) -> None:
+    cause = f"has shape {list(images.shape)}; only the number of batches may be 0"
+    for size in images.shape[1:]:
+        require(size > 0, "input", cause)
 
 
 def to_nhwc(nchw: Array, nhwc: Array) -> Launch:

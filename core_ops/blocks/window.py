@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-from core_ops.blocks.layout import NCHW_DOC, Image
+from core_ops.blocks.layout import NCHW_DOC, Image, require_only_batches_empty
 from core_ops.blocks.quantization.conversion import ACTIVATION_DOC, Activation
 from core_ops.model import Shape
 from core_ops.schema import Bool, Choice, Int, Operation, Tensor, nnapi_rule, require
@@ -94,8 +94,7 @@ class Windowed(Operation):
 
     @nnapi_rule
     def only_batches_are_empty(self) -> None:
-        for name, size in zip(Image._fields[1:], self.image[1:], strict=True):
-            require(size > 0, "input", f"has {name} 0; only the number of batches may be 0")
+        require_only_batches_empty(self.input)
 
     def require_padding_within_window(self) -> None:
         """So that no window begins after the image or ends before it."""

@@ -14,7 +14,7 @@ from core_ops.model.types import BOOL, FLOAT32, I32, INT32
 from core_ops.profiles import Dialect, Profile
 from core_ops.schema.forms import Argument, Form, match
 from core_ops.schema.operation import Operation
-from core_ops.schema.parameters import REQUIRED, Axis, Input, Ints, Output, Parameter
+from core_ops.schema.parameters import REQUIRED, Axis, Input, Ints, Output, Parameter, is_rank_0
 from core_ops.schema.rows import RowChooser
 
 _SCALAR_OF_KIND = {"f": FLOAT32, "b": BOOL}
@@ -111,7 +111,7 @@ class _Binder:
     ) -> None:
         self.call = call = operation()
         call.profile, call.is_complete = profile, True
-        call.outside_nnapi = []
+        call.outside_nnapi, call.list_shapes = [], {}
         self.dialect, self.run_time = dialect, run_time
         self.keeps_rank_0 = dialect.keeps_rank_0
         is_limited = dialect.within_nnapi and not operation.beyond_nnapi
@@ -206,6 +206,8 @@ class _Binder:
         if operand.type.is_tensor and operand.shape is not UNKNOWN:
             self._check_nnapi_shape(parameter, operand.shape)
         value = parameter.read(operand)
+        if isinstance(parameter, Ints):
+            self.call.list_shapes[parameter.name] = (1,) if is_rank_0(operand) else operand.shape
         if value is UNKNOWN:
             self.call.is_complete = False
         return value
@@ -255,7 +257,7 @@ class _Binder:
     def _type_output(self, index: int, parameter: Output, declared: Operand | None) -> Operand:
         if declared is not None and declared.data is not None:
             raise parameter.refuse("is an output, so declare it without data")
-        if declared and declared.type.is_tensor and is_known(declared.rank) and not declared.rank:
+        if declared and is_rank_0(declared):
             self._admit_rank_0(parameter)
         declared = declared or self.call.implied_output(index)
         accepted = [declared.type] if declared else self.chooser.accepted(parameter)
@@ -272,7 +274,7 @@ class _Binder:
         elif model is not None and model.type is type and (type.is_quantized or type is I32):
             implied = model.shaped(UNKNOWN)
         if declared is None:
-            if implied is None and (type.is_quantized or type.kind == "per channel"):
+            if implied is None and type.scheme.per:
                 cause = f"is {type}, so declare it in `outputs` with its scale and zero_point"
                 raise parameter.refuse(cause, "O2")
             return implied or Operand(type, UNKNOWN if type.is_tensor else ())

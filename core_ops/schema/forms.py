@@ -100,6 +100,7 @@ def by_position(forms: Sequence[Form], named: Mapping[str, Any]) -> tuple[Form, 
         if name not in known:
             hint = suggest(name, known) or f"; use {either(known)}"
             raise Invalid(f"there is no input {quote(name)}{hint}", operand=name, rule="G1")
+    named = {name: value for name, value in named.items() if value is not None}
     covering = [form for form in forms if named.keys() <= {p.name for p in form.parameters}]
     if not covering:
         raise Invalid(f"these inputs belong to different forms; use {either(forms)}", rule="G1")

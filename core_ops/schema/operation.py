@@ -71,6 +71,7 @@ class Operation:
     outside_nnapi: list[Invalid]  # why the level is None
     results: list[Operand]  # every output, in order
     sources: list[int | list[int] | None]  # where each array of the step stands in the call
+    list_shapes: dict[str, Shape]  # of each `Ints` that is given
     is_complete: bool  # every shape and value was known, so every rule has run
 
     def __init_subclass__(cls, name: str | None = None) -> None:
@@ -95,6 +96,10 @@ class Operation:
     def shapes(self) -> list[Shape]:
         """Of each output, once the rules have passed. What depends on data is UNKNOWN."""
         raise NotImplementedError
+
+    def length_of(self, parameter: str) -> int:
+        """Of an `Ints`, which may be known before its values are."""
+        return self.list_shapes[parameter][0]
 
     def output_count(self, declared: int | None) -> int:
         """Overridden beside `Outputs`. `declared` is how many the caller gave, if any."""

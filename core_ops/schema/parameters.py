@@ -9,15 +9,19 @@ import numpy as np
 
 from core_ops.errors import Invalid, either
 from core_ops.model import UNKNOWN, Array, Operand, OperandType, is_known
-from core_ops.model.types import BOOL, FLOAT32, I32, INT32, SUBGRAPH
+from core_ops.model.types import BOOL, FLOAT32, I32, INT32, SUBGRAPH, WEIGHT_TYPES
 
 Value = TypeVar("Value")
 Member = TypeVar("Member", bound=IntEnum)
 
 # One type; several that this parameter may choose from on its own; or a variable of the rows.
 TypeSpec = OperandType | tuple[OperandType, ...] | str
-ANY = tuple(type for type in OperandType if type is not SUBGRAPH)
+ANY = tuple(type for type in OperandType if type is not SUBGRAPH and type not in WEIGHT_TYPES)
 REQUIRED: Any = object()
+
+
+def is_rank_0(operand: Operand) -> bool:
+    return operand.type.is_tensor and operand.shape is not UNKNOWN and not operand.shape
 
 
 class Parameter(Generic[Value]):
@@ -124,7 +128,7 @@ class Ints(_Array[Any]):
         super().__init__(type, doc, rank=rank, **options)
 
     def read(self, operand: Operand) -> Any:
-        if not is_known(operand.rank) or operand.rank or self.ranks != (1,):
+        if not (is_rank_0(operand) and self.ranks == (1,)):
             super().read(operand)
         data = None if operand.data is None else np.atleast_1d(operand.data)
         if data is not None and data.size > 4096:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from core_ops.blocks.float_rows import float_rows
-from core_ops.blocks.layout import NCHW_DOC, Image, via_nhwc
+from core_ops.blocks.layout import NCHW_DOC, Image, require_only_batches_empty, via_nhwc
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.quantization.rescaling import float32_product
 from core_ops.kernels.image import resize
@@ -69,8 +69,7 @@ class _Resize(Operation):
 
     @nnapi_rule
     def only_batches_are_empty(self) -> None:
-        cause = f"has shape {list(self.input.shape)}; only the number of batches may be 0"
-        require(math.prod(self.image[1:]) > 0, "input", cause)
+        require_only_batches_empty(self.input)
 
     @rule
     def has_pixels(self) -> None:

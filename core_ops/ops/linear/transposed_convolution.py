@@ -226,7 +226,7 @@ class TransposeConv2d(Windowed, name="TRANSPOSE_CONV_2D"):
     @rule
     def something_is_left(self) -> None:
         if self.shape is not None:
-            require_equal("shape", "length", len(self.shape), 4)
+            require_equal("shape", "length", self.length_of("shape"), 4)
         for axis, name, side in zip(
             self.spreads(self.shape), ("height", "width"), ("bottom", "right"), strict=True
         ):

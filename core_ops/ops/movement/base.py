@@ -103,14 +103,13 @@ def require_at_least(parameter: str, values: Sequence[int], lowest: int) -> None
             require(value >= lowest, parameter, f"holds {value}; each must be {lowest} or more")
 
 
-def require_one_for_each_axis(parameter: str, values: Sequence[int], tensor: Operand) -> None:
-    if values is not UNKNOWN:
-        require_equal(parameter, "length", len(values), tensor.rank, "the input's rank")
+def require_one_for_each_axis(call: Movement, parameter: str) -> None:
+    length = call.length_of(parameter)
+    require_equal(parameter, "length", length, call.input.rank, "the input's rank")
 
 
-def require_margins(parameter: str, margins: Sequence[Sequence[int]], axes: int) -> None:
+def require_margins(call: Movement, parameter: str, axes: int) -> None:
     """A count before and a count after, for each of so many axes."""
-    if margins is not UNKNOWN:
-        width = len(margins[0]) if margins else 2
-        require_equal(parameter, "shape", (len(margins), width), (axes, 2))
+    require_equal(parameter, "shape", call.list_shapes[parameter], (axes, 2))
+    if (margins := getattr(call, parameter)) is not UNKNOWN:
         require_at_least(parameter, [count for pair in margins for count in pair], 0)

@@ -95,9 +95,13 @@ class Range(Operation, name="RANGE"):
     )
 
     @rule
+    def one_element_each(self) -> None:
+        for name in "start", "limit", "delta":
+            require_equal(name, "length", self.length_of(name), 1)
+
+    @rule
     def reaches_the_limit(self) -> None:
         for name, values in (("start", self.start), ("limit", self.limit), ("delta", self.delta)):
-            require_equal(name, "length", len(values), 1)
             require(math.isfinite(values[0]), name, f"is {values[0]}; it must be finite")
         (start,), (limit,), (delta,) = self.start, self.limit, self.delta
         leads_there = (delta > 0 and start <= limit) or (delta < 0 and start >= limit)

@@ -166,6 +166,14 @@ class Concatenation(Join, name="CONCATENATION"):
             cause = f"has rank {x.rank} at position {index}; it must be {rank}, as the first has"
             require(x.rank == rank, "inputs", cause)
 
+    @rule
+    def one_axis_differs(self) -> None:
+        """Whichever `axis` turns out to be."""
+        if self.axis is UNKNOWN:
+            sizes = zip(*(x.shape for x in self.inputs), strict=True)
+            differing = sum(len({n for n in along if is_known(n)}) > 1 for along in sizes)
+            require(differing <= 1, "inputs", f"differ on {differing} axes; only `axis` may")
+
     def extra_level(self) -> int:
         return 3 if self.output.type is QU8 and any(map(self.is_requantized, self.inputs)) else 1
 
@@ -283,7 +291,7 @@ class SplitV(Parting, name="SPLIT_V"):
         return sum(size for size in self.sizes if size != -1)
 
     def count(self) -> int:
-        return len(self.sizes)
+        return self.length_of("sizes")
 
     @rule
     def sizes_add_up(self) -> None:

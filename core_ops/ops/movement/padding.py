@@ -28,7 +28,7 @@ class _Padded(Movement):
 
     @rule
     def a_pair_for_each_axis(self) -> None:
-        require_margins("paddings", self.paddings, self.input.rank)
+        require_margins(self, "paddings", self.input.rank)
 
     def shapes(self) -> list[Shape]:
         return [widened_by(self.input.shape, self.paddings)]

@@ -55,8 +55,12 @@ class Transpose(Movement, name="TRANSPOSE"):
     def _order(self) -> list[int]:
         if self.permutation is None:
             return list(reversed(range(self.input.rank)))
-        require_one_for_each_axis("permutation", self.permutation, self.input)
         return _distinct_axes("permutation", self.permutation, len(self.permutation))
+
+    @rule
+    def an_entry_for_each_axis(self) -> None:
+        if self.permutation is not None:
+            require_one_for_each_axis(self, "permutation")
 
     @nnapi_rule
     def axes_are_spelt_out(self) -> None:
@@ -95,9 +99,8 @@ class Reverse(Movement, name="REVERSE"):
 
     @nnapi_rule
     def one_axis_from_the_front(self) -> None:
-        if self.axis is not UNKNOWN:
-            require_equal("axis", "length", len(self.axis), 1)
-            require_at_least("axis", self.axis, 0)
+        require_equal("axis", "length", self.length_of("axis"), 1)
+        require_at_least("axis", self.axis, 0)
 
     def shapes(self) -> list[Shape]:
         return [self.input.shape]
@@ -155,7 +158,7 @@ class Tile(Movement, name="TILE"):
 
     @rule
     def a_multiple_for_each_axis(self) -> None:
-        require_one_for_each_axis("multiples", self.multiples, self.input)
+        require_one_for_each_axis(self, "multiples")
         require_at_least("multiples", self.multiples, 0)
 
     def shapes(self) -> list[Shape]:
@@ -182,10 +185,9 @@ class BroadcastTo(Movement, name="BROADCAST_TO"):
     def broadcasts(self) -> None:
         require_at_least("shape", self.shape, 0)
         given = self.input.shape
-        cause = (
-            f"is {list(self.shape[:32])}; it must end in {list(given)}, but for the ones in that"
-        )
-        require(len(given) <= len(self.shape), "shape", cause)
+        shown = "?" if self.shape is UNKNOWN else list(self.shape[:32])
+        cause = f"is {shown}; it must end in {list(given)}, but for the ones in that"
+        require(len(given) <= self.length_of("shape"), "shape", cause)
         for size, wanted in zip(reversed(given), reversed(self.shape), strict=False):
             require((size == 1) | (size == wanted), "shape", cause)
 

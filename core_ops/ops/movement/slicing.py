@@ -51,7 +51,7 @@ class Slice(Movement, name="SLICE"):
     @rule
     def lies_inside(self) -> None:
         for name, values, lowest in (("begin", self.begin, 0), ("size", self.size, -1)):
-            require_one_for_each_axis(name, values, self.input)
+            require_one_for_each_axis(self, name)
             require_at_least(name, values, lowest)
         for axis, length in enumerate(self.input.shape):
             begin, size = self.begin[axis], self.size[axis]
@@ -140,13 +140,14 @@ class StridedSlice(Movement, name="STRIDED_SLICE"):
 
     @rule
     def entries_agree(self) -> None:
-        require_equal("end", "length", len(self.end), len(self.begin), "as `begin` has")
-        require_equal("strides", "length", len(self.strides), len(self.begin), "as `begin` has")
+        for name in "end", "strides":
+            lengths = self.length_of(name), self.length_of("begin")
+            require_equal(name, "length", *lengths, "as `begin` has")
         require(0 not in self.strides, "strides", "holds 0; each must be above or below 0")
 
     @nnapi_rule
     def an_entry_for_each_axis(self) -> None:
-        require_one_for_each_axis("begin", self.begin, self.input)
+        require_one_for_each_axis(self, "begin")
 
     @rule
     def shrinks_to_an_element(self) -> None:

@@ -151,8 +151,8 @@ class BatchAndSpace(Movement):
     @rule
     def a_size_for_each_spatial_axis(self) -> None:
         require_at_least("block_shape", self.block_shape, 1)
-        axes = self.input.rank - 2
-        require_equal("block_shape", "length", len(self.block_shape), axes, "the spatial rank")
+        length, axes = self.length_of("block_shape"), self.input.rank - 2
+        require_equal("block_shape", "length", length, axes, "the spatial rank")
 
 
 def prepare_batch_to_space(call: "BatchToSpace") -> Step:
@@ -198,7 +198,7 @@ class BatchToSpace(BatchAndSpace, name="BATCH_TO_SPACE_ND"):
     @rule
     def crops_lie_inside(self) -> None:
         if self.crops is not None:
-            require_margins("crops", self.crops, len(self.block_shape))
+            require_margins(self, "crops", self.input.rank - 2)
             for pair, size in zip(self.crops, self._uncropped(), strict=True):
                 cause = f"holds {list(pair)}; together they may trim {size} at most"
                 require(sum(pair) <= size, "crops", cause)
@@ -251,7 +251,7 @@ class SpaceToBatch(BatchAndSpace, name="SPACE_TO_BATCH_ND"):
 
     @rule
     def blocks_fill_the_image(self) -> None:
-        require_margins("paddings", self.paddings, len(self.block_shape))
+        require_margins(self, "paddings", self.input.rank - 2)
         for size, block in zip(self._padded(), self.block_shape, strict=True):
             cause = f"holds {block}; it must divide {size}, the length of its axis once padded"
             require(size % block == 0, "block_shape", cause)

@@ -62,7 +62,7 @@ class _Reduction(Operation):
 
     @nnapi_rule
     def some_axis_is_given(self) -> None:
-        require(len(self.axes) > 0, "axes", "is empty; give one axis or more", "G4")
+        require(self.length_of("axes") > 0, "axes", "is empty; give one axis or more", "G4")
 
     @property
     def reduced(self) -> set[int]:

@@ -31,7 +31,7 @@ def times(x, real):
 def wrapped(function, a, b):
     """A function of Python's unbounded integers, cut to the element type."""
     exact = np.frompyfunc(function, 2, 1)(a.data.astype(object), b.data.astype(object))
-    return (exact % 2**64).astype(np.uint64).astype(a.data.dtype)
+    return np.asarray(exact % 2**64, object).astype(np.uint64).astype(a.data.dtype)
 
 
 def _quotient(a, b, output):
