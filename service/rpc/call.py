@@ -8,12 +8,13 @@ from typing import Any
 import grpc
 from grpc import StatusCode
 
-from core_ops.errors import DeadlineExceeded, Malformed
 from service.engine.admission import SMALL
 from service.engine.engine import Engine
-from service.engine.pool.job import Bytes, Chunks, Job, JobResult
+from service.engine.pool.job import Bytes, Job, JobResult
 from service.engine.record import CLIENT_GONE, RequestRecord
+from service.engine.store import ModelVersion
 from service.protocol.problems import status_of
+from service.rpc.reader import MessageReader
 
 _CODES = {
     400: StatusCode.INVALID_ARGUMENT,
@@ -27,45 +28,29 @@ _CODES = {
     504: StatusCode.DEADLINE_EXCEEDED,
 }
 _LONGEST_DETAIL = 600  # it travels percent-encoded in metadata, which clients cap at 8 KiB
-_READERS = 8  # messages read at once, as no budget of bytes can count them until they are whole
-_READ_TIMEOUTS = 6  # gRPC shows no progress within a message, so each gets this many in all
 
 
-class Call(RequestRecord):
-    def __init__(self, engine: Engine, context: Any, readers: asyncio.Semaphore) -> None:
+class RpcCall(RequestRecord):
+    def __init__(self, engine: Engine, context: Any, reader: MessageReader) -> None:
         pairs = context.invocation_metadata() or ()
         self.metadata = {key: value.encode() for key, value in pairs if isinstance(value, str)}
         super().__init__(self.metadata.get("x-request-id"))
-        self.engine, self._context, self._readers = engine, context, readers
+        self.engine, self._context, self._reader = engine, context, reader
 
-    async def read(self) -> list[Bytes]:
-        """Admitted by count before it is read, and by size, which gRPC hides until then, after."""
-        ticket = self.ticket = self.engine.admit(0)
-        self.stages = ticket.stages
-        message = await self.glance()
-        ticket.grow_to(self.received)
-        self.stages["read"] = perf_counter() - self.started
-        return [message]
-
-    async def glance(self) -> bytes:
-        """The message of a call that, like a GET, is answered at once and needs no place."""
-        seconds = _READ_TIMEOUTS * self.engine.settings.client_timeout
-        try:
-            async with asyncio.timeout(seconds), self._readers:
-                message = await self._context.read()
-        except TimeoutError:
-            raise DeadlineExceeded(f"the message did not arrive within {seconds:g} s") from None
-        if not isinstance(message, bytes):
-            limit = self.engine.settings.max_body_bytes
-            raise Malformed(f"the call has no message, or gRPC refused it as over {limit:,} bytes")
+    async def read(self) -> bytes:
+        message = await self._reader.read(self._context)
         self.received = len(message)
+        self.stages["read"] = perf_counter() - self.started
         return message
 
-    async def run(
-        self, function: Callable[..., JobResult[Chunks]], body: list[Bytes], *more: object
-    ) -> JobResult[list[Bytes]]:
-        assert self.ticket
-        return await self.engine.run(Job(function, more, body), self.ticket)
+    async def run(self, job: Job, model: ModelVersion | None = None) -> JobResult[list[Bytes]]:
+        """Admit the call, now that its size and its model are known, and run its job."""
+        ticket = self.ticket = self.engine.admit(self.received, model.name if model else "")
+        ticket.grow_to(self.received)
+        ticket.answer_copies = 2  # the chunks are joined, and gRPC copies that
+        ticket.stages.update(self.stages)
+        self.stages = ticket.stages
+        return await self.engine.run(job, ticket, model)
 
     async def answer(self, handler: "Handler", is_open: bool) -> None:
         context, message = self._context, None
@@ -96,16 +81,17 @@ class Call(RequestRecord):
         return True
 
 
-Handler = Callable[[Call], Awaitable[bytes]]
+Handler = Callable[[RpcCall], Awaitable[bytes]]
 
 
-def method(engine: Engine, path: str, handler: Handler, is_open: bool) -> Any:
-    """To a client it is unary. As a stream, it is let in before its message has been read, and
-    keeps its place until the answer has left."""
-    readers = asyncio.Semaphore(_READERS)
+def method(
+    engine: Engine, reader: MessageReader, path: str, handler: Handler, is_open: bool
+) -> Any:
+    """To a client it is unary. As a stream, its key is checked before its message is read, and it
+    keeps its ticket until the answer has left."""
 
     async def serve(_: object, context: Any) -> None:
-        call = Call(engine, context, readers)
+        call = RpcCall(engine, context, reader)
         try:
             await call.answer(handler, is_open)
         finally:

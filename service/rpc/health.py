@@ -21,7 +21,7 @@ class Health:
     async def Check(self, request: Any, context: Any) -> Any:
         status = self._status(request.service)
         if status == HealthCheckResponse.SERVICE_UNKNOWN:
-            cause = f"there is no service {quote(request.service)}; use '' or {SERVICE}"
+            cause = f"there is no service {quote(request.service)}; use '' or {SERVICE.full_name}"
             await context.abort(grpc.StatusCode.NOT_FOUND, cause)
         return HealthCheckResponse(status=status)
 
@@ -38,7 +38,7 @@ class Health:
             await asyncio.sleep(_WATCH_PERIOD)
 
     def _status(self, service: str) -> Any:
-        if service not in ("", SERVICE):
+        if service not in ("", SERVICE.full_name):
             return HealthCheckResponse.SERVICE_UNKNOWN
         if self._engine.not_ready_because:
             return HealthCheckResponse.NOT_SERVING

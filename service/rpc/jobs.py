@@ -20,7 +20,7 @@ def infer(body: memoryview, model: Served) -> JobResult[Chunks]:
     request = inference.parse_request(_document(body))
     outputs = inference.infer(held(model.key), request)
     response = {**model.heading(request), "outputs": [output.description for output in outputs]}
-    chunks: list[Bytes] = [messages.serialize("InferResponse", response)]
+    chunks: list[Bytes] = [messages.InferResponse(**response).SerializeToString()]
     for output in outputs:
         heading = messages.field_heading(messages.RAW_OUTPUTS, output.data.nbytes)
         chunks += heading, raw_bytes(output.data)
@@ -28,8 +28,8 @@ def infer(body: memoryview, model: Served) -> JobResult[Chunks]:
 
 
 def files_to_load(body: memoryview) -> JobResult[Chunks]:
-    request = messages.parse("LoadRequest", bytes(body))
-    return model_files((entry.key, entry.value.bytes_param) for entry in request.parameters)
+    request = messages.parse("RepositoryModelLoadRequest", bytes(body))
+    return model_files((key, value.bytes_param) for key, value in request.parameters.items())
 
 
 def _document(body: memoryview) -> Json:
@@ -39,7 +39,7 @@ def _document(body: memoryview) -> Json:
     others = [whole for number, _, whole in fields if number != messages.RAW_INPUTS]
     if sum(map(len, others)) > 2**20 + _BYTES_PER_ELEMENT * LIMITS.get().max_values:
         raise inference.too_many_elements()
-    request = messages.parse("InferRequest", b"".join(others))
+    request = messages.parse("ModelInferRequest", b"".join(others))
     if raws and len(raws) != len(request.inputs):
         counts = f"{len(request.inputs)} inputs and {len(raws)} `raw_input_contents`"
         raise Invalid(f"the request has {counts}; give one for each input, or none")
@@ -52,8 +52,10 @@ def _document(body: memoryview) -> Json:
 
 
 def _parameters(part: Any) -> Json:
-    """Only the values of strings matter."""
-    return {entry.key: entry.value.string_param for entry in part.parameters}
+    return {
+        key: getattr(value, value.WhichOneof("parameter_choice") or "string_param")
+        for key, value in part.parameters.items()
+    }
 
 
 def _input(tensor: Any, raw: memoryview | None) -> Json:

@@ -10,6 +10,7 @@ from service.rpc import inference
 from service.rpc.call import method
 from service.rpc.health import Health
 from service.rpc.messages import SERVICE
+from service.rpc.reader import MessageReader
 
 
 class RpcServer:
@@ -17,7 +18,7 @@ class RpcServer:
         settings = self._settings = engine.settings
         options = {
             "grpc.max_receive_message_length": min(settings.max_body_bytes, 2**31 - 1),
-            # Otherwise it buffers megabytes of every call before the call has been admitted.
+            # Otherwise it buffers megabytes of every call before the call has shown its key.
             "grpc.http2.bdp_probe": 0,
             "grpc.http2.lookahead_bytes": 4 * SMALL,
             "grpc.max_allowed_incoming_connections": max_connections,
@@ -25,12 +26,19 @@ class RpcServer:
             "grpc.so_reuseport": 0,  # or a second server would share the port unnoticed
         }
         self._server = grpc.aio.server(options=list(options.items()))
+        reader, handlers = MessageReader(settings), inference.HEALTH | inference.GUARDED
         methods = {
-            name: method(engine, f"/{SERVICE}/{name}", handler, name in inference.HEALTH)
-            for name, handler in (inference.HEALTH | inference.GUARDED).items()
+            name: method(
+                engine,
+                reader,
+                f"/{SERVICE.full_name}/{name}",
+                handlers[name],
+                name in inference.HEALTH,
+            )
+            for name in SERVICE.methods_by_name
         }
         self._server.add_generic_rpc_handlers(
-            [grpc.method_handlers_generic_handler(SERVICE, methods)]
+            [grpc.method_handlers_generic_handler(SERVICE.full_name, methods)]
         )
         health_pb2_grpc.add_HealthServicer_to_server(Health(engine), self._server)
         wanted = address(settings.host, port)

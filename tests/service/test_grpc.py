@@ -1,5 +1,6 @@
 """gRPC beyond tritonclient's calls, through its generated stubs."""
 
+import asyncio
 import queue
 import random
 import socket
@@ -13,10 +14,14 @@ import pytest
 from grpc import StatusCode
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
+from grpc_tools import protoc
 from tritonclient.grpc import service_pb2 as messages
 from tritonclient.grpc.service_pb2_grpc import GRPCInferenceServiceStub as Stub
 
+from core_ops.errors import Overloaded
 from service.rpc import messages as own_messages
+from service.rpc.reader import MessageReader
+from service.settings import Settings
 from tests.service.calls import TYPES, noise
 from tests.support.server import PATIENCE, ROOT, Server, wait_until
 
@@ -85,9 +90,33 @@ def in_flight(server, count):
     wait_until(lambda: server.metric("opserve_requests_in_flight") == count)
 
 
-def test_the_messages_share_a_process_with_tritonclients():
-    ours = own_messages.serialize("Live", {"live": True})
-    assert messages.ServerLiveResponse.FromString(ours).live
+def test_the_compiled_messages_are_those_of_the_proto_file(tmp_path):
+    folder, fresh = ROOT / "service/rpc", tmp_path / "inference.binpb"
+    assert protoc.main(["protoc", f"-I{folder}", f"-o{fresh}", "inference.proto"]) == 0
+    assert fresh.read_bytes() == (folder / fresh.name).read_bytes()
+
+
+def test_every_call_field_and_constant_is_as_in_the_stock_client():
+    def facts(x):
+        named = x.message_type or x.enum_type
+        oneof = x.containing_oneof and x.containing_oneof.name
+        return x.number, x.type, x.is_repeated, named and named.full_name, oneof
+
+    stock, service = messages.DESCRIPTOR.pool, own_messages.SERVICE
+    for method in service.methods:
+        theirs = stock.FindMethodByName(method.full_name)
+        for side in "input_type", "output_type":
+            assert getattr(method, side).full_name == getattr(theirs, side).full_name
+        for side in "client_streaming", "server_streaming":
+            assert getattr(method, side) == getattr(theirs, side)
+    kinds = list(service.file.message_types_by_name.values())
+    for kind in kinds:
+        kinds += kind.nested_types
+        for field in kind.fields:
+            assert facts(field) == facts(stock.FindFieldByName(field.full_name)), field.full_name
+            for value in field.enum_type.values if field.enum_type else ():
+                theirs = stock.FindEnumTypeByName(field.enum_type.full_name)
+                assert theirs.values_by_name[value.name].number == value.number
 
 
 def test_typed_contents(channel):
@@ -188,12 +217,43 @@ def test_admission_is_shared_with_http_and_a_cancelled_call_is_skipped(tight):
     assert_fails(running, StatusCode.DEADLINE_EXCEEDED, "3 s")
 
 
-def test_a_caller_that_sends_nothing_loses_its_place(tight):
+def test_a_caller_that_sends_nothing_is_given_up_on(tight):
     never = queue.Queue()
     with connect(tight[0]) as channel:
         call = channel.stream_unary(INFER).future(iter(never.get, None), metadata=KEY)
         assert_fails(call, StatusCode.DEADLINE_EXCEEDED, "did not arrive")
         never.put(None)
+
+
+def test_calls_whose_message_never_comes_keep_nobody_waiting(channel, inference):
+    never = queue.Queue()
+    stalled = [channel.stream_unary(INFER).future(iter(never.get, None)) for _ in range(200)]
+    for _ in range(20):
+        answer = Stub(channel).ModelInfer(request(), timeout=PATIENCE / 2)
+        assert answer.raw_output_contents == [np.abs(X).tobytes()]
+    assert not any(call.done() for call in stalled)
+    in_flight(inference, 0)
+    for call in stalled:
+        call.cancel()
+        never.put(None)
+
+
+def test_unfinished_messages_are_refused_once_they_fill_their_budget():
+    class Unfinished:
+        async def read(self):
+            self.arrived = np.ones(40 * 2**20, np.uint8)
+            await asyncio.Future()
+
+    async def main():
+        reader = MessageReader(Settings(max_body_bytes=2**20))
+        oldest = asyncio.create_task(reader.read(Unfinished()))
+        await asyncio.sleep(0.01)
+        later = [reader.read(Unfinished()) for _ in range(3)]
+        outcomes = await asyncio.gather(*later, return_exceptions=True)
+        assert [type(outcome) for outcome in outcomes] == [Overloaded] * 3
+        assert not oldest.done()
+
+    asyncio.run(main())
 
 
 def test_a_lost_worker_and_then_sigterm(repository):
