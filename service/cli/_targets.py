@@ -12,6 +12,8 @@ from service.cli._inputs import naming
 from service.client import Client
 from service.client.arguments import graph_inputs
 
+MODEL_PREFIX = "model:"  # chooses a served model over an operation of the same name
+
 
 def is_graph(target: str) -> bool:
     return Path(target).suffix.lower() == ".json"
@@ -24,7 +26,7 @@ def is_file(target: str) -> bool:
 
 def is_operation(target: str, client: Client | None) -> bool:
     """A name is an operation's if there is one so called, and otherwise a served model's."""
-    if is_file(target):
+    if is_file(target) or (client and target.startswith(MODEL_PREFIX)):
         return False
     if client is None:
         from core_ops import ops
@@ -46,12 +48,20 @@ def is_operation(target: str, client: Client | None) -> bool:
     return True
 
 
+def is_served(name: str, client: Client) -> bool:
+    try:
+        client.model(name)
+    except NotFound:
+        return False
+    return True
+
+
 def served_name(target: str) -> str:
     """A server calls NAME.tflite and NAME/VERSION/model.tflite NAME."""
     path = Path(target)
     if path.name == "model.tflite" and path.absolute().parent.name.isdigit():
         return path.absolute().parents[1].name
-    return path.stem if path.suffix.lower() == ".tflite" else target
+    return path.stem if path.suffix.lower() == ".tflite" else target.removeprefix(MODEL_PREFIX)
 
 
 def read_graph(target: str) -> tuple[Mapping[str, Any], dict[str, Operand]]:

@@ -80,6 +80,9 @@ def workload(
                 _size(size) if size else None,
                 arithmetic,
             )
+    if is_operation and _targets.is_served(target, client):
+        choice = f"the operation; for the served model, give {_targets.MODEL_PREFIX}{target}"
+        found = replace(found, description=f"{found.description} ({choice})")
     share = weight / len(found.probes)
     return replace(found, probes=[replace(probe, weight=share) for probe in found.probes])
 

@@ -11,8 +11,9 @@ def command(
     targets: Annotated[
         list[str],
         Argument(
-            help="Each is TARGET[,type=T][,size=N][,weight=W]: an operation, a served model's name,"
-            " its .tflite file, or a graph .json. Several make a mix."
+            help="Each is TARGET[,type=T][,size=N][,weight=W]: an operation, a served model's name"
+            " (model:NAME if an operation has it too), its .tflite file, or a graph .json. Several"
+            " make a mix."
         ),
     ],
     url: Annotated[
@@ -59,7 +60,7 @@ def command(
     from service.cli import _workloads
     from service.client import Client
     from service.loadtest import report, runner
-    from service.loadtest.generator import Plan
+    from service.loadtest.generator import LoadSettings
 
     stages = _workloads.stages(concurrency, rate)
     _workloads.check_reports(json, plot)
@@ -78,17 +79,15 @@ def command(
         for workload in mix:
             workload.prime(client)
     probes = [probe for workload in mix for probe in workload.probes]
-    plan = Plan(
+    settings = LoadSettings(
         str(client.url), client.headers, probes, warm_up, duration, timeout, max_connections
     )
     descriptions = [workload.description for workload in mix]
     print(*descriptions, report.HEADER, sep="\n", flush=True)
     thresholds = report.Thresholds(max_p99, max_error_rate, min_throughput)
     results, failures = [], []
-    for result in runner.run(plan, stages, processes):
-        print(report.row(result), flush=True)
-        if result.generator_bottleneck:
-            print(f"  the generator was the bottleneck: {result.generator_bottleneck}", flush=True)
+    for result in runner.run(settings, stages, processes):
+        print(report.row(result), *report.notes(result), sep="\n  ", flush=True)
         results.append(result)
         failures += [f"{result.stage}: {failure}" for failure in thresholds.failures(result)]
     if json:

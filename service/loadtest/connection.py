@@ -13,7 +13,7 @@ import httpx
 from service.client.codec import Request
 
 
-class Answer(NamedTuple):
+class HttpResponse(NamedTuple):
     status: int
     headers: dict[str, str]
     body: bytes
@@ -32,11 +32,11 @@ class Connection(asyncio.Protocol):
     def __init__(self) -> None:
         self.is_open = True
         self._parser = httptools.HttpResponseParser(self)
-        self._answer: asyncio.Future[Answer] | None = None
+        self._answer: asyncio.Future[HttpResponse] | None = None
         self._headers: dict[str, str] = {}
         self._chunks: list[bytes] = []
 
-    def send(self, message: bytes) -> asyncio.Future[Answer]:
+    def send(self, message: bytes) -> asyncio.Future[HttpResponse]:
         self._answer = asyncio.get_running_loop().create_future()
         self._headers, self._chunks = {}, []
         self._transport.write(message)
@@ -69,6 +69,6 @@ class Connection(asyncio.Protocol):
     def on_message_complete(self) -> None:
         if self._answer and not self._answer.done():
             status = self._parser.get_status_code()
-            self._answer.set_result(Answer(status, self._headers, b"".join(self._chunks)))
+            self._answer.set_result(HttpResponse(status, self._headers, b"".join(self._chunks)))
         if not self._parser.should_keep_alive():
             self.close()

@@ -9,8 +9,8 @@ import sys
 import time
 from array import array
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from itertools import accumulate, count
 from multiprocessing.connection import Connection as Pipe
@@ -18,7 +18,7 @@ from typing import Any
 
 import httpx
 
-from service.loadtest.connection import Answer, Connection, to_bytes
+from service.loadtest.connection import Connection, HttpResponse, to_bytes
 from service.loadtest.probes import Probe
 
 WRONG = "wrong answer"
@@ -28,7 +28,7 @@ _PAUSE_AFTER_FAILURE = 0.01  # or a closed port would be tried in a tight loop
 
 
 @dataclass(frozen=True)
-class Plan:
+class LoadSettings:
     url: str
     headers: Mapping[str, str]
     probes: Sequence[Probe]
@@ -57,6 +57,8 @@ class Tally:
     errors: Counter[str] = field(default_factory=Counter)
     late: int = 0  # arrivals that the generator got to over 10 ms after their time
     held: int = 0  # arrivals that found every connection busy
+    silence: float = 0.0  # the longest time in which requests were out and none was answered
+    paused: float = 0.0  # the longest time in which the generator itself did not run
     seconds: float = 0.0  # from the end of the warm-up to the last answer
     cpu_share: float = 0.0  # of one core, in the busiest process
 
@@ -65,39 +67,46 @@ class Tally:
         self.errors += other.errors
         self.late += other.late
         self.held += other.held
+        self.silence = max(self.silence, other.silence)
+        self.paused = max(self.paused, other.paused)
         self.seconds = max(self.seconds, other.seconds)
         self.cpu_share = max(self.cpu_share, other.cpu_share)
 
 
 class Generator:
-    def __init__(self, plan: Plan, index: int, processes: int) -> None:
-        self._plan, self._index, self._processes = plan, index, processes
-        self._url = httpx.URL(plan.url)
+    def __init__(self, settings: LoadSettings, index: int, processes: int) -> None:
+        self._settings, self._index, self._processes = settings, index, processes
+        self._url = httpx.URL(settings.url)
         self._tls = ssl.create_default_context() if self._url.scheme == "https" else None
-        self._messages = [(p, to_bytes(p.request, self._url, plan.headers)) for p in plan.probes]
-        self._weights = list(accumulate(probe.weight for probe in plan.probes))
+        self._messages = [
+            (p, to_bytes(p.request, self._url, settings.headers)) for p in settings.probes
+        ]
+        self._weights = list(accumulate(probe.weight for probe in settings.probes))
         self._random = random.Random(index)
         self._idle: list[Connection] = []
         self._tally = Tally()
+        self._unanswered, self._silent_since = 0, 0.0
 
     async def run(self, stage: Stage, report: Callable[[Tally], None]) -> None:
         start = time.perf_counter()
-        self._begin = start + self._plan.warm_up
-        self._end = self._begin + self._plan.duration
-        self._slots = asyncio.Semaphore(max(1, self._plan.max_connections // self._processes))
+        self._begin = start + self._settings.warm_up
+        self._end = self._begin + self._settings.duration
+        self._slots = asyncio.Semaphore(max(1, self._settings.max_connections // self._processes))
         work: asyncio.Future[Any]
         if stage.rate:
             work = asyncio.gather(self._arrivals(start, stage.rate))
         else:
             clients = range(self._index, stage.concurrency, self._processes)
             work = asyncio.gather(*(self._client() for _ in clients))
-        await asyncio.sleep(self._plan.warm_up)
+        await asyncio.sleep(self._settings.warm_up)
         cpu = time.process_time()
         while not work.done():
+            due = time.perf_counter() + _TICK
             await asyncio.wait([work], timeout=_TICK)
             tally, self._tally = self._tally, Tally()
+            tally.paused = time.perf_counter() - due
             tally.seconds = time.perf_counter() - self._begin
-            if tally.seconds >= self._plan.duration or work.done():
+            if tally.seconds >= self._settings.duration or work.done():
                 tally.cpu_share = (time.process_time() - cpu) / max(tally.seconds, _TICK)
             report(tally)
         await work
@@ -120,7 +129,7 @@ class Generator:
                 while (early := due - time.perf_counter()) > 0:
                     await asyncio.sleep(max(early, _TIMER_STEP))
                 self._tally.late += early < -0.01 and due >= self._begin
-                if -early > self._plan.timeout:
+                if -early > self._settings.timeout:
                     self._tally.errors["not sent"] += due >= self._begin
                 else:
                     tasks.create_task(self._request(due, self._slots))
@@ -130,11 +139,12 @@ class Generator:
         probe, message = self._random.choices(self._messages, cum_weights=self._weights)[0]
         is_counted, error = due >= self._begin, None
         try:
-            async with asyncio.timeout(due + self._plan.timeout - time.perf_counter()):
+            async with asyncio.timeout(due + self._settings.timeout - time.perf_counter()):
                 if slots:
                     self._tally.held += is_counted and slots.locked()
                 async with slots or nullcontext():
-                    answer = await self._exchange(message)
+                    with self._timing_silence():
+                        answer = await self._exchange(message)
             latency = time.perf_counter() - due
             if answer.status != httpx.codes.OK:
                 error = str(answer.status)
@@ -150,7 +160,21 @@ class Generator:
         elif is_counted:
             self._tally.latencies.append(latency)
 
-    async def _exchange(self, message: bytes) -> Answer:
+    @contextmanager
+    def _timing_silence(self) -> Iterator[None]:
+        if not self._unanswered:
+            self._silent_since = time.perf_counter()
+        self._unanswered += 1
+        try:
+            yield
+        finally:
+            now = time.perf_counter()
+            self._unanswered -= 1
+            silence = now - max(self._silent_since, self._begin)
+            self._tally.silence = max(self._tally.silence, silence)
+        self._silent_since = now
+
+    async def _exchange(self, message: bytes) -> HttpResponse:
         while self._idle and not self._idle[-1].is_open:
             self._idle.pop()
         connection = self._idle.pop() if self._idle else await self._connect()
@@ -172,7 +196,7 @@ class Generator:
 
 
 def serve(pipe: Pipe, index: int, processes: int) -> None:
-    """A process's life: takes a Plan, then Stages, and sends Tallies with None after each stage."""
+    """A process's life: takes settings, then Stages, and sends Tallies with None after each."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends it
     try:
         generator = Generator(pipe.recv(), index, processes)

@@ -11,6 +11,7 @@ from service.loadtest.generator import WRONG, Stage, Tally
 PERCENTILES = {"p50": 50, "p90": 90, "p99": 99, "max": 100}
 _BUSY = 0.9  # of a core
 _LATE = 0.05  # of the arrivals
+_STALL = 0.5  # seconds
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Result:
     errors: dict[str, int]
     generator_cpu: float
     generator_bottleneck: str | None
+    server_stall_seconds: float | None  # the longest
 
 
 def summarize(stage: Stage, tally: Tally, duration: float) -> Result:
@@ -33,6 +35,7 @@ def summarize(stage: Stage, tally: Tally, duration: float) -> Result:
         for name, rank in PERCENTILES.items()
         if right
     }
+    stall = _stall(tally)
     return Result(
         str(stage),
         requests,
@@ -41,17 +44,24 @@ def summarize(stage: Stage, tally: Tally, duration: float) -> Result:
         latency_ms,
         dict(sorted(tally.errors.items())),
         tally.cpu_share,
-        _bottleneck(tally, requests),
+        _bottleneck(tally, requests, has_stalled=stall is not None),
+        stall,
     )
 
 
-def _bottleneck(tally: Tally, requests: int) -> str | None:
+def _stall(tally: Tally) -> float | None:
+    """A silence that neither a pause of the generator nor the usual latency explains."""
+    usual = min(tally.latencies, default=0.0)
+    return tally.silence if tally.silence - tally.paused > max(_STALL, 5 * usual) else None
+
+
+def _bottleneck(tally: Tally, requests: int, *, has_stalled: bool) -> str | None:
     remedy = "raise --processes, or run it on other cores"
     if tally.cpu_share > _BUSY:
         return f"a process used {tally.cpu_share:.0%} of a core; {remedy}"
     if tally.late > _LATE * requests:
         return f"it sent {tally.late:,} requests over 10 ms late; {remedy}"
-    if tally.held > _LATE * requests:
+    if tally.held > _LATE * requests and not has_stalled:  # a stall fills every connection
         return f"{tally.held:,} requests waited for a connection; raise --max-connections"
     return None
 
@@ -88,6 +98,13 @@ def row(result: Result) -> str:
     return f"{result.stage:18}{result.throughput:10,.1f}{''.join(times)}  {errors or 'none'}"
 
 
+def notes(result: Result) -> Iterator[str]:
+    if seconds := result.server_stall_seconds:
+        yield f"the server stalled: it answered nothing for {seconds:.1f} s"
+    if result.generator_bottleneck:
+        yield f"the generator was the bottleneck: {result.generator_bottleneck}"
+
+
 def plot(results: Sequence[Result], title: str, path: Path) -> None:
     from matplotlib.figure import Figure
     from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
@@ -99,12 +116,12 @@ def plot(results: Sequence[Result], title: str, path: Path) -> None:
     for name in "p99", "p90", "p50":
         axes.plot(throughputs, [r.latency_ms[name] for r in measured], "o-", label=name)
     for result in measured:
-        notes = [" *"] * bool(result.generator_bottleneck)
+        marks = [" *"] * bool(result.generator_bottleneck)
         if result.errors:
-            notes.append(f"\n{sum(result.errors.values()) / result.requests:.1%} errors")
+            marks.append(f"\n{sum(result.errors.values()) / result.requests:.1%} errors")
         point = result.throughput, result.latency_ms["p99"]
         axes.annotate(
-            result.stage + "".join(notes), point, (-6, 6), textcoords="offset points", ha="right"
+            result.stage + "".join(marks), point, (-6, 6), textcoords="offset points", ha="right"
         ).set_fontsize(8)
     is_limited = any(result.generator_bottleneck for result in measured)
     footnote = "\n* the generator was the bottleneck" * is_limited

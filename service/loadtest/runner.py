@@ -10,22 +10,22 @@ from rich.progress import BarColumn, Progress, TextColumn
 
 from core_ops.errors import Unavailable
 from service.loadtest import generator
-from service.loadtest.generator import Plan, Stage, Tally
+from service.loadtest.generator import LoadSettings, Stage, Tally
 from service.loadtest.report import Result, summarize
 
 _LOG_EVERY = 5  # seconds between lines, where progress cannot be redrawn
 
 
-def run(plan: Plan, stages: Sequence[Stage], processes: int) -> Iterator[Result]:
-    with _generators(plan, processes) as pipes:
+def run(settings: LoadSettings, stages: Sequence[Stage], processes: int) -> Iterator[Result]:
+    with _generators(settings, processes) as pipes:
         for stage in stages:
             for pipe in pipes:
                 pipe.send(stage)
-            yield summarize(stage, _watch(pipes, plan, stage), plan.duration)
+            yield summarize(stage, _watch(pipes, settings, stage), settings.duration)
 
 
 @contextmanager
-def _generators(plan: Plan, count: int) -> Iterator[list[Connection]]:
+def _generators(settings: LoadSettings, count: int) -> Iterator[list[Connection]]:
     context = multiprocessing.get_context("spawn")
     pipes, processes = [], []
     try:
@@ -37,7 +37,7 @@ def _generators(plan: Plan, count: int) -> Iterator[list[Connection]]:
             pipes.append(ours)
             processes.append(process)
         for pipe in pipes:
-            pipe.send(plan)
+            pipe.send(settings)
         list(_tallies(pipes))  # until all are ready, so that they start together
         yield pipes
     finally:
@@ -61,13 +61,13 @@ def _tallies(pipes: Sequence[Connection]) -> Iterator[Tally]:
                 yield tally
 
 
-def _watch(pipes: Sequence[Connection], plan: Plan, stage: Stage) -> Tally:
+def _watch(pipes: Sequence[Connection], settings: LoadSettings, stage: Stage) -> Tally:
     console, total, logged = Console(stderr=True, highlight=False), Tally(), 0.0
     columns = TextColumn(str(stage)), BarColumn(), TextColumn("{task.description}")
     with Progress(
         *columns, console=console, transient=True, disable=not console.is_terminal
     ) as progress:
-        task = progress.add_task("warming up", total=plan.duration)
+        task = progress.add_task("warming up", total=settings.duration)
         for tally in _tallies(pipes):
             total.add(tally)
             rate = len(total.latencies) / max(total.seconds, 0.001)

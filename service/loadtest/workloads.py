@@ -101,4 +101,4 @@ def of_model(
         )
         probes.append(Probe(request, expected))
     basis = "" if model else " (checked against the server's first answers)"
-    return Workload(_describe(name, variants[0]) + basis, probes)
+    return Workload(_describe(f"model {name}", variants[0]) + basis, probes)

@@ -45,6 +45,7 @@ def tflite(op):
 def test_served_models_behind_a_key(opserve, monkeypatch, tmp_path):
     Path("mine.json").write_text(json.dumps(one_node()))
     Path("lite.tflite").write_bytes(tflite("NEG"))
+    Path("abs.json").write_text(json.dumps(one_node()))
     np.save("x.npy", np.arange(8192.0))
     monkeypatch.setenv("OPSERVE_API_KEY", "key")
     with Server("--workers", "1", "--models", tmp_path) as server:
@@ -55,6 +56,10 @@ def test_served_models_behind_a_key(opserve, monkeypatch, tmp_path):
         options = *BRIEF, "--max-error-rate", "0", "--url", server.url
         outcome = opserve("load", "mine", "lite.tflite", *options)
         assert outcome.status == 0, outcome.err
+        operation, model = opserve("load", "abs", "model:abs", *options).out.splitlines()[:2]
+        assert operation.startswith("ABS on") and "give model:abs" in operation
+        assert model.startswith("model abs on")
+        assert server.metric("opserve_requests_total", target="abs", status="200") > 4
         Path("lite.tflite").write_bytes(tflite("ABS"))  # no longer what is served
         outcome = opserve("load", "lite.tflite", *options)
     assert outcome.status == 1 and "answers were wrong" in outcome.err

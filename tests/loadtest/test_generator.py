@@ -1,16 +1,18 @@
 """The generator against servers that misbehave on purpose."""
 
 import asyncio
+import time
 from array import array
+from functools import cache
 
 import numpy as np
 import pytest
 
 from core_ops import tensor
 from service.client import codec
-from service.loadtest.generator import WRONG, Generator, Plan, Stage, Tally
+from service.loadtest.generator import WRONG, Generator, LoadSettings, Stage, Tally
 from service.loadtest.probes import Probe
-from service.loadtest.report import Thresholds, summarize
+from service.loadtest.report import Thresholds, notes, summarize
 
 Y = tensor(np.array([1, 2, np.nan], np.float32))
 
@@ -20,14 +22,19 @@ def http(status, *outputs):
     return b"HTTP/1.1 %d X\r\nContent-Length: %d\r\n\r\n%s" % (status, len(body), body)
 
 
-def measure(replies, delay=0, max_connections=1):
-    """Sends one request for each reply, 10 ms apart. A reply of None hangs up."""
+def measure(replies, delay=0, max_connections=1, frozen=(0, 0)):
+    """Sends one request for each reply, 10 ms apart. A reply of None hangs up.
+
+    Between the two times of `frozen`, in seconds from the first request, nothing is answered.
+    """
     waiting, total = list(replies), Tally()
+    start = cache(time.monotonic)
     duration = (len(replies) - 0.5) / 100
 
     async def serve(reader, writer):
         while await reader.read(4096):
-            await asyncio.sleep(delay)
+            now = time.monotonic() - start()
+            await asyncio.sleep(frozen[1] - now if frozen[0] < now < frozen[1] else delay)
             if (reply := waiting.pop(0)) is None:
                 break
             writer.write(reply)
@@ -36,8 +43,10 @@ def measure(replies, delay=0, max_connections=1):
     async def main():
         async with await asyncio.start_server(serve, "127.0.0.1", 0) as server:
             url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
-            plan = Plan(url, {}, [Probe(codec.post("/"), [Y])], 0, duration, 120, max_connections)
-            await Generator(plan, 0, 1).run(Stage(rate=100), total.add)
+            settings = LoadSettings(
+                url, {}, [Probe(codec.post("/"), [Y])], 0, duration, 120, max_connections
+            )
+            await Generator(settings, 0, 1).run(Stage(rate=100), total.add)
 
     asyncio.run(main())
     return summarize(Stage(rate=100), total, duration)
@@ -56,6 +65,19 @@ def test_latency_counts_from_the_scheduled_time():
     result = measure([http(200, Y)] * 10, delay=0.05)
     assert result.latency_ms["max"] > 400
     assert result.generator_bottleneck
+
+
+def test_a_server_that_freezes_is_blamed_and_the_generator_is_not():
+    result = measure([http(200, Y)] * 100, max_connections=20, frozen=(0.2, 2.2))
+    assert result.server_stall_seconds > 1.5
+    assert "connection" not in (result.generator_bottleneck or "")
+    assert "the server stalled" in next(notes(result))
+
+
+@pytest.mark.parametrize(("latency", "paused"), [(2.9, 0), (0.001, 2.8)])
+def test_a_slow_model_or_a_paused_generator_is_no_stall(latency, paused):
+    tally = Tally(array("d", [latency]), silence=3, paused=paused)
+    assert summarize(Stage(1), tally, 10).server_stall_seconds is None
 
 
 @pytest.mark.parametrize(
