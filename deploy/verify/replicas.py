@@ -5,6 +5,7 @@ dnsmasq plays Docker's DNS: it listens on 127.0.0.11 and gives both replicas for
 
 import json
 import os
+import shutil
 import signal
 import sys
 import tempfile
@@ -40,7 +41,9 @@ def _replicas():
             *("--no-hosts", "--bind-interfaces", f"--listen-address={DNS}", "--local=/#/"),
             *(f"--host-record=opserve,{address}" for address in ADDRESSES),
         )
-        serve = *OPSERVE, "serve", "--workers", "1", "--port", "8000", "--host"
+        models = shutil.copytree(ROOT / "deploy/models", folder / "models")
+        (models / "broken.json").write_text("{}")
+        serve = *OPSERVE, "serve", "--workers", "1", "--models", models, "--port", "8000", "--host"
         servers = [start(address, *serve, address) for address in ADDRESSES]
         for address, server in zip(ADDRESSES, servers, strict=True):
             with Client(f"{address}:8000") as client:
@@ -89,6 +92,9 @@ def nginx():
         )
         with Client("127.0.0.1:8080") as client:
             wait_for(client.is_ready, proxy)
+        for path, expected in [("models/broken", 503)] * 10 + [("health", 200)]:
+            status = httpx.get(f"http://127.0.0.1:8080/v2/{path}/ready").status_code
+            require(status == expected, f"/v2/{path}/ready gave {status}, not {expected}")
         load = start(
             *("load", *OPSERVE, "load", "ABS", "ABS,size=64K", "--url", "127.0.0.1:8080"),
             *("--concurrency", "16", "--warm-up", "0", "--duration", "10"),
