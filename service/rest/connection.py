@@ -5,24 +5,20 @@ uvicorn is given one request at a time. It sees this as its transport, and this 
 """
 
 import asyncio
-import re
 import socket
 from http import HTTPStatus
 from typing import Any
 
-import httptools
 from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from core_ops.errors import OpserveError, Unavailable
 from service.engine.record import new_request_id
 from service.rest.problems import HttpRefusal, problem
+from service.rest.splitter import RequestSplitter
 from service.settings import Settings
 
-MAX_HEAD_BYTES = 64 * 1024
-
 _STATE = "opserve.connection"  # in a scope's state
-_UPGRADE = re.compile(rb"\r\nupgrade:[^\r]*", re.IGNORECASE)
 _VERSION = b"HTTP/1.1 "  # how every response begins
 _PROBE_SECONDS = 0.05
 
@@ -65,7 +61,7 @@ class Connection(asyncio.Protocol):
         """uvicorn passes `app_state`, which it copies into each scope, and the rest."""
         self._connections, self._loop = connections, asyncio.get_running_loop()
         self._http = HttpToolsProtocol(app_state={**app_state, _STATE: self}, **more)
-        self._requests = _Requests()
+        self._requests = RequestSplitter()
         self._unread = b""
         self._read_to = 0  # how much of `_unread` has been passed on
         self._is_answering = self._has_written = False
@@ -221,68 +217,3 @@ class Connection(asyncio.Protocol):
             self._transport.write(_VERSION)
             self._written_ahead = len(_VERSION)
         self._probe()
-
-
-class _Requests:
-    """Cuts a connection's bytes where each request's head ends, and where its body does."""
-
-    def __init__(self) -> None:
-        self.is_in_body = False
-        self._parser = httptools.HttpRequestParser(self)
-        self._head = bytearray()
-        self._body_left = 0  # 0 for a chunked body too
-
-    def take(self, data: bytes, start: int) -> tuple[bytes, int]:
-        """A whole head, a piece of a body or nothing yet, and where in `data` to go on."""
-        was_in_body = self.is_in_body
-        if was_in_body and self._body_left:
-            end = min(start + self._body_left, len(data))
-            self._body_left -= end - start
-        else:
-            end = _next_blank_line(data, start)
-        piece = data[start:end]
-        if was_in_body:
-            self._parse(piece)
-            return piece, end
-        self._head += piece
-        if len(self._head) > MAX_HEAD_BYTES:
-            raise HttpRefusal(431, f"the request's headers exceed {MAX_HEAD_BYTES:,} bytes")
-        self._has_head = False
-        self._parse(piece)
-        if not self._has_head:
-            return b"", end
-        head, self._head = bytes(self._head), bytearray()
-        return head, end
-
-    def _parse(self, piece: bytes) -> None:
-        try:
-            self._parser.feed_data(piece)
-            return
-        except httptools.HttpParserError:
-            pass
-        except httptools.HttpParserUpgrade:
-            # Java's client and `curl --http2` offer h2c, and the parser would skip their bodies.
-            head, count = _UPGRADE.subn(b"", self._head)
-            if count:
-                self._head, self._parser = bytearray(head), httptools.HttpRequestParser(self)
-                self._parse(head)
-                return
-        raise HttpRefusal(400, "the request is not valid HTTP/1.1")
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        if not self.is_in_body and name.lower() == b"content-length":
-            self._body_left = int(value)
-
-    def on_headers_complete(self) -> None:
-        self._has_head = self.is_in_body = True
-
-    def on_message_complete(self) -> None:
-        self.is_in_body = False
-
-
-def _next_blank_line(data: bytes, start: int) -> int:
-    """The first place where a head or a chunked body could end, or else the end of `data`."""
-    if data.startswith((b"\n", b"\r\n"), start):  # the rest of one that began in the last read
-        return data.index(b"\n", start) + 1
-    found = data.find(b"\r\n\r\n", start)
-    return len(data) if found < 0 else found + 4

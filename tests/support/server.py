@@ -34,14 +34,18 @@ def wait_until(condition, what="the condition", patience=PATIENCE):
 
 
 class Server:
-    def __init__(self, *arguments, env=None, wait=True):
-        """Returns once the server is ready or, without `wait`, once it listens."""
+    def __init__(self, *arguments, env=None, wait=True, launcher=()):
+        """Returns once the server is ready or, without `wait`, once it listens.
+
+        `launcher` is a command that becomes the one that follows it, as `nice` does.
+        """
         self._folder = tempfile.TemporaryDirectory(prefix="opserve-test-")
         self._log = Path(self._folder.name, "log")
         self.http = None
+        serve = sys.executable, "-m", "service", "serve", "--port", "0"
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
-                [sys.executable, "-m", "service", "serve", "--port", "0", *map(str, arguments)],
+                [*launcher, *serve, *map(str, arguments)],
                 cwd=ROOT,
                 env={**os.environ, **(env or {})},
                 stdout=log,
