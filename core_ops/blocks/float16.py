@@ -1,12 +1,11 @@
 """float16 by way of float32, as NNAPI computes nearly all of it."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Generator
 from typing import Any
 
 import numpy as np
 
-from core_ops.blocks.memory import kept_with, scratch
+from core_ops.blocks.memory import PackedArray, scratch
 from core_ops.blocks.steps import array_names, flat, variant
 from core_ops.kernels.elementwise import maps
 from core_ops.kernels.jit import Launch
@@ -43,31 +42,34 @@ def via_float32(prepare: Prepare) -> Prepare:
             before: list[Launch] = []
             after: list[Launch] = []
 
-            def widen(array: Array, operand: Operand, is_input: bool) -> Array:
+            def widen(array: Array) -> Array:
                 if array.dtype != np.float16:
                     return array
-                if operand.data is not None:
-                    return operand.data
+                floats = PackedArray(maps.widen_halves, array.size, np.float32)
+                return _returned(floats(flat(array)), before).reshape(array.shape)
+
+            def narrow(array: Array) -> Array:
+                if array.dtype != np.float16:
+                    return array
                 floats = scratch(array.shape, np.float32)
-                if is_input:
-                    before.append(maps.widen_halves.on(flat(array), flat(floats)))
-                else:
-                    after.append(maps.narrow_to_halves.on(flat(floats), flat(array)))
+                after.append(maps.narrow_to_halves.on(flat(floats), flat(array)))
                 return floats
 
-            wide = [
-                [widen(a, o, i < count) for a, o in zip(array, operands[name], strict=True)]
-                if isinstance(array, list)
-                else None
-                if array is None
-                else widen(array, operands[name], i < count)
-                for i, (name, array) in enumerate(zip(names, arrays, strict=True))
-            ]
+            wide = [_each(widen if i < count else narrow, x) for i, x in enumerate(arrays)]
             return [*before, *inner(*wide), *after]
 
         return step
 
     return adapted
+
+
+def _returned(packing: Generator[Launch, None, Array], launches: list[Launch]) -> Array:
+    """What a generator returns, with what it yields added to `launches`."""
+    try:
+        while True:
+            launches.append(next(packing))
+    except StopIteration as end:
+        return np.asarray(end.value)
 
 
 def _computed(call: Operation, inner: Computed) -> Computed:
@@ -90,12 +92,5 @@ def _each(function: Callable[[Any], Any], value: Any) -> Any:
     return None if value is None else function(value)
 
 
-def _as_float32(operand: Operand) -> Any:
-    if operand.type is not F16:
-        return operand
-    if operand.data is None:
-        return replace(operand, type=F32)
-    kept = kept_with(operand)
-    if F32 not in kept:
-        kept[F32] = Operand(F32, operand.shape, widened(operand.data))
-    return kept[F32]
+def _as_float32(operand: Operand) -> Operand:
+    return Operand(F32, operand.shape) if operand.type is F16 else operand

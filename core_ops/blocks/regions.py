@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core_ops.blocks.steps import copying
 from core_ops.kernels.jit import Launch
 from core_ops.kernels.movement import strided, transpose
 from core_ops.kernels.movement.runs import BLOCK, ELEMENT_SIZES
@@ -111,7 +110,6 @@ class Move:
     def __init__(self, itemsize: int, source: Region, target: Region | None = None) -> None:
         self._walk = walk = _Walk(source, target or Region.whole(source.shape), itemsize)
         self._matrices = walk.as_matrices()
-        self._is_one_run = not walk.loops
         size, (turns, stride, out_stride) = walk.length, (walk.loops or [_IDLE])[0]
         if (size, stride) in strided.FILL_RUNS and out_stride == size and turns * size >= BLOCK:
             self._kernel = strided.FILL_RUNS[size, stride]
@@ -123,11 +121,6 @@ class Move:
 
     def __call__(self, x: Array, out: Array) -> Launch:
         walk = self._walk
-        if self._is_one_run:
-            return copying(
-                np.ndarray(walk.length, np.uint8, x, walk.at),
-                np.ndarray(walk.length, np.uint8, out, walk.to),
-            )
         if self._matrices:
             (count, rows, columns), element = self._matrices, f"u{walk.length}"
             return transpose.swap_inner_axes.on(

@@ -4,9 +4,11 @@ import copy
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
-from core_ops.kernels.jit import Kernel, Launch
-from core_ops.kernels.jit.chain import Copy
+from core_ops.blocks.regions import Move, Region
+from core_ops.kernels.jit import Kernel, Launch, in_python
+from core_ops.kernels.jit.chain import Chain
 from core_ops.model import Array
 from core_ops.schema import Launches, Operation, Prepare, Step
 
@@ -30,8 +32,19 @@ def flat(array: Array) -> Array:
 
 
 def copying(source: Array, target: Array) -> Launch:
-    """A launch that copies between views of any strides, broadcasting the source."""
-    return Copy(target.__setitem__, ..., source)
+    """A launch that copies between views, broadcasting the source. No stride is negative."""
+    if source.dtype != target.dtype or not target.size:
+        return in_python(np.copyto, target, source, "unsafe")
+    source = np.broadcast_to(source, target.shape)
+    (x, from_region), (out, to_region) = _as_region(source), _as_region(target)
+    return Move(target.itemsize, from_region, to_region)(x, out)
+
+
+def _as_region(view: Array) -> tuple[Array, Region]:
+    """The elements from a view's first to its last, and the view among those."""
+    region = Region(view.shape, tuple(stride // view.itemsize for stride in view.strides))
+    span = 1 + sum((n - 1) * stride for n, stride in zip(view.shape, region.strides, strict=True))
+    return as_strided(bits(view), (span,), (view.itemsize,)), region
 
 
 def clearing(target: Array) -> Launch:
@@ -40,17 +53,16 @@ def clearing(target: Array) -> Launch:
 
 def run_now(launches: Launches) -> None:
     """For a table that a prepare fills with a step's own kernels."""
-    for launch in launches:
-        launch()
+    Chain.of(launches).run()
+
+
+def copy_step(*arrays: Array) -> Launches:
+    yield copying(bits(arrays[0].reshape(-1)), bits(arrays[-1].reshape(-1)))
 
 
 def copy_elements(call: Operation) -> Step:
     """The prepare of an operation whose output holds its first input's bytes."""
-
-    def step(*arrays: Array) -> Launches:
-        yield copying(bits(arrays[0].reshape(-1)), bits(arrays[-1].reshape(-1)))
-
-    return step
+    return copy_step
 
 
 def mapping(kernel: Kernel) -> Prepare:

@@ -2,7 +2,7 @@
 
 import ctypes
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -36,6 +36,8 @@ class Meter:
 
 
 LIMITS: ContextVar[Limits] = ContextVar("limits", default=Limits())  # noqa: B039 (frozen)
+# A server sets this. It hears of each allocation beforehand, and may end the call by raising.
+RESERVE: ContextVar[Callable[[int], None]] = ContextVar("reserve", default=lambda nbytes: None)
 METER: ContextVar[Meter | None] = ContextVar("meter", default=None)
 
 
@@ -100,6 +102,7 @@ def aligned_empty(shape: Shape | int, dtype: DTypeLike, nbytes: int) -> Array:
     """`allocate`, for a caller that has checked the limit."""
     if nbytes < _PAGE:
         return np.empty(shape, dtype)
+    RESERVE.get()(nbytes)
     # Large inputs tend to start a page. An output that starts just after them in its own page
     # makes every load wait on the store before it, so these start in the middle.
     period = _PAGE if nbytes >= 32 * _PAGE else ALIGNMENT

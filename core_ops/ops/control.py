@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Any
 
+import numpy as np
+
 from core_ops.errors import Invalid, quote
 from core_ops.kernels.jit.clock import working_time
 from core_ops.model import UNKNOWN, Array, Operand, Shape
@@ -30,7 +32,6 @@ from core_ops.schema import (
 
 # When the outermost running loop must end. The loops inside it share its time.
 _LOOP_DEADLINE: ContextVar[float | None] = ContextVar("loop_deadline", default=None)
-_PLAIN_ROUNDS = 3  # a shorter loop would not repay setting up the quicker ones
 
 
 def _check_time() -> None:
@@ -79,7 +80,7 @@ class _ControlFlow(Operation):
 def _prepare_if(call: "If") -> Computed:
     def branch(condition: Array, arrays: list[Array]) -> list[Array]:
         _check_time()
-        taken = call.then_branch if condition[0] else call.else_branch
+        taken = call.then_branch if condition.item() else call.else_branch
         return _arrays(taken.run(_holding(call.inputs, arrays)))
 
     return Computed(branch)
@@ -87,43 +88,42 @@ def _prepare_if(call: "If") -> Computed:
 
 def _prepare_while(call: "While") -> Computed:
     def loop(arrays: list[Array]) -> list[Array]:
-        state = _holding(call.inputs, arrays)
         deadline = _LOOP_DEADLINE.get() or working_time() + LIMITS.get().loop_seconds
         token = _LOOP_DEADLINE.set(deadline)
         try:
-            rounds = 0
-            while _is_true(call.condition.run(state)[0]):
-                _check_time()
-                updated, before = call.body.run(state), [x.signature for x in state]
-                state[: len(updated)] = updated
-                rounds += 1
-                is_steady = rounds == _PLAIN_ROUNDS and before == [x.signature for x in state]
-                if is_steady and (last := _finish_steadily(call, state)):
-                    return last
+            return _last_values(call, _holding(call.inputs, arrays))[: len(call.outputs)]
         finally:
             _LOOP_DEADLINE.reset(token)
-        # After no rounds at all, the state is still the caller's memory.
-        return [array.copy() for array in _arrays(state[: len(call.outputs)])]
 
     return Computed(loop)
 
 
-def _finish_steadily(call: "While", state: list[Operand]) -> list[Array] | None:
-    """The rounds that are left, if the last kept its shapes and no data can change them."""
-    with call.condition.repeating(state) as test, call.body.repeating(state) as advance:
-        if not (test and advance):
-            return None
-        arrays = _arrays(state)
-        while test(arrays)[0][0]:
-            _check_time()
-            updated = advance(arrays)
-            arrays[: len(updated)] = updated
-        return [array.copy() for array in arrays[: len(call.outputs)]]
+def _last_values(call: "While", values: list[Operand]) -> list[Array]:
+    if not _is_true(call.condition.run(values)[0]):
+        return [array.copy() for array in _arrays(values[: len(call.outputs)])]
+    while True:
+        _check_time()
+        updated, before = call.body.run(values), [x.signature for x in values]
+        # An output that is listed twice is one array, and the rounds overwrite each.
+        values[: len(updated)] = [
+            x.holding(np.array(x)) if x in updated[:i] else x for i, x in enumerate(updated)
+        ]
+        is_steady = before == [x.signature for x in values]
+        if is_steady and (rounds := call.body.loop(call.condition, values)):
+            return rounds.run(_arrays(values), _check_time)
+        if not _is_true(call.condition.run(values)[0]):
+            return _arrays(values)
 
 
 def _is_true(condition: Operand) -> bool:
-    require_equal("condition", "an output of shape", condition.shape, (1,))
-    return bool(condition.__array__()[0])
+    _require_one_truth("an output of shape", condition.shape)
+    return bool(condition.__array__().item())
+
+
+def _require_one_truth(what: str, shape: Shape) -> None:
+    """Of shape [1], or of rank 0 where there is such a thing."""
+    if shape is not UNKNOWN and shape:
+        require_equal("condition", what, shape, (1,))
 
 
 def _one_step(op: str, inputs: list[str], output: str, **operands: Any) -> dict[str, Any]:
@@ -149,7 +149,7 @@ class If(_ControlFlow, name="IF"):
     that do not contradict each other. Only the chosen one runs. IF exists only inside a graph.
     """
 
-    condition = Tensor(BOOL8, "[1]: anything but 0 is true.", rank=1)
+    condition = Tensor(BOOL8, "[1]: anything but 0 is true.", rank=(0, 1))
     then_branch = SubgraphName("Runs if the condition is true.")
     else_branch = SubgraphName("Runs otherwise.")
     inputs = Tensors(ANY, "Passed to the subgraph.")
@@ -181,7 +181,7 @@ class If(_ControlFlow, name="IF"):
 
     @rule
     def branches_fit(self) -> None:
-        require_equal("condition", "shape", self.condition.shape, (1,))
+        _require_one_truth("shape", self.condition.shape)
         for name in "then_branch", "else_branch":
             branch = getattr(self, name)
             _require_fit(name, branch, "input", branch.inputs, self.inputs)
@@ -238,7 +238,9 @@ class While(_ControlFlow, name="WHILE"):
     def subgraphs_fit(self) -> None:
         condition, body = self.condition, self.body
         _require_fit("condition", condition, "input", condition.inputs, self.inputs)
-        _require_fit("condition", condition, "output", condition.outputs, [Operand(BOOL8, (1,))])
+        is_scalar = [x.shape is not UNKNOWN and not x.shape for x in condition.outputs] == [True]
+        truth = Operand(BOOL8, () if is_scalar else (1,))
+        _require_fit("condition", condition, "output", condition.outputs, [truth])
         _require_fit("body", body, "input", body.inputs, self.inputs)
         carried = len(body.outputs)
         require(

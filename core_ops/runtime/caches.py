@@ -9,32 +9,38 @@ Item = TypeVar("Item")
 
 
 class BoundedCache(Generic[Item]):
-    """Drops the least recently used items once their costs add up to more than `capacity`.
+    """Drops the least recently used items once their costs add up to more than a capacity.
 
     Every call looks in one, so a hit takes no lock; with cachetools it would cost a microsecond.
     """
 
-    def __init__(self, capacity: int) -> None:
-        self.capacity, self._cost = capacity, 0
+    def __init__(self) -> None:
+        self._cost = 0
         self._entries: OrderedDict[Hashable, tuple[Item, int]] = OrderedDict()
         self._lock = threading.Lock()
 
     def get(self, key: Hashable) -> Item | None:
-        try:
-            self._entries.move_to_end(key)
-            return self._entries[key][0]
-        except KeyError:
+        entry = self._entries.get(key)
+        if entry is None:
             return None
+        try:  # noqa: SIM105 (suppress would double the cost of a hit)
+            self._entries.move_to_end(key)
+        except KeyError:  # another thread has just dropped it
+            pass
+        return entry[0]
 
-    def put(self, key: Hashable, item: Item, cost: int = 1) -> None:
+    def put(self, key: Hashable, item: Item, cost: int, capacity: int) -> list[Item]:
+        """Returns what no longer fits, which may be this item."""
+        dropped = []
         with self._lock:
             self._cost -= self._entries.pop(key, (item, 0))[1]
-            if cost <= self.capacity:
+            if cost <= capacity:
                 self._entries[key] = item, cost
                 self._cost += cost
-            while self._cost > self.capacity:
-                self._cost -= self._entries.popitem(last=False)[1][1]
-
-    def items(self) -> list[Item]:
-        with self._lock:
-            return [item for item, _ in list(self._entries.values())]
+            else:
+                dropped.append(item)
+            while self._cost > capacity:
+                oldest, its_cost = self._entries.popitem(last=False)[1]
+                self._cost -= its_cost
+                dropped.append(oldest)
+        return dropped

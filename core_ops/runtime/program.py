@@ -4,7 +4,7 @@ import hashlib
 import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from pydantic_core import PydanticSerializationError, to_json
@@ -17,11 +17,14 @@ from core_ops.profiles import Profile
 from core_ops.runtime.caches import BoundedCache
 from core_ops.runtime.plan import Plan
 from core_ops.runtime.schedule import Observer
+from core_ops.runtime.weights import WeightStore
 from core_ops.wire import parse_graph
 from core_ops.wire.arguments import keyed
 
 Given = TypeVar("Given")
 Inputs = Sequence[Operand | None] | Mapping[str, Operand | None]
+
+_OPERAND_BYTES = 2048  # of the objects of an operand and its share of the nodes, roughly
 
 
 class Result(NamedTuple):
@@ -32,27 +35,30 @@ class Result(NamedTuple):
 class Program:
     """A graph, and a plan for each profile that it has been asked for."""
 
-    def __init__(self, graph: Graph) -> None:
-        self.graph = graph
+    def __init__(self, graph: Graph, weights: WeightStore | None = None) -> None:
+        self.weights = weights or WeightStore()
+        self.graph = self.weights.sharing(graph)
         self.profile = profiles.default_for(graph.format)
         self._plans: dict[Profile, Plan] = {}
         self._lock = threading.Lock()
 
     @property
     def nbytes(self) -> int:
-        return sum(plan.nbytes for plan in list(self._plans.values()))
+        """About what it keeps alive, but for its plans' schedules."""
+        return self._graph_bytes * max(len(self._plans), 1) + self.weights.nbytes
 
-    @property
-    def revision(self) -> int:
-        """Changes whenever `nbytes` may have, which takes far longer to add up."""
-        return sum(plan.revision for plan in list(self._plans.values()))
+    @cached_property
+    def _graph_bytes(self) -> int:
+        graphs = self.graph, *self.graph.subgraphs.values()
+        operands = [x for graph in graphs for x in graph.operands.values()]
+        return sum(_OPERAND_BYTES + (0 if x.data is None else x.data.nbytes) for x in operands)
 
     def plan(self, profile: Profile | None = None) -> Plan:
         profile = profile or self.profile
         if profile not in self._plans:
             with self._lock:
                 if profile not in self._plans:
-                    self._plans[profile] = Plan(self.graph, profile)
+                    self._plans[profile] = Plan(self.graph, profile, self.weights)
         return self._plans[profile]
 
     def warm(self, profile: Profile | None = None) -> Plan:
@@ -70,10 +76,8 @@ class Program:
         inputs: Inputs,
         profile: Profile | None = None,
         observer: Observer | None = None,
-        *,
-        copy: bool = True,
     ) -> Result:
-        outputs, level = self.plan(profile).run(in_order(self.graph, inputs), observer, copy)
+        outputs, level = self.plan(profile).run(in_order(self.graph, inputs), observer)
         return Result(dict(zip(self.graph.outputs, outputs, strict=True)), level)
 
 
@@ -95,26 +99,24 @@ def in_order(graph: Graph, inputs: Sequence[Given] | Mapping[str, Given]) -> Seq
 def validate(graph: Graph, inputs: Inputs | None, profile: Profile | None) -> Result:
     """The outputs' metadata. `inputs` may say more of some inputs, or omit them; nothing runs."""
     given = by_name(graph, inputs) if inputs else None
-    plan = Plan(graph, profile or Program(graph).profile, fold=False, inputs=given)
+    plan = Plan(graph, profile or profiles.default_for(graph.format), None, inputs=given)
     return Result(dict(zip(graph.outputs, plan.outputs, strict=True)), plan.level)
 
 
-@cache
-def _programs(capacity: int) -> BoundedCache[Program]:
-    return BoundedCache(capacity)
+_PROGRAMS: BoundedCache[Program] = BoundedCache()
 
 
 def run_json(raw: Any, inputs: Inputs, profile: Profile | None) -> Result:
     """Run a GRAPH of the contract, reusing its plan if the same graph was run before."""
-    programs = _programs(LIMITS.get().plan_cache_bytes)
     try:
         key = hashlib.sha256(to_json(raw, bytes_mode="hex")).digest()
     except PydanticSerializationError:
         return Program(parse_graph(raw)).run(inputs, profile)
-    program = programs.get(key) or Program(parse_graph(raw))
-    known = program.revision
+    known = _PROGRAMS.get(key)
+    program = known or Program(parse_graph(raw))
+    before = program.nbytes
     try:
         return program.run(inputs, profile)
     finally:
-        if program.revision != known:
-            programs.put(key, program, program.nbytes)
+        if not known or program.nbytes != before:
+            _PROGRAMS.put(key, program, program.nbytes, LIMITS.get().plan_cache_bytes)

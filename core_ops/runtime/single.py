@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from core_ops.errors import Invalid, OpserveError
-from core_ops.model import Operand
+from core_ops.model import Array, Operand
 from core_ops.profiles import Profile
 from core_ops.runtime.calls import CallCache, Prepared
 from core_ops.schema import Argument, Operation, bind
@@ -37,15 +37,20 @@ class Ready:
         inputs: Arguments,
         outputs: Declared,
         profile: Profile,
+        *,
+        max_work: float | None = None,
     ) -> None:
+        """A call that may touch more than `max_work` elements is `TooLarge`."""
         try:
             form, arguments = _positional(operation, inputs)
-            self.arrays = [x.data if isinstance(x, Operand) else None for x in arguments]
-            for index, array in enumerate(self.arrays):
-                if array is None and isinstance(arguments[index], Operand):
-                    raise _without_data(operation, form, arguments, index)
+            self.arrays: list[Array | None] = [None] * len(arguments)
+            for index, x in enumerate(arguments):
+                if isinstance(x, Operand):
+                    if x.data is None:
+                        raise _without_data(operation, form, arguments, index)
+                    self.arrays[index] = x.data
             self.prepared: Prepared = _CALLS.prepared(
-                operation, arguments, outputs, profile, form=form
+                operation, arguments, outputs, profile, form=form, max_work=max_work
             )
         except OpserveError as error:
             error.locate(operation.name)

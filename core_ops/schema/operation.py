@@ -7,17 +7,18 @@ from typing import Any, ClassVar, TypeVar
 
 from core_ops.errors import Invalid
 from core_ops.model import UNKNOWN, Array, Operand, OperandType, Shape, show_shape
+from core_ops.model.launch import Launch
 from core_ops.profiles import Profile
 from core_ops.schema.example import Example
 from core_ops.schema.facts import ErrorBound, Weighted
 from core_ops.schema.forms import Form, parse_forms
 from core_ops.schema.parameters import Input, Output
 
-Launches = Iterable[Callable[[], object]]
+Launches = Iterable[Launch]
 
 # Called with the arrays of the tensor inputs in the order they are declared, then the outputs'.
-# Their contents are not there yet: it takes views and scratch, and yields the calls that do the
-# work. A graph asks once and replays those calls for every run.
+# Their contents are not there yet: it takes views and scratch, and yields the launches that do
+# the work. It is asked once, and those launches serve every run.
 Step = Callable[..., Launches]
 
 

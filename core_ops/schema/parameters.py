@@ -1,7 +1,6 @@
 """The kinds of parameter. On a bound call each reads as its value: an Operand, an int..."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
@@ -221,8 +220,11 @@ class Axis(Input[int]):
         return axis % rank
 
 
-# Runs a subgraph on arrays. Its results last until its next run, which may take them as inputs.
-Repeat = Callable[[Sequence[Array]], list[Array]]
+class Rounds(Protocol):
+    """The rounds of a loop in machine code."""
+
+    def run(self, values: Sequence[Array], check_time: Callable[[], None]) -> list[Array]:
+        """The last values. Those that the body gives are overwritten."""
 
 
 class Subgraph(Protocol):
@@ -235,8 +237,8 @@ class Subgraph(Protocol):
 
     def run(self, inputs: Sequence[Operand]) -> list[Operand]: ...
 
-    def repeating(self, inputs: Sequence[Operand]) -> AbstractContextManager[Repeat | None]:
-        """A quicker `run`, for inputs like those of an earlier one. None if there is none."""
+    def loop(self, condition: "Subgraph", values: Sequence[Operand]) -> Rounds | None:
+        """As the body of a loop whose values keep these shapes. None if shapes depend on data."""
 
 
 class SubgraphName(Input[Subgraph]):

@@ -17,6 +17,7 @@ os.environ["NUMBA_BOUNDSCHECK"] = "1"  # before Numba is imported
 import numpy as np
 
 from core_ops import OpserveError, profiles, wire
+from core_ops.blocks.steps import run_now
 from core_ops.kernels.jit import In1, Out1, clock, kernel
 from core_ops.kernels.vector import load, load_upto, store
 from core_ops.model.limits import Limits, limited
@@ -44,7 +45,7 @@ def prove_that_bounds_are_checked():
     spacious = np.zeros(64, np.float32)
     for way in range(4):
         try:
-            overreach(spacious[8:12], way, spacious[16:20])
+            run_now([overreach.on(spacious[8:12], way, spacious[16:20])])
         except IndexError:
             continue
         sys.exit(f"bounds are not checked: overreach {way} went unnoticed")
@@ -55,8 +56,7 @@ def attempt(case, rng):
     mutated = Mutator(case, rng).mutated()
     arithmetic = rng.choice([profiles.named("nnapi"), *profiles.catalogue().values()])
     try:
-        for _ in range(3 if as_single else 1):  # the third replays what the second recorded
-            outputs, _ = execute(mutated, as_single, arithmetic)
+        outputs, _ = execute(mutated, as_single, arithmetic)
     except OpserveError as refusal:
         return type(refusal).__name__
     for output in outputs.values():

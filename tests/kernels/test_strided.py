@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from core_ops.blocks.regions import Move, Region, Surround
+from core_ops.blocks.steps import run_now
 
 pytestmark = [pytest.mark.vector, pytest.mark.parametrize("dtype", ["u1", "u2", "u4", "u8"])]
 
@@ -16,7 +17,7 @@ def noise(shape, dtype):
 
 def assert_moves(x, region, expected):
     out = np.zeros(expected.shape, x.dtype)
-    Move(x.itemsize, region)(x, out)()
+    run_now([Move(x.itemsize, region)(x, out)])
     assert np.array_equal(out, expected)
 
 
@@ -47,5 +48,5 @@ def test_margins_of_every_length_are_filled_and_nothing_beyond(dtype):
         margins = [(before % 2, 0), (before, after)]
         expected = np.pad(x, margins, constant_values=filler)
         out = np.zeros(expected.size + 32, dtype)
-        Surround(x.shape, margins, filler)(x, out[: expected.size])()
+        run_now([Surround(x.shape, margins, filler)(x, out[: expected.size])])
         assert np.array_equal(out, np.pad(expected.ravel(), (0, 32)))

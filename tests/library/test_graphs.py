@@ -11,8 +11,8 @@ import core_ops
 from core_ops import Invalid, TooLarge, ops, profiles, wire
 from core_ops.model.limits import Limits, limited
 from core_ops.runtime import program
-from core_ops.runtime.arena import ArenaPlanner
 from core_ops.runtime.caches import BoundedCache
+from core_ops.runtime.memory import ArenaPlanner
 
 FLOATS = {"type": "TENSOR_FLOAT32", "shape": [None]}
 NONE = {"type": "INT32", "value": 0}
@@ -148,20 +148,25 @@ def test_threads_share_a_model_and_keep_their_results():
 def test_a_repeated_graph_reuses_its_plan_within_the_cache_limit(monkeypatch):
     parsed = []
     monkeypatch.setattr(program, "parse_graph", lambda x: parsed.append(x) or wire.parse_graph(x))
-    small, large = core_ops.tensor(X), core_ops.tensor(np.ones(2**18, np.float32))
+    small = graph("EXP x > y")
+    large = graph("ADD x w none > y", w=core_ops.tensor(np.ones((2**18, 2), "f4")), none=NONE)
+    large = wire.graph_to_json(
+        wire.parse_graph(
+            large | {"operands": large["operands"] | {"y": {"type": "TENSOR_FLOAT32"}}}
+        )
+    )
     with limited(Limits(plan_cache_bytes=2**20 + 1)):
-        for x, count in (small, 1), (small, 1), (large, 1), (small, 2):
-            program.run_json(graph("EXP x > y"), [x], profiles.named("nnapi"))
+        for raw, count in (small, 1), (small, 1), (large, 2), (large, 3), (small, 3):
+            program.run_json(raw, [core_ops.tensor(X)], profiles.named("nnapi"))
             assert len(parsed) == count
 
 
 def test_the_cache_drops_the_least_recently_used():
-    cache = BoundedCache(10)
-    cache.put("a", 1, 4)
-    cache.put("b", 2, 4)
+    cache = BoundedCache()
+    cache.put("a", 1, 4, 10)
+    cache.put("b", 2, 4, 10)
     cache.get("a")
-    cache.put("c", 3, 4)
-    cache.put("d", 4, 11)
+    assert (cache.put("c", 3, 4, 10), cache.put("d", 4, 11, 10)) == ([2], [4])
     assert [cache.get(key) for key in "abcd"] == [1, None, 3, None]
 
 

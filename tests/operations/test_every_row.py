@@ -87,7 +87,7 @@ def test_equals_the_oracle(op, row, types):
 
 @most_rows
 def test_a_repeated_call_takes_its_own_data(op, row, types):
-    """From the third on, calls replay the launches that were recorded for the earlier ones."""
+    """All but the first use the launches that were recorded for it."""
     for case, inputs, outputs in drawn(op, row, types, 3):
         other = [reversed_elements(inputs[0]), *inputs[1:]]
         for _ in range(2):

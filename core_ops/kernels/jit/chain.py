@@ -1,150 +1,213 @@
-"""Calling many compiled kernels in a row, without returning to Python between them.
+"""The one way that launches run: as a table that machine code goes through.
 
-A call from Python unpacks every argument anew and retakes the GIL afterwards, which costs more than
-a small layer does. A chain unpacks them once, into a table of 64-bit words with a record for each
-call: its length, the address of a caller for its signature, the kernel's address, the arguments.
+A call from Python unpacks every argument anew and retakes the interpreter's lock afterwards, which
+costs more than a small layer does. A chain unpacks them once. Its arrays are views of numbered
+slots, which each run fills, so one chain serves any memory and any number of threads.
 """
 
-import ctypes
-from collections.abc import Iterator, Sequence
-from functools import cache, partial
-from itertools import groupby
-from typing import Any, TypeGuard
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, NamedTuple
 
-import numba
 import numpy as np
-from llvmlite import ir
 from numba import types
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
+from numba.extending import intrinsic
 
-from core_ops.kernels.jit import In1, Launch, Out1, kernel
-from core_ops.kernels.jit.declaration import COMPILED
-from core_ops.kernels.movement.runs import copy_run
+from core_ops.errors import OpserveError
+from core_ops.kernels.jit import In1, kernel
+from core_ops.kernels.jit.callers import ADDRESS, CALLER, NO_SLOT, RAISED
+from core_ops.model import Array
+from core_ops.model.launch import Compiled, Launch
 
-_SHORTEST = 3  # fewer calls do not repay the unpacking
-_HEADER = 3  # words of a record before the arguments
-_WORD, _STATUS = ir.IntType(64), ir.IntType(32)
-_CALLER = ir.FunctionType(_STATUS, [_WORD.as_pointer()])
-_LIBRARIES: list[object] = []  # they own the machine code
+Slots = tuple[Array | None, ...]  # each is contiguous; one that no launch uses may be None
+Blame = Callable[[OpserveError], object]  # adds where an error happened
+
+_PYTHON = 2  # words in the record of a Python launch: its length, and no caller
 
 
-class Copy(partial[None]):
-    """`Copy(target.__setitem__, ..., source)`, which a chain can make itself if it is plain."""
+class View(NamedTuple):
+    """An array that lies in a slot."""
+
+    slot: int
+    offset: int  # in bytes
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    strides: tuple[int, ...]
+
+    def of(self, slots: Sequence[Array | None]) -> Array:
+        return np.ndarray(self.shape, self.dtype, slots[self.slot], self.offset, self.strides)
+
+
+class Place(NamedTuple):
+    """Where a slot of a part starts, among the slots of the whole."""
+
+    slot: int
+    offset: int = 0
+
+
+class Part(NamedTuple):
+    chain: "Chain"
+    places: Sequence[Place | Array | None]  # for each of its slots; an array stays where it is
+    blame: Blame | None = None
+
+
+class _Stop(NamedTuple):
+    """A launch that Python makes."""
+
+    function: Callable[..., object]
+    arguments: Sequence[Any]
+    blames: tuple[Blame, ...] = ()
+
+    def run(self, slots: Slots) -> None:
+        try:
+            self.function(*[x.of(slots) if type(x) is View else x for x in self.arguments])
+        except OpserveError as error:
+            for blame in self.blames:
+                blame(error)
+            raise
+
+    def within(self, part: Part) -> "_Stop":
+        def moved(view: View) -> View | Array:
+            place = part.places[view.slot]
+            if isinstance(place, Place):
+                return view._replace(slot=place.slot, offset=place.offset + view.offset)
+            return view._replace(slot=0).of([place])
+
+        arguments = [moved(x) if type(x) is View else x for x in self.arguments]
+        return _Stop(self.function, arguments, self.blames + ((part.blame,) if part.blame else ()))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _call(typing: Any, words: Any, at: Any, slots: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        record = builder.gep(context.make_array(words)(context, builder, args[0]).data, [args[1]])
+        address = builder.load(builder.gep(record, [args[1].type(1)]))
+        return builder.call(builder.inttoptr(address, CALLER.as_pointer()), [record, args[2]])
+
+    return types.int64(words, types.intp, types.intp), generate
 
 
 @kernel
-def copy_bytes(x: In1[np.uint8], out: Out1[np.uint8]) -> None:
-    copy_run(x, 0, out, 0, out.size)
+def run_records(words: In1[np.int64], slots: int, position: int, end: int) -> int:
+    """Returns the position of a record that needs Python, or `end`."""
+    while position < end:
+        at = position if position < words.size else position % words.size
+        if not words[at + 1]:
+            break
+        outcome = _call(words, at, slots)
+        if outcome == RAISED:
+            break
+        # A check's record reaches over that of its refusal, to which a fault steps back.
+        position += words[at] - outcome * _PYTHON
+    return position
 
 
-def _as_kernel(launch: Launch) -> Launch:
-    if isinstance(launch, Copy):
-        source, target = launch.args[1], launch.func.__self__  # type: ignore[attr-defined]
-        is_whole = source.flags.c_contiguous and target.flags.c_contiguous
-        is_alike = source.dtype == target.dtype and source.size == target.size > 0
-        if is_whole and is_alike and not np.may_share_memory(source, target):
-            return copy_bytes.on(*(side.reshape(-1).view(np.uint8) for side in (source, target)))
-    return launch
+@cache
+def _runner() -> Callable[..., int]:
+    (key,) = run_records.signatures.by_key
+    return run_records.compile(key).entry_point
 
 
-def _is_kernel(launch: Launch) -> TypeGuard[partial[object]]:
-    return type(launch) is partial and launch.func in COMPILED
+@dataclass(frozen=True, slots=True)
+class Chain:
+    words: Array
+    views: Array  # the index in `words` of each array that lies in a slot
+    stops: dict[int, _Stop]  # by their index in `words`
+    kept: object  # what owns the memory at absolute addresses
+
+    @classmethod
+    def of(cls, launches: Iterable[Launch]) -> "Chain":
+        """An argument is a `View`, an array that stays where it is, or any other value."""
+        _runner()
+        words: list[int] = []
+        views: list[int] = []
+        stops: dict[int, _Stop] = {}
+        launches = list(launches)
+        for launch in launches:
+            python: Launch | None = launch
+            if isinstance(compiled := launch.function, Compiled):
+                start, python = len(words), launch.on_fault
+                if (compiled.signature.return_type == types.boolean) != (python is not None):
+                    raise TypeError(
+                        f"{compiled.name} is `checked` if and only if it returns a bool"
+                    )
+                words += 0, compiled.caller, compiled.address
+                for value, type in zip(launch.arguments, compiled.signature.args, strict=True):
+                    if isinstance(value, View):
+                        views.append(len(words))
+                    words += _words(value, type)
+                words[start] = len(words) - start + (_PYTHON if python else 0)
+            if python:
+                assert not isinstance(python.function, Compiled)
+                stops[len(words)] = _Stop(python.function, python.arguments)
+                words += _PYTHON, 0
+        return cls(np.array(words, np.int64), np.array(views, np.intp), stops, launches)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Part]) -> "Chain":
+        """The parts one after another."""
+        if not parts:
+            return cls.of(())
+        stops: dict[int, _Stop] = {}
+        places: list[int] = []  # a slot and an offset for each slot of each part
+        starts, first_places, counts, size = [], [], [], 0
+        for part in parts:
+            chain = part.chain
+            for at, stop in chain.stops.items():
+                stops[size + at] = stop.within(part)
+            starts.append(size)
+            first_places.append(len(places) // 2)
+            counts.append(len(chain.views))
+            size += len(chain.words)
+            for place in part.places:
+                if isinstance(place, Place):
+                    places += place
+                else:
+                    places += NO_SLOT, 0 if place is None else place.ctypes.data
+        words = np.concatenate([part.chain.words for part in parts])
+        views = np.concatenate([part.chain.views for part in parts]) + np.repeat(starts, counts)
+        chosen = words[views] + np.repeat(first_places, counts)
+        words[views], offsets = np.array(places, np.int64).reshape(-1, 2)[chosen].T
+        words[views + ADDRESS] += offsets
+        return cls(words, views[words[views] != NO_SLOT], stops, parts)
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    @property
+    def used_slots(self) -> set[int]:
+        of_python = (x for stop in self.stops.values() for x in stop.arguments if type(x) is View)
+        return {*self.words[self.views].tolist(), *(view.slot for view in of_python)}
+
+    def run(self, slots: Slots = (), position: int = 0, end: int | None = None) -> None:
+        """From one part's start to another's. Past its length, the chain begins again."""
+        words, runner = self.words, _runner()
+        if end is None:
+            end = len(words)
+        while (position := runner(words, id(slots), position, end)) < end:
+            stop = self.stops.get(position % len(words))
+            if stop is None:
+                raise IndexError("a kernel went out of bounds")  # only NUMBA_BOUNDSCHECK finds it
+            stop.run(slots)
+            position += _PYTHON
 
 
 def _words(value: Any, type: Any) -> Iterator[int]:
-    """An argument as Numba's functions pass it to each other."""
-    if isinstance(type, types.Array):
-        yield from (0, 0, value.size, value.itemsize, value.ctypes.data)
+    if isinstance(value, View):
+        size = math.prod(value.shape)
+        yield from (value.slot, 0, size, value.dtype.itemsize, value.offset)
+        yield from (*value.shape, *value.strides)
+    elif isinstance(type, types.Array):
+        yield from (NO_SLOT, 0, value.size, value.itemsize, value.ctypes.data)
         yield from (*value.shape, *value.strides)
     elif isinstance(type, types.BaseTuple):
         for item, item_type in zip(value, type, strict=True):
             yield from _words(item, item_type)
     elif isinstance(type, types.Float):
         with np.errstate(over="ignore"):
-            yield int.from_bytes(np.array(value, type.name).tobytes(), "little")
+            yield int.from_bytes(np.array(value, type.name).tobytes(), "little", signed=True)
     else:
-        yield int(bool(value) if isinstance(type, types.Boolean) else value)
-
-
-def _new_function(signature: ir.FunctionType) -> Any:
-    name = f"chain{len(_LIBRARIES)}"
-    return ir.Function(ir.Module(name), signature, name)
-
-
-def _address_of(function: Any) -> int:
-    library = cpu_target.target_context.codegen().create_library(function.name)
-    function.module.triple = library.create_ir_module(function.name).triple
-    _LIBRARIES.append(library)
-    library.add_ir_module(function.module)
-    return int(library.get_pointer_to_function(function.name))
-
-
-def _read(builder: Any, record: Any, index: int, type: Any) -> Any:
-    word = builder.gep(record, [_WORD(index)])
-    return builder.load(builder.bitcast(word, type.as_pointer()), typ=type)
-
-
-@cache
-def _caller(signature: Any) -> tuple[int, int]:
-    """A function that calls a record's kernel, and the words of such a record."""
-    convention = cpu_target.target_context.call_conv
-    callee = convention.get_function_type(signature.return_type, signature.args)
-    function = _new_function(_CALLER)
-    builder, (record,) = ir.IRBuilder(function.append_basic_block()), function.args
-    result_and_error = [builder.alloca(pointer.pointee) for pointer in callee.args[:2]]
-    arguments = [_read(builder, record, i, type) for i, type in enumerate(callee.args[2:], _HEADER)]
-    target = _read(builder, record, 2, callee.as_pointer())
-    builder.ret(builder.call(target, [*result_and_error, *arguments]))
-    return _address_of(function), _HEADER + len(arguments)
-
-
-@cache
-def _runner() -> Any:
-    """Goes through a table's records, up to one of length 0."""
-    function = _new_function(ir.FunctionType(ir.VoidType(), [_WORD.as_pointer()]))
-    entry, loop, done = (function.append_basic_block() for _ in range(3))
-    ir.IRBuilder(entry).branch(loop)
-    builder = ir.IRBuilder(loop)
-    record = builder.phi(function.args[0].type)
-    builder.call(_read(builder, record, 1, _CALLER.as_pointer()), [record])
-    following = builder.gep(record, [_read(builder, record, 0, _WORD)])
-    record.add_incoming(function.args[0], entry)
-    record.add_incoming(following, loop)
-    is_last = builder.icmp_signed("==", _read(builder, following, 0, _WORD), _WORD(0))
-    builder.cbranch(is_last, done, loop)
-    ir.IRBuilder(done).ret_void()
-    return ctypes.CFUNCTYPE(None, ctypes.c_void_p)(_address_of(function))
-
-
-def _record(launch: partial[object]) -> list[int]:
-    compiled = COMPILED[launch.func]
-    caller, length = _caller(compiled.signature)
-    words = [length, caller, compiled.library.get_pointer_to_function(compiled.fndesc.mangled_name)]
-    for value, type in zip(launch.args, compiled.signature.args, strict=True):
-        words += _words(value, type)
-    if len(words) != length or not words[2]:
-        raise TypeError(f"this Numba passes the arguments of {compiled.fndesc.qualname} otherwise")
-    return words
-
-
-def _chain(launches: Sequence[partial[object]]) -> Launch:
-    with global_compiler_lock:
-        words = [word % 2**64 for launch in launches for word in _record(launch)]
-        table = np.array([*words, 0], np.uint64)
-        chain = partial(_runner(), ctypes.c_void_p(table.ctypes.data))
-    vars(chain)["memory"] = table, launches
-    return chain
-
-
-def chained(launches: Sequence[Launch]) -> list[Launch]:
-    """Launches that do the same, with each stretch of kernels as one."""
-    # Kernels raise only when their bounds are checked, and a chain would lose the error.
-    if numba.config.BOUNDSCHECK or len(launches) < _SHORTEST:
-        return list(launches)
-    result: list[Launch] = []
-    for _, group in groupby(map(_as_kernel, launches), _is_kernel):
-        stretch = list(group)
-        kernels = list(filter(_is_kernel, stretch))
-        result += [_chain(kernels)] if len(kernels) >= _SHORTEST else stretch
-    return result
+        whole = int(bool(value) if isinstance(type, types.Boolean) else value)
+        yield whole - 2**64 * (whole >= 2**63)

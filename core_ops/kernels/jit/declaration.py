@@ -1,21 +1,19 @@
 """The `@kernel` and `@inline` decorators."""
 
 from collections.abc import Callable, Hashable
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numba
 
-from core_ops.kernels.jit import cache, clock
+from core_ops.kernels.jit import cache, callers, clock
 from core_ops.kernels.jit.signatures import Signatures
-
-Launch = Callable[[], object]
+from core_ops.model.launch import Compiled, Launch
 
 # No fastmath, which changes results. No runtime: a kernel cannot allocate, and calls cost less.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 KERNELS: dict[str, "Kernel"] = {}
-COMPILED: dict[Callable[..., Any], Any] = {}  # by entry point: Numba's result, with its code
 
 
 class Kernel:
@@ -25,7 +23,7 @@ class Kernel:
         self._modules = _name_uniquely(function)
         self.name = f"{function.__module__}.{function.__qualname__}"
         self._function = function
-        self._entry_points: dict[Hashable, Callable[..., Any]] = {}
+        self._compiled: dict[Hashable, Compiled] = {}
         self._dispatchers: list[object] = []  # they own the machine code
         if KERNELS.setdefault(self.name, self) is not self:
             raise TypeError(f"two kernels are named {self.name}")
@@ -35,45 +33,45 @@ class Kernel:
         return Signatures(self._function)
 
     def __call__(self, *arguments: Any) -> Any:
-        return self._entry_point(arguments)(*arguments)
+        return self._for(arguments).entry_point(*arguments)
 
     def on(self, *arguments: Any) -> Launch:
         """The call, checked and compiled now, to be made later."""
-        return partial(self._entry_point(arguments), *arguments)
+        return Launch(self._for(arguments), arguments)
 
-    def _entry_point(self, arguments: tuple[Any, ...]) -> Callable[..., Any]:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _named, (self.name,)
+
+    def _for(self, arguments: tuple[Any, ...]) -> Compiled:
         signatures = self.signatures
         key = signatures.key(arguments)
         for index in signatures.written:
             if not arguments[index].flags.writeable:
                 raise TypeError(f"{self.name} writes to argument {index}, which is read-only")
-        return self._entry_points.get(key) or self.compile(key)
+        return self._compiled.get(key) or self.compile(key)
 
-    def compile(self, key: Hashable) -> Callable[..., Any]:
+    def compile(self, key: Hashable) -> Compiled:
         """Compile or load one of `signatures.by_key`."""
         signature = self.signatures.by_key.get(key)
         if signature is None:
             raise TypeError(f"{self.name} takes no arrays of (dtype, rank, contiguous) {key}")
-        if key not in self._entry_points:
+        if key not in self._compiled:
             entry = cache.Entry(self.name, cache.source_hash(self._modules), signature)
             with clock.compiling(), entry.lock():
                 dispatcher = numba.njit(nogil=True, **_OPTIONS)(self._function)
                 dispatcher._cache = entry
                 self._dispatchers.append(dispatcher)
                 entry_point = dispatcher.compile(signature)
-                COMPILED[entry_point] = dispatcher.overloads[signature]
-                self._entry_points[key] = entry_point
-        return self._entry_points[key]
+                result = dispatcher.overloads[signature]
+                address = result.library.get_pointer_to_function(result.fndesc.mangled_name)
+                caller = callers.caller(result.signature)
+                compiled = Compiled(self.name, result.signature, entry_point, address, caller)
+                self._compiled[key] = compiled
+        return self._compiled[key]
 
 
-def in_python(function: Callable[..., object], *arguments: Any) -> Launch:
-    """A launch that is no kernel. Each array that it uses must be an argument of its own."""
-    return partial(function, *arguments)
-
-
-def checked(check: Launch, refusal: Launch) -> Launch:
-    """A kernel that returns whether it found a fault, and what runs only if it did."""
-    return lambda: check() and refusal()
+def _named(name: str) -> Kernel:
+    return KERNELS[name]
 
 
 def kernel(function: Callable[..., Any]) -> Kernel:

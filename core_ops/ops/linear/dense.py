@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core_ops.blocks.memory import Derived
+from core_ops.blocks.memory import PackedArray
 from core_ops.kernels.linear import dense
 from core_ops.kernels.linear.bands import RUN, Bands
 from core_ops.kernels.linear.dense import Groups
@@ -105,7 +105,7 @@ def dense_step(conv: Convolution) -> Step:
         columns.lanes * packing.steps * packing.group,
         np.int8 if conv.is_quantized else dtype,
     )
-    weights = Derived(_pack_weights, [conv.filter], size, weight_type, packing)
+    weights = PackedArray(_pack_weights, size, weight_type, packing)
     staged = staged_pixels(bands) * depth + RUN
     column = bands.rows * bands.out_width * LANES
     if conv.is_quantized:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from core_ops.blocks.memory import Derived, scratch
+from core_ops.blocks.memory import PackedArray, scratch
 from core_ops.blocks.steps import bits, copying
 from core_ops.kernels.linear import depthwise
 from core_ops.kernels.linear.depthwise import Part
@@ -43,7 +43,7 @@ def _float_step(conv: Convolution) -> Step:
     axes = [depthwise.Axis(*axis[:-1], axis.outputs) for axis in (conv.rows, conv.columns)]
     columns = Columns(conv.channels)
     size = columns.lanes * conv.rows.taps * conv.columns.taps
-    weights = Derived(_pack_weights, [conv.filter], size, np.float32, conv.view)
+    weights = PackedArray(_pack_weights, size, np.float32, conv.view)
 
     def part_step(part: Part) -> Step:
         settings = part, *axes, conv.channels, conv.bounds

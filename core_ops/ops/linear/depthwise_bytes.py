@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core_ops.blocks.memory import Derived
+from core_ops.blocks.memory import PackedArray
 from core_ops.kernels.linear.bands import RUN, Bands
 from core_ops.kernels.linear.depthwise_bytes import BLOCK, NARROW, ROWS, Units, quantized
 from core_ops.kernels.linear.requantize import SPILL
@@ -114,7 +114,7 @@ def byte_step(conv: Convolution) -> Step:
     offsets = _offsets(conv, bands, units, group, staged)
     size, dtype = blocks.lanes * steps * group, f"i{4 // group}"
     options = conv.view, conv.filter.zero_point, blocks
-    weights = Derived(_pack_weights, [conv.filter], size, dtype, *options)
+    weights = PackedArray(_pack_weights, size, dtype, *options)
     how, table = conv.requantization(blocks)
     plan = table, *offsets, bands, units, conv.flip, conv.zero_point, how
     spare = bands.rows * bands.out_width * conv.channels + BLOCK if units.length < BLOCK else 0

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from core_ops.blocks.layout import Image
-from core_ops.blocks.memory import Derived, scratch
+from core_ops.blocks.memory import PackedArray, scratch
 from core_ops.blocks.quantization.conversion import Activation
 from core_ops.blocks.quantization.requantization import plan_requantization
 from core_ops.blocks.steps import bits
@@ -25,12 +25,12 @@ from core_ops.model.limits import allocate
 from core_ops.profiles.rules import Rounding
 from core_ops.schema import Launches, Step
 
-# From the filter's array to `[..., channels, height, width, depth]`. Hashable, for caches.
+# From the filter's array to `[..., channels, height, width, depth]`. Pickle can write it.
 FilterView = Callable[[Array], Array]
 
 
 class Lanes(Protocol):
-    """Any way in which output channels fill vectors. It keys a cache, so is hashable."""
+    """Any way in which output channels fill vectors."""
 
     @property
     def lanes(self) -> int: ...
@@ -238,7 +238,7 @@ def _pack_biases(
 def convolution_step(
     conv: Convolution,
     kernel: Kernel,
-    weights: Derived,
+    weights: PackedArray,
     columns: Lanes,
     settings: Sequence[object],
     memory: Sequence[tuple[int, DTypeLike]],
@@ -247,8 +247,7 @@ def convolution_step(
     dtype, zero_points = conv.input.type.dtype, (0, 0)
     if conv.is_quantized:
         dtype, zero_points = np.dtype(np.int32), (conv.zero_point, conv.filter.zero_point)
-    inputs = [conv.filter, conv.bias]
-    biases = Derived(_pack_biases, inputs, columns.lanes, dtype, conv.view, columns, zero_points)
+    biases = PackedArray(_pack_biases, columns.lanes, dtype, conv.view, columns, zero_points)
 
     def step(x: Array, filter: Array, bias: Array | None, out: Array) -> Launches:
         packed = (yield from weights(filter)), (yield from biases(filter, bias))

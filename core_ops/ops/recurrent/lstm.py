@@ -79,7 +79,7 @@ class _LstmCell:
         self.of_input = Matrices(direction.tensor, [[p.format(g) for p in patterns] for g in gates])
         self.of_state = Matrices(direction.tensor, [[RECURRENT_WEIGHTS.format(g)] for g in gates])
         width = max(direction.size("units"), direction.size("output_size"))
-        self.vectors = Vectors(direction.optional, [*_VECTORS, "projection_bias"], width)
+        self.vectors = Vectors([*_VECTORS, "projection_bias"], width)
         self.projection = None
         if direction.has("projection_weights"):
             self.projection = Matrices(direction.tensor, [["projection_weights"]])

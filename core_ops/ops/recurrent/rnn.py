@@ -38,7 +38,7 @@ class _RnnCell:
         matrices = ["weights", "aux_weights"][: len(direction.sources)]
         self.of_input = Matrices(direction.tensor, [matrices])
         self.of_state = Matrices(direction.tensor, [["recurrent_weights"]])
-        self.bias = Vectors(direction.tensor, ["bias"], direction.size("units"))
+        self.bias = Vectors(["bias"], direction.size("units"))
 
     def launches(self, arrays: Arrays, x: Array, out: Array, states: Sequence[Array]) -> Launches:
         initial = arrays["hidden_state_in"]

@@ -53,9 +53,6 @@ class Direction:
     def tensor(self, name: str) -> Operand:
         return self.call.tensor(self.prefix + name)
 
-    def optional(self, name: str) -> Operand | None:
-        return self.tensor(name) if self.has(name) else None
-
 
 class Cell(Protocol):
     def launches(self, arrays: Arrays, x: Array, out: Array, states: Sequence[Array]) -> Launches:

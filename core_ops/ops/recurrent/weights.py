@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from core_ops.blocks.memory import Derived, scratch
+from core_ops.blocks.memory import PackedArray, scratch
 from core_ops.blocks.steps import bits
 from core_ops.kernels.jit import Launch
 from core_ops.kernels.movement import transpose
@@ -15,7 +15,7 @@ from core_ops.model import Array, Operand
 from core_ops.model.limits import round_up
 from core_ops.ops.recurrent.base import Arrays
 
-Deriving = Generator[Launch, None, Array]
+Packing = Generator[Launch, None, Array]
 
 
 def padded(size: int) -> int:
@@ -41,13 +41,12 @@ class Matrices:
         shapes = [operand(name).shape for name in names[0]]
         self.width = max(len(names) * padded(shapes[0][0]), products.FEWEST_COLUMNS * LANES)
         shape = self.width // LANES, sum(depth for _, depth in shapes), LANES
-        operands = [operand(name) for name in self._names]
-        self._packed = Derived(_pack, operands, shape, np.float32, len(shapes))
+        self._packed = PackedArray(_pack, shape, np.float32, len(shapes))
 
-    def packed(self, arrays: Arrays) -> Deriving:
+    def packed(self, arrays: Arrays) -> Packing:
         return self._packed(*(arrays[name] for name in self._names))
 
-    def times(self, arrays: Arrays, x: Array) -> Deriving:
+    def times(self, arrays: Arrays, x: Array) -> Packing:
         """A row of products for each row of `x`, `width` wide. Each gate's are padded."""
         weights = yield from self.packed(arrays)
         sums = scratch((len(x), self.width), np.float32)
@@ -66,12 +65,10 @@ def _pad(*arguments: Any) -> None:
 class Vectors:
     """Vectors as the rows of one matrix, padded with zeros. An omitted one is all zeros."""
 
-    def __init__(
-        self, operand: Callable[[str], Operand | None], names: Sequence[str], width: int
-    ) -> None:
-        self._names, operands = names, [operand(name) for name in names]
+    def __init__(self, names: Sequence[str], width: int) -> None:
+        self._names = names
         shape = len(names), padded(width)
-        self._rows = Derived(_pad, operands, shape, np.float32)
+        self._rows = PackedArray(_pad, shape, np.float32)
 
-    def rows(self, arrays: Arrays) -> Deriving:
+    def rows(self, arrays: Arrays) -> Packing:
         return self._rows(*map(arrays.get, self._names))

@@ -96,7 +96,7 @@ def run_model(body: memoryview, key: int, wire: Wire) -> JobResult[Chunks]:
     program = held(key)
     request, spelling = parse_request(ModelRequest, body, wire)
     inputs = parse_inputs(with_quantization(request.inputs, program.graph))
-    result = program.run(inputs, parse_arithmetic(request.arithmetic), copy=False)
+    result = program.run(inputs, parse_arithmetic(request.arithmetic))
     return answer(*result, spelling)
 
 

@@ -79,7 +79,7 @@ def infer(program: Program, request: Request) -> list[Output]:
     inputs = [_operand(name, given.get(name), graph.operands[name]) for name in graph.inputs]
     asked = (request.parameters or {}).get("arithmetic")
     arithmetic = None if asked is None else profiles.named(str(asked))
-    results, _ = program.run(inputs, arithmetic, copy=False)
+    results, _ = program.run(inputs, arithmetic)
     return [_output(name, results[name], wanted.get(name)) for name in wanted or results]
 
 

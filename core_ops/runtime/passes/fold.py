@@ -1,13 +1,13 @@
 """Running, once, the nodes whose results cannot change."""
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
 from core_ops.errors import OpserveError
 from core_ops.model import Array, Operand
-from core_ops.model.limits import Meter, check_bytes, metered
+from core_ops.model.limits import check_bytes
 from core_ops.runtime.calls import Prepared
-from core_ops.runtime.nodes import BoundNode
+from core_ops.runtime.nodes import BoundGraph, BoundNode
 
 _WORTH_FORGETTING = 4096  # bytes
 
@@ -20,7 +20,7 @@ class Recomputed(Operand):
 
     def __init__(self, like: Operand, compute: Callable[[], Array]) -> None:
         self._compute = compute
-        super().__init__(like.type, like.shape, like.data, *like.quantization)
+        super().__init__(like.type, like.shape, like.data, quantization=like.quantization)
 
     @property
     def data(self) -> Array | None:
@@ -34,28 +34,39 @@ class Recomputed(Operand):
         self._last = None if data is None else weakref.ref(data)
 
 
-def fold(bound: BoundNode, meter: Meter) -> list[Operand] | None:
-    """The node's outputs as constants, if they are. `meter` adds up what they take."""
-    call = bound.call
+def fold(nodes: Iterable[BoundNode], graph: BoundGraph) -> Iterator[BoundNode]:
+    for bound in nodes:
+        results = _constant_results(bound, graph)
+        if results is None:
+            yield bound
+            continue
+        graph.operands.update(zip(bound.node.outputs, results, strict=True))
+        graph.constants.update(bound.node.outputs)
+        graph.folded.append(bound)
+
+
+def _constant_results(bound: BoundNode, graph: BoundGraph) -> list[Operand] | None:
+    call, inputs = bound.call, bound.inputs
     if not call or not call.foldable or not call.is_complete:
         return None
-    if call.reads_elements and any(x and x.data is None for x in bound.inputs):
+    if call.reads_elements and len(bound.constants) < len(inputs):
         return None
+    if call.is_copy() and type(inputs[0]) is Operand and inputs[0].data is not None:
+        return [call.results[0].holding(inputs[0].data.reshape(call.results[0].shape))]
 
     def run() -> list[Operand]:
-        with metered(Meter()):
-            return Prepared(call).run([x.data if x else None for x in bound.inputs])
+        return Prepared(call, inputs).run([x.data if x else None for x in inputs])
 
     try:
         planned = sum(result.nbytes for result in bound.results if result.is_shaped)
-        check_bytes(meter.bytes + planned, "the graph's constants")
+        check_bytes(graph.folded_bytes + planned, "the graph's constants")
         results = run()
     except OpserveError:
         return None  # it is refused if and when it runs, which an untaken branch never does
-    meter.bytes += sum(result.nbytes for result in results)
-    if _widens(bound.inputs, results):
+    graph.folded_bytes += sum(result.nbytes for result in results)
+    if _widens(inputs, results):
         return [Recomputed(results[0], lambda: run()[0].__array__())]
-    return results
+    return list(map(graph.weights.shared, results))
 
 
 def _widens(inputs: list[Operand | None], results: list[Operand]) -> bool:

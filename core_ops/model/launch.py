@@ -1,0 +1,30 @@
+"""A unit of work, as data."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+
+class Compiled(NamedTuple):
+    """One signature of a kernel, as machine code."""
+
+    name: str
+    signature: Any  # Numba's
+    entry_point: Callable[..., Any]  # for Python
+    address: int
+    caller: int  # the address of the function that calls it from a chain's record
+
+
+class Launch(NamedTuple):
+    function: Compiled | Callable[..., object]
+    arguments: tuple[Any, ...]
+    on_fault: "Launch | None" = None
+
+
+def in_python(function: Callable[..., object], *arguments: Any) -> Launch:
+    """A launch that is no kernel. Each array that it uses must be an argument of its own."""
+    return Launch(function, arguments)
+
+
+def checked(check: Launch, on_fault: Launch) -> Launch:
+    """A kernel that returns whether it found a fault, and the Python that runs only if it did."""
+    return check._replace(on_fault=on_fault)

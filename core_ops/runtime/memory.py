@@ -1,0 +1,106 @@
+"""Memory for a run: fresh outputs, and a borrowed arena for everything else."""
+
+from bisect import bisect_left, insort
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+
+from core_ops.model import Array, Operand
+from core_ops.model.limits import ALIGNMENT, LIMITS, aligned_empty
+
+_WORTH_ALIGNING = 256 * 1024  # bytes; aligning a smaller output costs more than it saves
+_SMALLEST_ARENA = 64 * 1024
+
+# Every model and call of the process takes turns with these. There is one for each run that was
+# ever going on at once, and `append` and `pop` need no lock.
+_idle: list[Array] = []
+
+
+def borrow(nbytes: int) -> Array | None:
+    """An arena of that size or more, with arbitrary contents."""
+    if not nbytes:
+        return None
+    try:
+        arena = _idle.pop()
+    except IndexError:
+        size = _SMALLEST_ARENA
+    else:
+        if arena.size >= nbytes:
+            return arena
+        # With room to spare, so that sizes that creep up do not each fault in fresh pages.
+        size = min(arena.size * 3 // 2, LIMITS.get().plan_cache_bytes)
+        del arena
+    size = max(size, nbytes)
+    return aligned_empty(size, np.uint8, size)
+
+
+def give_back(arena: Array | None) -> None:
+    """Idle arenas stay within the limit on caches."""
+    if arena is not None and sum(map(len, _idle), arena.size) <= LIMITS.get().plan_cache_bytes:
+        _idle.append(arena)
+
+
+class Outputs:
+    """Makes new arrays for these operands. The caller checks `nbytes` against the limit."""
+
+    def __init__(self, operands: Sequence[Operand]) -> None:
+        self.nbytes = sum(x.nbytes for x in operands)
+        self._makers = [
+            partial(aligned_empty, x.array_shape, x.type.dtype, x.nbytes)
+            if x.nbytes >= _WORTH_ALIGNING
+            else partial(np.empty, x.array_shape, x.type.dtype)
+            for x in operands
+        ]
+
+    def allocate(self) -> list[Array]:
+        return [make() for make in self._makers]
+
+
+class ArenaPlanner:
+    """Gives each tensor the smallest free gap that holds it, in the order of execution."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self.offsets: dict[str, int] = {}
+        self._lengths: dict[str, int] = {}
+        self._gaps: list[tuple[int, int]] = []  # (length, start), sorted
+        self._end_of: dict[int, int] = {}
+        self._start_of: dict[int, int] = {}
+
+    def place(self, name: str, nbytes: int) -> int:
+        """Its offset."""
+        length = self._lengths[name] = max(-(-nbytes // ALIGNMENT), 1) * ALIGNMENT
+        index = bisect_left(self._gaps, (length, 0))
+        if index < len(self._gaps):
+            start = self._gaps[index][1]
+            end = self._take_gap(start)
+            if end > start + length:
+                self._add_gap(start + length, end)
+        else:
+            start = self._start_of.get(self.size, self.size)
+            if start != self.size:
+                self._take_gap(start)
+            self.size = start + length
+        self.offsets[name] = start
+        return start
+
+    def release(self, name: str) -> None:
+        start = self.offsets[name]
+        end = start + self._lengths[name]
+        if end in self._end_of:
+            end = self._take_gap(end)
+        if start in self._start_of:
+            start = self._start_of[start]
+            self._take_gap(start)
+        self._add_gap(start, end)
+
+    def _add_gap(self, start: int, end: int) -> None:
+        self._end_of[start], self._start_of[end] = end, start
+        insort(self._gaps, (end - start, start))
+
+    def _take_gap(self, start: int) -> int:
+        end = self._end_of.pop(start)
+        del self._start_of[end]
+        del self._gaps[bisect_left(self._gaps, (end - start, start))]
+        return end

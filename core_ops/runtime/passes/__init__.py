@@ -1,0 +1,23 @@
+"""Rewrites of a bound graph that change no result.
+
+A pass takes the nodes in the order that they run, and gives those that are left. Nodes are bound as
+a pass asks for them, so what it learns from one is there for the next.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from core_ops.runtime.nodes import BoundGraph, BoundNode
+from core_ops.runtime.passes.alias import alias
+from core_ops.runtime.passes.fold import fold
+
+Pass = Callable[[Iterable[BoundNode], BoundGraph], Iterable[BoundNode]]
+
+ON_LOADING: tuple[Pass, ...] = (fold,)
+# Converters compute sizes from shapes, which are constants once the inputs' shapes are known.
+FOR_EACH_SHAPE: tuple[Pass, ...] = (fold, alias)
+
+
+def apply(passes: Sequence[Pass], nodes: Iterable[BoundNode], graph: BoundGraph) -> list[BoundNode]:
+    for rewrite in passes:
+        nodes = rewrite(nodes, graph)
+    return list(nodes)

@@ -1,0 +1,16 @@
+"""Letting a copy, such as a RESHAPE, share its input's memory."""
+
+from collections.abc import Iterable, Iterator
+
+from core_ops.runtime.nodes import BoundGraph, BoundNode
+
+
+def alias(nodes: Iterable[BoundNode], graph: BoundGraph) -> Iterator[BoundNode]:
+    """The node stays, for a trace to see, and launches nothing. An output has its own memory."""
+    outputs = set(graph.graph.outputs)
+    for bound in nodes:
+        if bound.call and bound.call.is_complete and bound.call.is_copy():
+            source, (copy,) = bound.node.inputs[0], bound.node.outputs
+            if source is not None and source not in graph.constants and copy not in outputs:
+                graph.aliases[copy] = graph.aliases.get(source, source)
+        yield bound
