@@ -1,9 +1,10 @@
 """A cache that threads can share."""
 
-import threading
 from collections import OrderedDict
 from collections.abc import Hashable
 from typing import Generic, TypeVar
+
+from core_ops.runtime.locks import new_lock
 
 Item = TypeVar("Item")
 
@@ -17,7 +18,7 @@ class BoundedCache(Generic[Item]):
     def __init__(self) -> None:
         self._cost = 0
         self._entries: OrderedDict[Hashable, tuple[Item, int]] = OrderedDict()
-        self._lock = threading.Lock()
+        self._lock = new_lock()
 
     def get(self, key: Hashable) -> Item | None:
         entry = self._entries.get(key)

@@ -1,7 +1,6 @@
 """A graph with its plans, and the cache that repeated graphs are found in."""
 
 import hashlib
-import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -15,6 +14,7 @@ from core_ops.model import Graph, Operand
 from core_ops.model.limits import LIMITS
 from core_ops.profiles import Profile
 from core_ops.runtime.caches import BoundedCache
+from core_ops.runtime.locks import new_lock
 from core_ops.runtime.plan import Plan
 from core_ops.runtime.schedule import Observer
 from core_ops.runtime.weights import WeightStore
@@ -40,7 +40,7 @@ class Program:
         self.graph = self.weights.sharing(graph)
         self.profile = profiles.default_for(graph.format)
         self._plans: dict[Profile, Plan] = {}
-        self._lock = threading.Lock()
+        self._lock = new_lock()
 
     @property
     def nbytes(self) -> int:

@@ -8,15 +8,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from filelock import FileLock
 
 import core_ops
 from core_ops.kernels.elementwise import unary
+from core_ops.kernels.jit import cache as kernel_cache
 
 # Prints each result, then how many kernels were compiled and not loaded.
 PROGRAM = """
 import sys, numpy as np
 from numba.core import event
-from core_ops.kernels import unary
+from core_ops.kernels.elementwise import unary
 with event.install_recorder("numba:compile") as compilations:
     for name in sys.argv[1:]:
         out = np.empty(1, np.float32)
@@ -74,3 +76,19 @@ def test_a_kernel_refuses_arrays_that_it_was_not_compiled_for():
     for arguments in (x.astype(np.int32), x), (x[::2], x[:2]), (x.reshape(2, 2), x), (x, frozen):
         with pytest.raises(TypeError):
             unary.abs_f32(*arguments)
+
+
+def test_a_lock_that_is_never_released_is_not_waited_for_for_ever(tmp_path, monkeypatch):
+    monkeypatch.setattr(kernel_cache, "folders", lambda: (tmp_path,))
+    monkeypatch.setattr(kernel_cache, "_LONGEST_WAIT", 0.1)
+    entry = kernel_cache.Entry("kernel", "sources", ())
+    with FileLock(tmp_path / f"{entry.file_name[0]}.lock"), entry.lock() as held:
+        assert held is None
+    with entry.lock() as held:
+        assert held.is_locked
+
+
+def test_a_child_forked_while_another_thread_compiles_can_compute(tmp_path):
+    environment = os.environ | {"OPSERVE_CACHE_DIR": str(tmp_path)}
+    command = [sys.executable, "-m", "tests.kernels.forking"]
+    subprocess.run(command, env=environment, cwd=Path(__file__).parents[2], check=True)

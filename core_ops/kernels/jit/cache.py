@@ -28,6 +28,7 @@ from numba.core.runtime import rtsys
 
 _IMPORT = re.compile(r"^\s*from (core_ops\.kernels[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 _ROOT = Path(__file__).parents[3]
+_LONGEST_WAIT = 10.0  # seconds, for a lock whose holder may have frozen
 
 
 @cache
@@ -104,8 +105,8 @@ class Entry:
         if self.exists():
             return nullcontext()
         try:
-            return FileLock(folders()[-1] / f"{self.file_name[0]}.lock").acquire()
-        except OSError:
+            return FileLock(folders()[-1] / f"{self.file_name[0]}.lock").acquire(_LONGEST_WAIT)
+        except OSError:  # a timeout is one too
             return nullcontext()
 
     def load_overload(self, signature: object, context: Any) -> Any:

@@ -1,10 +1,12 @@
 """The `@kernel` and `@inline` decorators."""
 
+import os
 from collections.abc import Callable, Hashable
-from functools import cached_property
 from typing import Any
 
 import numba
+from llvmlite.binding import ffi
+from numba.core.compiler_lock import global_compiler_lock
 
 from core_ops.kernels.jit import cache, callers, clock
 from core_ops.kernels.jit.signatures import Signatures
@@ -15,6 +17,13 @@ _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 KERNELS: dict[str, "Kernel"] = {}
 
+# A fork waits for a compilation to end, as the child could neither finish it nor take its locks.
+# Hooks that were registered last run first, so these are taken in the compiler's own order.
+for _lock in ffi.lib._lock._lock, global_compiler_lock:
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
+
 
 class Kernel:
     """A compiled loop that releases the GIL. Each signature is compiled or loaded on first use."""
@@ -23,14 +32,17 @@ class Kernel:
         self._modules = _name_uniquely(function)
         self.name = f"{function.__module__}.{function.__qualname__}"
         self._function = function
+        self._signatures: Signatures | None = None
         self._compiled: dict[Hashable, Compiled] = {}
         self._dispatchers: list[object] = []  # they own the machine code
         if KERNELS.setdefault(self.name, self) is not self:
             raise TypeError(f"two kernels are named {self.name}")
 
-    @cached_property
+    @property
     def signatures(self) -> Signatures:
-        return Signatures(self._function)
+        if self._signatures is None:  # Python 3.11's cached_property has a lock that a fork keeps
+            self._signatures = Signatures(self._function)
+        return self._signatures
 
     def __call__(self, *arguments: Any) -> Any:
         return self._for(arguments).entry_point(*arguments)
@@ -56,18 +68,21 @@ class Kernel:
         if signature is None:
             raise TypeError(f"{self.name} takes no arrays of (dtype, rank, contiguous) {key}")
         if key not in self._compiled:
-            entry = cache.Entry(self.name, cache.source_hash(self._modules), signature)
-            with clock.compiling(), entry.lock():
-                dispatcher = numba.njit(nogil=True, **_OPTIONS)(self._function)
-                dispatcher._cache = entry
-                self._dispatchers.append(dispatcher)
-                entry_point = dispatcher.compile(signature)
-                result = dispatcher.overloads[signature]
-                address = result.library.get_pointer_to_function(result.fndesc.mangled_name)
-                caller = callers.caller(result.signature)
-                compiled = Compiled(self.name, result.signature, entry_point, address, caller)
-                self._compiled[key] = compiled
+            with clock.compiling(), global_compiler_lock:
+                if key not in self._compiled:
+                    self._compiled[key] = self._build(signature)
         return self._compiled[key]
+
+    def _build(self, signature: tuple[Any, ...]) -> Compiled:
+        dispatcher = numba.njit(nogil=True, **_OPTIONS)(self._function)
+        dispatcher._cache = cache.Entry(self.name, cache.source_hash(self._modules), signature)
+        self._dispatchers.append(dispatcher)
+        with dispatcher._cache.lock():
+            entry_point = dispatcher.compile(signature)
+        result = dispatcher.overloads[signature]
+        address = result.library.get_pointer_to_function(result.fndesc.mangled_name)
+        caller = callers.caller(result.signature)
+        return Compiled(self.name, result.signature, entry_point, address, caller)
 
 
 def _named(name: str) -> Kernel:
