@@ -17,11 +17,15 @@ services:
     pull_policy: build
     restart: unless-stopped
     cpus: ${OPSERVE_CPUS:-2} # one worker for each
+    mem_limit: ${OPSERVE_MEMORY:-4g} # the server keeps within it
+    tmpfs: [] # /tmp holds snapshots of the models, so it is a volume on disk
     stop_grace_period: 70s # longer than the server's --stop-timeout
     environment:
       OPSERVE_API_KEY: # passed on only if it is set
       OPSERVE_MODELS: /models
+      OPSERVE_STRICT_READINESS:
     volumes:
+      - /tmp
       - ${OPSERVE_MODELS_DIR:-./deploy/models}:/models:ro
 
   nginx:

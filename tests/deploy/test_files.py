@@ -6,7 +6,7 @@ from dataclasses import fields
 from service.settings import MIB, Settings, variable
 from tests.support.server import ROOT
 
-COMPOSE_ONLY = {"OPSERVE_CPUS", "OPSERVE_MODELS_DIR", "OPSERVE_PUBLISH"}
+COMPOSE_ONLY = {"OPSERVE_CPUS", "OPSERVE_MEMORY", "OPSERVE_MODELS_DIR", "OPSERVE_PUBLISH"}
 
 
 def number(path, pattern):

@@ -12,7 +12,7 @@ autoscaling:
   maxReplicas: 10
   targetCPUUtilizationPercentage: 70
 
-# The server starts one worker for each CPU of the limit.
+# The server starts one worker for each CPU of the limit, and keeps within the limit on memory.
 resources:
   requests: {cpu: "2", memory: 2Gi}
   limits: {cpu: "2", memory: 4Gi}
@@ -33,6 +33,14 @@ apiKey:
 
 # Any volume source with a folder of models, such as {persistentVolumeClaim: {claimName: models}}.
 models: {}
+
+# Hold a pod back until every model serves, so that a rollout with a broken one stops.
+# Otherwise one model that serves is enough.
+strictReadiness: false
+
+# The volume at /tmp, for snapshots of the models and their packed weights. By default an
+# emptyDir; keep any other source on disk too.
+tmp: {}
 
 # After SIGTERM a pod keeps serving for `delay` seconds, while the cluster stops routing to it, and
 # then gives the requests in flight `timeout` seconds.

@@ -48,6 +48,9 @@ spec:
             {{- if .Values.models }}
             - {name: OPSERVE_MODELS, value: /models}
             {{- end }}
+            {{- if .Values.strictReadiness }}
+            - {name: OPSERVE_STRICT_READINESS, value: "true"}
+            {{- end }}
             {{- if .Values.apiKey.secretName }}
             - name: OPSERVE_API_KEY
               valueFrom:
@@ -84,7 +87,8 @@ spec:
             - {name: models, mountPath: /models, readOnly: true}
             {{- end }}
       volumes:
-        - {name: tmp, emptyDir: {}}
+        - name: tmp
+          {{- toYaml (.Values.tmp | default (dict "emptyDir" dict)) | nindent 10 }}
         {{- with .Values.models }}
         - name: models
           {{- toYaml . | nindent 10 }}
