@@ -17,7 +17,7 @@ from numpy.lib import format as npy
 
 from core_ops.errors import Invalid, Malformed, quote
 from core_ops.model import Array, Operand
-from core_ops.model.limits import check_bytes
+from core_ops.model.limits import RESERVE, check_bytes
 from core_ops.wire.decoding import decoding
 
 Content = bytes | Array
@@ -35,6 +35,7 @@ def files_in(archive: bytes, name: str = "the dump", beside: int = 0) -> dict[st
         members = [member for member in opened.infolist() if not member.is_dir()]
         size = sum(member.file_size for member in members)
         check_bytes(beside + size, f"{'the dump' if beside else name}, unpacked,")
+        RESERVE.get()(size)
         files = {}
         for member in members:
             if member.filename in files:

@@ -53,7 +53,8 @@ class Account:
         """All that the running job would have taken, with `more` bytes."""
         self.measure()
         self._before = self._before or self.usage
-        return max(self.usage.allocated - self._before.allocated, 0) + more
+        now, before = self.usage, self._before
+        return max(now.allocated - before.allocated, now.own - before.own, 0) + more
 
     def claim(self, more: int) -> bool:
         needed = self.needed_for(more)

@@ -11,8 +11,9 @@ import pytest
 from filelock import FileLock
 
 from core_ops import ops
+from core_ops.errors import Invalid
 from core_ops.kernels.jit import KERNELS
-from service.engine.host import usable_cpus
+from service.engine.host import usable_cpus, usable_memory
 from service.settings import Settings
 from tests.service.calls import (
     ABS,
@@ -138,13 +139,45 @@ def test_a_bad_setting_or_a_port_in_use_gets_a_message(tmp_path):
         ("0::/", {"cpu.max": "1600000 100000"}, 8),
         ("0::/a/b", {"a/cpu.max": "300000 100000", "a/b/cpu.max": "500000 100000"}, 3),
         ("3:cpu,cpuacct:/pod", {"cpu/cpu.cfs_quota_us": "5", "cpu/cpu.cfs_period_us": "10"}, 1),
+        *[
+            (membership, {f"{mount}/cpu.cfs_quota_us": "30", f"{mount}/cpu.cfs_period_us": "10"}, 3)
+            for membership in ("4:cpu,cpuacct:/pod", "4:cpuacct,cpu:/\n0::/")
+            for mount in ("cpu,cpuacct", "cpuacct,cpu")
+        ],
         ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 8),
     ],
 )
 def test_workers_follow_affinity_and_quota(tmp_path, monkeypatch, membership, files, expected):
     monkeypatch.setattr("os.sched_getaffinity", lambda pid: set(range(8)))
+    assert usable_cpus(cgroups(tmp_path, membership, files)) == expected
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "expected"),
+    [
+        ("0::/a/b", {"a/memory.max": "3000", "a/b/memory.max": "max"}, 3000),
+        ("4:memory:/pod", {"memory/memory.limit_in_bytes": "5000"}, 5000),
+        ("4:memory:/", {"memory/memory.limit_in_bytes": str(2**63 - 4096)}, None),
+    ],
+)
+def test_the_memory_budget_follows_the_container(tmp_path, membership, files, expected):
+    machine = psutil.virtual_memory().total
+    assert usable_memory(cgroups(tmp_path, membership, files)) == (expected or machine)
+
+
+def cgroups(root, membership, files):
     files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
     for name, text in {"proc/self/cgroup": membership, **files}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    assert usable_cpus(tmp_path) == expected
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text + "\n")
+    return root
+
+
+def test_an_app_reads_its_settings_as_the_command_does(monkeypatch):
+    for name, text in {"WORKERS": "3", "STRICT_READINESS": "1", "DEADLINE": ""}.items():
+        monkeypatch.setenv(f"OPSERVE_{name}", text)
+    settings = Settings.from_environment()
+    assert (settings.workers, settings.strict_readiness, settings.deadline) == (3, True, 30)
+    monkeypatch.setenv("OPSERVE_WORKERS", "0")
+    with pytest.raises(Invalid, match="OPSERVE_WORKERS"):
+        Settings.from_environment()

@@ -106,6 +106,14 @@ class Server:
                 total += usage.rss - usage.shared
         return total + sum(self.shared_memory().values())
 
+    def proportional_memory(self):
+        """PSS of all the processes: a page that several of them map counts once."""
+        total = 0
+        for process in psutil.Process(self.process.pid), *self.workers():
+            with suppress(psutil.NoSuchProcess):
+                total += process.memory_full_info().pss
+        return total
+
     def shared_memory(self):
         """The bytes in each region that the front process has open, by its inode."""
         regions = {}

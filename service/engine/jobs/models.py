@@ -1,11 +1,9 @@
 """The jobs of stored models, and the models that this worker holds."""
 
 import gc
-import mmap
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,9 +11,11 @@ import numpy as np
 from core_ops import formats
 from core_ops.errors import Invalid, OpserveError, Unavailable
 from core_ops.model import UNKNOWN, Graph, Operand, OperandType, Shape
-from core_ops.model.limits import LIMITS, limited
+from core_ops.model.limits import LIMITS, RESERVE, limited
+from core_ops.runtime.mapping import MappedFile
 from core_ops.runtime.plan import Plan
 from core_ops.runtime.program import Program, by_name
+from core_ops.runtime.weights import WeightStore
 from core_ops.wire import parse_inputs
 from core_ops.wire.encoding import Json, metadata_to_json
 from service.engine import host
@@ -26,6 +26,7 @@ from service.protocol.requests import ModelRequest, Wire
 from service.settings import MIB
 
 _LARGEST_REHEARSAL = 16 * MIB
+_WEIGHTS_PER_BYTE = 4  # of the file: room to widen float16 weights, and to pack them
 _programs: dict[int, Program] = {}
 
 
@@ -41,14 +42,21 @@ def load_model(body: memoryview, key: int, snapshot: Snapshot | None) -> JobResu
 
     The body is its file only if there was no room on disk for a snapshot.
     """
-    content = _mapped(snapshot.file) if snapshot else bytes(body)
-    graph = formats.read(content)
-    program = Program(graph)
-    plan = program.warm()
+    if snapshot and snapshot.file.stat().st_size:
+        file = MappedFile(snapshot.file)
+        content = np.asarray(file).data
+        weights = WeightStore(
+            snapshot.weights, max_bytes=_WEIGHTS_PER_BYTE * len(content) + 64 * MIB
+        )
+    else:
+        file, content, weights = None, memoryview(bytes(body)), None
+    RESERVE.get()(len(content))
+    program = Program(formats.read(content), weights)
+    graph, plan = program.graph, program.warm()
     _rehearse(plan)
     _programs[key] = program
-    if isinstance(content, mmap.mmap):  # what has been packed is not read again
-        content.madvise(mmap.MADV_DONTNEED)
+    if file:  # what has been packed is not read again
+        file.drop_pages()
     host.release_freed_memory()
     description = {
         "format": graph.format,
@@ -63,12 +71,6 @@ def load_model(body: memoryview, key: int, snapshot: Snapshot | None) -> JobResu
         "warnings": list(graph.warnings),
     }
     return JobResult((), description)
-
-
-def _mapped(path: Path) -> mmap.mmap | bytes:
-    with path.open("rb") as file:
-        is_empty = not path.stat().st_size
-        return b"" if is_empty else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 def _rehearse(plan: Plan) -> None:

@@ -47,12 +47,14 @@ class _Loop:
         # Imported here, so that the signal handlers and the lifeline come first.
         from core_ops import ops
         from core_ops.kernels.jit import clock
+        from core_ops.model.limits import RESERVE
         from service.protocol import bodies
 
         settings = self._receive()
         bodies.apply_limits(settings)
         self._inflate = partial(bodies.inflate, limit=settings.max_body_bytes)
         ops.catalogue()
+        RESERVE.set(self._reserve)
         # Now, or importing the jobs would count against the first request's deadline.
         has_grpc = settings.grpc_port is not None
         import_module("service.rpc.jobs" if has_grpc else "service.engine.open_inference.jobs")
