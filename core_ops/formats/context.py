@@ -13,12 +13,13 @@ from core_ops.model.types import F32, I32, I64, SUBGRAPH
 
 
 def ints(values: ArrayLike) -> Operand:
-    wide = np.atleast_1d(np.asarray(values, np.int64))
-    return Operand(I32).holding(wide.clip(*I32.range).astype(np.int32))
+    """Of the same rank as `values`."""
+    return Operand(I32).holding(np.array(np.asarray(values, np.int64).clip(*I32.range), np.int32))
 
 
 def real(value: float) -> Operand:
-    return Operand(F32).holding(np.full(1, value, np.float32))
+    """Of rank 0, so that it broadcasts to any shape."""
+    return Operand(F32).holding(np.array(value, np.float32))
 
 
 class OperatorContext:

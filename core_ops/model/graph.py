@@ -60,13 +60,17 @@ class Graph:
 
     def to_caller(self, operand: Operand) -> Operand:
         """One of the graph's tensors, with or without data, as callers see it."""
-        if self.scalars_as_vectors and operand.shape == () and operand.type.is_tensor:
+        if self.scalars_as_vectors and operand.type.is_tensor and _has_shape(operand, ()):
             return _reshaped(operand, (1,))
         return operand
 
     def from_caller(self, name: str, given: Operand) -> Operand:
         """What a caller gives for an input, as the graph takes it."""
-        if self.scalars_as_vectors and given.shape == (1,) and self.operands[name].shape == ():
+        if (
+            self.scalars_as_vectors
+            and _has_shape(given, (1,))
+            and _has_shape(self.operands[name], ())
+        ):
             return _reshaped(given, ())
         return given
 
@@ -80,6 +84,10 @@ def _source_tensor(name: str, operand: Operand) -> SourceTensor:
         zero_points=(operand.zero_point,),
         key=name,
     )
+
+
+def _has_shape(operand: Operand, shape: Shape) -> bool:
+    return operand.is_shaped and operand.shape == shape
 
 
 def _reshaped(operand: Operand, shape: Shape) -> Operand:

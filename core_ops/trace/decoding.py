@@ -129,7 +129,8 @@ def _squeezed(shape: Shape) -> Shape:
 
 
 def _shaped(array: Array, like: Operand, habits: Habits, assumptions: list[Assumption]) -> Array:
-    shape = _resolved(like.shape, array.size) or _open_shape(array, like)
+    if (shape := _resolved(like.shape, array.size)) is None:
+        shape = _open_shape(array, like)
     if shape is None:
         cause = f"has shape {list(array.shape)}, but the tensor has shape {show_shape(like.shape)}"
         raise Invalid(cause)

@@ -120,7 +120,7 @@ class _Reader:
         self._network = network
         self._inputs = {key: files[key] for key in network.graph.inputs}
         self._results = {key: file for key, file in files.items() if key not in self._inputs}
-        self._likes = dict(network.operands)
+        self._likes = {key: network.graph.to_caller(x) for key, x in network.operands.items()}
         inputs = self._read(self._inputs, Habits(float16=is_float16))
         self._likes |= _shapes(network, [dumped.operand for dumped in inputs.values()])
         # One file of half the length is as likely to be cut short.
@@ -199,7 +199,7 @@ def _likeness(expected: Operand, actual: Operand) -> float:
 def _shapes(network: Network, inputs: Sequence[Operand]) -> dict[str, Operand]:
     """The results' metadata for these inputs. A length that depends on data stays open."""
     planned = network.program.plan().schedule(inputs).operands
-    likes = {key: operand for key in network.writers if (operand := planned[key])}
+    likes = {key: network.graph.to_caller(x) for key in network.writers if (x := planned[key])}
 
     def note(_: Node, outputs: Mapping[str, Operand]) -> None:
         for key in outputs.keys() & likes.keys():
@@ -207,5 +207,5 @@ def _shapes(network: Network, inputs: Sequence[Operand]) -> dict[str, Operand]:
                 likes[key] = outputs[key].shaped((UNKNOWN, *shape[1:]))
 
     if not all(like.is_shaped for like in likes.values()):
-        network.program.run(inputs, observer=note)
+        network.observe(inputs, note)
     return likes

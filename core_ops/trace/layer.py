@@ -67,7 +67,16 @@ def subgraph(
     inputs = tuple(key for key, x in used.items() if x.data is None and key not in written)
     has_calls = any(operand.type is SUBGRAPH for operand in used.values())
     subgraphs = whole.subgraphs if has_calls else {}
-    return Graph(used, tuple(nodes), inputs, tuple(outputs), subgraphs, whole.format, whole.dialect)
+    return Graph(
+        used,
+        tuple(nodes),
+        inputs,
+        tuple(outputs),
+        subgraphs,
+        whole.format,
+        whole.dialect,
+        scalars_as_vectors=whole.scalars_as_vectors,
+    )
 
 
 # Given a hidden layer, all values so far and one of its outputs, what to go on with in its place.

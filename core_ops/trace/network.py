@@ -1,15 +1,19 @@
 """A model as its file lists it: numbered tensors, and operators that can run one at a time."""
 
 from collections import defaultdict
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
 from core_ops import formats
 from core_ops.model import Node, Operand
-from core_ops.runtime.program import Program
+from core_ops.profiles import Profile
+from core_ops.runtime.program import Inputs, Program
 from core_ops.runtime.structure import execution_order
 from core_ops.trace.layer import Layer, Span, Values, subgraph
+
+Observer = Callable[[Node, Mapping[str, Operand]], None]
 
 
 class Tensor(NamedTuple):
@@ -80,6 +84,14 @@ class Network:
     @cached_property
     def writers(self) -> dict[str, Layer]:
         return {key: layer for layer in self.layers for key in layer.graph.outputs}
+
+    def observe(self, inputs: Inputs, observer: Observer, profile: Profile | None = None) -> None:
+        """Run the whole model, and show the observer each node's outputs as callers see them."""
+
+        def show(node: Node, outputs: Mapping[str, Operand]) -> None:
+            observer(node, {key: self.graph.to_caller(x) for key, x in outputs.items()})
+
+        self.program.run(inputs, profile, show)
 
     def span(self, last: Layer, known: Values) -> Span:
         """All that must run to get from the known tensors to this layer's outputs."""

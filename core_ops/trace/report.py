@@ -91,7 +91,7 @@ class _Writer:
         self._seen: dict[str, Operand] = {}
         inputs = [dump.tensors[key].operand for key in network.graph.inputs]
         with suppress(OpserveError):  # the layers up to a refusal still have their figures
-            network.program.run(inputs, observer=self._accumulate)
+            network.observe(inputs, self._accumulate)
 
     def _accumulate(self, node: Node, outputs: Mapping[str, Operand]) -> None:
         for key, expected in outputs.items():
@@ -144,7 +144,7 @@ class _Writer:
             "shape": None,
             "scale": 0,
             "zero_point": 0,
-            **(metadata_to_json(operand) if operand else {}),
+            **(metadata_to_json(self._network.graph.to_caller(operand)) if operand else {}),
             "file": dumped.file if dumped else None,
         }
 

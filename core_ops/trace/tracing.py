@@ -138,7 +138,8 @@ def trace(
         raise Invalid("`tensors` must be a list of names or indices", operand="tensors")
     chosen = network.variables if tensors is None else [_find(network, x) for x in tensors]
     wanted, graph = {tensor.key for tensor in chosen}, network.graph
-    kept = {key: x for key in wanted if (x := network.operands[key]).data is not None}
+    known = {key: graph.to_caller(network.operands[key]) for key in wanted}
+    kept = {key: operand for key, operand in known.items() if operand.data is not None}
     total = 0
 
     def keep(_: Node | None, outputs: Mapping[str, Operand]) -> None:
@@ -148,9 +149,9 @@ def trace(
             check_bytes(total, "the trace")
             kept[key] = outputs[key].holding(elements(outputs[key]).copy())
 
-    network.program.run(inputs, profile, keep)
+    network.observe(inputs, keep, profile)
     given = zip(graph.inputs, in_order(graph, inputs), strict=True)
-    keep(None, {key: operand for key, operand in given if operand})
+    keep(None, {key: graph.to_caller(operand) for key, operand in given if operand})
     return Trace(network, profile, {x: kept[x.key] for x in chosen if x.key in kept})
 
 

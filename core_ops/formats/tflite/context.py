@@ -7,7 +7,6 @@ from core_ops.formats.context import OperatorContext
 from core_ops.formats.tflite.records import Subgraph, Tensor
 from core_ops.formats.tflite.tensors import declared_shape
 from core_ops.model import UNKNOWN, Shape
-from core_ops.model.operand import merge_shapes
 
 Translate = Callable[["TfliteContext"], None]
 BUILTINS: dict[str, Translate] = {}
@@ -34,7 +33,3 @@ class TfliteContext(OperatorContext):
     def shape(self, index: int) -> Shape:
         inferred = self.operand(self.input(index)).shape
         return declared_shape(self.stored(index)) if inferred is UNKNOWN else inferred
-
-    def is_scalar(self, index: int) -> bool:
-        """Whether an input has rank 0 in the file, and so is [1] here."""
-        return not self.stored(index).shape and merge_shapes(self.shape(index), (1,)) is not None

@@ -95,7 +95,8 @@ def _translate(data: memoryview, folder: Path | None) -> Translation:
     translation = main.finish(list(called.values()))
     graph = replace(
         translation.graph,
-        usual_shapes=tuple(tuple(map(abs, first.tensors[i].shape)) or (1,) for i in first.inputs),
+        scalars_as_vectors=True,
+        usual_shapes=tuple(tuple(map(abs, first.tensors[i].shape)) for i in first.inputs),
         stated_shapes={
             main.source.tensors[i].key: declared_shape(first.tensors[i])
             for i in first.outputs
@@ -110,7 +111,9 @@ FORMAT = Format(
     suffix=".tflite",
     title="a .tflite model",
     platform="tensorflow_lite",
-    dialect=Dialect(tensors_as_scalars=True, any_outputs=True),
+    dialect=Dialect(
+        tensors_as_scalars=True, any_outputs=True, keeps_rank_0=True, rank_0_has_level=True
+    ),
     recognizes=lambda data: bytes(data[4:8]) == b"TFL3",
     magic="with `TFL3` as its bytes 4 to 7",
     translate=_translate,

@@ -26,7 +26,6 @@ class Tensor:
     quantized_dimension: int = 0
     is_variable: bool = False
     sparsity: Sparsity | None = None
-    key: str = ""
     unread: dict[str, Any] = field(default_factory=dict)  # the other fields that are set
 
 

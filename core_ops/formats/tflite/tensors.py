@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from core_ops.errors import Invalid, Malformed, quote
-from core_ops.formats.tflite.records import Subgraph, Tensor
+from core_ops.errors import Invalid, Malformed
+from core_ops.formats.tflite.records import Tensor
 from core_ops.formats.tflite.sparse import densify
 from core_ops.model import UNKNOWN, Array, Operand, OperandType, Shape
 from core_ops.model.limits import allocate
@@ -25,22 +25,10 @@ _QUANTIZED = {"UINT8": QU8, "INT8": QS8, "INT4": QS8, "INT16": SYMM16}
 _SMALLEST_SCALE = float(np.finfo(np.float32).tiny)
 
 
-def assign_keys(subgraph: Subgraph) -> None:
-    """Give each tensor a name of its own. Inputs and outputs have the first claim to theirs."""
-    taken: set[str] = set()
-    for index in (*subgraph.inputs, *subgraph.outputs, *range(len(subgraph.tensors))):
-        tensor = subgraph.tensors[index]
-        if not tensor.key:
-            tensor.key = tensor.name or f"#{index}"
-            while tensor.key in taken:
-                tensor.key += f"#{index}"
-            taken.add(tensor.key)
-
-
 def declared_shape(tensor: Tensor) -> Shape:
-    """With UNKNOWN where a dimension may vary. Rank 0 is [1], as NNAPI has no such tensor."""
+    """With UNKNOWN where a dimension may vary."""
     sizes = zip(tensor.shape, tensor.signature, strict=True)
-    return tuple(UNKNOWN if min(pair) < 0 else pair[0] for pair in sizes) or (1,)
+    return tuple(UNKNOWN if min(pair) < 0 else pair[0] for pair in sizes)
 
 
 def to_operand(tensor: Tensor, is_input: bool, warn: Warn) -> Operand:
@@ -50,7 +38,7 @@ def to_operand(tensor: Tensor, is_input: bool, warn: Warn) -> Operand:
         return _checked(tensor, operand.shaped(declared_shape(tensor)))
     if tensor.buffer is None and not tensor.is_variable and not tensor.sparsity:
         return _checked(tensor, operand)
-    operand = _checked(tensor, operand.shaped(tensor.shape or (1,)))
+    operand = _checked(tensor, operand.shaped(tensor.shape))
     return operand.holding(_elements(tensor, operand))
 
 
@@ -73,10 +61,6 @@ def _checked(tensor: Tensor, operand: Operand) -> Operand:
             case "O5":
                 raise Malformed(f"it is a constant of shape {list(tensor.shape)}") from None
         raise
-
-
-def describe(index: int, tensor: Tensor) -> str:
-    return f"tensor {index} ({quote(tensor.name)})"
 
 
 def _typed(tensor: Tensor, warn: Warn) -> Operand:

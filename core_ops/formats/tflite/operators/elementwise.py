@@ -76,7 +76,7 @@ def _gelu(context: TfliteContext) -> None:
 @translates("SELECT")
 def _select(context: TfliteContext) -> None:
     condition, rank = context.input(0), len(context.shape(1))
-    if len(context.shape(0)) == 1 < rank and not context.is_scalar(0):
+    if len(context.shape(0)) == 1 < rank:
         context.rewrite("the condition is reshaped, as it chooses along the first axis")
         condition = context.compute(
             "RESHAPE", condition, ints([-1] + [1] * (rank - 1)), like=condition

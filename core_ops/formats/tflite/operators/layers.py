@@ -141,8 +141,8 @@ def _fully_connected(context: TfliteContext) -> None:
     target: NodeInput = ints(sizes)
     if sizes.count(-1) > 1:
         whole = context.compute("SHAPE", inputs[0], like=I32)
-        leading = context.compute("SLICE", whole, ints(0), ints(len(shape) - 1), like=I32)
-        target = context.compute("CONCATENATION", leading, ints(sizes[-1]), 0, like=I32)
+        leading = context.compute("SLICE", whole, ints([0]), ints([len(shape) - 1]), like=I32)
+        target = context.compute("CONCATENATION", leading, ints(sizes[-1:]), 0, like=I32)
     context.emit("RESHAPE", rows, target)
 
 

@@ -14,7 +14,6 @@ from core_ops.formats.tflite.operators.common import (
 from core_ops.model import Operand
 from core_ops.model.types import I32, I64, QU8
 
-_RANK_0 = "a tensor of rank 0 is [1] here"
 _LSH_TYPES = {1: 3, 2: 2}  # sparse and dense; NNAPI's 1 is a sparse form that LiteRT has dropped
 
 
@@ -44,12 +43,12 @@ def _tensor_then_sizes(context: TfliteContext) -> None:
 def _reshape(context: TfliteContext) -> None:
     if context.has(1) and len(context.stored(1).shape) == 1 and context.type(1) in (I32, I64):
         context.no_effect("new_shape")
-        shape, is_scalar = context.indices(1), context.stored(1).shape == (0,)
+        shape = context.indices(1)
     else:
         context.rewrite("the shape moves from the options to an input")
         sizes = context.option("new_shape", ())
-        shape, is_scalar = ints(sizes), sizes in ((), (0,))
-    context.emit("RESHAPE", context.input(0), ints(1) if is_scalar else shape)
+        shape = ints(() if sizes == (0,) else sizes)  # old converters wrote [0] for rank 0
+    context.emit("RESHAPE", context.input(0), shape)
 
 
 @translates("SQUEEZE")
@@ -60,11 +59,7 @@ def _squeeze(context: TfliteContext) -> None:
 
 @translates("EXPAND_DIMS")
 def _expand_dims(context: TfliteContext) -> None:
-    if context.is_scalar(0):
-        context.rewrite(f"{_RANK_0}, so it becomes a RESHAPE")
-        context.emit("RESHAPE", context.input(0), ints(1))
-    else:
-        context.emit("EXPAND_DIMS", context.input(0), context.number(1))
+    context.emit("EXPAND_DIMS", context.input(0), context.number(1))
 
 
 @translates("CONCATENATION")
@@ -78,11 +73,7 @@ def _concatenation(context: TfliteContext) -> None:
 def _pack(context: TfliteContext) -> None:
     require_count(context, "values_count", "inputs", len(context.inputs))
     axis = context.option("axis")
-    if context.is_scalar(0):
-        context.rewrite(f"{_RANK_0}, so it becomes a CONCATENATION")
-        context.emit("CONCATENATION", *context.inputs, 0)
-    else:
-        context.emit("PACK", axis + (len(context.shape(0)) + 1) * (axis < 0), *context.inputs)
+    context.emit("PACK", axis + (len(context.shape(0)) + 1) * (axis < 0), *context.inputs)
 
 
 @translates("UNPACK")
@@ -132,10 +123,6 @@ def _strided_slice(context: TfliteContext) -> None:
         end = context.compute("ADD", context.input(1), context.input(2), 0, like=context.input(2))
     masks = [context.option(f"{name}_mask") for name in ("begin", "end", "shrink_axis")]
     extras = [context.option("ellipsis_mask"), context.option("new_axis_mask")]
-    if context.is_scalar(0):
-        context.rewrite(f"{_RANK_0}, so it becomes a RESHAPE")
-        context.emit("RESHAPE", context.input(0), ints([1] * max(int(extras[1]).bit_count(), 1)))
-        return
     context.emit(context.name, context.input(0), begin, end, strides, *masks, *extras * any(extras))
 
 
@@ -155,12 +142,7 @@ def _batch_to_space(context: TfliteContext) -> None:
 def _gather(context: TfliteContext) -> None:
     axis, batches = context.option("axis"), context.option("batch_dims")
     batches += len(context.shape(1)) * (batches < 0)
-    inputs = context.input(0), axis, context.indices(1), *[batches] * bool(batches)
-    if context.is_scalar(1):
-        context.rewrite(f"{_RANK_0}, so a SQUEEZE follows")
-        context.emit("SQUEEZE", context.compute("GATHER", *inputs, like=context.output), ints(axis))
-    else:
-        context.emit("GATHER", *inputs)
+    context.emit("GATHER", context.input(0), axis, context.indices(1), *[batches] * bool(batches))
 
 
 @translates("EMBEDDING_LOOKUP")
@@ -192,34 +174,26 @@ def _lsh_projection(context: TfliteContext) -> None:
 @translates("ONE_HOT")
 def _one_hot(context: TfliteContext) -> None:
     inputs = context.input(0), context.number(1), context.input(2), context.input(3)
-    if context.is_scalar(0):
-        context.rewrite(f"{_RANK_0}, so a RESHAPE follows")
-        context.no_effect("axis")
-        context.emit(
-            "RESHAPE", context.compute("ONE_HOT", *inputs, -1, like=context.output), ints(-1)
-        )
-    else:
-        context.emit("ONE_HOT", *inputs, context.option("axis"))
+    context.emit("ONE_HOT", *inputs, context.option("axis"))
 
 
 @translates("FILL")
 def _fill(context: TfliteContext) -> None:
-    shape = ints(1) if context.stored(0).shape == (0,) else context.indices(0)
-    context.emit("FILL", shape, context.number(1))
+    context.emit("FILL", context.indices(0), context.number(1))
 
 
 @translates("ZEROS_LIKE")
 def _zeros_like(context: TfliteContext) -> None:
     context.rewrite("it becomes a BROADCAST_TO of 0")
     output = context.operand(context.output)
-    zero = output.holding(np.zeros(1, output.type.dtype))
+    zero = output.holding(np.zeros((), output.type.dtype))
     context.emit("BROADCAST_TO", zero, context.compute("SHAPE", context.input(0), like=I32))
 
 
 @translates("RANK")
 def _rank(context: TfliteContext) -> None:
     context.rewrite("the rank is a constant")
-    _copy(context, ints(0 if context.is_scalar(0) else len(context.shape(0))))
+    _copy(context, ints(len(context.shape(0))))
 
 
 @translates("DENSIFY")

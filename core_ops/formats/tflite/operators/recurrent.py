@@ -165,7 +165,7 @@ def _unroll_quantized_lstm(context: TfliteContext) -> None:
     for step in steps:
         following = last if step is steps[-1] else [context.temporary(state) for state in states]
         output = context.temporary(states[0])
-        row = context.compute("SQUEEZE", step, ints(axis), like=x)
+        row = context.compute("SQUEEZE", step, ints([axis]), like=x)
         _quantized_step(context, row, states, [*following, output])
         outputs.append(output)
         states = following
