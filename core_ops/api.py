@@ -71,12 +71,12 @@ class Model:
     @property
     def inputs(self) -> dict[str, Operand]:
         """The inputs' metadata, by name."""
-        return dict(zip(self._program.graph.inputs, self._plan.inputs, strict=True))
+        return _metadata(self._program.graph.inputs, self._plan.inputs)
 
     @property
     def outputs(self) -> dict[str, Operand]:
         """The outputs' metadata, by name."""
-        return dict(zip(self._program.graph.outputs, self._plan.outputs, strict=True))
+        return _metadata(self._program.graph.outputs, self._plan.outputs)
 
     @property
     def feature_level(self) -> int | None:
@@ -111,6 +111,11 @@ class Model:
         graph = self._program.graph
         pairs = zip(graph.inputs, program.in_order(graph, as_collection(inputs)), strict=True)
         return [as_declared(value, graph.declared(name), name) for name, value in pairs]
+
+
+def _metadata(names: Sequence[str], operands: Sequence[Operand]) -> dict[str, Operand]:
+    """New objects, so that a caller who changes one leaves the model as it is."""
+    return {name: x.shaped(x.shape) for name, x in zip(names, operands, strict=True)}
 
 
 def compile(graph: GraphSource, *, arithmetic: str | None = None) -> Model:

@@ -138,8 +138,7 @@ def trace(
         raise Invalid("`tensors` must be a list of names or indices", operand="tensors")
     chosen = network.variables if tensors is None else [_find(network, x) for x in tensors]
     wanted, graph = {tensor.key for tensor in chosen}, network.graph
-    known = {key: graph.to_caller(network.operands[key]) for key in wanted}
-    kept = {key: operand for key, operand in known.items() if operand.data is not None}
+    kept: dict[str, Operand] = {}
     total = 0
 
     def keep(_: Node | None, outputs: Mapping[str, Operand]) -> None:
@@ -151,7 +150,10 @@ def trace(
 
     network.observe(inputs, keep, profile)
     given = zip(graph.inputs, in_order(graph, inputs), strict=True)
-    keep(None, {key: graph.to_caller(operand) for key, operand in given if operand})
+    constants = [
+        (key, x) for key in wanted - kept.keys() if (x := network.operands[key]).data is not None
+    ]
+    keep(None, {key: graph.to_caller(x) for key, x in (*given, *constants) if x})
     return Trace(network, profile, {x: kept[x.key] for x in chosen if x.key in kept})
 
 

@@ -331,3 +331,15 @@ def test_threads_share_a_model(tmp_path):
         )
     for x, got in zip(inputs, answers, strict=True):
         assert_same(got, run_litert(net.build(), [x]))
+
+
+def test_nothing_that_a_model_hands_out_can_change_it():
+    net = Net()
+    constant = net.add("NEG", [real([1, 2])], f32(2))
+    y = net.add("ADD", [Fed(real([10, 10])), constant], f32(2), "Add")
+    model = core_ops.load(net.giving([y, constant]).build())
+    for operand in *model.inputs.values(), *model.outputs.values():
+        operand.shape = (9,)
+    for operand in *model.run(net.feed).values(), *model.trace(net.feed, [0, constant]).values():
+        operand.data[...] = 0
+    assert [np.asarray(y).tolist() for y in model.run(net.feed).values()] == [[9, 8], [-1, -2]]
