@@ -60,8 +60,23 @@ def test_a_layer_with_rank_0_is_reproduced(position, arithmetic):
     np.testing.assert_allclose(result, np.atleast_1d(dump[written]), 1e-6, strict=True)
 
 
-def test_rank_0_costs_no_feature_level():
-    net = single("MUL", [Fed(real(2.5)), real(3)], None, "Mul")
+@pytest.mark.parametrize(
+    "net",
+    [
+        single("MUL", [real(2.5), real(3)], None, "Mul"),
+        single("EXPAND_DIMS", [real(2.5), i32(0)]),
+        single("PACK", [real(2.5), real(3)], f32(2), "Pack", valuesCount=2),
+        single(
+            "STRIDED_SLICE",
+            [real(2), *map(i32, ([0], [0], [1]))],
+            f32(1),
+            "StridedSlice",
+            newAxisMask=1,
+        ),
+    ],
+)
+def test_rank_0_costs_no_feature_level(net):
+    assert_as_litert(net)
     assert core_ops.load(net.build(), arithmetic="nnapi").feature_level == 1
 
 

@@ -21,6 +21,13 @@ def _copy(context: TfliteContext, x: NodeInput) -> None:
     context.emit("CAST", x)
 
 
+def _adds_axis_to_rank_0(context: TfliteContext, instead: str) -> bool:
+    """NNAPI would add the axis to [1], so only another operation has a true feature level."""
+    if not context.shape(0):
+        context.rewrite(f"NNAPI has no rank 0, so it becomes a {instead}")
+    return not context.shape(0)
+
+
 @translates("SHAPE")
 def _shape(context: TfliteContext) -> None:
     require_output_type(context, "out_type")
@@ -59,7 +66,10 @@ def _squeeze(context: TfliteContext) -> None:
 
 @translates("EXPAND_DIMS")
 def _expand_dims(context: TfliteContext) -> None:
-    context.emit("EXPAND_DIMS", context.input(0), context.number(1))
+    if _adds_axis_to_rank_0(context, "RESHAPE"):
+        context.emit("RESHAPE", context.input(0), ints([1]))
+    else:
+        context.emit("EXPAND_DIMS", context.input(0), context.number(1))
 
 
 @translates("CONCATENATION")
@@ -73,7 +83,11 @@ def _concatenation(context: TfliteContext) -> None:
 def _pack(context: TfliteContext) -> None:
     require_count(context, "values_count", "inputs", len(context.inputs))
     axis = context.option("axis")
-    context.emit("PACK", axis + (len(context.shape(0)) + 1) * (axis < 0), *context.inputs)
+    if _adds_axis_to_rank_0(context, "CONCATENATION"):
+        vectors = [context.compute("RESHAPE", x, ints([1]), like=x) for x in context.inputs]
+        context.emit("CONCATENATION", *vectors, 0)
+    else:
+        context.emit("PACK", axis + (len(context.shape(0)) + 1) * (axis < 0), *context.inputs)
 
 
 @translates("UNPACK")
@@ -123,6 +137,9 @@ def _strided_slice(context: TfliteContext) -> None:
         end = context.compute("ADD", context.input(1), context.input(2), 0, like=context.input(2))
     masks = [context.option(f"{name}_mask") for name in ("begin", "end", "shrink_axis")]
     extras = [context.option("ellipsis_mask"), context.option("new_axis_mask")]
+    if _adds_axis_to_rank_0(context, "RESHAPE"):
+        context.emit("RESHAPE", context.input(0), ints([1] * int(extras[1]).bit_count()))
+        return
     context.emit(context.name, context.input(0), begin, end, strides, *masks, *extras * any(extras))
 
 
