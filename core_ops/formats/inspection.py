@@ -42,7 +42,7 @@ def inspect(
         operands |= plan.operands
         calls = [(bound.node, bound.call) for bound in (*plan.folded, *plan.nodes)]
         with suppress(OpserveError):  # the file's shapes need not suit a model that varies
-            arena = plan.schedule(_usual_inputs(plan)).arena.size
+            arena = _tensor_bytes(plan)
     by_position = defaultdict(list)
     for node, call in calls:
         by_position[node.position].append((node, call))
@@ -81,6 +81,13 @@ def _usual_inputs(plan: Plan) -> list[Operand]:
     if not all(operand.is_shaped for operand in plan.usual_inputs):
         raise Invalid("a profile needs the shapes of all the graph's inputs")
     return plan.usual_inputs
+
+
+def _tensor_bytes(plan: Plan) -> int:
+    """What a run's tensors take: the intermediates' arena, and the inputs and outputs beside it."""
+    schedule, graph = plan.schedule(_usual_inputs(plan)), plan.graph
+    border = [schedule.operands[name] for name in {*graph.inputs, *graph.outputs}]
+    return schedule.arena.size + sum(x.nbytes for x in border if x and x.is_shaped)
 
 
 def _tensor(index: int, tensor: SourceTensor, operand: Operand | None) -> Json:

@@ -18,10 +18,10 @@ class Parameters:
     """Which of the file's tensors the nodes pass for their operations' parameters."""
 
     def __init__(self, source: SourceMap, operands: Mapping[str, Operand | None]) -> None:
-        self._indices, self._operands = source.indices(), operands
+        self._indices, self.operands = source.indices(), operands
 
     def of(self, node: Node, call: Operation) -> dict[str, int]:
-        arguments = [None if key is None else self._operands[key] for key in node.inputs]
+        arguments = [None if key is None else self.operands[key] for key in node.inputs]
         pairs = zip(match(call.parsed_forms, arguments), node.inputs, strict=True)
         return {p.name: self._indices[key] for p, key in pairs if key in self._indices}
 
@@ -46,7 +46,8 @@ def suspicions(
             x, weights = inputs[roles.input], inputs[roles.weights]
             yield from _of_weights(x, weights, getattr(call, roles.weights), scale)
             if roles.bias in inputs:
-                yield from _of_bias(x, weights, inputs[roles.bias], getattr(call, roles.bias))
+                bias = inputs[roles.bias]
+                yield from _of_bias(x, weights, bias, parameters.operands[bias.key])
         elif call.keeps_quantization and "input" in inputs and output.key in node.outputs:
             x = inputs["input"]
             if (x.scales, x.zero_points) != (output.scales, output.zero_points):
@@ -74,9 +75,9 @@ def _of_weights(
 
 
 def _of_bias(
-    x: SourceTensor, weights: SourceTensor, bias: SourceTensor, operand: Operand
+    x: SourceTensor, weights: SourceTensor, bias: SourceTensor, operand: Operand | None
 ) -> Iterator[str]:
-    if operand.type.dtype != np.int32:
+    if operand is None or operand.type.dtype != np.int32:
         return
     if len(bias.scales) == len(weights.scales):
         error = np.abs(np.array(bias.scales) / _products(x, weights) - 1).max()

@@ -5,6 +5,8 @@ import pytest
 
 import core_ops
 from core_ops import formats
+from core_ops.runtime.program import Program
+from service.engine.open_inference import inference
 from tests.support.devices import litert_dump
 from tests.tflite.models import Fed, Net, assert_as_litert, f32, i32, real, single
 
@@ -93,3 +95,9 @@ def test_rank_0_costs_no_feature_level(net):
 )
 def test_empty_tensors(net):
     assert_as_litert(net)
+
+
+def test_rank_0_is_a_vector_in_the_open_inference_protocol():
+    program = Program(formats.read(single("NEG", [real(2.5)]).build()))
+    request = inference.as_only_input(program, memoryview(np.float32(2.5).tobytes()))
+    assert request["shape"] == [1]

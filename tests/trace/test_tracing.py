@@ -54,7 +54,7 @@ def test_an_unknown_tensor_is_refused(small, tensors, message):
 
 def test_a_trace_is_held_to_the_size_limit(small):
     small.model.run([picture()])
-    with limited(Limits(max_bytes=50_000)), pytest.raises(core_ops.TooLarge, match="the trace"):
+    with limited(Limits(max_bytes=60_000)), pytest.raises(core_ops.TooLarge, match="the trace"):
         small.model.trace([picture()])
 
 

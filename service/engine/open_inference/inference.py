@@ -76,7 +76,7 @@ def infer(program: Program, request: Request) -> list[Output]:
     graph = program.graph
     given = _by_name(_Input, "input", request.inputs, graph.inputs)
     wanted = _by_name(_Named, "output", request.outputs or (), graph.outputs)
-    inputs = [_operand(name, given.get(name), graph.operands[name]) for name in graph.inputs]
+    inputs = [_operand(name, given.get(name), graph.declared(name)) for name in graph.inputs]
     asked = (request.parameters or {}).get("arithmetic")
     arithmetic = None if asked is None else profiles.named(str(asked))
     results, _ = program.run(inputs, arithmetic)
@@ -169,7 +169,7 @@ def as_only_input(program: Program, data: memoryview) -> Json:
     graph = program.graph
     if len(graph.inputs) != 1:
         raise Invalid(f"a body without JSON is one input, and the model has {len(graph.inputs)}")
-    declared = graph.operands[graph.inputs[0]]
+    declared = graph.declared(graph.inputs[0])
     shape = _dimensions(declared)
     if shape.count(-1) > 1:
         raise Invalid(f"a body without JSON cannot give a shape to {_shown(declared)}")
