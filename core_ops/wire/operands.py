@@ -16,7 +16,6 @@ from core_ops.model.quantization import PerAxis, Quantization
 from core_ops.wire import elements
 from core_ops.wire.operand_model import OPERAND_MODELS as OPERAND_MODELS
 from core_ops.wire.operand_model import OperandModel, axis_fields
-from core_ops.wire.strict import Whole as Whole
 from core_ops.wire.strict import WireModel, json_kind
 
 _DATA = str, bytes, bytearray, memoryview, type(None)

@@ -71,7 +71,7 @@ def as_graph(op, inputs, outputs, constant):
 def reversed_elements(x):
     if not isinstance(x, Operand):
         return x
-    return x.holding(x.data.ravel()[::-1].reshape(x.shape).copy())
+    return x.holding(x.data.ravel()[::-1].reshape(x.data.shape).copy())
 
 
 def test_every_operation_has_a_case():
@@ -125,7 +125,7 @@ def test_hiding_shapes_and_values_never_contradicts_the_result(op, row, types):
     for case, inputs, outputs in drawn(op, row, types, 4):
         graph, late = as_graph(op, inputs, outputs, lambda i: draw.chance())
         for name, x in late.items():
-            if x.type.is_tensor and not x.channel_scales:
+            if x.type.is_tensor and x.type.scheme.per in (None, "tensor"):
                 shape = tuple(UNKNOWN if draw.chance() else size for size in x.shape)
                 graph["operands"][name] = x.shaped(UNKNOWN if draw.chance(0.3) else shape)
         inferred = core_ops.validate(graph, arithmetic=case.arithmetic).outputs

@@ -47,6 +47,7 @@ class Tensor:
     zero_point: int = 0
     channel_scales: tuple | None = None
     channel_dim: int | None = None
+    per_axis: dict | None = None  # the wire's fields for blocks, or for channels with zero points
 
     @property
     def shape(self):

@@ -8,6 +8,7 @@ from tests.oracle.tensors import Tensor
 
 def metadata(tensor, *, shape=False):
     fields = {"type": tensor.type, "scale": tensor.scale, "zero_point": tensor.zero_point}
+    fields |= tensor.per_axis or {}
     if tensor.channel_scales is not None:
         fields |= {"channel_scales": list(tensor.channel_scales), "channel_dim": tensor.channel_dim}
     return fields | {"shape": list(tensor.shape)} if shape or tensor.channel_scales else fields

@@ -1,4 +1,4 @@
-"""Between float32 and 8-bit quantized elements."""
+"""Between float32 and quantized elements."""
 
 from typing import NamedTuple, TypeVar
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from core_ops.kernels.elementwise.adjustable import adjustable
 from core_ops.kernels.elementwise.quantized_binary import ByteOutput, to_bytes
-from core_ops.kernels.jit import inline
+from core_ops.kernels.jit import In1, In3, Out1, Out3, inline, kernel
 from core_ops.kernels.vector import Vector, bitcast, convert, maximum, minimum, rint, select
 
 Byte = TypeVar("Byte", np.uint8, np.int8)
@@ -63,6 +63,44 @@ def _dequantize(stored: Vector, line: Line) -> Vector:
 
 
 dequantize = adjustable(_dequantize, Byte, np.float32, Line)
+
+
+@kernel
+def dequantize_packed(
+    x: In1[np.uint8], flip: int, zero_point: int, scale: float, out: Out1[np.float32]
+) -> None:
+    """Of 4-bit elements, the low half of a byte first. XORing one with `flip` makes it unsigned."""
+    origin, step = np.float32(zero_point + flip), np.float32(scale)
+    for i in range(out.size // 2):
+        out[2 * i] = (np.float32((x[i] ^ flip) & 15) - origin) * step
+        out[2 * i + 1] = (np.float32(((x[i] >> 4) ^ flip) & 15) - origin) * step
+    if out.size % 2:
+        out[-1] = (np.float32((x[-1] ^ flip) & 15) - origin) * step
+
+
+@kernel
+def scale_blocks(
+    scales: In3[np.float32], zero_points: In3[np.int16], size: int, out: Out3[np.float32]
+) -> None:
+    """In place, `(out - zero point) * scale` for each block of `size` along the middle axis.
+
+    Scales whose first dimension is 1 serve all of `out`'s.
+    """
+    outer, length, inner = out.shape
+    for i in range(outer):
+        own, line = i % scales.shape[0], out[i].reshape(-1)
+        for block in range(scales.shape[1]):
+            start, end = block * size, min((block + 1) * size, length)
+            scale, zero_point = scales[own, block], zero_points[own, block]
+            if inner == 1:
+                run, origin, step = line[start:end], np.float32(zero_point[0]), scale[0]
+                for j in range(run.size):
+                    run[j] = (run[j] - origin) * step
+                continue
+            for j in range(start, end):
+                row = out[i, j]
+                for k in range(inner):
+                    row[k] = (row[k] - np.float32(zero_point[k])) * scale[k]
 
 
 class Clamp(NamedTuple):

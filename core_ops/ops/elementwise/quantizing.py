@@ -4,9 +4,7 @@ import math
 
 import numpy as np
 
-from core_ops.blocks.broadcasting import pair_step
 from core_ops.blocks.float16 import via_float32
-from core_ops.blocks.memory import scratch
 from core_ops.blocks.quantization.conversion import every_byte
 from core_ops.blocks.quantization.positions import by_position
 from core_ops.blocks.quantization.rescaling import (
@@ -18,10 +16,12 @@ from core_ops.blocks.quantization.rescaling import (
     target,
 )
 from core_ops.blocks.unary import Unary
-from core_ops.kernels.elementwise import binary, quantizing
+from core_ops.kernels.elementwise import quantizing
 from core_ops.kernels.elementwise.quantizing import Line
 from core_ops.model import Array, Operand
-from core_ops.model.types import F16, F32, PER_CHANNEL, QS8, QU8, SYMM8
+from core_ops.model.limits import allocate
+from core_ops.model.quantization import PerAxis
+from core_ops.model.types import F16, F32, PER_CHANNEL, QS8, QU8, SYMM8, WEIGHT_TYPES
 from core_ops.ops.elementwise.steps import adjusted, byte_step
 from core_ops.profiles import rules
 from core_ops.schema import (
@@ -100,25 +100,40 @@ class Quantize(Unary, name="QUANTIZE"):
 
 def _dequantize(call: Unary) -> Step:
     input = call.input
-    if input.type is PER_CHANNEL:
-        return _dequantize_channels(input)
-    exact = adjusted(quantizing.dequantize, Line(input.zero_point, input.scale))
-    if call.profile.dequantize is rules.Dequantize.DIFFERENCE:
+    if isinstance(input.quantization, PerAxis):
+        return _dequantize_per_axis(input, input.quantization)
+    exact = _scaled(input, input.zero_point, input.scale)
+    if call.profile.dequantize is rules.Dequantize.DIFFERENCE or input.type.storage.is_packed:
         return exact
     line = Line(0, input.scale, -input.zero_point * input.scale)
     return by_position(adjusted(quantizing.dequantize, line), exact, input.size, 8)
 
 
-def _dequantize_channels(input: Operand) -> Step:
-    inner_axes = input.rank - 1 - input.channel_dim
-    scales = np.array(input.channel_scales, np.float32).reshape(-1, *(1,) * inner_axes)
-    widen = adjusted(quantizing.dequantize, Line(0, 1.0))
-    multiply = pair_step(binary.multiply, input, Operand(F32, scales.shape), (-math.inf, math.inf))
+def _scaled(input: Operand, zero_point: int, scale: float) -> Step:
+    if not input.type.storage.is_packed:
+        return adjusted(quantizing.dequantize, Line(zero_point, scale))
+    settings = -input.type.range[0], zero_point, scale
+    return lambda x, out: (quantizing.dequantize_packed.on(x, *settings, out.reshape(-1)),)
+
+
+def _dequantize_per_axis(input: Operand, along: PerAxis) -> Step:
+    outer, length = math.prod(input.shape[: along.dim]), input.shape[along.dim]
+    inner = math.prod(input.shape[along.dim + 1 :])
+    # A channel is a block too: a run of elements, or in the last dimension a column of all rows.
+    if along.block_size:
+        shape, size, blocks = (outer, length, inner), along.block_size, (outer, -1, inner)
+    elif inner > 1:
+        shape, size, blocks = (outer, length * inner, 1), inner, (1, length, 1)
+    else:
+        shape, size, blocks = (1, outer, length), outer, (1, 1, length)
+    scales = along.scales.reshape(blocks)
+    zero_points = allocate(scales.shape, np.int16)
+    zero_points[...] = 0 if along.zero_points is None else along.zero_points.reshape(blocks)
+    widen = _scaled(input, 0, 1.0)
 
     def step(x: Array, out: Array) -> Launches:
-        whole_numbers = scratch(x.shape, np.float32)
-        yield from widen(x, whole_numbers)
-        yield from multiply(whole_numbers, scales, out)
+        yield from widen(x, out)
+        yield quantizing.scale_blocks.on(scales, zero_points, size, out.reshape(shape))
 
     return step
 
@@ -126,11 +141,11 @@ def _dequantize_channels(input: Operand) -> Step:
 class Dequantize(Unary, name="DEQUANTIZE"):
     """Computes the real number that each quantized element stands for.
 
-    The result is `(q − zero_point) × scale` in float32, with its channel's scale for a per-channel
-    input. It is `TENSOR_FLOAT32` unless the output is declared as `TENSOR_FLOAT16`, which rounds
-    once more.
+    The result is `(q − zero_point) × scale` in float32, with the scale and zero point of the
+    element's channel or block where the type has those. It is `TENSOR_FLOAT32` unless the output
+    is declared as `TENSOR_FLOAT16`, which rounds once more.
 
-    `PRODUCTS_IN_BLOCKS` holds only for a tensor with one scale.
+    `PRODUCTS_IN_BLOCKS` holds only for an 8-bit tensor with one scale.
     """
 
     input = Tensor("Q", "A quantized tensor.", nnapi_rank=4)
@@ -142,6 +157,8 @@ class Dequantize(Unary, name="DEQUANTIZE"):
         Row(Q=(QU8, SYMM8, PER_CHANNEL), T=F16, level=3, prepare=via_float32(_dequantize)),
         Row(Q=QS8, T=F32, level=4, prepare=_dequantize),
         Row(Q=QS8, T=F16, level=4, prepare=via_float32(_dequantize)),
+        Row(Q=WEIGHT_TYPES, T=F32, level=None, prepare=_dequantize),
+        Row(Q=WEIGHT_TYPES, T=F16, level=None, prepare=via_float32(_dequantize)),
     )
     profile_fields = ("dequantize",)
     error = Proportional()

@@ -4,7 +4,7 @@ import numpy as np
 
 from tests.cases import Case, case
 from tests.oracle.elementwise import activation as oracle
-from tests.oracle.tensors import F16, F32, PER_CHANNEL
+from tests.oracle.tensors import DTYPES, F16, F32, PER_CHANNEL, Tensor
 
 # In float32: ULP, and an absolute allowance.
 TOLERANCES = {
@@ -78,8 +78,28 @@ def quantize(draw, types, op):
     return Case([x], [oracle.quantize(x, output)])
 
 
+def _weights(draw, type):
+    """Of a type that NNAPI lacks."""
+    count, shape = 16 if "QUANT4" in type else 256, draw.shape()
+    low, dtype = (-count // 2, np.int8) if "SIGNED" in type else (0, np.uint8)
+    data = draw.rng.integers(low, low + count, shape).astype(dtype)
+    if "_PER_" not in type:
+        return Tensor(type, data, draw.scale(), draw.int(low, low + count - 1))
+    dim = draw.int(0, len(shape) - 1)
+    per, fields, each = "channel", {"dim": dim}, shape[dim]
+    if type.endswith("BLOCK"):
+        per, fields["size"] = "block", draw.choice([1, 2, 3, 16, 32, 1000])
+        each = (*shape[:dim], -(-shape[dim] // fields["size"]), *shape[dim + 1 :])
+    fields["scales"] = draw.rng.uniform(0.01, 2, each).astype(np.float32)
+    fields["zero_points"] = draw.rng.integers(low, low + count, each) * draw.chance(0.8)
+    return Tensor(type, data, per_axis={f"{per}_{name}": x for name, x in fields.items()})
+
+
 @case("DEQUANTIZE")
 def dequantize(draw, types, op):
+    if types["Q"] not in DTYPES:
+        x = _weights(draw, types["Q"])
+        return Case([x], [oracle.dequantize(x, draw.output(types["T"]))])
     is_per_channel = types["Q"] == PER_CHANNEL
     shape = draw.shape(empty=not is_per_channel)
     axis = {"channel_dim": draw.int(0, len(shape) - 1)} if is_per_channel else {}

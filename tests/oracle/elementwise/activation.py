@@ -117,7 +117,21 @@ def quantize(x, output):
     return _saturated(np.where(np.isnan(steps), np.inf, steps), output)
 
 
+def _dequantize_per_axis(x):
+    per = "block" if "block_size" in x.per_axis else "channel"
+    dim, real = x.per_axis[f"{per}_dim"], np.empty(x.shape, np.float32)
+    scales, zero_points = x.per_axis[f"{per}_scales"], x.per_axis[f"{per}_zero_points"]
+    for index in np.ndindex(x.shape):
+        own = index[dim]
+        if per == "block":
+            own = (*index[:dim], index[dim] // x.per_axis["block_size"], *index[dim + 1 :])
+        real[index] = np.float32(int(x.data[index]) - zero_points[own]) * scales[own]
+    return real
+
+
 def dequantize(x, output):
+    if x.per_axis:
+        return output.holding(_dequantize_per_axis(x))
     if x.channel_scales is None:
         return output.holding(x.real())
     channels_last = np.moveaxis(x.data, x.channel_dim, -1) * np.float32(x.channel_scales)
