@@ -23,7 +23,8 @@ from core_ops.kernels.linear.bands import (
 from core_ops.kernels.linear.requantize import Requantization, requantize
 from core_ops.kernels.vector import LANES, convert, iota, load, load_upto, reduce_sum, select, splat
 from core_ops.kernels.vector.byte_tile import store_byte_tile
-from core_ops.kernels.vector.dot import Widened
+from core_ops.kernels.vector.dot import DotInput
+from core_ops.kernels.vector.targets import TARGET
 from core_ops.kernels.vector.tile import (
     Tile,
     add_shared_products,
@@ -36,7 +37,7 @@ from core_ops.kernels.vector.tile import (
     subtract_tiles,
 )
 
-ROWS = 8 if LANES == 16 else 6  # of a tile, which is two columns wide; AVX-512 has more registers
+ROWS = TARGET.dense_rows  # of a tile, which is two columns wide
 
 Number = TypeVar("Number", np.float32, np.int32)
 Byte = TypeVar("Byte", np.uint8, np.int8)
@@ -193,10 +194,10 @@ def plain(
 def quantized(
     x: In1[np.uint8], weights: In1[np.int8], biases: In1[np.int32], table: In1[np.int32],
     offsets: In1[np.intp], bands: Bands, groups: Groups, flip: int, zero_point: int,
-    how: Requantization, staged: Out1[Widened], spare: Out1[np.uint8], excess: Out1[np.int32],
+    how: Requantization, staged: Out1[DotInput], spare: Out1[np.uint8], excess: Out1[np.int32],
     spill: Out1[np.int32], out: Out1[np.uint8],
 ) -> None:  # fmt: skip
-    """`x ^ flip` is unsigned, with that `zero_point`.
+    """`x ^ flip` is what the dot product takes, with that `zero_point`.
 
     Weights with a zero point have it in an extra first column, whose sums the others exceed by.
     `excess` is empty unless they do.

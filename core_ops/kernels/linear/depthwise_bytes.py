@@ -8,7 +8,7 @@ The first tap is a step of its own, since odd squares leave one over. Each furth
 of taps. Weights are packed as `[block][step][column][lane][place in the group]`.
 """
 
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,18 +23,14 @@ from core_ops.kernels.vector.byte_tile import (
     clamped_starts,
     store_byte_rows,
 )
-from core_ops.kernels.vector.dot import HAS_VNNI
+from core_ops.kernels.vector.dot import DotWeight
+from core_ops.kernels.vector.targets import TARGET
 from core_ops.kernels.vector.tile import keep_rolled, repeated
 
 BLOCK = 4 * LANES
 NARROW = BLOCK // 2  # the most channels that may be split into phases
 _PIECE = NARROW // 2
-ROWS = 4 if LANES == 16 else 2  # units in a tile
-
-if TYPE_CHECKING or HAS_VNNI:  # noqa: SIM108  (a type checker wants a plain assignment)
-    Weight = TypeVar("Weight", np.int8, np.int16)
-else:
-    Weight = np.int16
+ROWS = TARGET.depthwise_rows  # units in a tile
 
 
 class Units(NamedTuple):
@@ -59,12 +55,12 @@ def _split_phases(staged: Any, units: Units, depth: int) -> None:
 
 @kernel
 def quantized(
-    x: In1[np.uint8], weights: In1[Weight], biases: In1[np.int32], table: In1[np.int32],
+    x: In1[np.uint8], weights: In1[DotWeight], biases: In1[np.int32], table: In1[np.int32],
     taps: In1[np.intp], sources: In1[np.intp], targets: In1[np.intp], bands: Bands, units: Units,
     flip: int, zero_point: int, how: Requantization,
     staged: Out1[np.uint8], spare: Out1[np.uint8], spill: Out1[np.int32], out: Out1[np.uint8],
 ) -> None:  # fmt: skip
-    """`x ^ flip` is unsigned, with that `zero_point`. The weights have had theirs subtracted.
+    """`x ^ flip` is what the dot product takes, with that `zero_point`. The weights have none.
 
     `sources` and `targets` are where each unit of a band starts. One that is shorter than a block
     overruns into the next, so at the end of `out` the band goes through `spare`.

@@ -6,14 +6,13 @@ import numpy as np
 
 from core_ops.kernels.jit import inline
 from core_ops.kernels.vector import (
-    HAS_FMA,
     Vector,
     absolute,
     any_lane,
     bitcast,
     convert,
     fma,
-    has,
+    if_fused,
     lane,
     lane_count,
     maximum,
@@ -21,41 +20,22 @@ from core_ops.kernels.vector import (
     select,
     with_lane,
 )
-from core_ops.kernels.vector.avx512 import times_power_of_two
+from core_ops.kernels.vector.scaling import ROUNDER, times_power_of_two
 
-_ROUNDER = 1.5 * 2**23  # adding it leaves a float's nearest integer in the low bits
-_ROUNDER_BITS = 0x4B400000
 _LN2_HIGH, _LN2_LOW = 0.693145751953125, 1.428606765330187e-06  # n * high is exact
-
-
-@inline
-def _scale_by_instruction(x: Vector, shifted: Vector) -> Vector:
-    return times_power_of_two(x, shifted - _ROUNDER)
-
-
-@inline
-def _scale_by_factors(x: Vector, shifted: Vector) -> Vector:
-    """Two factors, so that overflow and subnormal results round once, in the last product."""
-    power = bitcast(shifted, np.int32) - _ROUNDER_BITS
-    half = power >> 1
-    scaled = x * bitcast((half + 127) << 23, np.float32)
-    return scaled * bitcast((power - half + 127) << 23, np.float32)
-
-
-_scale = _scale_by_instruction if has("avx512f") else _scale_by_factors
 
 
 @inline
 def exp(x: Vector) -> Vector:
     bounded = minimum(89.0, maximum(-104.0, x))  # in this order, NaN passes through
-    shifted = fma(bounded, 1.4426950408889634, _ROUNDER)
-    n = shifted - _ROUNDER
+    shifted = fma(bounded, 1.4426950408889634, ROUNDER)
+    n = shifted - ROUNDER
     r = fma(n, -_LN2_LOW, fma(n, -_LN2_HIGH, bounded))
     p = fma(r, 0.001381461275741458, 0.008368710055947304)
     p = fma(p, r, 0.04166838899254799)
     p = fma(p, r, 0.1666652113199234)
     p = fma(p, r, 0.4999999403953552)
-    return _scale(fma(p, r * r, r) + 1.0, shifted)
+    return times_power_of_two(fma(p, r * r, r) + 1.0, shifted)
 
 
 @inline
@@ -110,14 +90,14 @@ def _reduce_in_float64(x: Vector, n: Vector) -> Vector:
     return convert(r, np.float32)
 
 
-_subtract_half_turns = _reduce_in_float32 if HAS_FMA else _reduce_in_float64
+_subtract_half_turns = if_fused(_reduce_in_float32, otherwise=_reduce_in_float64)
 
 
 @inline
 def sin(x: Vector) -> Vector:
     size = absolute(x)
-    shifted = fma(size, 1 / math.pi, _ROUNDER)
-    r = _subtract_half_turns(size, shifted - _ROUNDER)
+    shifted = fma(size, 1 / math.pi, ROUNDER)
+    r = _subtract_half_turns(size, shifted - ROUNDER)
     square = r * r
     p = fma(square, -2.5435176e-08, 2.7624494e-06)
     p = fma(p, square, -0.0001984307)

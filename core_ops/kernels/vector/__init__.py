@@ -13,6 +13,7 @@ from core_ops.kernels.vector.arithmetic import (
     convert,
     floor,
     fma,
+    if_fused,
     maximum,
     minimum,
     reduce_max,
@@ -23,7 +24,6 @@ from core_ops.kernels.vector.arithmetic import (
     sqrt,
     trunc,
 )
-from core_ops.kernels.vector.cpu import HAS_FMA, LANES, has
 from core_ops.kernels.vector.half import float_to_half, half_to_float
 from core_ops.kernels.vector.lanes import (
     concatenate,
@@ -36,10 +36,10 @@ from core_ops.kernels.vector.lanes import (
     with_lane,
 )
 from core_ops.kernels.vector.memory import gather, load, load_upto, store, store_upto
+from core_ops.kernels.vector.targets import LANES
 from core_ops.kernels.vector.type import Vector
 
 __all__ = [
-    "HAS_FMA",
     "LANES",
     "Vector",
     "absolute",
@@ -53,7 +53,7 @@ __all__ = [
     "fma",
     "gather",
     "half_to_float",
-    "has",
+    "if_fused",
     "interleave",
     "iota",
     "lane",

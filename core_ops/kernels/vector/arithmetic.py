@@ -2,12 +2,13 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from llvmlite import ir
 from numba import extending, types
 from numba.core.typing import templates
 
+from core_ops.kernels.vector.targets import TARGET
 from core_ops.kernels.vector.type import (
     Typing,
     VectorType,
@@ -18,6 +19,9 @@ from core_ops.kernels.vector.type import (
     shuffle,
     suffix,
 )
+
+Function = TypeVar("Function")
+
 
 Emitter = Callable[..., Any]  # (builder, vector type, *values) -> value
 
@@ -107,8 +111,13 @@ rint = _unary("rint")  # ties to even
 
 @intrinsic
 def fma(typing: Any, first: Any, second: Any, addend: Any) -> Typing:
-    """first * second + addend: rounded once if HAS_FMA, otherwise twice."""
+    """first * second + addend: rounded once if the CPU fuses them, otherwise twice."""
     return _lanewise(_llvm("fmuladd"), first, second, addend)
+
+
+def if_fused(function: Function, otherwise: Function) -> Function:
+    """`function` relies on `fma` rounding only once."""
+    return function if TARGET.has_fma else otherwise
 
 
 @intrinsic

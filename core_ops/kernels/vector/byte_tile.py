@@ -7,9 +7,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from core_ops.kernels.vector.cpu import LANES
 from core_ops.kernels.vector.dot import emit_bytes, emit_dot, emit_groups
 from core_ops.kernels.vector.memory import read, write
+from core_ops.kernels.vector.targets import LANES
 from core_ops.kernels.vector.tile import pointer_to, rows_of, tile_of
 from core_ops.kernels.vector.type import Typing, intrinsic, shuffle
 

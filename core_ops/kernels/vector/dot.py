@@ -1,17 +1,17 @@
 """Integer products and narrowing, whose best form depends on the instruction set.
 
-An 8-bit dot product adds GROUP neighbouring products into each 32-bit lane. With VNNI those are
-four unsigned bytes times four signed ones. Elsewhere the inputs are widened and taken in pairs.
+An 8-bit dot product adds GROUP neighbouring products into each 32-bit lane: four bytes times four
+signed ones where the CPU can, and elsewhere the inputs widened and taken in pairs.
 """
 
 from functools import reduce
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 
-from core_ops.kernels.vector.cpu import LANES, has
+from core_ops.kernels.vector.targets import LANES, TARGET
 from core_ops.kernels.vector.type import (
     Typing,
     VectorType,
@@ -22,33 +22,18 @@ from core_ops.kernels.vector.type import (
     suffix,
 )
 
-HAS_VNNI = has("avx512vnni") if LANES == 16 else LANES == 8 and has("avxvnni")
-GROUP = 4 if HAS_VNNI else 2
+GROUP, INSTRUCTIONS = TARGET.dot_group, TARGET.instructions
 
 if TYPE_CHECKING:
-    Widened = np.integer[Any]
+    DotInput = np.integer[Any]
 else:
-    Widened = np.uint8 if HAS_VNNI else np.int16  # holds an input from 0 to 255
+    DotInput = TARGET.dot_input
 
-
-def _instructions() -> dict[str, str]:
-    """LLVM's names for those that the CPU has. Each has a portable form that gives the same."""
-    if LANES == 16 and has("avx512bw"):
-        names = {
-            "pairs": "avx512.pmaddw.d.512",
-            "to words": "avx512.packssdw.512",
-            "to bytes": "avx512.packuswb.512",
-        }
-    elif LANES == 8:
-        names = {"pairs": "avx2.pmadd.wd", "to words": "avx2.packssdw", "to bytes": "avx2.packuswb"}
-    else:
-        return {}
-    if HAS_VNNI:
-        names["fours"] = f"avx512.vpdpbusd.{32 * LANES}"
-    return {job: f"llvm.x86.{name}" for job, name in names.items()}
-
-
-INSTRUCTIONS = _instructions()
+# Weights that do not fit a byte once their zero point is subtracted go in pairs on any CPU.
+if TYPE_CHECKING or GROUP == 4:  # noqa: SIM108  (a type checker wants a plain assignment)
+    DotWeight = TypeVar("DotWeight", np.int8, np.int16)
+else:
+    DotWeight = np.int16
 
 
 def _integers(bits: int, count: int) -> Any:
@@ -66,18 +51,18 @@ def emit_dot(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
         return call_llvm(builder, name, sums.type, inputs, weights, sums)
     if inputs.type == sums.type:
         return builder.add(sums, builder.mul(inputs, weights))
-    if inputs.type.count == 4 * lanes and "fours" in INSTRUCTIONS:
-        return call_llvm(builder, INSTRUCTIONS["fours"], sums.type, sums, inputs, weights)
-    if inputs.type.count == 4 * lanes or "pairs" not in INSTRUCTIONS:
+    if inputs.type.count == 4 * lanes and "dot fours" in INSTRUCTIONS:
+        return call_llvm(builder, INSTRUCTIONS["dot fours"], sums.type, sums, inputs, weights)
+    if inputs.type.count == 4 * lanes or "dot pairs" not in INSTRUCTIONS:
         return builder.add(sums, _portable_dot(builder, lanes, inputs, weights))
     pairs = inputs, builder.sext(weights, inputs.type)
-    return builder.add(sums, call_llvm(builder, INSTRUCTIONS["pairs"], sums.type, *pairs))
+    return builder.add(sums, call_llvm(builder, INSTRUCTIONS["dot pairs"], sums.type, *pairs))
 
 
 def _portable_dot(builder: Any, lanes: int, inputs: Any, weights: Any) -> Any:
     count = inputs.type.count
     wide, group = _integers(32, count), count // lanes
-    widen = builder.zext if inputs.type.element.width == 8 else builder.sext
+    widen = builder.zext if group == 4 and TARGET.dot_input is np.uint8 else builder.sext
     products = builder.mul(widen(inputs, wide), builder.sext(weights, wide))
     terms = [shuffle(builder, products, products, range(i, count, group)) for i in range(group)]
     return reduce(builder.add, terms)

@@ -8,7 +8,7 @@ from numba import types
 
 from core_ops.kernels.jit import inline
 from core_ops.kernels.vector.arithmetic import bitcast, convert, select
-from core_ops.kernels.vector.cpu import HAS_HALF
+from core_ops.kernels.vector.targets import TARGET
 from core_ops.kernels.vector.type import Typing, Vector, VectorType, intrinsic
 
 
@@ -58,5 +58,5 @@ def _narrow_by_integers(floats: Vector) -> Vector:
 
 
 # Without F16C, LLVM would call a library function that is not there and abort the process.
-half_to_float = _widen_by_instruction if HAS_HALF else _widen_by_integers
-float_to_half = _narrow_by_instruction if HAS_HALF else _narrow_by_integers
+half_to_float = _widen_by_instruction if TARGET.has_float16 else _widen_by_integers
+float_to_half = _narrow_by_instruction if TARGET.has_float16 else _narrow_by_integers

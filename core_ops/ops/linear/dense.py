@@ -1,5 +1,6 @@
 """Preparing a layer for the dense kernels: packing its weights and sizing its bands."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ from core_ops.kernels.linear.dense import Groups
 from core_ops.kernels.linear.requantize import SPILL
 from core_ops.kernels.movement.transpose import swap_inner_axes
 from core_ops.kernels.vector import LANES
-from core_ops.kernels.vector.dot import GROUP, Widened
+from core_ops.kernels.vector.dot import GROUP, DotInput
+from core_ops.kernels.vector.targets import TARGET
 from core_ops.model import Array
 from core_ops.model.limits import round_up
 from core_ops.ops.linear.lowering import (
@@ -93,9 +95,9 @@ def _bands(conv: Convolution, steps: int, input_size: int) -> Bands:
 
 def dense_step(conv: Convolution) -> Step:
     """The step `(x, filter, bias, out)`."""
-    conv = conv.trimmed().stacked()
+    conv = replace(conv.trimmed().stacked(), dot_flip=TARGET.dot_flip(GROUP))
     packing, depth, dtype = _packing(conv), conv.image.depth, conv.input.type.dtype
-    staged_type = np.dtype(Widened) if conv.is_quantized else dtype
+    staged_type = np.dtype(DotInput) if conv.is_quantized else dtype
     bands, columns = _bands(conv, packing.steps, staged_type.itemsize), packing.columns
     groups = Groups(
         conv.groups, depth // conv.groups, columns.channels, columns.per_set, conv.per_image

@@ -1,5 +1,6 @@
 """Preparing a depthwise layer of 8-bit inputs. Its kernel explains units and blocks."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from core_ops.kernels.linear.depthwise_bytes import BLOCK, NARROW, ROWS, Units, 
 from core_ops.kernels.linear.requantize import SPILL
 from core_ops.kernels.vector import LANES
 from core_ops.kernels.vector.dot import GROUP
+from core_ops.kernels.vector.targets import TARGET
 from core_ops.model import Array
 from core_ops.model.limits import round_up
 from core_ops.ops.linear.lowering import (
@@ -108,6 +110,7 @@ def byte_step(conv: Convolution) -> Step:
     """The step `(x, filter, bias, out)`, for as many input channels as output channels."""
     lowest, highest = (end - conv.filter.zero_point for end in conv.filter.type.range)
     group, blocks = GROUP if lowest >= -128 and highest <= 127 else 2, _blocks(conv)
+    conv = replace(conv, dot_flip=TARGET.dot_flip(group))
     steps = 1 + max(-(-(conv.rows.taps * conv.columns.taps - 1) // group), 0)
     bands, units = _walk(conv, blocks.pixels, steps)
     staged = round_up(staged_pixels(bands) * conv.channels + RUN, BLOCK)

@@ -84,6 +84,7 @@ class Convolution:
     view: FilterView = np.asarray
     groups: int = 1
     per_image: bool = False  # whether the view has `channels` filters for each image in turn
+    dot_flip: int = 0  # 128 where the kernel's dot product takes signed inputs
 
     @property
     def is_quantized(self) -> bool:
@@ -91,13 +92,13 @@ class Convolution:
 
     @property
     def flip(self) -> int:
-        """What makes the input's bytes unsigned when they are XORed with it."""
-        return -self.input.type.range[0]
+        """What the input's bytes are XORed with, to be what the dot product takes."""
+        return -self.input.type.range[0] ^ self.dot_flip
 
     @property
     def zero_point(self) -> int:
-        """The input's, once it is unsigned."""
-        return self.input.zero_point + self.flip
+        """The input's, once it is flipped."""
+        return self.input.zero_point - self.input.type.range[0] - self.dot_flip
 
     def trimmed(self) -> "Convolution":
         """Without the taps that meet nothing but padding, which a huge dilation leaves."""
