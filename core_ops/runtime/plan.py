@@ -54,12 +54,12 @@ class Plan:
         for name, operand in (inputs or {}).items():
             self.operands[name] = operand and self._admit(name, operand)
         constants = {name for name, x in self.operands.items() if x is None or x.data is not None}
-        store = weights or WeightStore()
-        self._bound = BoundGraph(graph, profile, store, self.operands, {None, *constants})
+        self.weights = weights or WeightStore()
+        self._bound = BoundGraph(graph, profile, self.weights, self.operands, {None, *constants})
         nodes = self._bound.bind(order, undecided=set(graph.inputs) - set(inputs or ()))
         self.nodes = passes.apply(passes.ON_LOADING if weights else (), nodes, self._bound)
         self.folded = self._bound.folded
-        store.nbytes += self._bound.folded_bytes
+        self.weights.nbytes += self._bound.folded_bytes
         if not subgraphs:
             library.check_all()
         used = {name for node in order for name in (*node.inputs, *node.outputs)}
