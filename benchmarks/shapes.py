@@ -47,5 +47,7 @@ if __name__ == "__main__":
     times = np.min([measure() for _ in range(ROUNDS)], axis=0)
     names = "one size", "64 sizes, each for the first time", "those sizes again"
     print(machine(), end="\n\n")
-    rows = [[n, f"{t * 1e3:.0f}", f"{t / times[0]:.2f}x"] for n, t in zip(names, times, strict=True)]
+    rows = [
+        [n, f"{t * 1e3:.0f}", f"{t / times[0]:.2f}x"] for n, t in zip(names, times, strict=True)
+    ]
     print_table(["64 runs of", "CPU ms", "against one size"], rows)

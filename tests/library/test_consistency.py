@@ -60,7 +60,9 @@ class RandomGraph:
         names = []
         for x in arguments:
             if not isinstance(x, str):
-                constant = {"type": "INT32", "value": x} if isinstance(x, int) else core_ops.tensor(x)
+                constant = (
+                    {"type": "INT32", "value": x} if isinstance(x, int) else core_ops.tensor(x)
+                )
                 x = f"c{len(self.operands)}"
                 self.operands[x] = constant
             names.append(x)
@@ -92,7 +94,9 @@ class RandomGraph:
 
     def late(self, x):
         """The axis depends on data, so the nodes after it are bound as they run."""
-        axis = self.add("ARGMAX", self.add("RESHAPE", x, np.int32([-1])), 0, like={"type": "TENSOR_INT32"})
+        axis = self.add(
+            "ARGMAX", self.add("RESHAPE", x, np.int32([-1])), 0, like={"type": "TENSOR_INT32"}
+        )
         axis = self.add("FLOOR_MOD", axis, np.int32([2]), like={"type": "TENSOR_INT32"})
         return self.add("REVERSE", x, axis)
 
