@@ -84,7 +84,7 @@ class Recorder:
         """The placeholder of what `fill` makes of these arrays, if they are all constants."""
         arguments = *map(self._as_view, arrays), *options
         sources = [x.slot for x in arguments if isinstance(x, View)]
-        if not all(slot in self._constants for slot in sources):
+        if not sources or not all(slot in self._constants for slot in sources):
             return None
         check_bytes(_nbytes(shape, dtype), "packed weights")
         slot, dtype = self._next_slot(), np.dtype(dtype)

@@ -81,6 +81,7 @@ class Prepared:
         recording = self.recording
         if recording is None:
             return self._compute(inputs)
+        assert len(packed) == len(recording.recipes)  # a chain would read past its slots
         check_bytes(self._outputs.nbytes + recording.scratch_bytes, "the result")
         outputs, scratch = self._outputs.allocate(), memory.borrow(recording.scratch_bytes)
         try:
