@@ -17,30 +17,36 @@ from benchmarks.timing import machine, print_table
 from service.engine.host import usable_cpus
 
 
-def turn(url, call, connections, seconds, folder):
-    body = folder / "body"
+def turn(url, call, connections, seconds, servers):
+    body = servers.folder / "body"
     body.write_bytes(call.body)
     command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout", "60s"]
     command += ["-s", ROOT / "deploy/load/wrk.lua", url + call.path, "--", body]
     command += [f"{name}:{value}" for name, value in call.headers.items()]
+    before = servers.cpu_seconds(url)
     output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     call.check(url)  # it waits behind what wrk abandoned, so the next turn starts on idle cores
-    return json.loads(output.splitlines()[-1])
+    result = json.loads(output.splitlines()[-1])
+    result["cpu_us"] = (
+        1e6 * (servers.cpu_seconds(url) - before) / max(result["throughput"] * seconds, 1)
+    )
+    return result
 
 
-def measure(job, urls, rounds, seconds, folder):
+def measure(job, urls, rounds, seconds, servers):
     turns = [[] for _ in job.entries]
     for entry in job.entries:
         entry.call.check(urls[entry.server])
-        turn(urls[entry.server], entry.call, job.connections, 1, folder)  # a warm-up
+        turn(urls[entry.server], entry.call, job.connections, 1, servers)  # a warm-up
     for _ in range(rounds):
         for entry, results in zip(job.entries, turns, strict=True):
-            results.append(turn(urls[entry.server], entry.call, job.connections, seconds, folder))
+            results.append(turn(urls[entry.server], entry.call, job.connections, seconds, servers))
     return turns
 
 
 def row(entry, results, ours):
-    rate, p50, p99 = (median(r[k] for r in results) for k in ("throughput", "p50_ms", "p99_ms"))
+    keys = "throughput", "p50_ms", "p99_ms", "cpu_us"
+    rate, p50, p99, cpu = (median(r[key] for r in results) for key in keys)
     pairs = zip(ours, results, strict=True)
     ratios = [a["throughput"] / b["throughput"] for a, b in pairs if b["throughput"]]
     ratio = aim = ""
@@ -48,8 +54,9 @@ def row(entry, results, ours):
         ratio = f"{median(ratios):.2f}x ({min(ratios):.2f} to {max(ratios):.2f})"
     if ratios and entry.aim:
         aim = f"{entry.aim:g}x, {'met' if median(ratios) >= entry.aim else 'missed'}"
-    figures = f"{rate:,.0f}", f"{p50:.1f}", f"{p99:.1f}", sum(r["errors"] for r in results)
-    return f"{entry.server}, {entry.encoding}", *figures, ratio, aim
+    figures = f"{rate:,.0f}", f"{p50:.1f}", f"{p99:.1f}", f"{cpu:,.0f}"
+    errors = sum(r["errors"] for r in results)
+    return f"{entry.server}, {entry.encoding}", *figures, errors, ratio, aim
 
 
 def main():
@@ -71,9 +78,9 @@ def main():
         urls = {name: SERVERS[name](servers) for name in names}
         print(f"{machine()}; wrk and the server share {usable_cpus()} CPUs\n")
         for job in jobs:
-            turns = measure(job, urls, arguments.rounds, arguments.seconds, servers.folder)
+            turns = measure(job, urls, arguments.rounds, arguments.seconds, servers)
             title = f"{job.title}, {job.connections} connections"
-            header = title, "req/s", "p50 ms", "p99 ms", "errors", "opserve / it", "aim"
+            header = title, "req/s", "p50 ms", "p99 ms", "CPU µs", "errors", "opserve / it", "aim"
             pairs = zip(job.entries, turns, strict=True)
             print_table(header, [row(entry, results, turns[0]) for entry, results in pairs])
 

@@ -58,11 +58,11 @@ def _base64_job(title, count, connections, aims):
 
 
 def small():
-    return _base64_job("ABS, 16 elements", 16, 16, (2.5, 6, 1))
+    return _base64_job("ABS, 16 elements", 16, 16, (3, 6, 1))
 
 
 def large():
-    return _base64_job("ABS, 1 MiB in base64", 2**18, 4, (5, 20, 1))
+    return _base64_job("ABS, 1 MiB in base64", 2**18, 4, (6, 20, 1))
 
 
 def binary():

@@ -10,6 +10,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import httpx
+import psutil
 
 from benchmarks.serving.environments import environment, site_packages
 from benchmarks.serving.processes import running, wait_for
@@ -31,6 +32,7 @@ class Servers(ExitStack):
     def __init__(self, models):
         super().__init__()
         self.models = models
+        self._processes = {}  # by URL
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory()))
 
     def _start(self, port, command, models=(), **variables):
@@ -38,7 +40,13 @@ class Servers(ExitStack):
         process = self.enter_context(running(command, log, cwd=ROOT, env=os.environ | variables))
         paths = ["health", *(f"models/{model.name}" for model in models)]
         wait_for(lambda: _is_ready(url, paths), process, seconds=900)
+        self._processes[url] = psutil.Process(process.pid)
         return url
+
+    def cpu_seconds(self, url):
+        """Used so far by a server and its workers."""
+        front = self._processes[url]
+        return sum(sum(each.cpu_times()[:2]) for each in (front, *front.children(recursive=True)))
 
     def opserve(self, *flags):
         port, store = free_port(), self.folder / "opserve"

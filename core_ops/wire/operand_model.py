@@ -1,7 +1,7 @@
 """A pydantic model for each operand type, enforcing rules O1 to O7."""
 
 import math
-from typing import Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Union
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,7 @@ from pydantic import (
     create_model,
     model_validator,
 )
+from typing_extensions import TypeAliasType
 
 from core_ops.errors import Invalid, TooLarge, either
 from core_ops.model import UNKNOWN, Array, Operand, OperandType, Shape, is_known
@@ -300,3 +301,7 @@ def _model_for(type: OperandType) -> "type[OperandModel]":
 
 
 OPERAND_MODELS = {type: _model_for(type) for type in OperandType}
+if TYPE_CHECKING:
+    AnyOperand = OperandModel
+else:
+    AnyOperand = TypeAliasType("Operand", Union[*OPERAND_MODELS.values()])

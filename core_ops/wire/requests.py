@@ -9,25 +9,14 @@ from pydantic_core import from_json
 from core_ops.errors import Invalid, Malformed, OpserveError, quote
 from core_ops.model import Graph, Node, Operand
 from core_ops.model.quantization import read_only_copy
+from core_ops.wire.operand_model import AnyOperand
 from core_ops.wire.operands import parse_operand
-from core_ops.wire.strict import Whole, WireModel, json_kind
+from core_ops.wire.strict import CheckedAs, Whole, WireModel, json_kind
 
 GRAPH_FORMAT_VERSION = 1
 
 Inputs = list[Operand | None] | dict[str, Operand | None]
 _Names = Annotated[list[StrictStr], Field(fail_fast=True)]
-
-
-class OperationRequest(WireModel):
-    inputs: Any
-    outputs: Any = None
-    arithmetic: StrictStr | None = None
-
-
-class GraphRequest(WireModel):
-    graph: Any
-    inputs: Any = None
-    arithmetic: StrictStr | None = None
 
 
 class NodeModel(WireModel):
@@ -38,14 +27,14 @@ class NodeModel(WireModel):
 
 class SubgraphModel(WireModel):
     version: Whole = 1
-    operands: dict[str, Any]
-    operations: list[Any]
+    operands: Annotated[dict[str, Any], CheckedAs(dict[str, AnyOperand])]
+    operations: Annotated[list[Any], CheckedAs(list[NodeModel])]
     inputs: _Names
     outputs: _Names
 
 
 class GraphModel(SubgraphModel):
-    subgraphs: dict[str, Any] | None = None
+    subgraphs: Annotated[dict[str, Any] | None, CheckedAs(dict[str, SubgraphModel] | None)] = None
 
 
 def parse_json(body: bytes | bytearray, what: str = "the body") -> Any:

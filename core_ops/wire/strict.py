@@ -1,9 +1,19 @@
 """The base of the wire's pydantic models, and their errors in opserve's words."""
 
+from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetJsonSchemaHandler,
+    TypeAdapter,
+    ValidationError,
+)
+from pydantic_core import core_schema
 
 from core_ops.errors import Invalid, either, quote, suggest
 
@@ -13,6 +23,17 @@ def _whole(value: object) -> object:
 
 
 Whole = Annotated[int, Field(strict=True), BeforeValidator(_whole)]
+
+
+@dataclass(frozen=True)
+class CheckedAs:
+    """Marks a field whose parts are checked one by one afterwards, so that a refusal can say
+    where its cause is. The field's JSON Schema is that of `type`."""
+
+    type: Any
+
+    def __get_pydantic_json_schema__(self, _: object, handler: GetJsonSchemaHandler) -> Any:
+        return handler(core_schema.chain_schema([dict(TypeAdapter(self.type).core_schema)]))
 
 
 class WireModel(BaseModel):

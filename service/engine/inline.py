@@ -5,7 +5,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from core_ops.errors import OpserveError
+from core_ops.errors import OpserveError, TooLarge
 from core_ops.kernels.jit import clock
 from core_ops.model.limits import LIMITS
 from core_ops.runtime import single
@@ -41,11 +41,10 @@ class Inline:
         token = LIMITS.set(self._limits)
         try:
             arguments, spelling = jobs.parse_call(memoryview(body), operation, wire)
-            # Preparing can cost as much as running, so the work is judged before it.
-            bound = single.validate(*arguments)
-            if not bound.is_complete or bound.work() > MAX_WORK:
+            try:
+                ready = single.Ready(*arguments, max_work=MAX_WORK)
+            except TooLarge:
                 return None
-            ready = single.Ready(*arguments)
             chunks, json_length = jobs.answer(ready.run(), ready.level, spelling)
             return JobResult([b"".join(chunks)], json_length)
         finally:

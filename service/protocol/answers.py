@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from service.protocol.requests import AnyOperand
+from core_ops.wire.operand_model import AnyOperand
 
 FeatureLevel = Annotated[
     Annotated[int, Field(ge=1, le=8)] | None,

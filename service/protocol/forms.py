@@ -6,9 +6,9 @@ from pydantic import ConfigDict, Field, InstanceOf, ValidationError, WithJsonSch
 
 from core_ops.errors import Invalid, quote
 from core_ops.trace.bounds import Precision
-from core_ops.wire.strict import WireModel
+from core_ops.wire.strict import CheckedAs, WireModel
 from service.protocol.multipart import Upload, read_form
-from service.protocol.requests import CheckedAs, ModelRequest, TraceRequest
+from service.protocol.requests import ModelRequest, TraceRequest
 
 File = Annotated[InstanceOf[Upload], WithJsonSchema({"type": "string", "format": "binary"})]
 ModelFile = Annotated[File, Field(description="A model's file, or a graph as JSON.")]

@@ -1,50 +1,21 @@
 """The pydantic models of /v1's requests. They check each body, and give its OpenAPI schema."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, Self, Union
+from typing import Annotated, Any, NamedTuple, Self
 
-from pydantic import (
-    ConfigDict,
-    Field,
-    GetJsonSchemaHandler,
-    StrictBool,
-    StrictInt,
-    StrictStr,
-    TypeAdapter,
-)
-from pydantic_core import core_schema
-from typing_extensions import TypeAliasType
+from pydantic import ConfigDict, Field, StrictBool, StrictInt, StrictStr
 
 from core_ops import profiles
 from core_ops.errors import OpserveError
-from core_ops.wire.operands import OPERAND_MODELS
+from core_ops.wire.operand_model import AnyOperand
 from core_ops.wire.requests import GraphModel
-from core_ops.wire.strict import WireModel
+from core_ops.wire.strict import CheckedAs, WireModel
 
 TRACE_FORMATS = "json", "npz", "raw"
 
 
-@dataclass(frozen=True)
-class CheckedAs:
-    """Marks a field whose parts are checked one by one afterwards, so that a refusal can say
-    where its cause is. The field's JSON Schema is that of `type`."""
-
-    type: Any
-
-    def __get_pydantic_json_schema__(self, _: object, handler: GetJsonSchemaHandler) -> Any:
-        return handler(core_schema.chain_schema([dict(TypeAdapter(self.type).core_schema)]))
-
-
-if TYPE_CHECKING:
-    AnyOperand = WireModel
-else:
-    AnyOperand = TypeAliasType("Operand", Union[*OPERAND_MODELS.values()])
-Inputs = Annotated[
-    Any,
-    CheckedAs(list[AnyOperand | None] | dict[str, AnyOperand | list[AnyOperand] | None] | None),
-    Field(description="In order, or by name. null omits an optional input."),
-]
+_Inputs = list[AnyOperand | None] | dict[str, AnyOperand | list[AnyOperand] | None]
+_IN_ORDER = Field(description="In order, or by name. null omits an optional input.")
 
 
 class Wire(NamedTuple):
@@ -84,7 +55,7 @@ class RunRequest(WireModel):
 
 
 class OperationRequest(RunRequest):
-    inputs: Inputs
+    inputs: Annotated[Any, CheckedAs(_Inputs), _IN_ORDER]
     outputs: Annotated[Any, CheckedAs(list[AnyOperand | None] | None)] = Field(
         None, description="Metadata, where the inputs leave an output's type or quantization open."
     )
@@ -92,11 +63,11 @@ class OperationRequest(RunRequest):
 
 class GraphRequest(RunRequest):
     graph: Annotated[Any, CheckedAs(GraphModel)]
-    inputs: Inputs = None
+    inputs: Annotated[Any, CheckedAs(_Inputs | None), _IN_ORDER] = None
 
 
 class ModelRequest(RunRequest):
-    inputs: Inputs
+    inputs: Annotated[Any, CheckedAs(_Inputs), _IN_ORDER]
 
 
 class TraceRequest(ModelRequest):

@@ -46,7 +46,7 @@ def build_app(
     )
 
     class Route(ServiceRoute):
-        lifespan = engine
+        lifespan, home = engine, app
 
     for declared in (route for module in _MODULES for route in module.router.routes):
         assert isinstance(declared, APIRoute)
@@ -57,7 +57,6 @@ def build_app(
             route_class_override=Route,
             **{option: getattr(declared, option) for option in _OPTIONS},
         )
-    Route.routes = [route for route in app.routes if isinstance(route, Route)]
     app.router.default = Route.not_found
     vars(app)["openapi"] = cache(partial(openapi.document, app, is_guarded=bool(settings.api_key)))
     return app

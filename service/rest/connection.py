@@ -13,7 +13,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from core_ops.errors import OpserveError, Unavailable
+from service.engine.admission import SMALL
 from service.engine.record import new_request_id
+from service.rest.exchange import HAS_ARRIVED
 from service.rest.problems import HttpRefusal, problem
 from service.rest.splitter import RequestSplitter
 from service.settings import Settings
@@ -34,6 +36,7 @@ class Connections:
     async def app(self, scope: Scope, receive: Receive, send: Send) -> None:
         """The ASGI app for uvicorn to call."""
         connection = scope["state"].pop(_STATE)
+        scope[HAS_ARRIVED] = not connection.requests.is_in_body
         try:
             await self._app(scope, receive, send)
         finally:
@@ -61,13 +64,14 @@ class Connection(asyncio.Protocol):
         """uvicorn passes `app_state`, which it copies into each scope, and the rest."""
         self._connections, self._loop = connections, asyncio.get_running_loop()
         self._http = HttpToolsProtocol(app_state={**app_state, _STATE: self}, **more)
-        self._requests = RequestSplitter()
+        self.requests = RequestSplitter()
         self._unread = b""
         self._read_to = 0  # how much of `_unread` has been passed on
         self._is_answering = self._has_written = False
         self._is_held = False  # uvicorn has as much of a body as it wants
         self._is_paused = self._is_closing = self._has_ended = False
-        self._written_ahead = 0
+        self._unwritten: list[bytes] = []
+        self._written_ahead = 0  # bytes of the coming response that `_probe` has sent
 
     # What the socket's transport calls.
 
@@ -117,9 +121,16 @@ class Connection(asyncio.Protocol):
             self._loop.call_soon(self._pass_on)
 
     def write(self, data: bytes) -> None:
-        if data and not self.is_closing():
-            self._transport.write(data[self._written_ahead :])
-            self._has_written, self._written_ahead = True, 0
+        """Written apart, a response's head and body would be two packets that each wake the
+        client. So what is small waits for the end of this turn of the event loop."""
+        if not data or self.is_closing():
+            return
+        self._unwritten.append(data[self._written_ahead :])
+        self._has_written, self._written_ahead = True, 0
+        if len(data) > SMALL:
+            self._flush()
+        elif len(self._unwritten) == 1:
+            self._loop.call_soon(self._flush)
 
     def is_closing(self) -> bool:
         return self._is_closing or self._transport.is_closing()
@@ -129,8 +140,9 @@ class Connection(asyncio.Protocol):
         what is left of a request is read and dropped first, for a limited time."""
         if self.is_closing():
             return
+        self._flush()
         self._is_closing, self._unread = True, b""
-        if self._has_ended or not self._requests.is_in_body:
+        if self._has_ended or not self.requests.is_in_body:
             self._transport.close()
             return
         self._transport.write_eof()
@@ -159,9 +171,14 @@ class Connection(asyncio.Protocol):
             self.write(b"\r\n".join([*lines, b"", bytes(response.body)]))
         self.close()
 
+    def _flush(self) -> None:
+        pieces, self._unwritten = self._unwritten, []
+        if pieces and not self.is_closing():
+            self._transport.writelines(pieces)
+
     def _pass_on(self) -> None:
         """Give uvicorn what it can use now. While more than that has arrived, reading pauses."""
-        requests, data = self._requests, self._unread
+        requests, data = self.requests, self._unread
         while self._read_to < len(data) and not self.is_closing():
             is_head = not requests.is_in_body
             if self._is_answering if is_head else self._is_held:

@@ -21,6 +21,7 @@ from service.rest.problems import HttpRefusal
 from service.rest.responses import LargeResponse
 
 JSON = "application/json"
+HAS_ARRIVED = "opserve.has_arrived"  # in a scope: the server knows that it has the whole body
 
 _ENCODINGS = {b"gzip": "gzip", b"x-gzip": "gzip", b"deflate": "deflate", b"identity": None}
 _JSON_LENGTH = framing.LENGTH_HEADER.lower().encode()
@@ -75,22 +76,15 @@ class Exchange(Request):
             declared, self._model.name if self._model else ""
         )
         ticket.until_gone, record.stages = self._until_gone, ticket.stages
-        chunks: list[Bytes] = []
-        patience, milestone = self.engine.settings.client_timeout, SMALL
-        try:
-            async with asyncio.timeout(patience) as timeout, aclosing(self.stream()) as stream:
-                async for chunk in stream:
-                    chunks.append(chunk)
-                    record.received += len(chunk)
-                    ticket.grow_to(record.received)
-                    if record.received >= milestone:
-                        milestone = record.received + SMALL
-                        timeout.reschedule(asyncio.get_running_loop().time() + patience)
-        except TimeoutError:
-            cause = f"the body came too slowly; send {SMALL:,} bytes or more every {patience:g} s"
-            raise HttpRefusal(408, cause) from None
-        except ClientDisconnect:
-            raise ClientGone from None
+        if self.scope.get(HAS_ARRIVED):  # so it needs no timer
+            message = await self.receive()
+            if message["type"] == "http.disconnect":
+                raise ClientGone
+            chunks: list[Bytes] = [message["body"]]
+            record.received = len(message["body"])
+            ticket.grow_to(record.received)
+        else:
+            chunks = await self._read_in_time(ticket)
         record.stages["read"] = perf_counter() - record.started
         return chunks, ticket
 
@@ -114,6 +108,25 @@ class Exchange(Request):
         response = self.respond(chunks, framing.MEDIA_TYPE)
         response.raw_headers.append((_JSON_LENGTH, b"%d" % json_length))
         return response
+
+    async def _read_in_time(self, ticket: Ticket) -> list[Bytes]:
+        chunks: list[Bytes] = []
+        record, patience, milestone = self.record, self.engine.settings.client_timeout, SMALL
+        try:
+            async with asyncio.timeout(patience) as timeout, aclosing(self.stream()) as stream:
+                async for chunk in stream:
+                    chunks.append(chunk)
+                    record.received += len(chunk)
+                    ticket.grow_to(record.received)
+                    if record.received >= milestone:
+                        milestone = record.received + SMALL
+                        timeout.reschedule(asyncio.get_running_loop().time() + patience)
+        except TimeoutError:
+            cause = f"the body came too slowly; send {SMALL:,} bytes or more every {patience:g} s"
+            raise HttpRefusal(408, cause) from None
+        except ClientDisconnect:
+            raise ClientGone from None
+        return chunks
 
     async def _until_gone(self) -> None:
         if (await self.receive())["type"] != "http.disconnect":

@@ -17,7 +17,7 @@ router = APIRouter(tags=["debugging"])
 _TRACED = content(GraphResult) | {jobs.ZIP: FILE}
 _REPORT = OBJECT | {"text/html": {"schema": {"type": "string"}}}
 _TRACE_STORED = takes(TraceRequest, _TRACED) | VALUES
-_COMPARE_STORED = takes(DumpForm, _REPORT)
+_COMPARE_STORED = takes(DumpForm, _REPORT) | VALUES
 
 
 @router.post("/v1/inspect", openapi_extra=takes(InspectForm, OBJECT))
@@ -38,10 +38,10 @@ async def trace_upload(exchange: Exchange) -> Response:
     return await _with_form(exchange, TraceForm, jobs.trace_upload, exchange.wire.as_values)
 
 
-@router.post("/v1/compare", openapi_extra=takes(CompareForm, _REPORT))
+@router.post("/v1/compare", openapi_extra=takes(CompareForm, _REPORT) | VALUES)
 async def compare_upload(exchange: Exchange) -> Response:
     """Find the layers of a model that a device got wrong, as `opserve compare` does."""
-    return await _with_form(exchange, CompareForm, jobs.compare_upload)
+    return await _with_form(exchange, CompareForm, jobs.compare_upload, exchange.wire.as_values)
 
 
 @router.post("/v1/models/{name}/trace", openapi_extra=_TRACE_STORED)
@@ -68,7 +68,8 @@ async def compare_model(exchange: Exchange, name: str) -> Response:
 async def compare_model_version(exchange: Exchange, name: str, version: str) -> Response:
     """Compare one version of a model with a device."""
     with exchange.using(name, version) as model:
-        return await _with_form(exchange, DumpForm, jobs.compare_stored, model.key, name)
+        arguments = model.key, name, exchange.wire.as_values
+        return await _with_form(exchange, DumpForm, jobs.compare_stored, *arguments)
 
 
 async def _with_form(

@@ -8,9 +8,9 @@ from core_ops.errors import TooLarge, Unavailable, quote
 from core_ops.wire import parse_json
 from service.engine.admission import SMALL
 from service.engine.open_inference import jobs, metadata, repository
-from service.engine.open_inference.inference import Request as InferenceRequest
 from service.protocol.answers import InferenceResponse
 from service.protocol.bodies import inflate
+from service.protocol.open_inference.inference import InferenceRequest
 from service.protocol.open_inference.repository import IndexRequest, LoadRequest
 from service.rest.exchange import Exchange
 from service.rest.models import guard_change

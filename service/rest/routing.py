@@ -6,7 +6,7 @@ It is in the routes' class and not in a middleware, so that it goes with them in
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, ClassVar, NoReturn
 
-from fastapi import Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -51,19 +51,35 @@ class HttpRecord(RequestRecord):
 
 
 class ServiceRoute(APIRoute):
-    """Its endpoint may take an `Exchange`. Each app has a subclass, which holds its engine."""
+    """Each app has a subclass, which holds its engine.
+
+    An endpoint that takes `exchange: Exchange` and gives a `Response` takes nothing else but the
+    path's parameters, as strings.
+    """
 
     methods: set[str]
     lifespan: ClassVar[Lifespan]
-    routes: ClassVar[list["ServiceRoute"]]
+    home: ClassVar[FastAPI]
+
+    @classmethod
+    def siblings(cls) -> list["ServiceRoute"]:
+        """The app's routes, without any that a team has added."""
+        return [route for route in cls.home.routes if isinstance(route, ServiceRoute)]
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handler = super().get_route_handler()
+        solving, dependant = super().get_route_handler(), self.dependant
+        is_plain = dependant.request_param_name == "exchange" and self.response_model is None
 
         async def with_exchange(request: Request) -> Response:
             record = request.scope[_RECORD]
+            exchange = Exchange(request, record.engine, record, record.headers)
+            # Solving an endpoint's parameters costs as much as a tiny operation, and here they are
+            # only the path's strings. Another app that includes the route may add dependencies.
+            if is_plain and not dependant.dependencies and request.app is self.home:
+                response: Response = await self.endpoint(exchange, **request.path_params)
+                return response
             try:
-                return await handler(Exchange(request, record.engine, record, record.headers))
+                return await solving(exchange)
             except RequestValidationError as error:
                 first = error.errors()[0]
                 raise Invalid(f"parameter {quote(first['loc'][-1])}: {first['msg']}") from None
@@ -109,14 +125,14 @@ class ServiceRoute(APIRoute):
             engine.finish(record, pattern or "other", method, path, is_probe=is_open)
 
     async def _wrong_method(self, scope: Scope, *_: object) -> NoReturn:
-        allowed = sorted({m for r in self.routes if r.path == self.path for m in r.methods})
+        allowed = sorted({m for r in self.siblings() if r.path == self.path for m in r.methods})
         cause = f"{quote(scope['path'])} does not take {scope['method']}; use {either(allowed)}"
         raise HttpRefusal(405, cause, {"allow": ", ".join(allowed)})
 
     @classmethod
     async def _wrong_path(cls, scope: Scope, *_: object) -> NoReturn:
         path = _own_path(scope)
-        hint = suggest(path, {route.path for route in cls.routes}) or "; /docs lists them"
+        hint = suggest(path, {route.path for route in cls.siblings()}) or "; /docs lists them"
         raise NotFound(f"there is no route {quote(path)}{hint}")
 
 

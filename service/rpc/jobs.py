@@ -6,10 +6,10 @@ from core_ops.errors import Invalid, quote
 from core_ops.model.limits import LIMITS
 from core_ops.wire.encoding import Json, raw_bytes
 from service.engine.jobs.models import held
-from service.engine.open_inference import inference
-from service.engine.open_inference.datatypes import DATATYPES
 from service.engine.open_inference.jobs import Served, model_files
 from service.engine.pool.job import Bytes, Chunks, JobResult
+from service.protocol.open_inference import inference
+from service.protocol.open_inference.datatypes import DATATYPES
 from service.rpc import messages
 
 _BYTES_PER_ELEMENT = 11  # at most, in typed contents: a tag and a varint

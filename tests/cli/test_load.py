@@ -59,6 +59,7 @@ def test_served_models_behind_a_key(opserve, monkeypatch, tmp_path):
         operation, model = opserve("load", "abs", "model:abs", *options).out.splitlines()[:2]
         assert operation.startswith("ABS on") and "give model:abs" in operation
         assert model.startswith("model abs on")
+        server.http.headers["x-api-key"] = "key"
         assert server.metric("opserve_requests_total", target="abs", status="200") > 4
         Path("lite.tflite").write_bytes(tflite("ABS"))  # no longer what is served
         outcome = opserve("load", "lite.tflite", *options)

@@ -15,7 +15,7 @@ from core_ops.model.quantization import per_block, per_channel
 from core_ops.model.types import F32, INT32, PER_CHANNEL, QS8, QU8, WEIGHT_TYPES
 from core_ops.runtime.program import Program
 from core_ops.schema.rows import RowChooser
-from service.engine.open_inference import inference
+from service.protocol.open_inference import inference
 
 WIDE = "litert-reference"
 X = np.float32([[-1, 2, -3], [4, -5, 6]])

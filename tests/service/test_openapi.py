@@ -9,6 +9,7 @@ import pytest
 import schemathesis
 
 from core_ops.model import OperandType
+from tests.service.calls import ABS, GRAPHS, one_node_graph
 from tests.service.mutating import mutated
 
 # Their kernels are few, and other tests have compiled them; the rest are validated, not run.
@@ -46,6 +47,25 @@ def test_every_operation_is_documented_with_an_example_that_works(server, docume
         validator(document, result).validate(response.json())
 
 
+def test_the_schemas_have_the_fields_that_the_server_takes(server, document):
+    """A refusal of an unknown field lists those that the checking model has."""
+    schemas, graph = document["components"]["schemas"], one_node_graph("ABS")
+    unknown = {"qqqqqq": 1}
+    for schema, path, body in [
+        ("OperationRequest", ABS, unknown),
+        ("TENSOR_FLOAT32", ABS, {"inputs": [{"type": "TENSOR_FLOAT32"} | unknown]}),
+        ("Parameters", ABS, {"inputs": [], "parameters": unknown}),
+        ("GraphRequest", GRAPHS, unknown),
+        ("GraphModel", GRAPHS, {"graph": unknown}),
+        ("NodeModel", GRAPHS, {"graph": graph | {"operations": [unknown]}}),
+        ("SubgraphModel", GRAPHS, {"graph": graph | {"subgraphs": {"a": unknown}}}),
+    ]:
+        listed = server.http.post(path, json=body).json()["detail"].partition("; use ")[2]
+        assert set(re.split(", | or ", listed)) == schemas[schema]["properties"].keys()
+        media = document["paths"][path]["post"]["requestBody"]["content"]["application/json"]
+        assert not validator(document, media["schema"]).is_valid({"inputs": []} | body)
+
+
 def test_the_docs_page_needs_no_other_host(server):
     addresses = re.findall(r'(?:src|href)="([^"]+)"', server.http.get("/docs").text)
     assert any(address.endswith(".js") for address in addresses)
@@ -64,6 +84,7 @@ def test_schemathesis_finds_no_fault(server, document):
     schema = schemathesis.openapi.from_dict({**document, "paths": paths})
     checks = schemathesis.checks
     wanted = [checks.not_a_server_error, checks.response_schema_conformance]
+    wanted += [checks.status_code_conformance, checks.content_type_conformance]
     statuses = set()
     for result in schema.get_all_operations():
 

@@ -49,6 +49,14 @@ def test_values_are_flat_and_give_back_the_same_bytes(inference):
     assert list(again.values()) == list(inputs.values())
 
 
+def test_a_reproduced_layer_has_numbers_too(inference):
+    dump = [("dump", (name, np.float32([1.5, 2]).tobytes())) for name in ("x.bin", "y.bin")]
+    path = "/v1/models/abs/compare?values=true"
+    request = inference.http.post(path, files=dump, data={"reproduce": "0"}).json()
+    assert request["inputs"]["x"]["values"] == [1.5, 2]
+    assert inference.http.post(GRAPHS, json=request).is_success
+
+
 def test_refusals(inference):
     post = inference.http.post
     assert_problem(post("/v1/ops/FILL?values=true", json=fill(2**22 + 1)), 413, "4,194,304")

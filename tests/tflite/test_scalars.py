@@ -6,7 +6,7 @@ import pytest
 import core_ops
 from core_ops import formats
 from core_ops.runtime.program import Program
-from service.engine.open_inference import inference
+from service.protocol.open_inference import inference
 from tests.support.devices import litert_dump
 from tests.tflite.models import Fed, Net, assert_as_litert, f32, i32, real, single
 

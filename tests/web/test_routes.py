@@ -207,7 +207,7 @@ def test_a_mutated_form_is_read_or_refused():
         mutated = body[:at] + patch + body[at + rng.randrange(3) :]
         try:
             form = CompareForm.read(memoryview(mutated), headers["content-type"].encode())
-            outcomes.add(tool_jobs.compare_upload(form).info)
+            outcomes.add(tool_jobs.compare_upload(form, False).info)
         except OpserveError as refusal:
             outcomes.add(type(refusal).__name__)
     assert outcomes >= {"application/json", "Malformed", "Invalid"}

@@ -1,9 +1,11 @@
 """The jobs of operations and graphs. Each decodes, runs and encodes in one visit to a worker."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from typing import NamedTuple, TypeVar
 
+import numpy as np
 from pydantic_core import to_json
 
 from core_ops import ops, profiles
@@ -13,7 +15,7 @@ from core_ops.model.limits import LIMITS
 from core_ops.profiles import Profile
 from core_ops.runtime import program, single
 from core_ops.schema import Operation
-from core_ops.wire import encode_chunks, parse_graph, parse_inputs, parse_outputs
+from core_ops.wire import encode_chunks, parse_graph, parse_inputs, parse_operand, parse_outputs
 from core_ops.wire.encoding import Json, metadata_to_json, operand_to_json, raw_bytes
 from service.engine.pool.job import Chunks, JobResult
 from service.protocol import framing
@@ -129,6 +131,17 @@ def answer(outputs: Outputs, level: int | None, spelling: Spelling) -> JobResult
     return JobResult([to_json(_document(outputs, level, _with_values), inf_nan_mode="strings")])
 
 
+def in_values(document: Json) -> Json:
+    """A document whose tensors are in base64, with `values` in place of that."""
+    tensors = [(name, raw) for name, raw in framing.tensors(document) if "data" in raw]
+    operands = [parse_operand(raw, name) for name, raw in tensors]
+    _check_values(operands)
+    for (_, raw), operand in zip(tensors, operands, strict=True):
+        del raw["data"]
+        raw.update(_with_values(operand))
+    return document
+
+
 def _document(outputs: Outputs, level: int | None, describe: Callable[[Operand], Json]) -> Json:
     described = (
         {name: describe(output) for name, output in outputs.items()}
@@ -147,11 +160,11 @@ def _with_bytes(operand: Operand) -> Json:
 def _with_values(operand: Operand) -> Json:
     if operand.data is None or not operand.type.is_tensor:
         return operand_to_json(operand)
-    return {**metadata_to_json(operand), "values": operand.data.reshape(-1).tolist()}
+    return {**metadata_to_json(operand), "values": np.ravel(operand).tolist()}
 
 
 def _check_values(outputs: Iterable[Operand]) -> None:
-    count = sum(output.data.size for output in outputs if output.data is not None)
+    count = sum(math.prod(output.shape) for output in outputs if output.data is not None)
     if count > (limit := LIMITS.get().max_values):
         raise TooLarge(
             f"the answer has {count:,} elements, and `values` may hold {limit:,}, the limit;"

@@ -10,6 +10,8 @@ import zipfile
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from pydantic_core import to_json
+
 from core_ops import formats, trace
 from core_ops.errors import Invalid, OpserveError, either, quote
 from core_ops.runtime.program import Inputs
@@ -21,6 +23,7 @@ from service.engine.jobs.operations import (
     Request,
     Spelling,
     answer,
+    in_values,
     parse_arithmetic,
     parse_request,
 )
@@ -75,12 +78,12 @@ def trace_stored(body: memoryview, key: int, as_values: bool) -> JobResult[Chunk
     return _trace(body, _stored(key), as_values)
 
 
-def compare_upload(form: CompareForm) -> JobResult[Chunks]:
-    return _compare(form, _uploaded(form.model), form.model.name)
+def compare_upload(form: CompareForm, as_values: bool) -> JobResult[Chunks]:
+    return _compare(form, _uploaded(form.model), form.model.name, as_values)
 
 
-def compare_stored(form: DumpForm, key: int, name: str) -> JobResult[Chunks]:
-    return _compare(form, _stored(key), name)
+def compare_stored(form: DumpForm, key: int, name: str, as_values: bool) -> JobResult[Chunks]:
+    return _compare(form, _stored(key), name, as_values)
 
 
 def _parse(model: type[Request], body: memoryview, as_values: bool) -> tuple[Request, Spelling]:
@@ -125,7 +128,9 @@ def _zipped(files: Mapping[str, bytes]) -> bytes:
     return stream.getvalue()
 
 
-def _compare(form: DumpForm, network: Network, model_name: str) -> JobResult[Chunks]:
+def _compare(
+    form: DumpForm, network: Network, model_name: str, as_values: bool
+) -> JobResult[Chunks]:
     if not form.dump:
         raise lacking("dump")
     precision, layout = form.precision, form.layout
@@ -140,7 +145,10 @@ def _compare(form: DumpForm, network: Network, model_name: str) -> JobResult[Chu
     report = trace.compare(network, files, None, precision, layout)
     if operation is not None:
         baseline = report["baseline"]
-        return _json(trace.reproduce(network, files, operation, baseline, precision, layout))
+        request = trace.reproduce(network, files, operation, baseline, precision, layout)
+        if as_values:
+            return JobResult([to_json(in_values(request), inf_nan_mode="strings")], JSON)
+        return _json(request)
     if not is_html:
         return _json(report)
     dump_name = next(iter(files)) if len(files) == 1 else f"{len(files)} files"

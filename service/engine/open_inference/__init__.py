@@ -1,1 +1,1 @@
-"""The Open Inference Protocol over the model store, as its JSON. REST and gRPC translate it."""
+"""The Open Inference Protocol where it needs the model store or a worker."""

@@ -12,9 +12,9 @@ from core_ops.wire import elements
 from core_ops.wire.encoding import Json, raw_bytes
 from core_ops.wire.strict import json_kind
 from service.engine.jobs.models import held
-from service.engine.open_inference import inference
 from service.engine.pool.job import Bytes, Chunks, JobResult
 from service.protocol import bodies, framing
+from service.protocol.open_inference import inference
 from service.protocol.open_inference.repository import LoadRequest
 from service.settings import MIB
 
@@ -29,7 +29,7 @@ class Served(NamedTuple):
     name: str
     version: str
 
-    def heading(self, request: inference.Request) -> Json:
+    def heading(self, request: inference.InferenceRequest) -> Json:
         identity = {} if request.id is None else {"id": request.id}
         return {"model_name": self.name, "model_version": self.version, **identity}
 

@@ -4,8 +4,8 @@ from importlib import metadata
 
 from core_ops.model import OperandType
 from core_ops.wire.encoding import Json
-from service.engine.open_inference.datatypes import DATATYPE_OF
 from service.engine.store import ModelStore, State
+from service.protocol.open_inference.datatypes import DATATYPE_OF
 
 _PLATFORMS = {"tflite": "tensorflow_lite", "json": "opserve_graph"}
 _QUANTIZATION = "scale", "zero_point"

@@ -20,9 +20,9 @@ from core_ops.wire import elements
 from core_ops.wire.arrays import shape_of_one
 from core_ops.wire.encoding import Json
 from core_ops.wire.operands import checked_metadata, with_elements
-from core_ops.wire.strict import Whole, WireModel, json_kind
-from service.engine.open_inference.datatypes import DATATYPE_OF
+from core_ops.wire.strict import CheckedAs, Whole, WireModel, json_kind
 from service.protocol.framing import LENGTH_HEADER, SIZE
+from service.protocol.open_inference.datatypes import DATATYPE_OF, DATATYPES
 
 _UNSUPPORTED = {
     "classification": "ask for the whole output",
@@ -38,20 +38,24 @@ class _Part(WireModel):
     parameters: dict[str, Any] | None = None
 
 
-class Request(_Part):
-    id: StrictStr | None = None
-    inputs: list[Any]
-    outputs: list[Any] | None = None
-
-
 class _Named(_Part):
     name: StrictStr
 
 
-class _Input(_Named):
-    datatype: StrictStr
+class RequestedOutput(_Named):
+    """Without any, every output is given."""
+
+
+class InferenceInput(_Named):
+    datatype: Annotated[StrictStr, Field(json_schema_extra={"enum": [*DATATYPES]})]
     shape: Annotated[list[Whole], Field(fail_fast=True)]
-    data: Any = None
+    data: Annotated[Any, CheckedAs(list[Any] | None)] = None
+
+
+class InferenceRequest(_Part):
+    id: StrictStr | None = None
+    inputs: Annotated[list[Any], CheckedAs(list[InferenceInput])]
+    outputs: Annotated[list[Any] | None, CheckedAs(list[RequestedOutput] | None)] = None
 
 
 class Output(NamedTuple):
@@ -63,19 +67,19 @@ class Output(NamedTuple):
 Tensor = TypeVar("Tensor", bound=_Named)
 
 
-def parse_request(document: object) -> Request:
+def parse_request(document: object) -> InferenceRequest:
     try:
-        return Request.parse(document)
+        return InferenceRequest.parse(document)
     except OpserveError as error:
         error.locate("the request")
         raise
 
 
-def infer(program: Program, request: Request) -> list[Output]:
+def infer(program: Program, request: InferenceRequest) -> list[Output]:
     """An input's `data` is a list of numbers, or its bytes."""
     graph = program.graph
-    given = _by_name(_Input, "input", request.inputs, graph.inputs)
-    wanted = _by_name(_Named, "output", request.outputs or (), graph.outputs)
+    given = _by_name(InferenceInput, "input", request.inputs, graph.inputs)
+    wanted = _by_name(RequestedOutput, "output", request.outputs or (), graph.outputs)
     inputs = [_operand(name, given.get(name), graph.declared(name)) for name in graph.inputs]
     asked = (request.parameters or {}).get("arithmetic")
     arithmetic = None if asked is None else profiles.named(str(asked))
@@ -107,7 +111,7 @@ def _by_name(
     return tensors
 
 
-def _operand(name: str, given: _Input | None, declared: Operand) -> Operand:
+def _operand(name: str, given: InferenceInput | None, declared: Operand) -> Operand:
     try:
         if given is None:
             raise Invalid(f"it is missing; the model takes {_shown(declared)}")
@@ -122,7 +126,7 @@ def _operand(name: str, given: _Input | None, declared: Operand) -> Operand:
         raise
 
 
-def _metadata(given: _Input, declared: Operand) -> Operand:
+def _metadata(given: InferenceInput, declared: Operand) -> Operand:
     type, shape = declared.type, tuple(given.shape) or shape_of_one(declared)
     try:
         checked_metadata(PLAIN_TYPE_OF[type.storage.element], shape, UNQUANTIZED)
