@@ -13,7 +13,7 @@ from tests.tflite.test_operators import NETS, name_of
 
 CONSTANT = "SHAPE", "RANK", "ZEROS_LIKE"
 BY_KIND = {(name_of(net), net.feed[0].dtype): net for net in NETS if name_of(net) not in CONSTANT}
-MISSTATED = "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"
+MISSTATED = "CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"
 OTHERS = [*recurrent_nets(), detector(True, 4), detector(False, 4), looping(3)]
 
 
