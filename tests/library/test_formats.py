@@ -13,6 +13,7 @@ from core_ops import Invalid, formats, profiles
 from core_ops.formats.builder import GraphBuilder
 from core_ops.formats.context import OperatorContext
 from core_ops.model import UNKNOWN, Operand
+from core_ops.model.limits import Limits, limited
 from core_ops.model.source import SourceMap, SourceOperator, SourceTensor
 from core_ops.model.types import F32
 
@@ -112,6 +113,12 @@ def test_all_that_it_lacks_is_listed():
         "Halve (operators 0, 2): there is no such operator",
         "Quadruple (operator 1): its option `exactly` is set, which opserve does not support",
     ]
+
+
+def test_a_json_file_with_too_many_items_is_refused_before_it_is_parsed():
+    data = b'{"operands": [' + b"[]," * 1_100_000
+    with limited(Limits(max_values=10)), pytest.raises(core_ops.TooLarge, match="JSON items"):
+        core_ops.load(data)
 
 
 def imported(path):
