@@ -67,6 +67,8 @@ def checked(operand: Operand) -> Operand:
 
     Data that can be read as it lies is shared. Other data is converted, as `tensor` does.
     """
+    if not isinstance(operand.quantization, Quantization):
+        raise Invalid("its `quantization` is of another class; use core_ops.tensor", rule="O2")
     metadata = checked_metadata(operand.type, operand.shape, operand.quantization)
     if operand.data is None:
         return metadata.shaped(metadata.shape)
@@ -84,13 +86,13 @@ def checked_metadata(type: OperandType, shape: Shape, quantization: Quantization
     """The result is shared, so hand out only what is made from it."""
     key = type, shape, quantization
     try:
-        return _PASSED[key]
-    except KeyError:
-        metadata = _by_the_model(_described(*key))
-        _PASSED.add(key, metadata)
-        return metadata
+        metadata = _PASSED.get(key)
     except TypeError:  # a list has no hash
         return _by_the_model(_described(*key))
+    if metadata is None:
+        metadata = _by_the_model(_described(*key))
+        _PASSED.add(key, metadata)
+    return metadata
 
 
 def with_elements(metadata: Operand, array: Array) -> Operand:
@@ -111,8 +113,6 @@ def _has_shape(data: Array, metadata: Operand) -> bool:
 
 def _described(type: OperandType, shape: Any, quantization: Quantization) -> dict[str, Any]:
     """As the model's fields. What is 0 or empty was not given."""
-    if not isinstance(quantization, Quantization):
-        raise Invalid("its `quantization` is not one; make it with core_ops.tensor", rule="O2")
     fields: dict[str, Any] = {"type": str(type)}
     if isinstance(shape, tuple | list):
         fields["shape"] = [None if size is UNKNOWN else _number(size) for size in shape]

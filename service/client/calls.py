@@ -138,7 +138,7 @@ def model(memory: Memory, name: str) -> Exchange[Json]:
 def model_inputs(memory: Memory, name: str) -> Exchange[dict[str, Operand]]:
     """The metadata of a model's inputs, by name."""
     memory.model_inputs[name] = arguments.declared_inputs((yield from model(memory, name)))
-    return dict(memory.model_inputs[name])
+    return {key: x.shaped(x.shape) for key, x in memory.model_inputs[name].items()}
 
 
 def model_request(

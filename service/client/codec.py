@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic_core import to_json
 
-from core_ops.errors import OpserveError
+from core_ops.errors import OpserveError, quote
 from core_ops.model import Operand
 from core_ops.wire import operand_to_json, parse_operand
 from core_ops.wire.encoding import metadata_to_json, raw_bytes
@@ -52,13 +52,13 @@ def encode(value: object) -> bytes:
     return to_json(_plain(value, operand_to_json), inf_nan_mode="strings")
 
 
-def _plain(value: object, spell: Callable[[Operand], Json]) -> Any:
-    if isinstance(value, Operand):
-        return spell(value)
+def _plain(value: object, spell: Callable[[Operand], Json], name: object = "") -> Any:
+    if isinstance(value, Operand):  # a graph's constants come here as their author made them
+        return spell(parse_operand(value, f"operand {quote(name)}"))
     if isinstance(value, Mapping):
-        return {str(name): _plain(item, spell) for name, item in value.items()}
+        return {str(key): _plain(item, spell, key) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item, spell) for item in value]
+        return [_plain(item, spell, name) for item in value]
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
 

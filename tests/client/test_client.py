@@ -28,6 +28,24 @@ def test_arrays_in_any_order_come_back_as_arrays(client):
     assert np.asarray(y).dtype == np.float32
 
 
+def test_operands_made_by_hand_are_checked_and_sent_as_they_read(client):
+    source, weights = one_node(), core_ops.tensor(X).holding(X.astype(">f4"))
+    source["operands"]["x"], source["inputs"] = weights, []
+    assert np.array_equal(client.run_graph(source, [])["y"], np.abs(X))
+    weights.scale = -1
+    with pytest.raises(core_ops.Invalid, match="operand 'x': `scale` is -1"):
+        client.put_model("by-hand", source)
+
+
+def test_packed_weights_travel_as_json_and_as_binary(client):
+    for count in 3, 40_001:
+        steps, scales = np.arange(count) % 16 - 8, 2.0 ** (np.arange(-(-count // 32)) % 5)
+        type = "TENSOR_QUANT4_ASYMM_SIGNED_PER_BLOCK"
+        x = core_ops.tensor(steps, type, block_scales=scales, block_size=32, block_dim=0)
+        (y,) = client.run("DEQUANTIZE", [x], arithmetic="litert-reference")
+        assert np.array_equal(y, steps * scales.repeat(32)[:count])
+
+
 @pytest.mark.parametrize(("size", "is_binary"), [(101, False), (20_001, True)])
 def test_large_tensors_travel_as_binary_both_ways(server, size, is_binary):
     responses, x = [], np.random.default_rng(0).standard_normal(size, np.float32)

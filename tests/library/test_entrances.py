@@ -154,6 +154,22 @@ def test_a_model_keeps_none_of_the_callers_memory():
         np.testing.assert_array_equal(model.run([X])["y"], 2 * X)
 
 
+def test_nothing_that_a_model_hands_out_changes_it():
+    source = adding(core_ops.tensor(X))
+    source["operands"]["z"] = {"type": "TENSOR_FLOAT32"}
+    source["operations"].append({"op": "ABS", "inputs": ["w"], "outputs": ["z"]})
+    model = core_ops.compile(source | {"outputs": ["y", "z"]})
+    for handed in model.inputs, model.outputs, model.run([X]), model.trace([X], ["w", "z"]):
+        for operand in handed.values():
+            if operand.data is not None:
+                operand.data[...] = 0
+            operand.shape, operand.scale = (7,), 9.0
+    shown = map(str, (model.inputs | model.outputs).values())
+    assert set(shown) == {"TENSOR_FLOAT32 [2, 3]"}
+    results = model.run([X])
+    np.testing.assert_array_equal([results["y"], results["z"]], [2 * X, np.abs(X)])
+
+
 def test_the_released_attributes_are_views_of_the_quantization():
     x = Operand(PER_CHANNEL, (1, 2), None, 0.0, 0, (0.5, 2.0), 1)
     assert x.quantization == (0.0, 0, (0.5, 2.0), 1)
@@ -241,6 +257,16 @@ def test_only_dequantize_takes_the_types_for_weights():
         if set(RowChooser(operation.types).accepted(parameter)) & set(WEIGHT_TYPES)
     }
     assert takers == {"DEQUANTIZE"}
+
+
+def test_an_operand_that_the_release_pickled():
+    class Released:
+        def __reduce__(self):
+            fields = {"type": QU8, "shape": (2,), "data": BYTES, "scale": 0.5, "zero_point": 1}
+            state = fields | {"channel_scales": (), "channel_dim": 0}
+            return Operand.__new__, (Operand,), (None, state)
+
+    assert copy.copy(Released()).signature == Operand(QU8, (2,), None, 0.5, 1).signature
 
 
 def test_types_keep_their_released_values_and_pickle_as_themselves():
