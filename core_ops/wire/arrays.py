@@ -7,7 +7,7 @@ from core_ops.errors import Invalid, OpserveError, quote
 from core_ops.model import UNKNOWN, Array, Operand, OperandType, Shape
 from core_ops.model.quantization import UNQUANTIZED
 from core_ops.model.types import PLAIN_TYPE_OF
-from core_ops.wire.elements import as_array
+from core_ops.wire.elements import as_array as as_array
 from core_ops.wire.operands import checked_metadata, parse_operand, with_elements
 
 

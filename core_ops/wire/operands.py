@@ -12,6 +12,7 @@ from pydantic import create_model
 
 from core_ops.errors import Invalid, OpserveError, either
 from core_ops.model import UNKNOWN, Array, NotYetKnown, Operand, OperandType, Shape
+from core_ops.model.limits import check_operand_size
 from core_ops.model.quantization import PerAxis, Quantization
 from core_ops.wire import elements
 from core_ops.wire.operand_model import OPERAND_MODELS as OPERAND_MODELS
@@ -88,9 +89,9 @@ def checked_metadata(type: OperandType, shape: Shape, quantization: Quantization
     try:
         metadata = _PASSED.get(key)
     except TypeError:  # a list has no hash
-        return _by_the_model(_described(*key))
+        return _metadata(*key)
     if metadata is None:
-        metadata = _by_the_model(_described(*key))
+        metadata = _metadata(*key)
         _PASSED.add(key, metadata)
     return metadata
 
@@ -109,6 +110,15 @@ def _has_shape(data: Array, metadata: Operand) -> bool:
         return bool(metadata.array_shape == data.shape)
     except NotYetKnown:
         return False
+
+
+def _metadata(type: OperandType, shape: Shape, quantization: Quantization) -> Operand:
+    try:
+        return _by_the_model(_described(type, shape, quantization))
+    except Invalid as error:
+        if error.rule == "O7":  # a shape that overflows is first of all past the size limit
+            check_operand_size(Operand(OperandType.named(str(type)), shape), "the tensor")
+        raise
 
 
 def _described(type: OperandType, shape: Any, quantization: Quantization) -> dict[str, Any]:
