@@ -46,6 +46,8 @@ class Dumped:
 
 def decode(file: str, content: Content, like: Operand, habits: Habits) -> Dumped:
     """`like` may have unknown dimensions. A refusal continues the file's name."""
+    if like.type.storage.is_packed:
+        raise Invalid(f"cannot be compared, as {like.type} has several elements in a byte")
     assumptions: list[Assumption] = []
     is_raw = isinstance(content, bytes)
     array = _from_raw(content, like, habits) if isinstance(content, bytes) else content

@@ -179,7 +179,7 @@ class _Reader:
 
     def _fit(self, layer: Layer, values: Mapping[str, Operand]) -> float:
         try:
-            results = self._network.span(layer, values).run(self._network.program.profile)
+            results = self._network.span(layer, values).run(self._network.profile)
         except OpserveError:
             return 0.0
         key = next(key for key in results if key in values)
@@ -198,7 +198,7 @@ def _likeness(expected: Operand, actual: Operand) -> float:
 
 def _shapes(network: Network, inputs: Sequence[Operand]) -> dict[str, Operand]:
     """The results' metadata for these inputs. A length that depends on data stays open."""
-    planned = network.program.plan().schedule(inputs).operands
+    planned = network.plan.schedule(inputs).operands
     likes = {key: network.graph.to_caller(x) for key in network.writers if (x := planned[key])}
 
     def note(_: Node, outputs: Mapping[str, Operand]) -> None:

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 from core_ops import formats
+from core_ops.errors import Invalid
 from core_ops.model import Node, Operand
 from core_ops.profiles import Profile
+from core_ops.runtime.plan import Plan
 from core_ops.runtime.program import Inputs, Program
 from core_ops.runtime.structure import execution_order
 from core_ops.trace.layer import Layer, Span, Values, subgraph
@@ -28,10 +30,21 @@ class Operator(NamedTuple):
     fused_into: int | None
 
 
+def _checked(program: Program) -> Plan:
+    """Under the format's default profile, or for a graph beyond NNAPI the one that allows it."""
+    try:
+        return program.plan()
+    except Invalid:
+        if wider := program.profile.beyond_nnapi:
+            return program.plan(wider)
+        raise
+
+
 class Network:
     def __init__(self, program: Program) -> None:
         self.program, self.graph = program, program.graph
-        self.program.plan()  # refuses a graph that breaks a rule
+        self.plan = _checked(program)
+        self.profile = self.plan.profile
         file = self.graph.source
         self.tensors = [Tensor(i, x.name, x.key) for i, x in enumerate(file.tensors)]
         self.operators = [
@@ -47,7 +60,7 @@ class Network:
     @cached_property
     def operands(self) -> dict[str, Operand]:
         """As checking leaves them: what follows from constants alone is constant too."""
-        inferred = self.program.plan().operands
+        inferred = self.plan.operands
         return {
             key: operand if operand.data is not None else inferred[key] or operand
             for key, operand in self.graph.operands.items()
@@ -91,7 +104,7 @@ class Network:
         def show(node: Node, outputs: Mapping[str, Operand]) -> None:
             observer(node, {key: self.graph.to_caller(x) for key, x in outputs.items()})
 
-        self.program.run(inputs, profile, show)
+        self.program.run(inputs, profile or self.profile, show)
 
     def span(self, last: Layer, known: Values) -> Span:
         """All that must run to get from the known tensors to this layer's outputs."""

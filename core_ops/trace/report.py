@@ -53,7 +53,7 @@ def write_report(network: Network, dump: Dump, outcome: Outcome) -> Json:
         "format_version": FORMAT_VERSION,
         "arithmetic": [profile.name for profile in exact],
         "baseline": baseline.name,
-        "reference": network.program.profile.name,
+        "reference": network.profile.name,
         "precision": None if not floats else "float16" if is_half else "float32",
         "counts": {verdict.value: counts[verdict] for verdict in Verdict},
         "assumptions": dump.assumptions + _on_gaps(outcome) + _on_reuse(outcome),
@@ -73,7 +73,7 @@ def _baseline(network: Network, dump: Dump, findings: Sequence[Finding]) -> Prof
 
     def distance(profile: Profile) -> tuple[int, int, bool]:
         counts = [x.mismatches.get(profile, dump.tensors[x.key].values.size) for x in findings]
-        return sum(map(bool, counts)), sum(counts), profile is not network.program.profile
+        return sum(map(bool, counts)), sum(counts), profile is not network.profile
 
     return min(profiles.catalogue().values(), key=distance)
 

@@ -31,7 +31,7 @@ def reproduce(
     if layer is None:
         cause = f"the model has no operation {operation} that depends on its inputs"
         raise Invalid(cause, operand="operation")
-    profile = profiles.named(arithmetic) if arithmetic else network.program.profile
+    profile = profiles.named(arithmetic) if arithmetic else network.profile
     span = network.span(layer, read_dump(network, dump, layout, precision == "float16").values)
     nodes = [node for member in span.layers for node in member.graph.nodes]
     graph = subgraph(network.graph, network.operands, nodes, layer.graph.outputs)

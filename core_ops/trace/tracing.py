@@ -76,7 +76,7 @@ class Trace(Mapping[str, Operand]):
         stream = io.BytesIO()
         with zipfile.ZipFile(stream, "w") as archive:  # numpy.savez cannot take the name "file"
             for name, operand in zip(names, self._tensors.values(), strict=True):
-                array = elements(operand)
+                array = np.asarray(operand)
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     # .npy has no bfloat16, and float32 holds it exactly.
                     np.save(member, array.astype(np.float32) if array.dtype.kind == "V" else array)

@@ -110,3 +110,18 @@ def test_a_graph_with_control_flow():
     assert not core_ops.compare(model, tensors)["faults"]
     report = core_ops.compare(model, tensors | {"steps": np.int32([112])})
     assert [fault["op"] for fault in report["faults"]] == ["WHILE"]
+
+
+def test_a_graph_beyond_nnapi_is_traced_and_compared():
+    floats, x = {"type": "TENSOR_FLOAT32", "shape": [2]}, np.float32([0, 0])
+    graph = {
+        "operands": {"x": floats, "y": floats},
+        "operations": [{"op": "COS", "inputs": ["x"], "outputs": ["y"]}],
+        "inputs": ["x"],
+        "outputs": ["y"],
+    }
+    model = core_ops.compile(graph, arithmetic="litert-reference")
+    assert np.asarray(model.trace([x])["y"]).tolist() == [1, 1]
+    assert core_ops.compare(model, {"x": x, "y": x})["faults"]
+    with pytest.raises(core_ops.Invalid, match="NNAPI"):
+        model.trace([x], arithmetic="nnapi")
