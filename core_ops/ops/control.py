@@ -149,7 +149,7 @@ class If(_ControlFlow, name="IF"):
     that do not contradict each other. Only the chosen one runs. IF exists only inside a graph.
     """
 
-    condition = Tensor(BOOL8, "[1]: anything but 0 is true.", rank=(0, 1))
+    condition = Tensor(BOOL8, "One element: anything but 0 is true.", rank=(0, 1))
     then_branch = SubgraphName("Runs if the condition is true.")
     else_branch = SubgraphName("Runs otherwise.")
     inputs = Tensors(ANY, "Passed to the subgraph.")
@@ -197,7 +197,7 @@ class While(_ControlFlow, name="WHILE"):
     refused once it has run for the loop limit, 2 s by default. WHILE exists only inside a graph.
     """
 
-    condition = SubgraphName("Gives one `TENSOR_BOOL8` of shape [1].")
+    condition = SubgraphName("Gives one `TENSOR_BOOL8` of shape [1], or of rank 0.")
     body = SubgraphName("Gives the next values.")
     inputs = Tensors(ANY, "The first values.")
     outputs = Outputs(ANY, "The last values.")

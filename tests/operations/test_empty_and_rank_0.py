@@ -10,7 +10,8 @@ import pytest
 import core_ops
 from core_ops import ops, profiles
 from tests import cases
-from tests.oracle.tensors import DTYPES, F32, I32, QS8, Tensor
+from tests.operations.test_every_row import as_graph
+from tests.oracle.tensors import BOOL8, DTYPES, F32, I32, QS8, Tensor
 from tests.support.comparing import argument, assert_matches, metadata
 from tests.support.drawing import Draw
 from tests.support.litert import one_operator, run_litert
@@ -78,8 +79,8 @@ def test_equals_the_oracle_or_is_refused_by_name(op, unlimited):
         if arithmetic == "nnapi":
             arithmetic = unlimited if row.level else WIDE
         try:
-            inputs, outputs = map(argument, case.inputs), map(metadata, case.expected)
-            results = core_ops.run(op, list(inputs), list(outputs), arithmetic=arithmetic)
+            inputs, outputs = [*map(argument, case.inputs)], [*map(metadata, case.expected)]
+            results = core_ops.run(op, inputs, outputs, arithmetic=arithmetic)
         except core_ops.Invalid as refusal:
             assert refusal.operand or refusal.rule
             continue
@@ -88,6 +89,10 @@ def test_equals_the_oracle_or_is_refused_by_name(op, unlimited):
                 case.expected[index] = want.holding(want.data[0])
         assert_matches(results, case)
         answered += 1
+        if answered <= 6 and outputs:
+            graph, late = as_graph(op, inputs, outputs, lambda index: index > 0)
+            model = core_ops.compile(graph, arithmetic=arithmetic)
+            assert_matches(list(model.run(late).values()), case)
     assert answered
 
 
@@ -198,6 +203,37 @@ def test_a_sequence_of_no_steps_keeps_its_state():
     sequence, last = core_ops.run(op, inputs, outputs, arithmetic=WIDE)
     assert sequence.shape == (0, 1, 2)
     np.testing.assert_array_equal(last, state)
+
+
+def single(op, inputs, outputs, **operands):
+    """A graph of one operation. Its inputs are the operands that have no value."""
+    given = [name for name, x in operands.items() if not {"value", "values"} & x.keys()]
+    return {
+        "operands": operands,
+        "operations": [{"op": op, "inputs": inputs, "outputs": outputs}],
+        "inputs": [name for name in given if name not in outputs],
+        "outputs": outputs,
+    }
+
+
+@pytest.mark.parametrize("x", [-ONE, zeros(0, 2)], ids=["rank 0", "empty"])
+@pytest.mark.parametrize("op", ["IF", "WHILE"])
+def test_control_flow_carries_them(op, x):
+    like, truth = {"type": F32, "shape": list(x.shape), "rank": x.ndim}, {"type": BOOL8, "rank": 0}
+    named = {name: {"type": "SUBGRAPH", "value": name} for name in ("test", "body")}
+    body = single("ABS", ["x"], ["y"], x=like, go=truth, y=like)
+    body["operations"].append({"op": "LOGICAL_NOT", "inputs": ["go"], "outputs": ["stop"]})
+    body["operands"]["stop"] = truth
+    body["outputs"] = ["y", "stop"]
+    test = single("LOGICAL_AND", ["go", "go"], ["on"], x=like, go=truth, on=truth)
+    inputs = ["go", "body", "body"] if op == "IF" else ["test", "body"]
+    graph = single(op, [*inputs, "x", "go"], ["y", "z"], x=like, go=truth, y=like, z=truth, **named)
+    graph["subgraphs"] = {"test": test, "body": body}
+    y, z = core_ops.compile(graph, arithmetic=WIDE).run([np.asarray(x), np.array(True)]).values()
+    np.testing.assert_array_equal(y, np.abs(x), strict=True)
+    np.testing.assert_array_equal(z, np.array(False), strict=True)
+    with pytest.raises(core_ops.Invalid):
+        core_ops.compile(graph)
 
 
 @pytest.mark.parametrize("type", [F32, I32, QS8])

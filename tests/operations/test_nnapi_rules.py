@@ -1,13 +1,18 @@
 """What counts toward a feature level, and what is checked before every value is known."""
 
+import json
+
+import httpx
 import pytest
 
 import core_ops
-from core_ops import ops, profiles
+from core_ops import ops, profiles, wire
+from core_ops.runtime import program
 from core_ops.schema import bind
 from core_ops.schema.binding import as_operands
 from core_ops.schema.forms import by_position
 from tests.oracle.tensors import F32, I32, PER_CHANNEL, QU8
+from tests.support.shared import CONFORMANCE
 
 INT, FLAG = {"type": "INT32"}, {"type": "BOOL"}
 NNAPI = profiles.named("nnapi")
@@ -82,3 +87,24 @@ def test_a_rule_that_needs_no_value_is_checked_without_one(op, inputs, operand):
     with pytest.raises(core_ops.Invalid) as refusal:
         core_ops.validate(op, inputs, outputs)
     assert refusal.value.operand == operand
+
+
+def test_a_graph_that_gets_a_default_at_run_time_has_the_higher_level():
+    operands = {"x": floats(1, 2), "beta": {"type": "FLOAT32", "value": 1}, "axis": INT}
+    graph = {
+        "operands": operands | {"y": floats(1, 2)},
+        "operations": [{"op": "SOFTMAX", "inputs": list(operands), "outputs": ["y"]}],
+        "inputs": ["x", "axis"],
+        "outputs": ["y"],
+    }
+    inputs = wire.parse_inputs([floats(1, 2) | {"values": [1, 2]}, INT | {"value": -1}])
+    assert program.run_json(graph, inputs, NNAPI).level == 3
+
+
+@pytest.mark.shared
+def test_the_shared_calls(server):
+    for line in (CONFORMANCE / "nnapi_rules.jsonl").read_text().splitlines():
+        case = json.loads(line)
+        response = httpx.post(server.url + case["route"], json=case["body"])
+        answer = response.json() | {"status": response.status_code}
+        assert {key: answer[key] for key in case["expect"]} == case["expect"], case["name"]

@@ -52,7 +52,7 @@ class HeatmapMaxKeypoint(Operation, name="HEATMAP_MAX_KEYPOINT"):
     cells, gives the position and the score. The peak stands as it is if the determinant of the
     fit is smaller than t × (1 + the product of its diagonal), with t = 10⁻⁵, or 10⁻³ for float16.
 
-    The arithmetic is float32 for all types and arithmetics. A quantized result is
+    The arithmetic is float32 for all types and profiles. A quantized result is
     value ÷ scale + zero point, rounded half away from zero; NaN becomes 0. Boxes must have
     x1 ≤ x2 and y1 ≤ y2.
     """

@@ -110,7 +110,7 @@ class RoiAlign(RoiOperation, name="ROI_ALIGN"):
 
     There may be no boxes. A box must have 0 ≤ x1 ≤ x2 and 0 ≤ y1 ≤ y2 and lie within the map, and
     its batch index must name an image. A call may take 2²⁸ samples in all, each counting once for
-    every 64 channels; NNAPI has no such limit. All arithmetics give the same result.
+    every 64 channels; NNAPI has no such limit. All profiles give the same result.
     """
 
     height_sampling_ratio = Int(

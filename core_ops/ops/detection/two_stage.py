@@ -67,7 +67,7 @@ class AxisAlignedBboxTransform(Operation, name="AXIS_ALIGNED_BBOX_TRANSFORM"):
     back; a quantized corner is rounded half away from zero, and NaN becomes 0.
 
     There may be no boxes. A box must have x1 ≤ x2 and y1 ≤ y2, and its batch index must name an
-    image. All arithmetics give the same result.
+    image. All profiles give the same result.
     """
 
     boxes = Tensor("B", "[B, 4]: x1, y1, x2, y2.", rank=2)
@@ -176,7 +176,7 @@ class BoxWithNmsLimit(Operation, name="BOX_WITH_NMS_LIMIT"):
     NNAPI leaves ties in the final sorts open: here they stay in order of class, then of choice,
     and a score that decayed to NaN comes last.
 
-    The arithmetic is float32 for all types and arithmetics. A quantized score is
+    The arithmetic is float32 for all types and profiles. A quantized score is
     score ÷ scale + zero point, rounded half away from zero; NaN becomes 0. There may be no rows,
     and no detections. Like NNAPI, it checks x1 ≤ x2 and y1 ≤ y2 only for the first n boxes of an
     image of n rows.
@@ -301,7 +301,7 @@ class GenerateProposals(Operation, name="GENERATE_PROPOSALS"):
     heads the working list. A `post_nms_top_n` of 0 keeps nothing, as in NNAPI's code; its header
     says everything.
 
-    The arithmetic is float32 for all types and arithmetics. Anchors must have x1 ≤ x2 and y1 ≤ y2.
+    The arithmetic is float32 for all types and profiles. Anchors must have x1 ≤ x2 and y1 ≤ y2.
     Beside unsigned scores, the anchors, the image sizes and the boxes must have scale 0.125 and
     zero point 0; beside signed ones NNAPI's code takes any.
     """

@@ -92,7 +92,7 @@ class Cast(Unary, name="CAST"):
     This equals NNAPI and the Arm Compute Library on AArch64 for the pairs that they have. Where
     ACL's result depends on an element's position (64-bit integer → float32, and float → 8 bits in
     older releases), the table holds. Pairs that NNAPI lacks, and `WRAP`, run under every
-    arithmetic and report no feature level.
+    profile and report no feature level.
     """  # noqa: E501 (table rows)
 
     input = Tensor("T", "A tensor of any rank.")

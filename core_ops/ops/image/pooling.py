@@ -112,7 +112,7 @@ class AveragePool(_Pool, name="AVERAGE_POOL_2D"):
     activation, an infinity becomes the nearest finite float32, as in NNAPI.
 
     Quantized elements are added as they are stored, in 32 bits, and the quotient is rounded with
-    ties away from a stored 0. That holds under every arithmetic.
+    ties away from a stored 0. That holds under every profile.
     """
 
     types = (*_float_rows(pooling.average_floats), *_byte_rows(pooling.average_bytes))

@@ -63,7 +63,7 @@ class L2Normalization(_AlongAxis, name="L2_NORMALIZATION"):
 
     Quantized elements, less their zero point, are multiplied by a fixed-point inverse square root
     from five Newton steps, with two roundings. They are first multiplied by 128, except for int8
-    along the last axis, where that factor joins the shift. That holds under every arithmetic. The
+    along the last axis, where that factor joins the shift. That holds under every profile. The
     sum of the squares has 64 bits, where the originals overflow 32.
     """
 
