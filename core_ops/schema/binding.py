@@ -146,7 +146,7 @@ class _Binder:
     def _outside_nnapi(self, reason: Invalid, *, is_shape: bool = False) -> None:
         if self.dialect.within_nnapi and (is_shape or not self.call.beyond_nnapi):
             wider = self.call.profile.beyond_nnapi
-            reason.detail += f" (a limit of NNAPI; the profile {wider} lifts it)"
+            reason.detail += f" (a limit of NNAPI; the arithmetic {wider} lifts it)"
             raise reason
         self.call.outside_nnapi.append(reason)
 
