@@ -69,6 +69,7 @@ class Connection(asyncio.Protocol):
         self._read_to = 0  # how much of `_unread` has been passed on
         self._is_answering = self._has_written = False
         self._is_held = False  # uvicorn has as much of a body as it wants
+        self._is_backed_up = False  # the client has yet to read earlier answers
         self._is_paused = self._is_closing = self._has_ended = False
         self._unwritten: list[bytes] = []
         self._written_ahead = 0  # bytes of the coming response that `_probe` has sent
@@ -105,10 +106,13 @@ class Connection(asyncio.Protocol):
         self._http.connection_lost(exc)
 
     def pause_writing(self) -> None:
+        self._is_backed_up = True
         self._http.pause_writing()
 
     def resume_writing(self) -> None:
+        self._is_backed_up = False
         self._http.resume_writing()
+        self._loop.call_soon(self._pass_on)
 
     # What uvicorn calls, as on a transport.
 
@@ -181,7 +185,8 @@ class Connection(asyncio.Protocol):
         requests, data = self.requests, self._unread
         while self._read_to < len(data) and not self.is_closing():
             is_head = not requests.is_in_body
-            if self._is_answering if is_head else self._is_held:
+            must_wait = self._is_answering or self._is_backed_up if is_head else self._is_held
+            if must_wait:
                 break
             try:
                 piece, self._read_to = requests.take(data, self._read_to)

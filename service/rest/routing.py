@@ -4,6 +4,7 @@ It is in the routes' class and not in a middleware, so that it goes with them in
 """
 
 from collections.abc import Awaitable, Callable, Coroutine
+from functools import cached_property
 from typing import Any, ClassVar, NoReturn
 
 from fastapi import FastAPI, Request, Response
@@ -66,6 +67,11 @@ class ServiceRoute(APIRoute):
         """The app's routes, without any that a team has added."""
         return [route for route in cls.home.routes if isinstance(route, ServiceRoute)]
 
+    @cached_property
+    def pattern(self) -> str:
+        """Its path, without the prefix that another app may have included it under."""
+        return next(route.path for route in self.siblings() if route.endpoint is self.endpoint)
+
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         solving, dependant = super().get_route_handler(), self.dependant
         is_plain = dependant.request_param_name == "exchange" and self.response_model is None
@@ -88,9 +94,9 @@ class ServiceRoute(APIRoute):
 
     async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["method"] in self.methods:
-            await self._serve(super().handle, self.path, scope, receive, send)
+            await self._serve(super().handle, self.pattern, scope, receive, send)
         else:
-            await self._serve(self._wrong_method, self.path, scope, receive, send)
+            await self._serve(self._wrong_method, self.pattern, scope, receive, send)
 
     @classmethod
     async def not_found(cls, scope: Scope, receive: Receive, send: Send) -> None:
@@ -125,7 +131,7 @@ class ServiceRoute(APIRoute):
             engine.finish(record, pattern or "other", method, path, is_probe=is_open)
 
     async def _wrong_method(self, scope: Scope, *_: object) -> NoReturn:
-        allowed = sorted({m for r in self.siblings() if r.path == self.path for m in r.methods})
+        allowed = sorted({m for r in self.siblings() if r.path == self.pattern for m in r.methods})
         cause = f"{quote(scope['path'])} does not take {scope['method']}; use {either(allowed)}"
         raise HttpRefusal(405, cause, {"allow": ", ".join(allowed)})
 

@@ -91,6 +91,16 @@ def test_pipelining_leaves_memory_level(few_files):
     assert growth.peak < len(one) * count / 4
 
 
+def test_a_pipelining_client_that_reads_nothing_holds_no_place(few_files):
+    one = request(abs_body(noise(4000)))
+    with connect(few_files) as connection:
+        connection.settimeout(1)
+        with pytest.raises(TimeoutError):
+            for _ in range(10_000):
+                connection.sendall(one)
+        wait_until(lambda: few_files.metric("opserve_requests_in_flight") == 0, patience=10)
+
+
 @pytest.mark.parametrize("is_slow", [False, True])
 def test_a_client_that_half_closes_gets_every_answer(few_files, is_slow):
     (worker,) = few_files.workers()

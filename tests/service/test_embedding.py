@@ -35,7 +35,8 @@ def check_serves(http, prefix=""):
 
 
 def own_workers():
-    return [p for p in psutil.Process().children() if "service.engine.pool.worker" in p.cmdline()]
+    children = [child.as_dict(["cmdline"])["cmdline"] for child in psutil.Process().children()]
+    return [words for words in children if "service.engine.pool.worker" in (words or ())]
 
 
 async def require_team(request: Request, x_team: str = Header("")):
@@ -111,6 +112,16 @@ def test_the_routes_keep_their_key_and_lifespan_in_another_router(repository):
         http.headers["x-api-key"] = "k"
         check_serves(http, "/ml")
         assert http.post("/ml" + ABS, headers={"x-team": "other"}).status_code == 403
+    assert not own_workers()
+
+
+def test_a_mounted_app_can_share_the_outer_lifespan(settings):
+    app = create_app(settings)
+    outer = FastAPI(lifespan=app.router.lifespan_context)
+    outer.mount("/ml", app)
+    with TestClient(outer) as http:
+        assert len(own_workers()) == 1
+        assert http.get("/ml/v2/health/ready").is_success
     assert not own_workers()
 
 
