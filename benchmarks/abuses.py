@@ -151,7 +151,8 @@ def pipeline(stage):
         sender.submit(connection.sendall, (head + body) * count)
         with connection.makefile("rb") as answers:
             for _ in range(count):
-                assert answers.readline().split()[1] in (b"200", b"429")
+                status = answers.readline()
+                assert status[9:12] in (b"200", b"429"), status
                 answers.read(int(http.client.parse_headers(answers)["content-length"]))
     return "answered"
 

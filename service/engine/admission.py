@@ -61,7 +61,8 @@ class Ticket:
 
     def __init__(self, admission: Admission, model: str) -> None:
         self._admission, self.model = admission, model
-        self._bytes = self._held = self._unsent = 0
+        self._bytes = self._in_memory = 0  # of its body or its answer, and with its copies
+        self._held = self._unsent = 0  # its part of its lane
         self._is_released = False
         self.lane = admission.lanes[0]
         self.stages: dict[str, float] = {}  # seconds, by the name of the stage
@@ -69,13 +70,6 @@ class Ticket:
         # Set by a transport.
         self.until_gone: Callable[[], Awaitable[object]] | None = None  # the client has hung up
         self.answer_copies = 0  # that it makes of an answer, to send it
-
-    def assign(self, model: str) -> None:
-        """For a request whose model was not known when it was admitted."""
-        if model != self.model and not self._is_released:
-            self._leave_model()
-            self.model = model
-            self._admission.tickets.setdefault(model, {})[self] = None
 
     def check_body(self, size: int) -> None:
         """Refuse a body of this size if there is no room for it now."""
@@ -121,13 +115,18 @@ class Ticket:
             self._charge(0, is_answer=False)
             self._is_released = True
             self._admission.requests -= 1
-            self._leave_model()
+            tickets = self._admission.tickets
+            del tickets[self.model][self]
+            if not tickets[self.model]:
+                del tickets[self.model]
 
     def _charge(self, size: int, *, is_answer: bool) -> None:
         if self._is_released:
             return
         admission = self._admission
-        admission.memory.in_flight += size - self._bytes
+        in_memory = size * (1 + self.answer_copies) if is_answer else size
+        admission.memory.in_flight += in_memory - self._in_memory
+        self._in_memory = in_memory
         self.lane.held -= self._held
         self.lane.unsent -= self._unsent
         self._bytes, self.lane = size, admission.lanes[size > LARGE]
@@ -136,9 +135,3 @@ class Ticket:
         self._unsent = self._held if is_answer else 0
         self.lane.held += self._held
         self.lane.unsent += self._unsent
-
-    def _leave_model(self) -> None:
-        tickets = self._admission.tickets
-        del tickets[self.model][self]
-        if not tickets[self.model]:
-            del tickets[self.model]

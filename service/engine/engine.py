@@ -3,6 +3,7 @@
 import asyncio
 import hmac
 import time
+from functools import partial
 from typing import Self
 
 from core_ops.schema import Operation
@@ -66,9 +67,9 @@ class Engine:
         self, job: Job, ticket: Ticket, model: ModelVersion | None = None
     ) -> JobResult[list[Bytes]]:
         """Run a job in a worker, which will hold `model` by then."""
-        if model:
-            ticket.assign(model.name)
-        return await self._pool.run(job, ticket, model.resident if model else None)
+        if not model:
+            return await self._pool.run(job, f"job {job.function.__name__}", ticket)
+        return await self._pool.run(job, f"model {model.name}", ticket, model.resident)
 
     @property
     def is_starting(self) -> bool:
@@ -130,8 +131,9 @@ class Engine:
     ) -> JobResult[list[Bytes]]:
         """`jobs.run_operation`, without the trip to a worker if the call is tiny."""
         job = Job(jobs.run_operation, (operation.name, wire), body, encoding)
+        in_a_worker = partial(self._pool.run, job, f"operation {operation.name}", ticket)
         if not self._inline or encoding or sum(map(len, body)) > inline.MAX_BODY_BYTES:
-            return await self.run(job, ticket)
+            return await in_a_worker()
         text, started = b"".join(body), time.perf_counter()
         try:
             reply = self._inline.run(operation, text, wire)
@@ -139,9 +141,9 @@ class Engine:
             pass
         else:
             if reply is None:
-                return await self.run(job, ticket)
+                return await in_a_worker()
             ticket.stages["inline"] = time.perf_counter() - started
             return reply
-        reply = await self.run(job, ticket)
+        reply = await in_a_worker()
         self._inline.load_kernels(operation, text, wire)
         return reply

@@ -18,7 +18,7 @@ ONLY_VERSION = "1"  # of a model that is a single file
 _STORABLE_NAME = re.compile(r"\w[\w.+-]{0,127}", re.ASCII)
 _VERSION = re.compile(r"[0-9]{1,18}")
 _DRAFT = re.compile(r"\.[0-9a-f]+\.draft")
-_DEEPEST = 4  # folders down, in the search for files that are out of place
+_DEEPEST = 3  # folders down, in the search for files that are out of place
 
 
 class Misplaced(NamedTuple):

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 from core_ops import formats
 from core_ops.errors import NotFound, OpserveError, Unavailable, either, quote, suggest
 from service.engine.jobs import models as model_jobs
-from service.engine.model_files import ModelFolder, check_name
+from service.engine.model_files import Misplaced, ModelFolder, check_name
 from service.engine.pool.job import Bytes, Job
 from service.engine.pool.pool import Pool, Resident
 from service.engine.snapshots import Snapshot, Snapshots
@@ -183,9 +183,9 @@ class ModelStore:
         if given:
             check_name(name)
         async with self._changing():
-            files = given or (await _on_disk(folder.scan)).get(name)
+            files: Mapping[str, Path | GivenFile] | None = given
             if not files:
-                raise self._no_model(name)
+                files = await _on_disk(self._files_of, folder, name)
             fresh = [ModelVersion(name, version) for version in files]
             try:
                 errors = [await self._load_file(model, files[model.version]) for model in fresh]
@@ -241,10 +241,16 @@ class ModelStore:
         if not self._folder:
             return []
         self._folder.remove_drafts()
-        misplaced = list(self._folder.misplaced(files))
-        for _, path, advice in misplaced:
-            _log.warning("model misplaced", extra={"facts": {"file": str(path), "advice": advice}})
-        return [name for name, *_ in misplaced]
+        return [_logged(file).name for file in self._folder.misplaced(files)]
+
+    def _files_of(self, folder: ModelFolder, name: str) -> dict[str, Path]:
+        files = folder.scan()
+        if name in files:
+            return files[name]
+        for file in folder.misplaced(files):
+            if file.name == name:
+                raise NotFound(f"the file of {quote(name)} is misplaced; {_logged(file).advice}")
+        raise self._no_model(name)
 
     def _note_readiness(self, name: str) -> None:
         versions = self._models.get(name, ())
@@ -312,6 +318,12 @@ class ModelStore:
         advice = "GET /v1/models lists them" if self._folder else "the server has no `--models DIR`"
         hint = suggest(name, self._models) or f"; {advice}"
         return NotFound(f"there is no model {quote(name)}{hint}")
+
+
+def _logged(file: Misplaced) -> Misplaced:
+    facts = {"file": str(file.path), "advice": file.advice}
+    _log.warning("model misplaced", extra={"facts": facts})
+    return file
 
 
 def _remove_snapshot(model: ModelVersion) -> None:

@@ -37,6 +37,7 @@ def test_readiness_links_and_leftovers_over_a_kill_and_a_restart(tmp_path):
         (record,) = wait_until(lambda: server.events("model misplaced"))
         assert record["file"].endswith("lost/model.json")
         assert "lost/1/model.json" in record["advice"]
+        assert_problem(server.http.post("/v2/repository/models/lost/load"), 404, "lost/1/")
         assert server.http.put("/v1/models/a", json=ABS).status_code == 200
         assert server.is_ready()
 

@@ -28,7 +28,7 @@ def test_a_frozen_or_greedy_worker_is_replaced_by_one_that_serves_before_it_has_
         admission = Admission(9, MIB, MIB, pool.memory)
 
         def run(function, *arguments, resident=None):
-            return pool.run(Job(function, arguments), admission.admit(0), resident)
+            return pool.run(Job(function, arguments), "", admission.admit(0), resident)
 
         models = [Resident(Job(pool_jobs.load, (n,)), Job(pool_jobs.loaded)) for n in range(200)]
         for model in models:
@@ -56,7 +56,7 @@ def test_a_frozen_or_greedy_worker_is_replaced_by_one_that_serves_before_it_has_
 @pytest.mark.parametrize("seed", range(5))
 def test_busy_queues_get_equal_time_and_keep_their_order(seed):
     rng, queue, had, taken = random.Random(seed), FairQueue(), Counter(), Counter()
-    costs = {name: rng.uniform(0.01, 1) for name in "abc"}
+    costs = {name: rng.uniform(0.01, 0.5) for name in "abc"}
     for name in costs:
         for index in range(3000):
             queue.add(name, (name, index))
@@ -66,7 +66,17 @@ def test_busy_queues_get_equal_time_and_keep_their_order(seed):
         queue.charge(name, costs[name])
         taken[name] += 1
         had[name] += costs[name]
-        assert max(had.values()) - min(had[each] for each in costs) < 1.1
+        assert max(had.values()) - min(had[each] for each in costs) < 0.55
+
+
+def test_one_very_long_call_does_not_stop_its_queue_for_as_long_again():
+    queue, order = FairQueue(), []
+    for name in ["long"] * 2 + ["flood"] * 500:
+        queue.add(name, name)
+    while queue:
+        order.append(name := queue.take())
+        queue.charge(name, 30 if name == "long" else 0.1)
+    assert order[:10].count("long") == 2
 
 
 def test_callers_that_come_and_go_do_not_starve_a_long_queue():
@@ -92,7 +102,6 @@ def test_admission_gives_back_all_that_it_charged(seed):
                 tickets.append(admission.admit(size, model))
             ticket = rng.choice(tickets[-10:])
             ticket.withdraw = rng.choice([None, lambda error: None])
-            ticket.assign(model)
             rng.choice([ticket.grow_to, ticket.hold_answer, lambda _, t=ticket: t.release()])(size)
         except Overloaded:
             pass

@@ -42,14 +42,11 @@ def load_model(body: memoryview, key: int, snapshot: Snapshot | None) -> JobResu
 
     The body is its file only if there was no room on disk for a snapshot.
     """
-    if snapshot and snapshot.file.stat().st_size:
-        file = MappedFile(snapshot.file)
-        content = np.asarray(file).data
-        weights = WeightStore(
-            snapshot.weights, max_bytes=_WEIGHTS_PER_BYTE * len(content) + 64 * MIB
-        )
-    else:
-        file, content, weights = None, memoryview(bytes(body)), None
+    file = _mapped(snapshot) if snapshot else None
+    content, weights = np.asarray(file).data if file else bytes(body), None
+    if snapshot:
+        room = _WEIGHTS_PER_BYTE * len(content) + 64 * MIB
+        weights = WeightStore(snapshot.weights, max_bytes=room)
     RESERVE.get()(len(content))
     program = Program(formats.read(content), weights)
     graph, plan = program.graph, program.warm()
@@ -71,6 +68,14 @@ def load_model(body: memoryview, key: int, snapshot: Snapshot | None) -> JobResu
         "warnings": list(graph.warnings),
     }
     return JobResult((), description)
+
+
+def _mapped(snapshot: Snapshot) -> MappedFile | None:
+    """An empty file cannot be mapped."""
+    try:
+        return MappedFile(snapshot.file) if snapshot.file.stat().st_size else None
+    except OSError as error:
+        raise Unavailable(f"its snapshot cannot be read: {error.strerror}") from None
 
 
 def _rehearse(plan: Plan) -> None:
@@ -126,6 +131,6 @@ def _labelled(raw: Any, declared: Operand) -> Any:
         return raw
     label = metadata_to_json(declared)
     label.pop("shape", None)
-    if raw.get("zero_point"):  # if it contradicts the model's, that is refused
-        label.pop("zero_point", None)
-    return raw | label
+    label.pop("rank", None)
+    # What the caller gave stays, so that it is refused if it contradicts the model.
+    return raw | {key: x for key, x in label.items() if key == "type" or not raw.get(key)}

@@ -115,7 +115,9 @@ class Region:
 
     def close(self) -> None:
         self._mapping, self._written = None, memoryview(b"")
-        os.close(self.descriptor)
+        # A thread that still copies must fail, and not reach the next file to get this number.
+        descriptor, self.descriptor = self.descriptor, -1
+        os.close(descriptor)
 
 
 def _anonymous_file() -> int:

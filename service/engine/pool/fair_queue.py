@@ -1,4 +1,4 @@
-"""A queue for each model, served so that each gets an equal share of the workers' time."""
+"""Named queues, served so that each gets an equal share of the workers' time."""
 
 from collections import deque
 from typing import Generic, TypeVar
@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 Item = TypeVar("Item")
 
 _LEAST_COST = 1e-5  # seconds, charged when an item is taken, as its real cost is not known yet
+_MOST_COST = 0.5  # or after one very long item, its queue would stand still for as long again
 
 
 class FairQueue(Generic[Item]):
@@ -45,7 +46,7 @@ class FairQueue(Generic[Item]):
     def charge(self, name: str, seconds: float) -> None:
         """Count the time that an item took. Once nothing waits, all that is forgotten."""
         if self._queues:
-            self._had[name] = self._had.get(name, self._level) + seconds
+            self._had[name] = self._had.get(name, self._level) + min(seconds, _MOST_COST)
         else:
             self._had.clear()
             self._level = 0.0

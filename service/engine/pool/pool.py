@@ -71,10 +71,10 @@ class Pool:
         self._waiting.close()
 
     async def run(
-        self, job: Job, ticket: Ticket, resident: Resident | None = None
+        self, job: Job, queue: str, ticket: Ticket, resident: Resident | None = None
     ) -> JobResult[list[Bytes]]:
-        """Run a job on a worker that holds `resident`."""
-        task = Task(job, ticket, resident)
+        """Run a job, in its turn in the named queue, on a worker that holds `resident`."""
+        task = Task(job, queue, ticket, resident)
         if not self._idle:
             self._waiting.watch_client(task)
         return await self._waiting.submit(task, self._settings.queue_timeout)
@@ -85,7 +85,7 @@ class Pool:
         It waits for the first worker for `patience` seconds.
         """
         try:
-            task = Task(resident.load_job(), None, resident)
+            task = Task(resident.load_job(), "loads", None, resident)
             result = await self._waiting.submit(task, patience)
             while any(resident in holdings.changed for holdings in self._ready.values()):
                 self._holdings_changed.clear()
@@ -160,7 +160,6 @@ class Pool:
         started = time.perf_counter()
         try:
             if task.ticket:
-                task.ticket.stages["queue"] = started - task.queued_at
                 await self._run_request(worker, task, task.ticket)
             else:
                 await self._run_first_load(worker, task)
@@ -199,6 +198,7 @@ class Pool:
         if task.needs_memory and not worker.claim_ahead(task.needs_memory):
             return self._waiting.set_aside(task, task.needs_memory)
         started = time.perf_counter()
+        ticket.stages["queue"] = started - task.queued_at
         done = await worker.run(task.job, self._settings.deadline)
         if worker.compile_seconds:
             ticket.stages["compile"] = worker.compile_seconds

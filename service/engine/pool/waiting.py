@@ -13,7 +13,6 @@ from service.engine.memory import Budget
 from service.engine.pool.fair_queue import FairQueue
 from service.engine.pool.job import Bytes, Job, JobResult
 
-_LOADS = "/loads"  # the queue of new models; no model can have this name
 _LOOK_EVERY = 0.05  # seconds; memory is measured, so nothing announces that some came free
 
 
@@ -40,6 +39,7 @@ class Task:
     """A request's job, which needs `resident`, or without a ticket the first load of `resident`."""
 
     job: Job
+    queue: str
     ticket: Ticket | None
     resident: Resident | None
     result: asyncio.Future[JobResult[list[Bytes]]] = field(default_factory=asyncio.Future)
@@ -49,10 +49,6 @@ class Task:
     is_waiting: bool = False
     refusal: Exception | None = None  # came while it ran, and applies if it has to wait again
     watcher: asyncio.Future[object] | None = None
-
-    @property
-    def queue(self) -> str:
-        return self.ticket.model if self.ticket else _LOADS
 
     def fail(self, error: Exception) -> None:
         self.job.body.clear()
