@@ -1,6 +1,8 @@
 """The OpenAPI document: the routes, their models' schemas, and a path for each operation."""
 
 import inspect
+import json
+import re
 
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
@@ -15,6 +17,7 @@ from service.rest import schemas
 from service.rest.problems import problem_type
 from service.rest.routing import OPEN_PATHS, ServiceRoute
 
+_REFERENCE = re.compile(schemas.REFERENCE.format(model=r"([\w.-]+)"))
 _KEYS = {
     "bearer": {"type": "http", "scheme": "bearer"},
     "header": {"type": "apiKey", "in": "header", "name": "X-API-Key"},
@@ -39,7 +42,7 @@ def document(app: FastAPI, *, is_guarded: bool) -> Json:
             _add_refusals(operation, path, is_guarded)
     models = [(model, "validation") for model in schemas.MODELS.values()]
     _, generated = models_json_schema(models, ref_template=schemas.REFERENCE)  # type: ignore[arg-type]
-    components["schemas"] = components.get("schemas", {}) | generated["$defs"]
+    components["schemas"] = _reachable(components.get("schemas", {}) | generated["$defs"], paths)
     components["parameters"] = {
         name: {"name": name, "in": "query", "description": field["description"], "schema": field}
         for name, field in Query.model_json_schema()["properties"].items()
@@ -47,6 +50,17 @@ def document(app: FastAPI, *, is_guarded: bool) -> Json:
     if is_guarded:
         components["securitySchemes"] = components.get("securitySchemes", {}) | _KEYS
     return spec
+
+
+def _reachable(known: Json, paths: Json) -> Json:
+    """The schemas that the paths refer to, directly or not."""
+    found: Json = {}
+    unvisited = [paths]
+    while unvisited:
+        for name in set(_REFERENCE.findall(json.dumps(unvisited.pop()))) - found.keys():
+            found[name] = known[name]
+            unvisited.append(known[name])
+    return dict(sorted(found.items()))
 
 
 def _add_refusals(operation: Json, path: str, is_guarded: bool) -> None:

@@ -154,10 +154,8 @@ def _elements(data: object, like: Operand) -> Array:
         raise _reworded(error) from None
 
 
-def _reworded(error: Invalid) -> OpserveError:
+def _reworded(error: Invalid) -> Invalid:
     """A refusal of the operand rules, in the protocol's terms."""
-    if error.rule == "O7":
-        return TooLarge(f"{error.detail}, the limit", rule="O7")
     if error.rule == "O5":
         return Invalid("its shape has a negative dimension; give the size of each", rule="O5")
     detail = re.sub(r"TENSOR_\w+", lambda x: DATATYPE_OF[OperandType[x[0]]].name, error.detail)
