@@ -6,6 +6,7 @@ from core_ops.formats.tflite.operators import (  # noqa: F401 (they register the
     control_flow,
     detection,
     elementwise,
+    image,
     layers,
     movement,
     recurrent,

@@ -4,6 +4,8 @@ from core_ops.errors import Invalid
 from core_ops.formats.tflite import flatbuffer
 from core_ops.formats.tflite.context import TfliteContext
 
+NHWC = False
+
 _NOT_CLAMPS = {4: "TANH", 5: "SIGN_BIT"}  # the codes before them are NNAPI's
 
 
@@ -23,6 +25,10 @@ def require_no_activation(context: TfliteContext) -> None:
 def padding(context: TfliteContext) -> int:
     """SAME and VALID are 0 and 1 in a file, and 1 and 2 in NNAPI."""
     return int(context.option("padding")) + 1
+
+
+def window(context: TfliteContext) -> list[int]:
+    return [padding(context), context.option("stride_w"), context.option("stride_h")]
 
 
 def refuse_hybrid(context: TfliteContext, weights: int, input: int = 0) -> None:

@@ -1,4 +1,4 @@
-"""Convolutions, matrix products, pooling, resizing and normalization."""
+"""Operators with weights: convolutions, matrix products and embeddings."""
 
 import struct
 
@@ -9,17 +9,15 @@ from core_ops.formats.builder import NodeInput
 from core_ops.formats.context import ints
 from core_ops.formats.tflite.context import TfliteContext, translates
 from core_ops.formats.tflite.operators.common import (
+    NHWC,
     fused_activation,
     only_for_int16,
-    padding,
     refuse_hybrid,
-    require_no_activation,
+    window,
 )
 from core_ops.model import UNKNOWN, Operand, is_known
 from core_ops.model.limits import allocate
-from core_ops.model.types import I32, PER_CHANNEL, QS8, QU8
-
-NHWC = False
+from core_ops.model.types import I32, PER_CHANNEL
 
 
 def _dimension(context: TfliteContext, index: int, axis: int, rank: int = 4) -> int:
@@ -55,10 +53,6 @@ def _bias(context: TfliteContext, index: int, x: int, channels: int) -> NodeInpu
     return context.stand_in(index, Operand(I32, scale=scale).holding(bias.data))
 
 
-def _window(context: TfliteContext) -> list[int]:
-    return [padding(context), context.option("stride_w"), context.option("stride_h")]
-
-
 def _dilations(context: TfliteContext) -> list[int]:
     dilations = [context.option("dilation_w_factor", 1), context.option("dilation_h_factor", 1)]
     return [] if dilations == [1, 1] else dilations
@@ -75,7 +69,7 @@ def _convolution(context: TfliteContext) -> None:
     depth, group_depth = _dimension(context, 0, 3), _dimension(context, 1, 3)
     bias = _bias(context, 2, 0, _dimension(context, 1, 0))
     common, activation = (
-        [context.input(0), context.input(1), bias, *_window(context)],
+        [context.input(0), context.input(1), bias, *window(context)],
         fused_activation(context),
     )
     if is_known((depth, group_depth)) and 0 < group_depth < depth and depth % group_depth == 0:
@@ -96,7 +90,7 @@ def _depthwise_convolution(context: TfliteContext) -> None:
     if multiplier != stated:
         context.rewrite(f"`depth_multiplier` {stated} becomes {multiplier}, as the shapes have it")
     tensors = context.input(0), context.input(1), _bias(context, 2, 0, channels)
-    options = *_window(context), multiplier, fused_activation(context), *_layout(context)
+    options = *window(context), multiplier, fused_activation(context), *_layout(context)
     context.emit("DEPTHWISE_CONV_2D", *tensors, *options)
 
 
@@ -104,7 +98,7 @@ def _depthwise_convolution(context: TfliteContext) -> None:
 def _transposed_convolution(context: TfliteContext) -> None:
     refuse_hybrid(context, 1, input=2)
     tensors = context.input(2), context.input(1), _bias(context, 3, 2, _dimension(context, 1, 0))
-    options = context.indices(0), *_window(context), fused_activation(context), NHWC
+    options = context.indices(0), *window(context), fused_activation(context), NHWC
     context.emit("TRANSPOSE_CONV_2D", *tensors, *options)
 
 
@@ -158,60 +152,10 @@ def _batch_matmul(context: TfliteContext) -> None:
     )
 
 
-@translates("AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D")
-def _pooling(context: TfliteContext) -> None:
-    filter = context.option("filter_width"), context.option("filter_height")
-    context.emit(
-        context.name, context.input(0), *_window(context), *filter, fused_activation(context)
-    )
-
-
-@translates("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
-def _resize(context: TfliteContext) -> None:
-    size = context.constant(1)
-    if size is None:
-        context.rewrite("the computed size is split into a height and a width")
-        height, width = context.temporary(I32), context.temporary(I32)
-        context.emit("SPLIT", context.input(1), 0, 2, to=[height, width])
-    elif size.size == 2 and context.type(1) is I32:
-        height, width = size.reshape(-1).tolist()
-    else:
-        raise Invalid(f"its size is {context.operand(context.input(1))}, not a height and a width")
-    flags = context.flag("align_corners"), context.flag("half_pixel_centers")
-    context.emit(
-        context.name, context.input(0), width, height, NHWC, *(flags if any(flags) else ())
-    )
-
-
-@translates("SOFTMAX")
-def _softmax(context: TfliteContext) -> None:
-    inputs, output = (
-        (context.input(0), float(context.option("beta"))),
-        context.operand(context.output),
-    )
-    standard = Operand(output.type, scale=1 / 256, zero_point=output.type.range[0])
-    if output.type not in (QU8, QS8) or output.quantization == standard.quantization:
-        context.emit("SOFTMAX", *inputs)
-        return
-    context.warn(
-        "SOFTMAX writes it in steps of 1/256 from the type's minimum, whatever it declares"
-    )
-    context.rewrite("the output is computed with scale 1/256, and a CAST gives it the file's")
-    context.emit("CAST", context.compute("SOFTMAX", *inputs, like=standard))
-
-
-@translates("LOG_SOFTMAX")
-def _log_softmax(context: TfliteContext) -> None:
-    context.emit("LOG_SOFTMAX", context.input(0), 1.0, -1)
-
-
-@translates("L2_NORMALIZATION")
-def _l2_normalization(context: TfliteContext) -> None:
-    require_no_activation(context)
-    context.emit(context.name, context.input(0))
-
-
-@translates("LOCAL_RESPONSE_NORMALIZATION")
-def _local_response_normalization(context: TfliteContext) -> None:
-    factors = (float(context.option(name)) for name in ("bias", "alpha", "beta"))
-    context.emit(context.name, context.input(0), context.option("radius"), *factors)
+@translates("EMBEDDING_LOOKUP")
+def _embedding_lookup(context: TfliteContext) -> None:
+    table = context.input(1)
+    if context.operand(context.output).type.is_float and not context.type(1).is_float:
+        context.rewrite("the quantized table goes through a DEQUANTIZE")
+        table = context.compute("DEQUANTIZE", table, like=context.output)
+    context.emit("EMBEDDING_LOOKUP", context.input(0), table)

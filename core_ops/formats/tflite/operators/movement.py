@@ -162,15 +162,6 @@ def _gather(context: TfliteContext) -> None:
     context.emit("GATHER", context.input(0), axis, context.indices(1), *[batches] * bool(batches))
 
 
-@translates("EMBEDDING_LOOKUP")
-def _embedding_lookup(context: TfliteContext) -> None:
-    table = context.input(1)
-    if context.operand(context.output).type.is_float and not context.type(1).is_float:
-        context.rewrite("the quantized table goes through a DEQUANTIZE")
-        table = context.compute("DEQUANTIZE", table, like=context.output)
-    context.emit("EMBEDDING_LOOKUP", context.input(0), table)
-
-
 @translates("HASHTABLE_LOOKUP")
 def _hashtable_lookup(context: TfliteContext) -> None:
     context.rewrite("a CAST gives the hits the file's type")

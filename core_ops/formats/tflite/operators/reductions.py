@@ -1,7 +1,9 @@
 """Operators that work along axes."""
 
 from core_ops.formats.tflite.context import TfliteContext, translates
-from core_ops.formats.tflite.operators.common import require_output_type
+from core_ops.formats.tflite.operators.common import require_no_activation, require_output_type
+from core_ops.model import Operand
+from core_ops.model.types import QS8, QU8
 
 _RENAMED = {"SUM": "REDUCE_SUM", "ARG_MAX": "ARGMAX", "ARG_MIN": "ARGMIN"}
 
@@ -37,3 +39,37 @@ def _running_sum(context: TfliteContext) -> None:
         context.flag("exclusive"),
         context.flag("reverse"),
     )
+
+
+@translates("SOFTMAX")
+def _softmax(context: TfliteContext) -> None:
+    inputs, output = (
+        (context.input(0), float(context.option("beta"))),
+        context.operand(context.output),
+    )
+    standard = Operand(output.type, scale=1 / 256, zero_point=output.type.range[0])
+    if output.type not in (QU8, QS8) or output.quantization == standard.quantization:
+        context.emit("SOFTMAX", *inputs)
+        return
+    context.warn(
+        "SOFTMAX writes it in steps of 1/256 from the type's minimum, whatever it declares"
+    )
+    context.rewrite("the output is computed with scale 1/256, and a CAST gives it the file's")
+    context.emit("CAST", context.compute("SOFTMAX", *inputs, like=standard))
+
+
+@translates("LOG_SOFTMAX")
+def _log_softmax(context: TfliteContext) -> None:
+    context.emit("LOG_SOFTMAX", context.input(0), 1.0, -1)
+
+
+@translates("L2_NORMALIZATION")
+def _l2_normalization(context: TfliteContext) -> None:
+    require_no_activation(context)
+    context.emit(context.name, context.input(0))
+
+
+@translates("LOCAL_RESPONSE_NORMALIZATION")
+def _local_response_normalization(context: TfliteContext) -> None:
+    factors = (float(context.option(name)) for name in ("bias", "alpha", "beta"))
+    context.emit(context.name, context.input(0), context.option("radius"), *factors)

@@ -1,0 +1,31 @@
+"""Pooling and resizing."""
+
+from core_ops.errors import Invalid
+from core_ops.formats.tflite.context import TfliteContext, translates
+from core_ops.formats.tflite.operators.common import NHWC, fused_activation, window
+from core_ops.model.types import I32
+
+
+@translates("AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D")
+def _pooling(context: TfliteContext) -> None:
+    filter = context.option("filter_width"), context.option("filter_height")
+    context.emit(
+        context.name, context.input(0), *window(context), *filter, fused_activation(context)
+    )
+
+
+@translates("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
+def _resize(context: TfliteContext) -> None:
+    size = context.constant(1)
+    if size is None:
+        context.rewrite("the computed size is split into a height and a width")
+        height, width = context.temporary(I32), context.temporary(I32)
+        context.emit("SPLIT", context.input(1), 0, 2, to=[height, width])
+    elif size.size == 2 and context.type(1) is I32:
+        height, width = size.reshape(-1).tolist()
+    else:
+        raise Invalid(f"its size is {context.operand(context.input(1))}, not a height and a width")
+    flags = context.flag("align_corners"), context.flag("half_pixel_centers")
+    context.emit(
+        context.name, context.input(0), width, height, NHWC, *(flags if any(flags) else ())
+    )
