@@ -2,7 +2,7 @@
 
 import { Refusal } from "./api.js";
 import { fill, html, labelled, select } from "./dom.js";
-import { isQuantized, isTensor } from "./elements.js";
+import { arrayType, isQuantized, isTensor } from "./elements.js";
 import { framed, listField, scalarField, tensorField } from "./fields.js";
 import { toJson } from "./snippets.js";
 import { CALL_PROFILE, PROFILES, WIDER_PROFILE, levelText, typeText } from "./text.js";
@@ -14,6 +14,9 @@ const fullForms = (forms) =>
       !forms.some((other) => other.length > form.length && form.every((n) => other.includes(n))),
   );
 
+/** A form cannot be filled with packed, per-block or complex elements. */
+const hasField = (type) => !isTensor(type) || Boolean(arrayType(type));
+
 /** Each row of the declaration, once for each type that its first variable may have. */
 function typeChoices(rows) {
   const choices = new Map();
@@ -23,6 +26,7 @@ function typeChoices(rows) {
         v,
         options.includes(leading) ? leading : options[0],
       ]);
+      if (!entries.every(([, type]) => hasField(type))) continue;
       const text = [...new Set(entries.map(([, type]) => typeText(type)))].join(", ");
       if (!choices.has(text))
         choices.set(text, { text, level: feature_level, types: Object.fromEntries(entries) });
@@ -36,9 +40,8 @@ export function operationForm(declaration) {
   if (body.graph) return graphForm(path, body);
 
   function field(parameter, operand, options) {
-    const types = parameter.types ?? [
-      ...new Set(declaration.rows.flatMap((row) => row.types[parameter.type_variable] ?? [])),
-    ];
+    const inRows = declaration.rows.flatMap((row) => row.types[parameter.type_variable] ?? []);
+    const types = (parameter.types ?? [...new Set(inRows)]).filter(hasField);
     const single = options?.isOutput || types.some(isTensor) ? tensorField : scalarField;
     const make = parameter.variadic ? listField : single;
     return { ...parameter, ...make(parameter, types, operand, options) };
