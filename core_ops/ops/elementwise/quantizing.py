@@ -120,15 +120,18 @@ def _dequantize_per_axis(input: Operand, along: PerAxis) -> Step:
     outer, length = math.prod(input.shape[: along.dim]), input.shape[along.dim]
     inner = math.prod(input.shape[along.dim + 1 :])
     # A channel is a block too: a run of elements, or in the last dimension a column of all rows.
+    rows = 1
     if along.block_size:
         shape, size, blocks = (outer, length, inner), along.block_size, (outer, -1, inner)
     elif inner > 1:
         shape, size, blocks = (outer, length * inner, 1), inner, (1, length, 1)
     else:
-        shape, size, blocks = (1, outer, length), outer, (1, 1, length)
-    scales = along.scales.reshape(blocks)
+        rows = math.gcd(outer, 32) if length < 32 else 1  # short rows are joined, to fill vectors
+        shape, size, blocks = (1, outer // rows, rows * length), outer, (1, 1, length)
+    scales = np.tile(along.scales.reshape(blocks), rows)
     zero_points = allocate(scales.shape, np.int16)
-    zero_points[...] = 0 if along.zero_points is None else along.zero_points.reshape(blocks)
+    given = along.zero_points
+    zero_points[...] = 0 if given is None else np.tile(given.reshape(blocks), rows)
     widen = _scaled(input, 0, 1.0)
 
     def step(x: Array, out: Array) -> Launches:
