@@ -81,7 +81,8 @@ def test_every_operation_has_a_case():
 @pytest.mark.vector
 @every_row
 def test_equals_the_oracle(op, row, types):
-    for case, inputs, outputs in drawn(op, row, types, DRAWS):
+    shares_code = len(row.types.get("T", ())) > 6  # so many types are only ever moved as bytes
+    for case, inputs, outputs in drawn(op, row, types, DRAWS // 6 if shares_code else DRAWS):
         assert_matches(core_ops.run(op, inputs, outputs, arithmetic=case.arithmetic), case)
 
 

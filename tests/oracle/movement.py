@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from tests.oracle.tensors import half_away
+from tests.oracle.tensors import QS8, QU8, half_away
 
 
 def requantize_for_concatenation(x, output):
-    if (x.scale, x.zero_point) == (output.scale, output.zero_point):
+    if x.type not in (QU8, QS8) or (x.scale, x.zero_point) == (output.scale, output.zero_point):
         return x.data
     low, high = x.range
     scale = np.float32(x.scale) * (np.float32(1) / np.float32(output.scale))

@@ -7,7 +7,21 @@ import numpy as np
 
 from core_ops.blocks.regions import Move, Region
 from core_ops.model import UNKNOWN, Array, Operand, OperandType
-from core_ops.model.types import BOOL, BOOL8, F16, F32, FLOAT16, FLOAT32, I32, I64, INT32, QS8, QU8
+from core_ops.model.types import (
+    BOOL,
+    BOOL8,
+    F16,
+    F32,
+    FLOAT16,
+    FLOAT32,
+    I32,
+    I64,
+    INT32,
+    PER_CHANNEL,
+    QS8,
+    QU8,
+    TENSOR_TYPES,
+)
 from core_ops.schema import (
     Launches,
     Operation,
@@ -21,8 +35,10 @@ from core_ops.schema import (
     require_equal,
 )
 
-MOVABLE = (F32, F16, QU8, QS8, I32, I64, BOOL8, OperandType.TENSOR_UINT8, OperandType.TENSOR_INT8)
-_SCALAR_OF = {F32: FLOAT32, F16: FLOAT16, BOOL8: BOOL}
+# Kernels move bytes, so a type costs nothing. Scales for each channel would have to move too.
+MOVABLE = tuple(type for type in TENSOR_TYPES if type is not PER_CHANNEL)
+_SCALAR_OF = {type: INT32 for type in MOVABLE if type.dtype.kind in "iu"}
+_SCALAR_OF |= {F32: FLOAT32, F16: FLOAT16, BOOL8: BOOL}
 
 Levels = Mapping[OperandType, int]
 
@@ -38,13 +54,13 @@ def movement_rows(
     """Rows for every movable T: at its level, or else outside NNAPI.
 
     `indexed` adds I, the type of indices and shapes, which outside NNAPI may be int64. `scalar`
-    adds S, the scalar type that holds an element of T.
+    adds S, the scalar type that holds an element of T, and leaves out each T that has none.
     """
     groups: dict[tuple[int | None, OperandType, OperandType], list[OperandType]] = defaultdict(list)
     for index in (I32, I64) if indexed else (I32,):
-        for type in dict.fromkeys((*levels, *MOVABLE)):
+        for type in dict.fromkeys((*levels, *(_SCALAR_OF if scalar else MOVABLE))):
             level = levels.get(type) if index is I32 else None
-            groups[level, index, _SCALAR_OF.get(type, INT32) if scalar else INT32].append(type)
+            groups[level, index, _SCALAR_OF[type] if scalar else INT32].append(type)
     rows = []
     for (level, index, value), types in groups.items():
         variables = ({"I": index} if indexed else {}) | ({"S": value} if scalar else {})

@@ -40,7 +40,7 @@ class Fill(Operation, name="FILL"):
     """Makes a tensor of a given shape, with one value throughout.
 
     The output has the tensor type of `value`. Outside NNAPI, an `INT32` may also fill an output
-    declared as another integer or quantized type; an 8-bit one takes its low byte. A dimension of 0
+    declared as another integer or quantized type; a narrower one takes its low bits. A dimension of 0
     gives an empty output.
     """
 

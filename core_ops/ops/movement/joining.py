@@ -11,7 +11,7 @@ from core_ops.blocks.regions import Move, Region
 from core_ops.errors import Invalid, TooLarge
 from core_ops.model import UNKNOWN, Array, Operand, Shape, is_known
 from core_ops.model.operand import merge_shapes
-from core_ops.model.types import F32, I32, QU8
+from core_ops.model.types import F32, I32, QS8, QU8
 from core_ops.ops.movement.base import checked_axis, from_level, movement_rows, require_at_least
 from core_ops.profiles import rules
 from core_ops.schema import (
@@ -102,7 +102,7 @@ class Join(Operation):
         raise NotImplementedError
 
     def is_requantized(self, input: Operand) -> bool:
-        return input.type.is_quantized and input.quantization != self.output.quantization
+        return input.type in (QU8, QS8) and input.quantization != self.output.quantization
 
     def common_shape(self, free_axis: int | None = None) -> Shape:
         """All that the inputs say of the shape that they must share, but for one axis."""
@@ -137,6 +137,8 @@ class Concatenation(Join, name="CONCATENATION"):
 
     The profiles differ only where extreme scales take that sum past int32, which C++ leaves
     undefined. LiteRT itself requantizes only uint8.
+
+    Symmetric and 16-bit elements are copied as they are stored, as LiteRT copies int16.
     """
 
     inputs = Tensors("T", "The tensors to join.", nnapi_rank=4)
@@ -203,7 +205,8 @@ class Pack(Join, name="PACK"):
     def one_quantization(self) -> None:
         for index, x in enumerate(self.inputs):
             cause = f"is {x} at position {index}; it must be quantized as the output is"
-            require(not self.is_requantized(x), "inputs", cause)
+            is_alike = not x.type.is_quantized or x.quantization == self.output.quantization
+            require(is_alike, "inputs", cause)
 
     def shapes(self) -> list[Shape]:
         axis, shape = self.joined_axis, self.common_shape()

@@ -14,6 +14,7 @@ from core_ops.ops.movement.base import (
     require_one_for_each_axis,
 )
 from core_ops.schema import (
+    Bool,
     Example,
     Int,
     Ints,
@@ -90,6 +91,9 @@ class StridedSlice(Movement, name="STRIDED_SLICE"):
 
     Outside NNAPI there may be fewer entries than axes, and the other axes are taken whole. An entry
     may also stand for `...` or for a new axis of size 1, as in TensorFlow and NumPy.
+
+    With `offset`, each `end` is a distance from the first element taken, and `end_mask` has no
+    effect. Such a slice is not clamped at its end: it must lie inside the input.
     """
 
     input = Tensor("T", "A tensor.", nnapi_rank=4)
@@ -101,6 +105,7 @@ class StridedSlice(Movement, name="STRIDED_SLICE"):
     shrink_axis_mask = Int("A set bit removes the axis from the output.")
     ellipsis_mask = Int("A set bit takes whole all the axes left over.", default=0, since=None)
     new_axis_mask = Int("A set bit inserts an axis of size 1.", default=0, since=None)
+    offset = Bool("Whether `end` counts from `begin`.", default=False, since=None)
     types = movement_rows(prepare_selection, from_level(2), indexed=True)
     example = Example(
         {
@@ -128,7 +133,7 @@ class StridedSlice(Movement, name="STRIDED_SLICE"):
                 cuts += [_Cut(next(axes)) for _ in range(spare)]
             elif i in slicing:
                 begin = None if self.begin_mask >> i & 1 else slices[i].start
-                end = None if self.end_mask >> i & 1 else slices[i].stop
+                end = None if self.end_mask >> i & 1 and not self.offset else slices[i].stop
                 kept = slice(begin, end, slices[i].step)
                 cuts.append(_Cut(next(axes), kept, bool(self.shrink_axis_mask >> i & 1)))
             else:
@@ -136,7 +141,10 @@ class StridedSlice(Movement, name="STRIDED_SLICE"):
         return cuts + [_Cut(axis) for axis in axes]
 
     def _indices(self, cut: _Cut) -> range:
-        return range(1 if cut.axis is None else self.input.shape[cut.axis])[cut.kept]
+        indices = range(1 if cut.axis is None else self.input.shape[cut.axis])[cut.kept]
+        if self.offset and cut.kept.stop is not None:
+            return range(indices.start, indices.start + cut.kept.stop, indices.step)
+        return indices
 
     @rule
     def entries_agree(self) -> None:
@@ -160,6 +168,16 @@ class StridedSlice(Movement, name="STRIDED_SLICE"):
                 require(length > 0, "input", f"is empty {where}; it needs an element there")
                 cause = f"is {cut.kept.start} {where}; it must be below {length}"
                 require((cut.kept.start or 0) < length, "begin", cause)
+
+    @rule
+    def offsets_lie_inside(self) -> None:
+        for cut in self._cuts() if self.offset else ():
+            if cut.axis is not None and not cut.shrinks and (kept := self._indices(cut)):
+                length = self.input.shape[cut.axis]
+                cause = f"reaches index {kept[-1]} on axis {cut.axis}, whose length is {length}"
+                require(
+                    0 <= min(kept[0], kept[-1]) <= max(kept[0], kept[-1]) < length, "end", cause
+                )
 
     @nnapi_rule
     def shrinks_only_single_elements(self) -> None:

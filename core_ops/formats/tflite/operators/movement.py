@@ -21,6 +21,14 @@ def _copy(context: TfliteContext, x: NodeInput) -> None:
     context.emit("CAST", x)
 
 
+def indices(context: TfliteContext, index: int) -> NodeInput:
+    """An input of positions or sizes, in one of the two types that operations take."""
+    if context.type(index).dtype.kind == "i" and context.type(index) not in (I32, I64):
+        context.rewrite(f"its input {index} becomes int32")
+        return context.compute("CAST", context.input(index), like=I32)
+    return context.indices(index)
+
+
 def _adds_axis_to_rank_0(context: TfliteContext, instead: str) -> bool:
     """NNAPI would add the axis to [1], so only another operation has a true feature level."""
     if not context.shape(0):
@@ -34,16 +42,15 @@ def _shape(context: TfliteContext) -> None:
     context.emit("SHAPE", context.input(0))
 
 
-@translates("RANGE", "GATHER_ND")
+@translates("RANGE")
 def _same_inputs(context: TfliteContext) -> None:
     context.emit(context.name, *context.inputs)
 
 
-@translates("PAD", "TILE", "TRANSPOSE", "SLICE", "BROADCAST_TO", "SPACE_TO_BATCH_ND")
+@translates("PAD", "TILE", "TRANSPOSE", "SLICE", "BROADCAST_TO", "SPACE_TO_BATCH_ND", "GATHER_ND")
 def _tensor_then_sizes(context: TfliteContext) -> None:
-    context.emit(
-        context.name, context.input(0), *map(context.indices, range(1, len(context.inputs)))
-    )
+    sizes = [indices(context, index) for index in range(1, len(context.inputs))]
+    context.emit(context.name, context.input(0), *sizes)
 
 
 @translates("RESHAPE")
@@ -110,9 +117,9 @@ def _split_unevenly(context: TfliteContext) -> None:
 @translates("PADV2")
 def _pad_with_value(context: TfliteContext) -> None:
     if context.has(2):
-        context.emit("PAD_V2", context.input(0), context.indices(1), context.number(2))
+        context.emit("PAD_V2", context.input(0), indices(context, 1), context.number(2))
     else:
-        context.emit("PAD", context.input(0), context.indices(1))
+        context.emit("PAD", context.input(0), indices(context, 1))
 
 
 @translates("MIRROR_PAD")
@@ -132,11 +139,12 @@ def _reverse(context: TfliteContext) -> None:
 @translates("STRIDED_SLICE")
 def _strided_slice(context: TfliteContext) -> None:
     begin, end, strides = map(context.indices, (1, 2, 3))
-    if context.flag("offset"):
-        context.rewrite("`offset` becomes an ADD of the beginning to the end")
-        end = context.compute("ADD", context.input(1), context.input(2), 0, like=context.input(2))
     masks = [context.option(f"{name}_mask") for name in ("begin", "end", "shrink_axis")]
-    extras = [context.option("ellipsis_mask"), context.option("new_axis_mask")]
+    extras = [
+        context.option("ellipsis_mask"),
+        context.option("new_axis_mask"),
+        context.flag("offset"),
+    ]
     if _adds_axis_to_rank_0(context, "RESHAPE"):
         context.emit("RESHAPE", context.input(0), ints([1] * int(extras[1]).bit_count()))
         return
@@ -159,7 +167,7 @@ def _batch_to_space(context: TfliteContext) -> None:
 def _gather(context: TfliteContext) -> None:
     axis, batches = context.option("axis"), context.option("batch_dims")
     batches += len(context.shape(1)) * (batches < 0)
-    context.emit("GATHER", context.input(0), axis, context.indices(1), *[batches] * bool(batches))
+    context.emit("GATHER", context.input(0), axis, indices(context, 1), *[batches] * bool(batches))
 
 
 @translates("HASHTABLE_LOOKUP")
