@@ -14,8 +14,26 @@ class Compiled(NamedTuple):
     caller: int  # the address of the function that calls it from a chain's record
 
 
+class Label:
+    """A place among the launches of a step."""
+
+    def here(self) -> "Launch":
+        return Launch(self, ())
+
+
+class Jump(NamedTuple):
+    to: Label
+
+
+class Nested(NamedTuple):
+    """A recorded chain, whose slots are the launch's arguments."""
+
+    chain: Any
+    blame: Callable[[Any], object]  # adds where an error happened
+
+
 class Launch(NamedTuple):
-    function: Compiled | Callable[..., object]
+    function: Compiled | Label | Jump | Nested | Callable[..., object]
     arguments: tuple[Any, ...]
     on_fault: "Launch | None" = None
 
@@ -25,6 +43,10 @@ def in_python(function: Callable[..., object], *arguments: Any) -> Launch:
     return Launch(function, arguments)
 
 
+def jump(to: Label) -> Launch:
+    return Launch(Jump(to), ())
+
+
 def checked(check: Launch, on_fault: Launch) -> Launch:
-    """A kernel that returns whether it found a fault, and the Python that runs only if it did."""
+    """A kernel that returns whether it found a fault, and the Python or the jump for if it did."""
     return check._replace(on_fault=on_fault)

@@ -2,13 +2,18 @@
 
 from collections.abc import Sequence
 from contextvars import ContextVar
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from core_ops.blocks.memory import scratch
+from core_ops.blocks.steps import copy_step, flat
 from core_ops.errors import Invalid, quote
+from core_ops.kernels import control
 from core_ops.kernels.jit.clock import working_time
 from core_ops.model import UNKNOWN, Array, Operand, Shape
+from core_ops.model.launch import Label, Launch, checked, in_python, jump
 from core_ops.model.limits import LIMITS
 from core_ops.model.operand import merge_shapes
 from core_ops.model.types import BOOL8, F32, I32
@@ -17,9 +22,12 @@ from core_ops.schema import (
     Computed,
     Elementwise,
     Example,
+    Launches,
     Operation,
     Outputs,
+    Routine,
     Row,
+    Step,
     Subgraph,
     SubgraphName,
     Tensor,
@@ -34,8 +42,18 @@ from core_ops.schema import (
 _LOOP_DEADLINE: ContextVar[float | None] = ContextVar("loop_deadline", default=None)
 
 
-def _check_time() -> None:
-    deadline = _LOOP_DEADLINE.get()
+def _new_deadline() -> float:
+    return _LOOP_DEADLINE.get() or working_time() + LIMITS.get().loop_seconds
+
+
+def _check_clock(clock: Array) -> None:
+    """A loop in machine code comes here every few milliseconds, and a short one never."""
+    deadline = clock.view(np.float64)[control.DEADLINE :]
+    deadline[0] = deadline[0] or _new_deadline()
+    _check_time(deadline[0])
+
+
+def _check_time(deadline: float | None) -> None:
     if deadline is not None and working_time() > deadline:
         limit = LIMITS.get().loop_seconds
         raise Invalid(f"the loop ran past its limit of {limit:g} s; its condition must turn false")
@@ -64,11 +82,25 @@ def _arrays(operands: Sequence[Operand]) -> list[Array]:
     return [operand.__array__() for operand in operands]
 
 
+def _shapes(operands: Sequence[Operand]) -> list[Shape]:
+    return [operand.shape for operand in operands]
+
+
 class _ControlFlow(Operation):
     foldable = False
     error = Elementwise()
 
+    def find_routines(self) -> tuple[Routine, Routine] | None:
+        """Of both subgraphs, if the call can be launches. The last one's shapes are the call's."""
+        raise NotImplementedError
+
+    @cached_property
+    def routines(self) -> tuple[Routine, Routine] | None:
+        return self.find_routines() if self.is_complete else None
+
     def shapes(self) -> list[Shape]:
+        if self.routines:
+            return _shapes(self.routines[-1].outputs[: len(self.results)])
         return [UNKNOWN if result.type.is_tensor else () for result in self.results]
 
     def extra_level(self) -> int | None:
@@ -77,42 +109,89 @@ class _ControlFlow(Operation):
         return None if None in levels else int(max(levels))
 
 
-def _prepare_if(call: "If") -> Computed:
+def _arena(routines: Sequence[Routine]) -> Array:
+    return scratch(max(routine.arena_bytes for routine in routines), np.uint8)
+
+
+def _unless(truth: Array, label: Label) -> Launch:
+    return checked(control.is_false.on(flat(truth)), jump(label))
+
+
+def _copies(sources: Sequence[Array], targets: Sequence[Array]) -> Launches:
+    for source, target in zip(sources, targets, strict=False):
+        if target.size and source is not target:
+            yield from copy_step(source, target)
+
+
+def _prepare_if(call: "If") -> Step | Computed:
     def branch(condition: Array, arrays: list[Array]) -> list[Array]:
-        _check_time()
+        _check_time(_LOOP_DEADLINE.get())
         taken = call.then_branch if condition.item() else call.else_branch
         return _arrays(taken.run(_holding(call.inputs, arrays)))
 
-    return Computed(branch)
+    if not (routines := call.routines):
+        return Computed(branch)
+
+    def step(condition: Array, inputs: list[Array], outputs: list[Array]) -> Launches:
+        arena, otherwise, end = _arena(routines), Label(), Label()
+        yield _unless(condition, otherwise)
+        yield from routines[0].launches(arena, inputs, outputs)
+        yield jump(end)
+        yield otherwise.here()
+        yield from routines[1].launches(arena, inputs, outputs)
+        yield end.here()
+
+    return step
 
 
-def _prepare_while(call: "While") -> Computed:
+def _prepare_while(call: "While") -> Step | Computed:
     def loop(arrays: list[Array]) -> list[Array]:
-        deadline = _LOOP_DEADLINE.get() or working_time() + LIMITS.get().loop_seconds
-        token = _LOOP_DEADLINE.set(deadline)
+        token = _LOOP_DEADLINE.set(_new_deadline())
         try:
-            return _last_values(call, _holding(call.inputs, arrays))[: len(call.outputs)]
+            return _last_values(call, _holding(call.inputs, arrays))
         finally:
             _LOOP_DEADLINE.reset(token)
 
-    return Computed(loop)
+    return _rounds(*call.routines, call.body.changing) if call.routines else Computed(loop)
+
+
+def _rounds(condition: Routine, body: Routine, changing: Sequence[int]) -> Step:
+    """Even and odd rounds take turns: each writes its values where the other reads them."""
+
+    def step(inputs: list[Array], outputs: list[Array]) -> Launches:
+        even, odd = list(inputs), list(inputs)
+        for index in changing:
+            like = inputs[index].shape, inputs[index].dtype
+            even[index] = outputs[index] if index < len(outputs) else scratch(*like)
+            odd[index] = scratch(*like)
+        arena, truth = _arena((condition, body)), scratch(1, np.bool_)
+        clock = scratch(control.CLOCK_WORDS, np.int64)
+        again, after_odd, end = Label(), Label(), Label()
+        yield from _copies(inputs, even)
+        yield control.start_clock.on(clock)
+        yield again.here()
+        for values, following, way_out in (even, odd, end), (odd, even, after_odd):
+            yield from condition.launches(arena, values, [truth])
+            yield _unless(truth, way_out)
+            yield checked(control.is_check_due.on(clock), in_python(_check_clock, clock))
+            yield from body.launches(arena, values, following[: len(body.outputs)])
+        yield jump(again)
+        yield after_odd.here()
+        yield from _copies(odd, even)
+        yield end.here()
+        yield from _copies(even, outputs)
+
+    return step
 
 
 def _last_values(call: "While", values: list[Operand]) -> list[Array]:
-    if not _is_true(call.condition.run(values)[0]):
-        return [array.copy() for array in _arrays(values[: len(call.outputs)])]
-    while True:
-        _check_time()
-        updated, before = call.body.run(values), [x.signature for x in values]
-        # An output that is listed twice is one array, and the rounds overwrite each.
-        values[: len(updated)] = [
-            x.holding(np.array(x)) if x in updated[:i] else x for i, x in enumerate(updated)
-        ]
-        is_steady = before == [x.signature for x in values]
-        if is_steady and (rounds := call.body.loop(call.condition, values)):
-            return rounds.run(_arrays(values), _check_time)
-        if not _is_true(call.condition.run(values)[0]):
-            return _arrays(values)
+    """Round by round, where shapes change or depend on data."""
+    given = values[: len(call.outputs)]
+    while _is_true(call.condition.run(values)[0]):
+        _check_time(_LOOP_DEADLINE.get())
+        updated = call.body.run(values)
+        values[: len(updated)] = updated
+    return [np.array(x, copy=x in given) for x in values[: len(given)]]
 
 
 def _is_true(condition: Operand) -> bool:
@@ -179,6 +258,13 @@ class If(_ControlFlow, name="IF"):
     def output_count(self, declared: int | None) -> int:
         return len(self.then_branch.outputs)
 
+    def find_routines(self) -> tuple[Routine, Routine] | None:
+        then = self.then_branch.routine(self.inputs)
+        other = then and self.else_branch.routine(self.inputs)
+        if then and other and _shapes(then.outputs) == _shapes(other.outputs):
+            return then, other
+        return None
+
     @rule
     def branches_fit(self) -> None:
         _require_one_truth("shape", self.condition.shape)
@@ -233,6 +319,15 @@ class While(_ControlFlow, name="WHILE"):
 
     def output_count(self, declared: int | None) -> int:
         return declared or 1
+
+    def find_routines(self) -> tuple[Routine, Routine] | None:
+        test = self.condition.routine(self.inputs)
+        body = test and self.body.routine(self.inputs)
+        # Loops inside this one must learn its deadline, which only Python can tell them.
+        if not test or not body or test.repeats or body.repeats:
+            return None
+        is_steady = _shapes(body.outputs) == _shapes(self.inputs[: len(body.outputs)])
+        return (test, body) if is_steady and test.outputs[0].shape in ((), (1,)) else None
 
     @rule
     def subgraphs_fit(self) -> None:

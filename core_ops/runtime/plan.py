@@ -15,12 +15,12 @@ from core_ops.profiles import Profile
 from core_ops.runtime import passes
 from core_ops.runtime.caches import BoundedCache
 from core_ops.runtime.calls import CallCache
-from core_ops.runtime.loops import Loop
 from core_ops.runtime.nodes import BoundGraph
+from core_ops.runtime.routines import LONGEST_CHAIN, ScheduledRoutine
 from core_ops.runtime.schedule import Observer, Schedule
 from core_ops.runtime.structure import at_node, execution_order
 from core_ops.runtime.weights import WeightStore
-from core_ops.schema import Subgraph
+from core_ops.schema import Routine
 from core_ops.schema.binding import highest
 
 MAX_SUBGRAPH_DEPTH = 32
@@ -44,7 +44,7 @@ class Plan:
         subgraphs: "Subgraphs | None" = None,
     ) -> None:
         """`inputs` says more of some inputs than the graph does, for a plan that only validates."""
-        self.graph, self.profile = graph, profile
+        self.graph, self.profile, self.only_validates = graph, profile, weights is None
         order = execution_order(graph)
         library = subgraphs or Subgraphs(graph, profile, weights)
         self.operands: dict[str, Operand | None] = {
@@ -166,7 +166,8 @@ class _Callee:
     def __init__(self, name: str, plan: Plan, depth: int) -> None:
         self.name, self.plan, self.depth = name, plan, depth
         self.inputs, self.outputs, self.level = plan.inputs, plan.outputs, plan.level
-        self._newest_loop: tuple[tuple[Schedule, Schedule], Loop] | None = None
+        pairs = enumerate(zip(plan.graph.inputs, plan.graph.outputs, strict=False))
+        self.changing = [index for index, (before, after) in pairs if before != after]
 
     def run(self, inputs: Sequence[Operand]) -> list[Operand]:
         try:
@@ -175,16 +176,16 @@ class _Callee:
             self._blame(error)
             raise
 
-    def loop(self, condition: Subgraph, values: Sequence[Operand]) -> Loop | None:
-        assert isinstance(condition, _Callee)
-        schedules = test, body = condition.plan.schedule(values), self.plan.schedule(values)
-        if test.has_late_nodes or body.has_late_nodes:
+    def routine(self, inputs: Sequence[Operand]) -> Routine | None:
+        if self.plan.only_validates:
             return None
-        newest = self._newest_loop
-        if not newest or newest[0] != schedules:
-            loop = Loop((test, condition._blame), (body, self._blame), values)
-            newest = self._newest_loop = schedules, loop
-        return newest[1]
+        try:
+            schedule = self.plan.schedule(inputs)
+        except OpserveError:
+            return None  # it is refused if and when it runs, which an untaken branch never does
+        if schedule.has_late_nodes or len(schedule.chain) > LONGEST_CHAIN:
+            return None
+        return ScheduledRoutine(schedule, self._blame)
 
     def _blame(self, error: OpserveError) -> None:
         error.locate(f"subgraph {quote(self.name)}")

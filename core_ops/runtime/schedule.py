@@ -47,8 +47,8 @@ class Schedule:
 
         made = {name for bound in nodes for name in bound.node.outputs}
         outputs = [name for name in dict.fromkeys(self.graph.outputs) if name in made]
-        self.written = [name for name in outputs if self._operand(name).is_shaped]
-        self._outputs = memory.Outputs([self._operand(name) for name in self.written])
+        self.written = [name for name in outputs if self.operand(name).is_shaped]
+        self._outputs = memory.Outputs([self.operand(name) for name in self.written])
         names = enumerate([*self.graph.inputs, *self.written], ARENA_SLOT + 1)
         self.places = {name: Place(slot) for slot, name in names}
         self.arena = self._plan_arena()
@@ -68,7 +68,7 @@ class Schedule:
     def has_late_nodes(self) -> bool:
         return bool(self._late_tasks)
 
-    def _operand(self, name: str) -> Operand:
+    def operand(self, name: str) -> Operand:
         operand = self.operands[name]
         assert operand is not None
         return operand
@@ -129,11 +129,12 @@ class Schedule:
                 parts.append(Part(recording.chain, places, bound.blame))
                 end += len(recording.chain)
             task.end = end
+        check_bytes(8 * end, "the graph's launches")
         return Chain.joined(parts)
 
     def source(self, name: str) -> Place | Array:
         """Where a tensor lies that is not late."""
-        found = self.places.get(name) or self._operand(name).data
+        found = self.places.get(name) or self.operand(name).data
         assert found is not None
         return found
 
@@ -160,11 +161,11 @@ class Schedule:
         finally:
             memory.give_back(arena)
         for name, array in zip(self.written, outputs, strict=True):
-            late[name] = self._operand(name).holding(array)
+            late[name] = self.operand(name).holding(array)
         return [late.get(name) or self._copy(name, slots) for name in self.graph.outputs], level
 
     def _read(self, name: str, slots: Slots, late: Mapping[str, Operand]) -> Operand:
-        operand, place = self._operand(name), self.places.get(name)
+        operand, place = self.operand(name), self.places.get(name)
         if place is None:
             return late.get(name, operand)
         memory = slots[place.slot]

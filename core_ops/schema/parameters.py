@@ -1,6 +1,6 @@
 """The kinds of parameter. On a bound call each reads as its value: an Operand, an int..."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from core_ops.errors import Invalid, either
 from core_ops.model import UNKNOWN, Array, Operand, OperandType, is_known
+from core_ops.model.launch import Launch
 from core_ops.model.types import BOOL, FLOAT32, I32, INT32, SUBGRAPH, WEIGHT_TYPES
 
 Value = TypeVar("Value")
@@ -220,11 +221,17 @@ class Axis(Input[int]):
         return axis % rank
 
 
-class Rounds(Protocol):
-    """The rounds of a loop in machine code."""
+class Routine(Protocol):
+    """A subgraph for one set of input shapes, where those decide all the others."""
 
-    def run(self, values: Sequence[Array], check_time: Callable[[], None]) -> list[Array]:
-        """The last values. Those that the body gives are overwritten."""
+    outputs: list[Operand]
+    arena_bytes: int
+    repeats: bool  # it holds a loop
+
+    def launches(
+        self, arena: Array, inputs: Sequence[Array], outputs: Sequence[Array]
+    ) -> Iterable[Launch]:
+        """For a step. An output may be the array of an input only if it is that input."""
 
 
 class Subgraph(Protocol):
@@ -234,11 +241,12 @@ class Subgraph(Protocol):
     inputs: list[Operand]
     outputs: list[Operand]
     level: int | None
+    changing: list[int]  # the positions of the outputs that are not the input at that position
 
     def run(self, inputs: Sequence[Operand]) -> list[Operand]: ...
 
-    def loop(self, condition: "Subgraph", values: Sequence[Operand]) -> Rounds | None:
-        """As the body of a loop whose values keep these shapes. None if shapes depend on data."""
+    def routine(self, inputs: Sequence[Operand]) -> Routine | None:
+        """None where only `run` will do, as when shapes depend on data."""
 
 
 class SubgraphName(Input[Subgraph]):

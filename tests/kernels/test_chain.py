@@ -12,6 +12,7 @@ from core_ops.blocks.steps import copying, run_now
 from core_ops.kernels.jit import In1, In2, Out1, checked, in_python, kernel
 from core_ops.kernels.jit.chain import Chain, Part, Place
 from core_ops.model import Operand
+from core_ops.model.launch import Label, jump
 from core_ops.model.types import I32
 
 
@@ -83,18 +84,37 @@ def test_one_recording_serves_any_memory():
     assert seen == [[-4, 3]]
 
 
-def test_parts_join_at_offsets_and_at_fixed_arrays_and_repeat():
+def test_parts_join_at_offsets_and_at_fixed_arrays():
     seen, memory = [], np.zeros(8, np.int32)
     chain, spare, first = swapping(seen), Place(0, 24), Place(0)
     inner = Chain.joined([Part(chain, [spare, np.int32([7, -8]), first])])
     whole = Chain.joined(
         [Part(inner, [Place(1)]), Part(chain, [Place(1, 24), Place(1), Place(1, 8)])]
     )
-    whole.run((None, memory), 0, 3 * len(whole))
+    whole.run((None, memory))
     assert memory[:4].tolist() == [-8, 7, 7, -8]
-    assert seen == [[-8, 7]] * 3
+    assert seen == [[-8, 7]]
 
 
 def test_a_check_needs_its_refusal():
     with pytest.raises(TypeError, match="`checked`"):
         Chain.of([is_negative.on(np.int32([1]))])
+
+
+def test_jumps_skip_and_repeat_wherever_the_chain_is_joined():
+    left, seen, again, end = np.int32([3]), [], Label(), Label()
+    loop = Chain.of(
+        [
+            again.here(),
+            checked(is_negative.on(left), jump(end)),
+            in_python(lambda: seen.append(left[0])),
+            in_python(np.subtract, left, 1, left),
+            jump(again),
+            in_python(seen.clear),
+            end.here(),
+        ]
+    )
+    before = Chain.of([in_python(seen.append, "first")])
+    whole = Chain.joined([Part(before, []), Part(loop, [])])
+    whole.run()
+    assert (seen, before.repeats, whole.repeats) == (["first", 3, 2, 1, 0], False, True)

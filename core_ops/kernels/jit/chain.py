@@ -19,12 +19,13 @@ from core_ops.errors import OpserveError
 from core_ops.kernels.jit import In1, kernel
 from core_ops.kernels.jit.callers import ADDRESS, CALLER, NO_SLOT, RAISED
 from core_ops.model import Array
-from core_ops.model.launch import Compiled, Launch
+from core_ops.model.launch import Compiled, Jump, Label, Launch, Nested
 
 Slots = tuple[Array | None, ...]  # each is contiguous; one that no launch uses may be None
 Blame = Callable[[OpserveError], object]  # adds where an error happened
 
 _PYTHON = 2  # words in the record of a Python launch: its length, and no caller
+_JUMP = 1  # stands for the caller in a record as short, whose first word is how far it goes
 
 
 class View(NamedTuple):
@@ -93,14 +94,13 @@ def _call(typing: Any, words: Any, at: Any, slots: Any) -> Any:
 def run_records(words: In1[np.int64], slots: int, position: int, end: int) -> int:
     """Returns the position of a record that needs Python, or `end`."""
     while position < end:
-        at = position if position < words.size else position % words.size
-        if not words[at + 1]:
+        if not words[position + 1]:
             break
-        outcome = _call(words, at, slots)
+        outcome = 0 if words[position + 1] == _JUMP else _call(words, position, slots)
         if outcome == RAISED:
             break
         # A check's record reaches over that of its refusal, to which a fault steps back.
-        position += words[at] - outcome * _PYTHON
+        position += words[position] - outcome * _PYTHON
     return position
 
 
@@ -116,6 +116,7 @@ class Chain:
     views: Array  # the index in `words` of each array that lies in a slot
     stops: dict[int, _Stop]  # by their index in `words`
     kept: object  # what owns the memory at absolute addresses
+    repeats: bool  # it jumps back, so its length does not bound its time
 
     @classmethod
     def of(cls, launches: Iterable[Launch]) -> "Chain":
@@ -124,10 +125,21 @@ class Chain:
         words: list[int] = []
         views: list[int] = []
         stops: dict[int, _Stop] = {}
-        launches = list(launches)
+        labels: dict[Label, int] = {}
+        jumps: dict[int, Label] = {}
+        launches, repeats = list(launches), False
         for launch in launches:
             python: Launch | None = launch
-            if isinstance(compiled := launch.function, Compiled):
+            if isinstance(launch.function, Label):
+                labels[launch.function], python = len(words), None
+            elif isinstance(launch.function, Nested):
+                places = [Place(*x[:2]) if isinstance(x, View) else x for x in launch.arguments]
+                inner = cls.joined([Part(launch.function.chain, places, launch.function.blame)])
+                views += (inner.views + len(words)).tolist()
+                stops |= {len(words) + at: stop for at, stop in inner.stops.items()}
+                words += inner.words.tolist()
+                repeats, python = repeats or inner.repeats, None
+            elif isinstance(compiled := launch.function, Compiled):
                 start, python = len(words), launch.on_fault
                 if (compiled.signature.return_type == types.boolean) != (python is not None):
                     raise TypeError(
@@ -139,11 +151,17 @@ class Chain:
                         views.append(len(words))
                     words += _words(value, type)
                 words[start] = len(words) - start + (_PYTHON if python else 0)
-            if python:
-                assert not isinstance(python.function, Compiled)
+            if python and isinstance(python.function, Jump):
+                jumps[len(words)] = python.function.to
+                words += 0, _JUMP
+            elif python:
+                assert callable(python.function)
                 stops[len(words)] = _Stop(python.function, python.arguments)
                 words += _PYTHON, 0
-        return cls(np.array(words, np.int64), np.array(views, np.intp), stops, launches)
+        for at, label in jumps.items():
+            words[at] = labels[label] - at
+            repeats |= words[at] < 0
+        return cls(np.array(words, np.int64), np.array(views, np.intp), stops, launches, repeats)
 
     @classmethod
     def joined(cls, parts: Sequence[Part]) -> "Chain":
@@ -171,7 +189,8 @@ class Chain:
         chosen = words[views] + np.repeat(first_places, counts)
         words[views], offsets = np.array(places, np.int64).reshape(-1, 2)[chosen].T
         words[views + ADDRESS] += offsets
-        return cls(words, views[words[views] != NO_SLOT], stops, parts)
+        repeats = any(part.chain.repeats for part in parts)
+        return cls(words, views[words[views] != NO_SLOT], stops, parts, repeats)
 
     def __len__(self) -> int:
         return len(self.words)
@@ -182,12 +201,12 @@ class Chain:
         return {*self.words[self.views].tolist(), *(view.slot for view in of_python)}
 
     def run(self, slots: Slots = (), position: int = 0, end: int | None = None) -> None:
-        """From one part's start to another's. Past its length, the chain begins again."""
+        """From one part's start to another's."""
         words, runner = self.words, _runner()
         if end is None:
             end = len(words)
         while (position := runner(words, id(slots), position, end)) < end:
-            stop = self.stops.get(position % len(words))
+            stop = self.stops.get(position)
             if stop is None:
                 raise IndexError("a kernel went out of bounds")  # only NUMBA_BOUNDSCHECK finds it
             stop.run(slots)

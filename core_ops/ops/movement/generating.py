@@ -40,8 +40,8 @@ class Fill(Operation, name="FILL"):
     """Makes a tensor of a given shape, with one value throughout.
 
     The output has the tensor type of `value`. Outside NNAPI, an `INT32` may also fill an output
-    declared as another integer or quantized type; a narrower one takes its low bits. A dimension of 0
-    gives an empty output.
+    declared as another integer or quantized type; a narrow one takes its low bits. A dimension of
+    0 gives an empty output.
     """
 
     shape = Ints("The output's dimensions.", type="I")
