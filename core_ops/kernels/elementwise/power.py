@@ -27,7 +27,7 @@ _EXP2 = tuple(math.log(2) ** n / math.factorial(n) for n in range(8, -1, -1))
 
 
 @inline
-def _polynomial(x: Vector, coefficients: tuple[float, ...]) -> Vector:
+def polynomial(x: Vector, coefficients: tuple[float, ...]) -> Vector:
     total = fma(x, coefficients[0], coefficients[1])
     for index in range(2, len(coefficients)):
         total = fma(total, x, coefficients[index])
@@ -40,7 +40,7 @@ def _log2(bits: Vector) -> Vector:
     power = (bits - 0x3F3504F3) >> 23  # leaves a mantissa from sqrt(1/2) to sqrt(2)
     mantissa = convert(bitcast(bits - (power << 23), np.float32), np.float64)
     s = (mantissa - 1.0) / (mantissa + 1.0)
-    return fma(_polynomial(s * s, _LOG2), s, convert(power, np.float64))
+    return fma(polynomial(s * s, _LOG2), s, convert(power, np.float64))
 
 
 @inline
@@ -48,7 +48,7 @@ def _exp2(x: Vector) -> Vector:
     bounded = minimum(200.0, maximum(-200.0, x))  # in this order, NaN passes through
     shifted = bounded + _ROUNDER
     scale = bitcast((bitcast(shifted, np.int64) + 1023) << 52, np.float64)
-    return convert(_polynomial(bounded - (shifted - _ROUNDER), _EXP2) * scale, np.float32)
+    return convert(polynomial(bounded - (shifted - _ROUNDER), _EXP2) * scale, np.float32)
 
 
 @inline

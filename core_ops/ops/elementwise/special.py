@@ -1,0 +1,45 @@
+"""The error function, and the logarithm and exponential that stay accurate near 0."""
+
+from core_ops.blocks.float_rows import float_rows
+from core_ops.blocks.steps import mapping
+from core_ops.blocks.unary import Unary
+from core_ops.kernels.elementwise import special
+from core_ops.model.types import F32
+from core_ops.schema import Elementwise, Example, sample
+
+_EXAMPLE = Example({"input": sample(F32, [[-0.5, 0.0], [0.001, 2.0]])})
+
+
+class Erf(Unary, name="ERF"):
+    """Computes the error function of each element.
+
+    Within 6 ULP of the correctly rounded result, and never beyond ±1. float16 is computed in
+    float32 and rounded once.
+    """
+
+    types = float_rows(mapping(special.erf), level=None)
+    error = Elementwise(absolute=True)
+    example = _EXAMPLE
+
+
+class Log1p(Unary, name="LOG1P"):
+    """Computes the natural logarithm of 1 + x for each element, without rounding the sum.
+
+    Within 2 ULP of the correctly rounded result. −1 gives −∞, and a lower input NaN. float16 is
+    computed in float32 and rounded once.
+    """
+
+    types = float_rows(mapping(special.log1p), level=None)
+    error = Elementwise()
+    example = _EXAMPLE
+
+
+class Expm1(Unary, name="EXPM1"):
+    """Computes exp(x) − 1 for each element, without rounding the power.
+
+    Within 3 ULP of the correctly rounded result. float16 is computed in float32 and rounded once.
+    """
+
+    types = float_rows(mapping(special.expm1), level=None)
+    error = Elementwise()
+    example = _EXAMPLE

@@ -1,0 +1,11 @@
+from tests.cases import Case, case
+from tests.oracle.elementwise.special import special
+from tests.oracle.tensors import F32
+
+ULP = {"ERF": 6, "LOG1P": 2, "EXPM1": 3}
+
+
+@case(*ULP)
+def elementwise(draw, types, op):
+    x = draw.tensor(types["T"], spread=draw.choice([1e-6, 0.01, 1, 3, 30, 1e20]))
+    return Case([x], [special(op, x)], max_ulp=ULP[op] if x.type == F32 else 1)
