@@ -18,7 +18,7 @@ from core_ops.errors import (
 )
 
 if TYPE_CHECKING:
-    from core_ops.api import Model, compare, compile, load, reproduce, run, validate
+    from core_ops.api import Model, Session, compare, compile, load, reproduce, run, validate
     from core_ops.model import Operand
     from core_ops.wire import tensor
 
@@ -31,6 +31,7 @@ __all__ = [
     "Operand",
     "OpserveError",
     "Overloaded",
+    "Session",
     "TooLarge",
     "Unavailable",
     "compare",

@@ -2,16 +2,18 @@
 
 import logging
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from core_ops import formats, ops, profiles, trace
 from core_ops.errors import OpserveError
+from core_ops.formats import description
 from core_ops.model import Graph, Operand
 from core_ops.profiles import Profile
 from core_ops.runtime import program, single
+from core_ops.runtime.state import State
 from core_ops.schema import Operation
 from core_ops.trace import Network, Trace
 from core_ops.wire import parse_graph, parse_outputs
@@ -71,12 +73,27 @@ class Model:
     @property
     def inputs(self) -> dict[str, Operand]:
         """The inputs' metadata, by name."""
-        return _metadata(self._program.graph.inputs, self._plan.inputs)
+        return _metadata(self._program.graph.declared_inputs.items())
 
     @property
     def outputs(self) -> dict[str, Operand]:
         """The outputs' metadata, by name."""
-        return _metadata(self._program.graph.outputs, self._plan.outputs)
+        return _metadata(zip(self._program.graph.output_names, self._plan.outputs, strict=True))
+
+    @property
+    def state(self) -> dict[str, Operand]:
+        """The metadata of what a session keeps between calls, by name. Most models have none."""
+        return _metadata((name, x.declared) for name, x in self._program.graph.state.items())
+
+    @property
+    def signatures(self) -> list[str]:
+        """The names that `load` takes as `signature`."""
+        return list(self._program.graph.signatures)
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        """What the file says of itself, such as its outputs' `labels`."""
+        return description.metadata(self._program.graph)
 
     @property
     def feature_level(self) -> int | None:
@@ -88,9 +105,12 @@ class Model:
         return list(self._program.graph.warnings)
 
     def run(self, inputs: Inputs, *, arithmetic: str | None = None) -> dict[str, Operand]:
-        """Run on a list or a dict of inputs. A bare array takes its input's quantization."""
-        profile = profiles.named(arithmetic) if arithmetic else self._plan.profile
-        return self._program.run(self._operands(inputs), profile).outputs
+        """Run on a list or a dict of inputs. A bare array takes its input's quantization.
+
+        A model with state starts afresh each time; see `session`.
+        """
+        operands = _operands(self._program.graph, inputs)
+        return self._program.run(operands, self._profile(arithmetic)).outputs
 
     def trace(
         self,
@@ -100,22 +120,68 @@ class Model:
         arithmetic: str | None = None,
     ) -> Trace:
         """Run, and keep the tensors with these names or indices; by default, all but constants."""
-        profile = arithmetic or self._plan.profile.name
-        return trace.trace(self._network, self._operands(inputs), tensors, profile)
+        return self.session().trace(inputs, tensors, arithmetic=arithmetic)
+
+    def session(self) -> "Session":
+        """A caller of this model that keeps its state from one call to the next."""
+        return Session(self)
 
     @cached_property
     def _network(self) -> Network:
         return Network(self._program)
 
-    def _operands(self, inputs: Inputs) -> list[Operand | None]:
-        graph = self._program.graph
-        pairs = zip(graph.inputs, program.in_order(graph, as_collection(inputs)), strict=True)
-        return [as_declared(value, graph.declared(name), name) for name, value in pairs]
+    def _profile(self, arithmetic: str | None) -> Profile:
+        return profiles.named(arithmetic) if arithmetic else self._plan.profile
 
 
-def _metadata(names: Sequence[str], operands: Sequence[Operand]) -> dict[str, Operand]:
+class Session:
+    """The state of one stream of calls, from `Model.session`. One thread uses it at a time.
+
+    A call that is refused leaves the state as it was.
+    """
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self._state: State = {}
+
+    def run(
+        self, inputs: Inputs, *, arithmetic: str | None = None, signature: str | None = None
+    ) -> dict[str, Operand]:
+        """As `Model.run`. `signature` runs another of the file's, on the same state."""
+        chosen, profile = (
+            self._model._program.signature(signature),
+            self._model._profile(arithmetic),
+        )
+        result, self._state = chosen.step(_operands(chosen.graph, inputs), self._state, profile)
+        return result.outputs
+
+    def trace(
+        self,
+        inputs: Inputs,
+        tensors: Sequence[str | int] | None = None,
+        *,
+        arithmetic: str | None = None,
+    ) -> Trace:
+        """As `Model.trace`. After the first call, it also has the state that it started from."""
+        network, profile = self._model._network, self._model._profile(arithmetic)
+        operands = _operands(network.graph, inputs)
+        traced, self._state = trace.trace(network, operands, tensors, profile.name, self._state)
+        return traced
+
+    def reset(self) -> None:
+        """Go back to the initial state."""
+        self._state = {}
+
+
+def _operands(graph: Graph, inputs: Inputs) -> list[Operand | None]:
+    given = program.in_order(graph, as_collection(inputs))
+    named = zip(given, graph.inputs, graph.input_names, strict=False)
+    return [as_declared(value, graph.declared(key), name) for value, key, name in named]
+
+
+def _metadata(operands: Iterable[tuple[str, Operand]]) -> dict[str, Operand]:
     """New objects, so that a caller who changes one leaves the model as it is."""
-    return {name: x.shaped(x.shape) for name, x in zip(names, operands, strict=True)}
+    return {name: x.shaped(x.shape) for name, x in operands}
 
 
 def compile(graph: GraphSource, *, arithmetic: str | None = None) -> Model:
@@ -123,15 +189,21 @@ def compile(graph: GraphSource, *, arithmetic: str | None = None) -> Model:
     return Model(parse_graph(graph_json(graph)), arithmetic)
 
 
-def load(model: str | os.PathLike[str] | bytes, *, arithmetic: str | None = None) -> Model:
+def load(
+    model: str | os.PathLike[str] | bytes,
+    *,
+    arithmetic: str | None = None,
+    signature: str | None = None,
+) -> Model:
     """Check and compile a model's file, such as a `.tflite` one, from its path or its bytes.
 
+    With one of its `signatures`, inputs and outputs have that signature's names.
     The file's harmless oddities are logged as warnings.
     """
     if isinstance(model, str | os.PathLike):
-        graph = formats.read(Path(model).read_bytes(), Path(model).parent)
+        graph = formats.read(Path(model).read_bytes(), Path(model).parent, signature)
     else:
-        graph = formats.read(bytes(model))
+        graph = formats.read(bytes(model), None, signature)
     loaded = Model(graph, arithmetic)
     for warning in loaded.warnings:
         logging.getLogger("core_ops").warning("warning: %s", warning)

@@ -129,13 +129,13 @@ class GraphBuilder:
     def finish(self, subgraphs: Sequence["GraphBuilder"] = ()) -> Translation:
         """The model, of which this is the main graph."""
         builders = self, *subgraphs
-        refusals = [line for builder in builders for line in builder._refusals()]
         graph = replace(
             self._graph(),
             subgraphs={str(builder.name): builder._graph() for builder in subgraphs},
             warnings=tuple(line for builder in builders for line in builder._warnings()),
+            refusals=tuple(line for builder in builders for line in builder._refusals()),
         )
-        return Translation(graph, refusals, self.inferred, self.calls)
+        return Translation(graph, self.inferred, self.calls)
 
     def _graph(self) -> Graph:
         source, nodes = self.source, tuple(node for node, _ in self.calls)
@@ -144,7 +144,21 @@ class GraphBuilder:
         used = {*inputs, *outputs, *(x for node in nodes for x in node.inputs + node.outputs)}
         operands = {name: operand for name, operand in self.declared.items() if name in used}
         name, dialect = self.format.name, self.format.dialect
-        return Graph(operands, nodes, inputs, outputs, format=name, dialect=dialect, file=source)
+        graph = Graph(operands, nodes, inputs, outputs, format=name, dialect=dialect, file=source)
+        names = self._output_names()
+        return graph if names == outputs else replace(graph, names=(inputs, names))
+
+    def _output_names(self) -> tuple[str, ...]:
+        """An output that is listed twice needs a second name."""
+        names: dict[str, None] = {}
+        for index in self.source.outputs:
+            name = self.source.tensors[index].key
+            if name in names:
+                name += f"#{len(names)}"
+                while name in self._taken:
+                    name += "'"
+            names[name] = None
+        return tuple(names)
 
     def _warnings(self) -> list[str]:
         return [

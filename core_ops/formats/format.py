@@ -13,12 +13,12 @@ Calls = Sequence[tuple[Node, Operation | None]]  # nodes as they were bound, whe
 
 @dataclass(frozen=True, slots=True)
 class Translation:
-    """A translated file. With refusals, the graph has only the supported parts."""
+    """A translated file. A graph with refusals has only the supported parts."""
 
     graph: Graph
-    refusals: Sequence[str] = ()  # all that keeps the model from running
     operands: Mapping[str, Operand] = field(default_factory=dict)  # with the inferred shapes
     calls: Calls = ()
+    signatures: Mapping[str, "Translation"] = field(default_factory=dict)  # of the graph's
 
 
 @dataclass(frozen=True, slots=True, eq=False, kw_only=True)

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from core_ops.errors import Invalid, OpserveError
+from core_ops.formats.description import describe
 from core_ops.formats.format import Calls
 from core_ops.formats.reading import Buffer, translate
 from core_ops.formats.suspicions import Parameters, suspicions
@@ -29,15 +30,22 @@ _PROFILE_RUNS, _PROFILE_SECONDS = 30, 3.0
 
 
 def inspect(
-    data: Buffer, level: int | None = None, profile: bool = False, folder: Path | None = None
+    data: Buffer,
+    level: int | None = None,
+    profile: bool = False,
+    folder: Path | None = None,
+    signature: str | None = None,
 ) -> Json:
     """A model with unsupported parts is described as far as it can be, and lists them."""
     if level is not None and not 1 <= level <= HIGHEST_LEVEL:
         raise Invalid(f"`level` is {level}; NNAPI has 1 to {HIGHEST_LEVEL}", operand="level")
     translation = translate(data, folder)
-    graph, calls, arena = translation.graph, translation.calls, None
+    graph = translation.graph
+    if signature is not None:
+        graph, translation = graph.signature(signature), translation.signatures[signature]
+    calls, arena = translation.calls, None
     operands: dict[str, Operand | None] = dict(translation.operands)
-    plan = None if translation.refusals else Program(graph).warm()
+    plan = None if graph.refusals else Program(graph).warm()
     if plan:
         operands |= plan.operands
         calls = [(bound.node, bound.call) for bound in (*plan.folded, *plan.nodes)]
@@ -65,16 +73,21 @@ def inspect(
         "file_bytes": len(data),
         "arena_bytes": arena,
         "feature_level": plan and plan.level,
-        "inputs": [tensors[index] for index in source.inputs],
-        "outputs": [tensors[index] for index in source.outputs],
+        "inputs": _border(tensors, source.inputs, graph.input_names),
+        "outputs": _border(tensors, source.outputs, graph.output_names),
         "operators": operators,
         "tensors": tensors,
         "level": level,
         "blockers": _blockers(operators, level or HIGHEST_LEVEL),
         "suspicious": suspicious,
         "warnings": list(graph.warnings),
-        "unsupported": list(translation.refusals),
+        "unsupported": list(graph.refusals),
+        **describe(graph),
     }
+
+
+def _border(tensors: Sequence[Json], indices: Sequence[int], names: Sequence[str]) -> list[Json]:
+    return [tensors[i] | {"name": name} for i, name in zip(indices, names, strict=False)]
 
 
 def _usual_inputs(plan: Plan) -> list[Operand]:

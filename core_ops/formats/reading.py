@@ -6,7 +6,7 @@ from importlib import import_module
 from mmap import mmap
 from pathlib import Path
 
-from core_ops.errors import Invalid, either
+from core_ops.errors import either
 from core_ops.formats import foreign
 from core_ops.formats.format import Format, Translation
 from core_ops.model import Graph
@@ -42,13 +42,9 @@ def translate(data: Buffer, folder: Path | None = None) -> Translation:
     return recognize(data).translate(_view(data), folder)
 
 
-def read(data: Buffer, folder: Path | None = None) -> Graph:
+def read(data: Buffer, folder: Path | None = None, signature: str | None = None) -> Graph:
     """A model in any format. Its constants are views of `data`, which must not change.
 
     `folder` is where the file lies. Without it, a model with external data is refused.
     """
-    translation = translate(data, folder)
-    if translation.refusals:
-        lines = "".join(f"\n- {refusal}" for refusal in translation.refusals)
-        raise Invalid(f"the model has parts that opserve cannot run:{lines}")
-    return translation.graph
+    return translate(data, folder).graph.runnable(signature)

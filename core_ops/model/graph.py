@@ -1,8 +1,11 @@
 """A graph as its author gave it, before any check."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
+from core_ops.errors import Invalid, either, quote, suggest
+from core_ops.model.metadata import Metadata
 from core_ops.model.operand import Operand, Shape
 from core_ops.model.source import SourceMap, SourceOperator, SourceTensor
 from core_ops.model.types import canonical_name
@@ -17,8 +20,17 @@ class Node:
     position: int  # in the request or the model file, where several nodes may share one
 
 
+class Variable(NamedTuple):
+    """A tensor that a model keeps from one call to the next, as callers see it."""
+
+    declared: Operand  # its metadata, with UNKNOWN where a dimension may vary
+    initial: Operand
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Graph:
+    """It has no side effects. If its model has state, it starts from the initial one."""
+
     operands: Mapping[str, Operand]
     nodes: tuple[Node, ...]
     inputs: tuple[str, ...]
@@ -32,6 +44,50 @@ class Graph:
     # What the file says of outputs. It describes those that inference cannot, and binds none.
     stated_shapes: Mapping[str, Shape] = field(default_factory=dict)
     scalars_as_vectors: bool = False  # callers see a tensor of rank 0 as [1]
+    # What callers call the inputs and the outputs, where that is not what the operands are called.
+    names: tuple[tuple[str, ...], tuple[str, ...]] | None = None
+    refusals: tuple[str, ...] = ()  # all that keeps it from running
+    metadata: Metadata = field(default_factory=Metadata)
+    signatures: Mapping[str, "Graph"] = field(default_factory=dict)  # they share `state`
+    state: Mapping[str, Variable] = field(default_factory=dict)
+    stepping: "Graph | None" = None  # the same, but it carries the variables that it uses
+    carried: tuple[str, ...] = ()  # the variables that are its last inputs and its last outputs
+
+    @property
+    def input_names(self) -> tuple[str, ...]:
+        """For callers, who give the carried variables apart."""
+        return self.names[0] if self.names else self.inputs
+
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        return self.names[1] if self.names else self.outputs
+
+    @property
+    def declared_inputs(self) -> dict[str, Operand]:
+        """The inputs' metadata, as callers name and see them."""
+        pairs = zip(self.input_names, self.inputs, strict=False)
+        return {name: self.declared(key) for name, key in pairs}
+
+    def name_of_input(self, key: str) -> str:
+        return dict(zip(self.inputs, self.input_names, strict=False)).get(key, key)
+
+    def signature(self, name: str) -> "Graph":
+        """It may have refusals."""
+        if name not in self.signatures:
+            known = list(self.signatures)
+            listed = f"; use {either(map(quote, known[:20]))}" if known else "; it has none"
+            hint = suggest(name, known[:2000]) + listed
+            raise Invalid(f"the model has no signature {quote(name)}{hint}", operand="signature")
+        return replace(self.signatures[name], signatures=self.signatures)
+
+    def runnable(self, signature: str | None = None) -> "Graph":
+        """Itself, or one of its signatures."""
+        graph = self if signature is None else self.signature(signature)
+        if graph.refusals:
+            what = "the model" if signature is None else f"the signature {quote(signature)}"
+            lines = "".join(f"\n- {refusal}" for refusal in graph.refusals)
+            raise Invalid(f"{what} has parts that opserve cannot run:{lines}")
+        return graph
 
     @property
     def source(self) -> SourceMap:
@@ -54,9 +110,9 @@ class Graph:
             tuple(index[name] for name in self.outputs),
         )
 
-    def declared(self, name: str) -> Operand:
-        """An input's metadata, as callers see it."""
-        return self.to_caller(self.operands[name])
+    def declared(self, key: str) -> Operand:
+        """An input's metadata as callers see it, by its operand's name."""
+        return self.to_caller(self.operands[key])
 
     def to_caller(self, operand: Operand) -> Operand:
         """One of the graph's tensors, with or without data, as callers see it."""

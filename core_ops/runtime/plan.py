@@ -115,6 +115,7 @@ class Plan:
         else:
             is_as_declared = declared.is_shaped or given.shape is UNKNOWN
             return declared if is_as_declared else declared.shaped(shape)
+        name = self.graph.name_of_input(name)
         raise Invalid(f"input {quote(name)} {cause}", operand=name)
 
     def schedule(self, inputs: Sequence[Operand | None]) -> Schedule:
@@ -145,8 +146,9 @@ class Plan:
         self, inputs: Sequence[Operand | None], observer: Observer | None = None
     ) -> tuple[list[Operand], int | None]:
         """The outputs, and the feature level of the graph as it ran."""
-        for name, operand in zip(self.graph.inputs, inputs, strict=True):
+        for key, operand in zip(self.graph.inputs, inputs, strict=True):
             if operand is not None and operand.data is None:
+                name = self.graph.name_of_input(key)
                 raise Invalid(
                     f"input {quote(name)} is only metadata; give `data`, `values` or `value`",
                     operand=name,

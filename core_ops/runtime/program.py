@@ -6,6 +6,7 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
 from pydantic_core import PydanticSerializationError, to_json
 
 from core_ops import profiles
@@ -17,6 +18,7 @@ from core_ops.runtime.caches import BoundedCache
 from core_ops.runtime.locks import new_lock
 from core_ops.runtime.plan import Plan
 from core_ops.runtime.schedule import Observer
+from core_ops.runtime.state import State
 from core_ops.runtime.weights import WeightStore
 from core_ops.wire import parse_graph
 from core_ops.wire.arguments import keyed
@@ -40,7 +42,29 @@ class Program:
         self.graph = self.weights.sharing(graph)
         self.profile = profiles.default_for(graph.format)
         self._plans: dict[Profile, Plan] = {}
+        self._signatures: dict[str, Program] = {}
         self._lock = new_lock()
+
+    def signature(self, name: str | None) -> "Program":
+        """The program of one of the model's signatures, on the same weights. None is this one."""
+        if name is None:
+            return self
+        if name not in self._signatures:
+            self._signatures.setdefault(name, Program(self.graph.runnable(name), self.weights))
+        return self._signatures[name]
+
+    @property
+    def initial_state(self) -> State:
+        return {name: variable.initial for name, variable in self.graph.state.items()}
+
+    @cached_property
+    def _stepping(self) -> "Program | None":
+        return Program(self.graph.stepping, self.weights) if self.graph.stepping else None
+
+    @property
+    def stepping(self) -> "Program":
+        """The program that `step` runs."""
+        return self._stepping or self
 
     @property
     def nbytes(self) -> int:
@@ -78,29 +102,49 @@ class Program:
         observer: Observer | None = None,
     ) -> Result:
         outputs, level = self.plan(profile).run(in_order(self.graph, inputs), observer)
-        return Result(dict(zip(self.graph.outputs, outputs, strict=True)), level)
+        return Result(dict(zip(self.graph.output_names, outputs, strict=True)), level)
+
+    def step(
+        self,
+        inputs: Inputs,
+        state: State,
+        profile: Profile | None = None,
+        observer: Observer | None = None,
+    ) -> tuple[Result, State]:
+        """`run` from a state, with the state that it leaves. The one given does not change."""
+        state = state or self.initial_state
+        graph, names = self.stepping.graph, self.graph.output_names
+        given = [*in_order(graph, inputs), *(state[name] for name in graph.carried)]
+        outputs, level = self.stepping.plan(profile).run(given, observer)
+        after = dict(state)
+        for place, name in enumerate(graph.carried, len(names)):
+            value = outputs[place]
+            is_handed_out = graph.outputs[place] in graph.outputs[: len(names)]
+            after[name] = value.holding(np.array(value)) if is_handed_out else value
+        return Result(dict(zip(names, outputs, strict=False)), level), after
 
 
 def by_name(graph: Graph, inputs: Sequence[Given] | Mapping[str, Given]) -> Mapping[str, Given]:
-    return keyed(graph.inputs, inputs)
+    return keyed(graph.input_names, inputs)
 
 
 def in_order(graph: Graph, inputs: Sequence[Given] | Mapping[str, Given]) -> Sequence[Given]:
-    if isinstance(inputs, list) and len(inputs) == len(graph.inputs):
+    if isinstance(inputs, list) and len(inputs) == len(graph.input_names):
         return inputs
     named = by_name(graph, inputs)
-    for name in graph.inputs:
+    for name in graph.input_names:
         if name not in named:
-            cause = f"is missing; give {graph.operands[name]}, or null to omit an optional one"
+            declared = graph.declared_inputs[name]
+            cause = f"is missing; give {declared}, or null to omit an optional one"
             raise Invalid(f"input {quote(name)} {cause}", operand=name)
-    return [named[name] for name in graph.inputs]
+    return [named[name] for name in graph.input_names]
 
 
 def validate(graph: Graph, inputs: Inputs | None, profile: Profile | None) -> Result:
     """The outputs' metadata. `inputs` may say more of some inputs, or omit them; nothing runs."""
     given = by_name(graph, inputs) if inputs else None
     plan = Plan(graph, profile or profiles.default_for(graph.format), None, inputs=given)
-    return Result(dict(zip(graph.outputs, plan.outputs, strict=True)), plan.level)
+    return Result(dict(zip(graph.output_names, plan.outputs, strict=True)), plan.level)
 
 
 _PROGRAMS: BoundedCache[Program] = BoundedCache()

@@ -25,10 +25,11 @@ _DOUBT = 0.15  # how much better than the plain reading each habit must fit, in 
 class Dump:
     tensors: dict[str, Dumped]  # by their names in the graph
     assumptions: list[str]
+    state: dict[str, Operand]  # what the call is taken to start from, where no file says it
 
     @property
     def values(self) -> dict[str, Operand]:
-        return {key: dumped.operand for key, dumped in self.tensors.items()}
+        return self.state | {key: dumped.operand for key, dumped in self.tensors.items()}
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,12 @@ def read_dump(
         for assumption in dumped.assumptions:
             by_assumption[assumption].append(dumped.file)
     said = [_sentence(what, names) for what, names in by_assumption.items()]
-    return Dump(tensors, said + ignored)
+    if lacking := [name for name, tensor in network.state.items() if tensor.key in reader.initial]:
+        said.append(
+            f"The call started from the initial state of {_some(lacking)}. For a later call, add"
+            f" the state before it, as {quote(network.state[lacking[0]].name + '.npy')}."
+        )
+    return Dump(tensors, said + ignored, reader.initial)
 
 
 def _some(names: Sequence[str]) -> str:
@@ -90,16 +96,20 @@ def _sort_out(network: Network, files: Mapping[str, Content]) -> tuple[dict[str,
                 both = f"{quote(first.name)} and {quote(name)} both stand for {describe(tensor)}"
                 raise Invalid(f"{both}, and they differ; keep one", operand=name)
     hint = f"; no tensor is called {_some(strangers)}" if strangers else ""
-    inputs = network.variables[: len(network.graph.inputs)]
+    inputs = network.variables[: len(network.graph.input_names)]
     for tensor in inputs:
         if tensor.key not in found:
             raise Invalid(
                 f"the dump lacks the model's input, {describe(tensor)}; add it as a .npy, .bin or"
                 f" .raw file named by its index or name, such as {tensor.number}.npy{hint}"
             )
-    if len(found) <= len(inputs):
+    if found.keys() <= set(network.graph.inputs):
         cause = "the dump holds nothing that the model computes, so there is nothing to compare"
         raise Invalid(f"{cause}; name each file by its tensor's index or name{hint}")
+    # An operator that copies a variable shows the state that the device had.
+    for key, copy in network.copies_of_state.items():
+        if copy in found:
+            found.setdefault(key, found[copy])
     ignored = (
         ("hold constants or state, which are taken from the model", constants),
         ("hold results inside a fused operation, and were left out", fused),
@@ -118,11 +128,15 @@ class _Reader:
 
     def __init__(self, network: Network, files: dict[str, _File], is_float16: bool) -> None:
         self._network = network
-        self._inputs = {key: files[key] for key in network.graph.inputs}
+        self._inputs = {key: files[key] for key in network.graph.inputs if key in files}
+        initial = network.program.initial_state
+        self.initial = {
+            x.key: initial[name] for name, x in network.state.items() if x.key not in files
+        }
         self._results = {key: file for key, file in files.items() if key not in self._inputs}
         self._likes = {key: network.graph.to_caller(x) for key, x in network.operands.items()}
         inputs = self._read(self._inputs, Habits(float16=is_float16))
-        self._likes |= _shapes(network, [dumped.operand for dumped in inputs.values()])
+        self._likes |= _shapes(network, self.initial | {k: x.operand for k, x in inputs.items()})
         # One file of half the length is as likely to be cut short.
         raw = [(f.content, self._likes[key]) for key, f in self._results.items()]
         halves = [
@@ -157,7 +171,7 @@ class _Reader:
         best, best_score = (input_options[0], options[0]), -np.inf
         for of_results, results in self._distinct(self._results, options):
             for of_inputs, inputs in self._distinct(self._inputs, input_options):
-                values = {key: dumped.operand for key, dumped in (inputs | results).items()}
+                values = self.initial | {key: x.operand for key, x in (inputs | results).items()}
                 departures = (of_results != options[0]) + (of_inputs != input_options[0])
                 score = sum(self._fit(layer, values) for layer in layers) - _DOUBT * departures
                 if score > best_score:
@@ -196,9 +210,9 @@ def _likeness(expected: Operand, actual: Operand) -> float:
     return 1.0 if error == 0 else float(np.nan_to_num(np.clip(1 - error / spread, 0, 1)))
 
 
-def _shapes(network: Network, inputs: Sequence[Operand]) -> dict[str, Operand]:
+def _shapes(network: Network, given: Mapping[str, Operand]) -> dict[str, Operand]:
     """The results' metadata for these inputs. A length that depends on data stays open."""
-    planned = network.plan.schedule(inputs).operands
+    planned = network.plan.schedule([given[key] for key in network.graph.inputs]).operands
     likes = {key: network.graph.to_caller(x) for key in network.writers if (x := planned[key])}
 
     def note(_: Node, outputs: Mapping[str, Operand]) -> None:
@@ -207,5 +221,5 @@ def _shapes(network: Network, inputs: Sequence[Operand]) -> dict[str, Operand]:
                 likes[key] = outputs[key].shaped((UNKNOWN, *shape[1:]))
 
     if not all(like.is_shaped for like in likes.values()):
-        network.observe(inputs, note)
+        network.observe_from(given, note)
     return likes

@@ -12,6 +12,7 @@ from core_ops.model import Node, Operand
 from core_ops.profiles import Profile
 from core_ops.runtime.plan import Plan
 from core_ops.runtime.program import Inputs, Program
+from core_ops.runtime.state import State
 from core_ops.runtime.structure import execution_order
 from core_ops.trace.layer import Layer, Span, Values, subgraph
 
@@ -42,20 +43,34 @@ def _checked(program: Program) -> Plan:
 
 class Network:
     def __init__(self, program: Program) -> None:
-        self.program, self.graph = program, program.graph
-        self.plan = _checked(program)
+        """In a model with state, each variable that it uses is one more input."""
+        self.program, self.graph = program, program.stepping.graph
+        self.plan = _checked(program.stepping)
         self.profile = self.plan.profile
         file = self.graph.source
         self.tensors = [Tensor(i, x.name, x.key) for i, x in enumerate(file.tensors)]
+        carried = zip(self.graph.carried, self.graph.inputs[len(file.inputs) :], strict=True)
+        # The state before the call, by the variables' names. Its numbers follow the file's.
+        self.state = {
+            name: Tensor(number, f"state/{name}", key)
+            for number, (name, key) in enumerate(carried, len(self.tensors))
+        }
+        self.tensors += self.state.values()
         self.operators = [
             Operator(op.name, [self.tensors[i] for i in op.outputs], op.fused_into)
             for op in file.operators
         ]
 
+    def state_of(self, tensor: Tensor) -> Tensor | None:
+        """What a run reads in place of a tensor of the file that is itself a variable."""
+        return None if tensor.key in self.graph.operands else self.state.get(tensor.key)
+
     @classmethod
-    def read(cls, data: formats.Buffer, folder: Path | None = None) -> "Network":
+    def read(
+        cls, data: formats.Buffer, folder: Path | None = None, signature: str | None = None
+    ) -> "Network":
         """From a model's file, as `formats.read` takes it."""
-        return cls(Program(formats.read(data, folder)))
+        return cls(Program(formats.read(data, folder, signature)))
 
     @cached_property
     def operands(self) -> dict[str, Operand]:
@@ -73,6 +88,19 @@ class Network:
         inputs = [by_key[key] for key in self.graph.inputs]
         outputs = [tensor for operator in self.operators for tensor in operator.outputs]
         return inputs + [tensor for tensor in outputs if tensor.key in self.writers]
+
+    @cached_property
+    def copies_of_state(self) -> dict[str, str]:
+        """For a variable as the call found it, the first tensor of the file that is a copy."""
+        before, own = {x.key for x in self.state.values()}, {x.key for x in self.variables}
+        copies: dict[str, str] = {}
+        for bound in self.plan.nodes:
+            if bound.call and bound.call.is_copy():
+                source, copy = str(bound.node.inputs[0]), bound.node.outputs[0]
+                is_same = self.operands[source].signature == self.operands[copy].signature
+                if source in before and copy in own and is_same:
+                    copies.setdefault(source, copy)
+        return copies
 
     @cached_property
     def layers(self) -> list[Layer]:
@@ -98,13 +126,20 @@ class Network:
     def writers(self) -> dict[str, Layer]:
         return {key: layer for layer in self.layers for key in layer.graph.outputs}
 
-    def observe(self, inputs: Inputs, observer: Observer, profile: Profile | None = None) -> None:
+    def observe(
+        self, inputs: Inputs, state: State, observer: Observer, profile: Profile | None = None
+    ) -> State:
         """Run the whole model, and show the observer each node's outputs as callers see them."""
 
         def show(node: Node, outputs: Mapping[str, Operand]) -> None:
             observer(node, {key: self.graph.to_caller(x) for key, x in outputs.items()})
 
-        self.program.run(inputs, profile or self.profile, show)
+        return self.program.step(inputs, state, profile or self.profile, show)[1]
+
+    def observe_from(self, known: Values, observer: Observer) -> None:
+        """The same, on the inputs and the state among these tensors."""
+        inputs = [known[key] for key in self.graph.inputs[: len(self.graph.input_names)]]
+        self.observe(inputs, {name: known[x.key] for name, x in self.state.items()}, observer)
 
     def span(self, last: Layer, known: Values) -> Span:
         """All that must run to get from the known tensors to this layer's outputs."""

@@ -89,9 +89,8 @@ class _Writer:
                 self._covered_by.setdefault(hidden.position, finding.span.last.position)
         self._accumulated: dict[str, Json] = {}
         self._seen: dict[str, Operand] = {}
-        inputs = [dump.tensors[key].operand for key in network.graph.inputs]
         with suppress(OpserveError):  # the layers up to a refusal still have their figures
-            network.observe(inputs, self._accumulate)
+            network.observe_from(dump.values, self._accumulate)
 
     def _accumulate(self, node: Node, outputs: Mapping[str, Operand]) -> None:
         for key, expected in outputs.items():

@@ -17,6 +17,7 @@ from core_ops.model import Node, Operand
 from core_ops.model.limits import check_bytes
 from core_ops.profiles import Profile
 from core_ops.runtime.program import Inputs, in_order
+from core_ops.runtime.state import State
 from core_ops.trace.layer import elements
 from core_ops.trace.network import Network, Tensor
 from core_ops.wire.encoding import metadata_to_json
@@ -129,14 +130,19 @@ def _clear(folder: Path) -> None:
 def trace(
     network: Network,
     inputs: Inputs,
-    tensors: Sequence[str | int] | None = None,
-    arithmetic: str | None = None,
-) -> Trace:
-    """Run once, keeping the tensors with these names or indices; by default all but constants."""
+    tensors: Sequence[str | int] | None,
+    arithmetic: str | None,
+    state: State,
+) -> tuple[Trace, State]:
+    """Run once, keeping the tensors with these names or indices, and give the state afterwards.
+
+    By default they are all but constants, among which the initial state counts.
+    """
     profile = profiles.named(arithmetic) if arithmetic else network.program.profile
     if isinstance(tensors, str | int):
         raise Invalid("`tensors` must be a list of names or indices", operand="tensors")
-    chosen = network.variables if tensors is None else [_find(network, x) for x in tensors]
+    usual = [x for x in network.variables if state or x not in network.state.values()]
+    chosen = usual if tensors is None else [_find(network, x) for x in tensors]
     wanted, graph = {tensor.key for tensor in chosen}, network.graph
     kept: dict[str, Operand] = {}
     total = 0
@@ -148,13 +154,15 @@ def trace(
             check_bytes(total, "the trace")
             kept[key] = outputs[key].holding(elements(outputs[key]).copy())
 
-    network.observe(inputs, keep, profile)
-    given = zip(graph.inputs, in_order(graph, inputs), strict=True)
+    after = network.observe(inputs, state, keep, profile)
+    before = state or network.program.initial_state
+    values = *in_order(graph, inputs), *(before[name] for name in graph.carried)
+    given = zip(graph.inputs, values, strict=True)
     constants = [
         (key, x) for key in wanted - kept.keys() if (x := network.operands[key]).data is not None
     ]
     keep(None, {key: graph.to_caller(x) for key, x in (*given, *constants) if x})
-    return Trace(network, profile, {x: kept[x.key] for x in chosen if x.key in kept})
+    return Trace(network, profile, {x: kept[x.key] for x in chosen if x.key in kept}), after
 
 
 def _find(network: Network, wanted: str | int) -> Tensor:
@@ -168,6 +176,7 @@ def _find(network: Network, wanted: str | int) -> Tensor:
         hint = suggest(text, [x.name for x in tensors[:2000]])
         cause = f"give a name, or an index from 0 to {len(tensors) - 1}"
         raise Invalid(f"there is no tensor {quote(text)}{hint}; {cause}", operand="tensors")
+    found = [network.state_of(found[0]) or found[0]]
     operand = network.operands.get(found[0].key)
     if operand is None or operand.type.dtype.kind == "O":
         raise Invalid(f"{quote(text)} holds no elements while the model runs", operand="tensors")

@@ -29,8 +29,10 @@ def command(
 
     with naming(model):
         network = Network.read(model.read_bytes(), model.parent)
-    declared = {key: network.graph.declared(key) for key in network.graph.inputs}
-    result = trace(network, model_inputs(inputs, declared, photo_range), tensor or None, arithmetic)
+    declared = network.graph.declared_inputs
+    result, _ = trace(
+        network, model_inputs(inputs, declared, photo_range), tensor or None, arithmetic, {}
+    )
     result.save(output)
     count = f"{len(result)} tensor{'s' * (len(result) != 1)}"
     print(f"{output}: {count}, under {result.arithmetic}")

@@ -29,7 +29,12 @@ _TABLE_BYTES = 8  # the least that a table takes, with the offset that leads to 
 
 @cache
 def schema() -> Any:
-    return json.loads(resources.files(__package__).joinpath("schema.json").read_bytes())
+    """With the tables of a model's metadata, which is a flatbuffer inside it."""
+    model, metadata = (
+        json.loads(resources.files(__package__).joinpath(name).read_bytes())
+        for name in ("schema.json", "metadata_schema.json")
+    )
+    return {part: model[part] | metadata[part] for part in model}
 
 
 @cache
@@ -109,7 +114,7 @@ class Reader:
             if slot >= len(fields):
                 values[f"field {slot}"] = None
                 break
-            if fields[slot]:  # else it is deprecated
+            if fields[slot]:  # else it is deprecated, or of no use here
                 name, type, _ = fields[slot]
                 if type in _SCALARS:
                     values[name] = self._scalar(start + offset, type)

@@ -1,13 +1,13 @@
 """From a `.tflite` file's tables to records, with every index checked."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from core_ops.errors import Malformed
 from core_ops.formats.tflite.flatbuffer import Reader, Table, damaged, defaults, member
-from core_ops.formats.tflite.records import Operator, Sparsity, Subgraph, Tensor
+from core_ops.formats.tflite.records import File, Operator, Signature, Sparsity, Subgraph, Tensor
 from core_ops.model import Array
 
 SCHEMA_VERSION = 3
@@ -21,8 +21,7 @@ _QUANTIZATION_FIELDS = {"scale", "zero_point", "quantized_dimension", "min", "ma
 _DENSE = 0
 
 
-def parse(data: memoryview) -> list[Subgraph]:
-    """The file's subgraphs; the first is the model."""
+def parse(data: memoryview) -> File:
     reader = Reader(data)
     model = reader.root("Model")
     if (version := model["version"]) != SCHEMA_VERSION:
@@ -30,7 +29,11 @@ def parse(data: memoryview) -> list[Subgraph]:
     if not model["subgraphs"]:
         raise damaged("it has no subgraph")
     parser = _Parser(reader, model)
-    return [parser.subgraph(number, table) for number, table in enumerate(model["subgraphs"])]
+    return File(
+        [parser.subgraph(number, table) for number, table in enumerate(model["subgraphs"])],
+        list(map(_signature, model["signature_defs"])),
+        parser.metadata(model["metadata"], "TFLITE_METADATA"),
+    )
 
 
 class _Parser:
@@ -44,6 +47,10 @@ class _Parser:
         if table["offset"] > 1:
             data = self._reader.span(table["offset"], table["size"], f"buffer {index}")
         return data if len(data) else None
+
+    def metadata(self, entries: Sequence[Table], name: str) -> Array | None:
+        indices = (entry["buffer"] for entry in entries if entry["name"] == name)
+        return next((self._buffers[i] for i in indices if i < len(self._buffers)), None)
 
     def subgraph(self, number: int, table: Table) -> Subgraph:
         place, count = f"subgraph {number}", len(table["tensors"])
@@ -123,6 +130,14 @@ def _code(table: Table) -> tuple[str, bool]:
     code = max(table["builtin_code"], table["deprecated_builtin_code"])
     name = member("BuiltinOperator", code) or f"builtin {code}"
     return ((table["custom_code"] or "")[:80], True) if name == "CUSTOM" else (name, False)
+
+
+def _signature(table: Table) -> Signature:
+    inputs, outputs = (
+        tuple((entry["name"] or "", entry["tensor_index"]) for entry in table[side])
+        for side in ("inputs", "outputs")
+    )
+    return Signature(table["signature_key"] or "", table["subgraph_index"], inputs, outputs)
 
 
 def _within(index: int, count: int, what: str, place: str) -> int:

@@ -39,6 +39,7 @@ class Operator:
     options_table: str | None  # its name in the schema
     options: Mapping[str, Any]
     custom_options: bytes
+    refusal: str | None = None  # where it is known before the operator is translated
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,3 +48,20 @@ class Subgraph:
     operators: list[Operator]
     inputs: tuple[int, ...]
     outputs: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Signature:
+    """Its indices are not checked, as a broken one must not keep the model from loading."""
+
+    name: str
+    subgraph: int
+    inputs: tuple[tuple[str, int], ...]  # each tensor's index, after the signature's name for it
+    outputs: tuple[tuple[str, int], ...]
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    subgraphs: list[Subgraph]  # the first is the model
+    signatures: list[Signature]
+    metadata: Array | None

@@ -60,7 +60,7 @@ def load_model(body: memoryview, key: int, snapshot: Snapshot | None) -> JobResu
         "arithmetic": str(program.profile),
         "feature_level": plan.level,
         "inputs": _named(graph.inputs, plan.inputs),
-        "outputs": _named(graph.outputs, plan.outputs),
+        "outputs": _named(graph.output_names, plan.outputs),
         "operations": [
             {"position": n.position, "op": n.op, "inputs": n.inputs, "outputs": n.outputs}
             for n in graph.nodes

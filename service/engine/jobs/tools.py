@@ -113,7 +113,9 @@ def _trace(body: memoryview, network: Network, as_values: bool) -> JobResult[Chu
     if request.format not in TRACE_FORMATS:
         cause = f"`format` is {quote(request.format)}; use {either(TRACE_FORMATS)}"
         raise Invalid(cause, operand="format")
-    traced = trace.trace(network, _inputs(request, network), request.tensors, request.arithmetic)
+    traced, _ = trace.trace(
+        network, _inputs(request, network), request.tensors, request.arithmetic, {}
+    )
     if request.format == "json":
         level = network.program.plan(parse_arithmetic(request.arithmetic)).level
         return JobResult(answer(traced, level, spelling).chunks, JSON)

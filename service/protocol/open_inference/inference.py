@@ -79,7 +79,7 @@ def infer(program: Program, request: InferenceRequest) -> list[Output]:
     """An input's `data` is a list of numbers, or its bytes."""
     graph = program.graph
     given = _by_name(InferenceInput, "input", request.inputs, graph.inputs)
-    wanted = _by_name(RequestedOutput, "output", request.outputs or (), graph.outputs)
+    wanted = _by_name(RequestedOutput, "output", request.outputs or (), graph.output_names)
     inputs = [_operand(name, given.get(name), graph.declared(name)) for name in graph.inputs]
     asked = (request.parameters or {}).get("arithmetic")
     arithmetic = None if asked is None else profiles.named(str(asked))

@@ -11,11 +11,14 @@ from core_ops.formats.tflite.operators import (  # noqa: F401 (they register the
     movement,
     recurrent,
     reductions,
+    variables,
 )
 from core_ops.formats.tflite.records import Operator
 
 
 def translation_of(operator: Operator) -> Translate:
+    if operator.refusal:
+        raise Invalid(operator.refusal)
     if found := (CUSTOMS if operator.is_custom else BUILTINS).get(operator.name):
         return found
     if operator.name == "edgetpu-custom-op":

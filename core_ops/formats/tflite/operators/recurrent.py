@@ -1,4 +1,4 @@
-"""LSTMs, RNNs and SVDF. A file keeps their state in variable tensors; here it starts from zero."""
+"""LSTMs, RNNs and SVDF. A file keeps their state in variable tensors."""
 
 from collections.abc import Iterable, Sequence
 
@@ -40,8 +40,8 @@ def _lstm_options(context: TfliteContext) -> list[NodeInput]:
 
 def _next_states(context: TfliteContext, indices: Sequence[int]) -> list[str]:
     """Operands for the states afterwards, which later operators read in their place."""
-    if any(context.constant(index) is not None for index in indices):
-        context.rewrite("the state in variable tensors becomes inputs, which are zero on every run")
+    if any(context.stored(index).is_variable for index in indices):
+        context.rewrite("the state in variable tensors becomes inputs and outputs")
     states = [context.temporary(context.input(index)) for index in indices]
     context.builder.updated.update(zip(map(context.tensor_index, indices), states, strict=True))
     return states
@@ -150,6 +150,8 @@ def _basic_lstm(context: TfliteContext) -> None:
     results = [context.builder.key(tensors[1]), context.builder.key(tensors[0])]
     states = context.input(4), context.input(1)
     context.emit("QUANTIZED_16BIT_LSTM", context.input(0), *blocks, *parts, *states, to=results)
+    for index, result in zip((4, 1), results, strict=True):  # LiteRT copies these back
+        context.builder.updated[context.tensor_index(index)] = result
 
 
 def _unroll_quantized_lstm(context: TfliteContext) -> None:
