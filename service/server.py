@@ -46,7 +46,9 @@ def create_app(
     from service.rest.lifespan import Lifespan
 
     settings = settings or Settings.from_environment()
-    return build_app(settings, Lifespan(partial(_within_an_app, settings)), dependencies)
+    return build_app(
+        settings, Lifespan(partial(_within_an_app, settings)), dependencies=dependencies
+    )
 
 
 def serve(settings: Settings) -> None:

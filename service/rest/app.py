@@ -1,10 +1,9 @@
 """Puts the routes together."""
 
-from collections.abc import Sequence
 from functools import cache, partial
+from typing import Any
 
 from fastapi import FastAPI
-from fastapi.params import Depends
 from fastapi.routing import APIRoute
 
 from core_ops import ops
@@ -31,18 +30,17 @@ _OPTIONS = (
 )
 
 
-def build_app(
-    settings: Settings, engine: Lifespan, dependencies: Sequence[Depends] = ()
-) -> FastAPI:
+def build_app(settings: Settings, engine: Lifespan, **options: Any) -> FastAPI:
+    """`options` are FastAPI's own."""
     ops.catalogue()
     app = FastAPI(
         title="opserve",
         version=version(),
         description="Exact NNAPI and LiteRT arithmetic on the CPU: operations, graphs and models.",
         lifespan=engine,
-        dependencies=dependencies,
         openapi_url=None,  # `docs` serves it, behind the API key
         redirect_slashes=False,
+        **options,
     )
 
     class Route(ServiceRoute):

@@ -1,11 +1,12 @@
 """Bounds on an HTTP/1.1 connection, between its socket and uvicorn's protocol.
 
-uvicorn is given one request at a time. It sees this as its transport, and this sees it as an
-`asyncio.Protocol`, so neither depends on the other's insides.
+uvicorn is given one request's head at a time, and writes the responses. It sees this as its
+transport, and this sees it as an `asyncio.Protocol`, so neither depends on the other's insides.
 """
 
 import asyncio
 import socket
+from functools import partial
 from http import HTTPStatus
 from typing import Any
 
@@ -16,7 +17,9 @@ from core_ops.errors import OpserveError, Unavailable
 from service.engine.admission import SMALL
 from service.engine.record import new_request_id
 from service.rest.exchange import HAS_ARRIVED
+from service.rest.incoming import IncomingBody
 from service.rest.problems import HttpRefusal, problem
+from service.rest.responses import TAKES_VIEWS
 from service.rest.splitter import RequestSplitter
 from service.settings import Settings
 
@@ -36,9 +39,11 @@ class Connections:
     async def app(self, scope: Scope, receive: Receive, send: Send) -> None:
         """The ASGI app for uvicorn to call."""
         connection = scope["state"].pop(_STATE)
-        scope[HAS_ARRIVED] = not connection.requests.is_in_body
+        body = connection.body
+        scope["headers"] += connection.requests.framing
+        scope[HAS_ARRIVED], scope[TAKES_VIEWS] = body.is_whole and len(body.pieces) < 2, True
         try:
-            await self._app(scope, receive, send)
+            await self._app(scope, partial(body.receive, receive), send)
         finally:
             connection.answered()
 
@@ -65,10 +70,10 @@ class Connection(asyncio.Protocol):
         self._connections, self._loop = connections, asyncio.get_running_loop()
         self._http = HttpToolsProtocol(app_state={**app_state, _STATE: self}, **more)
         self.requests = RequestSplitter()
+        self.body = IncomingBody(True, self._pass_on)  # of the last request
         self._unread = b""
         self._read_to = 0  # how much of `_unread` has been passed on
         self._is_answering = self._has_written = False
-        self._is_held = False  # uvicorn has as much of a body as it wants
         self._is_backed_up = False  # the client has yet to read earlier answers
         self._is_paused = self._is_closing = self._has_ended = False
         self._unwritten: list[bytes] = []
@@ -101,6 +106,7 @@ class Connection(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._is_closing, self._unread = True, b""
+        self.body.lose()
         self._timer.cancel()
         self._connections.remove(self)
         self._http.connection_lost(exc)
@@ -117,12 +123,9 @@ class Connection(asyncio.Protocol):
     # What uvicorn calls, as on a transport.
 
     def pause_reading(self) -> None:
-        self._is_held = True
+        """It has no need to, as it gets no body and no second request."""
 
-    def resume_reading(self) -> None:
-        self._is_held = False
-        if self._unread:
-            self._loop.call_soon(self._pass_on)
+    resume_reading = pause_reading
 
     def write(self, data: bytes) -> None:
         """Written apart, a response's head and body would be two packets that each wake the
@@ -146,6 +149,7 @@ class Connection(asyncio.Protocol):
             return
         self._flush()
         self._is_closing, self._unread = True, b""
+        self.body.lose()
         if self._has_ended or not self.requests.is_in_body:
             self._transport.close()
             return
@@ -161,9 +165,10 @@ class Connection(asyncio.Protocol):
 
     def answered(self) -> None:
         self._is_answering, self._active_at = False, self._loop.time()
+        self.body.lose()
         if not self._transport.is_closing():
             self._connections.idle[self] = None
-        if self._unread or self._has_ended:
+        if self._is_paused or self._unread or self._has_ended:
             self._loop.call_soon(self._pass_on)
 
     def refuse(self, error: OpserveError) -> None:
@@ -181,34 +186,36 @@ class Connection(asyncio.Protocol):
             self._transport.writelines(pieces)
 
     def _pass_on(self) -> None:
-        """Give uvicorn what it can use now. While more than that has arrived, reading pauses."""
+        """Pass on what can be used now. While more than that has arrived, reading pauses."""
         requests, data = self.requests, self._unread
-        while self._read_to < len(data) and not self.is_closing():
-            is_head = not requests.is_in_body
-            must_wait = self._is_answering or self._is_backed_up if is_head else self._is_held
-            if must_wait:
-                break
-            try:
-                piece, self._read_to = requests.take(data, self._read_to)
-            except HttpRefusal as refusal:
-                self.refuse(refusal)
-                return
-            if not piece:
-                continue
-            if is_head:
-                self._is_answering, self._has_written = True, False
-                self._connections.idle.pop(self, None)
-            elif not self._is_answering:  # the body of a request that has been refused
-                self._active_at = self._loop.time()
-            self._http.data_received(piece)
+        try:
+            while self._read_to < len(data) and not self.is_closing():
+                if requests.is_in_body:
+                    piece, self._read_to = requests.take_body(data, self._read_to)
+                    if self._is_answering:  # or else it has been refused
+                        self.body.add(piece, is_last=not requests.is_in_body)
+                elif self._is_answering or self._is_backed_up:
+                    break
+                else:
+                    head, self._read_to = requests.take_head(data, self._read_to)
+                    if head:
+                        self._begin(head)
+        except HttpRefusal as refusal:
+            self.refuse(refusal)
         if self.is_closing():
             return
         if self._read_to == len(data):
             self._unread, self._read_to = b"", 0
         if not self._has_ended:
-            self._pause_if(bool(self._unread))
+            self._pause_if(bool(self._unread) or self.body.is_full)
         elif not self._unread and (requests.is_in_body or not self._is_answering):
             self.close()
+
+    def _begin(self, head: bytes) -> None:
+        self._is_answering, self._has_written = True, False
+        self._connections.idle.pop(self, None)
+        self.body = IncomingBody(not self.requests.is_in_body, self._pass_on)
+        self._http.data_received(head)
 
     def _pause_if(self, is_full: bool) -> None:
         if is_full != self._is_paused:

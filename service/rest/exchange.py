@@ -98,6 +98,8 @@ class Exchange(Request):
 
     def respond(self, chunks: list[Bytes], media_type: str) -> Response:
         if sum(map(len, chunks)) <= SMALL:
+            if ticket := self.record.ticket:  # no client can hold up an answer this small
+                ticket.release()
             return Response(b"".join(chunks), media_type=media_type)
         return LargeResponse(chunks, media_type, self.engine.settings.client_timeout)
 

@@ -17,6 +17,8 @@ from service.rest.connection import Connection, Connections
 from service.rest.lifespan import Lifespan
 
 _log = logging.getLogger("opserve")
+# Nothing here sets up OpenTelemetry, and FastAPI would look for it on every request.
+_NO_TELEMETRY = {"tracing": False, "metrics": False, "logs": False}
 
 
 class Companion(Protocol):
@@ -32,7 +34,7 @@ class HttpServer(uvicorn.Server):
         self, engine: Engine, backlog: int, max_connections: int, rpc: Companion | None
     ) -> None:
         settings, self._engine, self._rpc = engine.settings, engine, rpc
-        app = build_app(settings, Lifespan(lambda: nullcontext(engine)))
+        app = build_app(settings, Lifespan(lambda: nullcontext(engine)), telemetry=_NO_TELEMETRY)
         connections = Connections(app, settings, max_connections)
         options: dict[str, Any] = {  # uvicorn's annotations ask for a class, and whole seconds
             "http": partial(Connection, connections),

@@ -36,8 +36,8 @@ async def execute_operation(exchange: Exchange, op: str) -> Response:
     exchange.record.target = operation.name
     wire, encoding = exchange.wire, exchange.encoding
     body, ticket = await exchange.read()
-    reply = await exchange.engine.run_operation(operation, body, encoding, wire, ticket)
-    return exchange.framed(*reply)
+    result = await exchange.engine.run_operation(operation, body, encoding, wire, ticket)
+    return exchange.framed(*result)
 
 
 @router.post("/v1/ops/{op}/validate", tags=["operations"], openapi_extra=_OPERATION)

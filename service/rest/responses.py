@@ -9,6 +9,8 @@ from service.engine.admission import SMALL
 from service.engine.pool.job import Bytes
 from service.settings import MIB
 
+TAKES_VIEWS = "opserve.takes_views"  # in a scope: the server needs no copy as bytes
+
 _PIECE = 2 * MIB
 
 
@@ -31,7 +33,8 @@ class LargeResponse(Response):
             while True:
                 piece = self._next_piece()
                 is_last = not piece and not self._chunks
-                message = {"type": "http.response.body", "body": piece, "more_body": not is_last}
+                body = piece if scope.get(TAKES_VIEWS) else bytes(piece)
+                message = {"type": "http.response.body", "body": body, "more_body": not is_last}
                 async with asyncio.timeout(self._patience * (1 + buffered / SMALL)):
                     await send(message)
                 if is_last:
@@ -42,10 +45,9 @@ class LargeResponse(Response):
         if self.background:
             await self.background()
 
-    def _next_piece(self) -> bytes:
-        """As bytes, which ASGI asks for."""
+    def _next_piece(self) -> Bytes:
         chunk = self._chunks.pop() if self._chunks else b""
         if len(chunk) <= _PIECE:
-            return bytes(chunk)
+            return chunk
         self._chunks.append(memoryview(chunk)[_PIECE:])
-        return bytes(chunk[:_PIECE])
+        return memoryview(chunk)[:_PIECE]

@@ -3,6 +3,7 @@
 It is in the routes' class and not in a middleware, so that it goes with them into another app.
 """
 
+import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from functools import cached_property
 from typing import Any, ClassVar, NoReturn
@@ -82,8 +83,7 @@ class ServiceRoute(APIRoute):
             # Solving an endpoint's parameters costs as much as a tiny operation, and here they are
             # only the path's strings. Another app that includes the route may add dependencies.
             if is_plain and not dependant.dependencies and request.app is self.home:
-                response: Response = await self.endpoint(exchange, **request.path_params)
-                return response
+                return await self._call_endpoint(exchange)
             try:
                 return await solving(exchange)
             except RequestValidationError as error:
@@ -91,6 +91,14 @@ class ServiceRoute(APIRoute):
                 raise Invalid(f"parameter {quote(first['loc'][-1])}: {first['msg']}") from None
 
         return with_exchange
+
+    async def _call_endpoint(self, exchange: Exchange) -> Response:
+        """The two pauses let the requests that came together pass through the framework, and then
+        through their endpoints, one after another. That keeps each stage in the CPU's caches."""
+        await asyncio.sleep(0)
+        response: Response = await self.endpoint(exchange, **exchange.path_params)
+        await asyncio.sleep(0)
+        return response
 
     async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["method"] in self.methods:

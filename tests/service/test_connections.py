@@ -65,13 +65,47 @@ def test_requests_are_cut_apart_wherever_reads_end():
         for data in map(stream.__getitem__, map(slice, cuts, cuts[1:])):
             start = 0
             while start < len(data):
-                is_body = splitter.is_in_body
-                piece, start = splitter.take(data, start)
-                if is_body:
-                    found[-1][1] += piece
-                elif piece:
-                    found.append([piece, b""])
-        assert found == [list(pair) for pair in zip(heads, bodies, strict=True)]
+                if splitter.is_in_body:
+                    piece, start = splitter.take_body(data, start)
+                    found[-1][2] += piece
+                else:
+                    head, start = splitter.take_head(data, start)
+                    found += [[head, splitter.framing, b""]] * bool(head)
+        assert found == 2 * [
+            [heads[0], [], b""],
+            [
+                b"POST /v1/ops/ABS HTTP/1.1\r\nHost: t\r\n\r\n",
+                [(b"content-length", b"6")],
+                bodies[1],
+            ],
+            [b"POST / HTTP/1.1\r\n\r\n", [(b"transfer-encoding", b"chunked")], b"\r\n\r\n"],
+        ]
+
+
+@pytest.mark.parametrize(
+    "framing",
+    [
+        "Content-Length: 2\r\nContent-Length: 3",
+        "Content-Length: 2\r\nTransfer-Encoding: chunked",
+        "Content-Length : 2",
+        "Content-Length: -2",
+        "Content-Length: 2\r\n 2",
+        "Transfer-Encoding: gzip",
+        "Transfer-Encoding: chunked",
+    ],
+)
+def test_a_body_whose_end_is_in_doubt_is_refused(few_files, framing):
+    connection = connect(few_files)
+    connection.sendall(f"POST {ABS} HTTP/1.1\r\nHost: t\r\n{framing}\r\n\r\n{{}}\r\n".encode())
+    assert finish(connection)[1]["detail"] == "the request is not valid HTTP/1.1"
+
+
+def test_a_client_that_waits_to_be_asked_for_its_body_is_asked(few_files):
+    body = abs_body(X)
+    connection = begin(few_files, ABS, length=len(body), headers="Expect: 100-continue\r\n")
+    assert connection.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
+    connection.sendall(body)
+    assert finish(connection)[0] == 200
 
 
 def test_pipelining_leaves_memory_level(few_files):
