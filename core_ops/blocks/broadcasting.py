@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from core_ops.blocks.quantization.conversion import every_byte
+from core_ops.blocks.quantization.conversion import Activation, every_byte
 from core_ops.blocks.steps import bits
+from core_ops.blocks.widening import widened
 from core_ops.kernels.elementwise import integer_pairs, pairs
 from core_ops.kernels.elementwise.integer_pairs import Function
 from core_ops.kernels.elementwise.maps import WIDTH
@@ -106,10 +107,19 @@ def pairing(kernel: Kernel, settings: Any = ()) -> Prepare:
     return lambda call: pair_step(kernel, call.pair[0], call.pair[1], settings)
 
 
+def integer_step(
+    function: Function, call: Broadcasting, activation: Activation = Activation.NONE
+) -> Step:
+    """On the elements as they are stored, for any integer type but uint64."""
+    type = call.output.type
+    (low, high), (lowest, highest) = activation.bounds, type.range
+    bounds = int(max(low, lowest)), int(min(high, highest))
+    settings = integer_pairs.Settings(function.value, type.storage.bits, lowest, *bounds)
+    return widened(pair_step(integer_pairs.apply, *call.pair, settings))
+
+
 def on_integers(function: Function) -> Prepare:
-    return lambda call: pairing(integer_pairs.apply, (function.value, *call.output.type.range))(
-        call
-    )
+    return lambda call: integer_step(function, call)
 
 
 def pair_table_step(function: Callable[[Array, Array], Array], a: Operand, b: Operand) -> Step:

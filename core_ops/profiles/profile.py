@@ -43,6 +43,8 @@ class Profile:
     batch_matmul: rules.Rounding
     add: rules.Add
     multiply: rules.Multiply
+    extreme: rules.Extreme
+    cast: rules.Cast
     quotient: rules.Quotient
     compare: rules.Compare
     copy: rules.Copy
@@ -50,13 +52,18 @@ class Profile:
     relu: rules.Relu
     elu: rules.Table
     sigmoid: rules.Sigmoid
+    word_sigmoid: rules.WordSigmoid
     reciprocal_root: rules.ReciprocalRoot
     leaky_relu: rules.Slopes
     quantize: rules.Quantize
+    quantize_overflow: rules.QuantizeOverflow
     requantize: rules.Requantize
     dequantize: rules.Dequantize
     mean: rules.Mean
     sum: rules.Sum
+    product: rules.Product
+    search: rules.Search
+    nan_rank: rules.NanRank
     softmax: rules.Softmax
     top_k: rules.Ties
     local_response: rules.Window

@@ -50,6 +50,21 @@ class Multiply(Enum):
     FLOAT32 = "One float32 product, with ties to even."
 
 
+class Extreme(Enum):
+    """Of two floats that tie, or of which one is NaN."""
+
+    FIRST = "The element of `a`."
+    SECOND = "The element of `b`."
+    STREAMED = "The element of `b`, unless `b` alone is stretched along the innermost axis."
+
+
+class Cast(Enum):
+    """From floats to integers."""
+
+    NAN_TO_ZERO = "NaN gives 0."
+    NAN_TO_HIGHEST = "NaN gives the type's highest value."
+
+
 class Quotient(Enum):
     """Of integers."""
 
@@ -93,6 +108,13 @@ class Sigmoid(Enum):
     ROUNDED_ONCE = "Rounded once to float32, offset by the zero point, and rounded to even."
 
 
+class WordSigmoid(Enum):
+    """Of 16-bit tensors: the logistic function and tanh."""
+
+    INTERPOLATED = "Interpolated between 256 breakpoints."
+    FIXED_POINT = "In 16-bit fixed point at a scale of 2⁻¹² (or 2⁻¹¹ for tanh); else interpolated."
+
+
 class ReciprocalRoot(Enum):
     """Of quantized tensors."""
 
@@ -104,6 +126,7 @@ class Slopes(Enum):
     """Of a quantized leaky ReLU."""
 
     FIXED_POINT = "A fixed-point factor for each side of zero, with two roundings."
+    SIGNED_FACTOR = "As `FIXED_POINT`, but for 16 bits a negative slope's sign is in its factor."
     IN_256THS = "Both factors are rounded to multiples of 1/256, and ties go upward."
 
 
@@ -113,6 +136,13 @@ class Quantize(Enum):
     QUOTIENT = "Divided by the scale in float32, and rounded half away from zero."
     RECIPROCAL = "Multiplied by the scale's float32 reciprocal, with ties to even."
     RECIPROCAL_IN_BLOCKS = "`RECIPROCAL` in whole eights; the rest are divided in float64."
+
+
+class QuantizeOverflow(Enum):
+    """Of NaN, and of a float that is 2³¹ steps or more from 0."""
+
+    SATURATE = "It is clamped, and NaN gives the highest value."
+    WRAPS = "As on x86-64: the lowest value, or the highest if the zero point is negative."
 
 
 class Requantize(Enum):
@@ -143,6 +173,28 @@ class Sum(Enum):
     FIXED_POINT = "Rescaled in fixed point, with two roundings."
     FLOAT32_AWAY = "Rescaled in float32, with ties away from zero."
     FLOAT32_EVEN = "Rescaled in float32, with ties to even."
+
+
+class Product(Enum):
+    """Of floats along axes."""
+
+    ZERO_WINS = "A zero among the factors gives +0, even beside an infinity or NaN."
+    IEEE = "Zero times an infinity or NaN is NaN."
+
+
+class Search(Enum):
+    """For the greatest or the least float along axes."""
+
+    FINITE = "It starts from the last finite value on the other side, and skips NaN."
+    WHOLE_FROM_FIRST = "As `FINITE`; but over all axes it starts from the first element, NaN too."
+    RESTARTING = "It starts from the first element, and anew after each NaN. A last NaN stays."
+
+
+class NanRank(Enum):
+    """In a search for indices."""
+
+    UNORDERED = "An index search skips NaN unless it comes first; among the top k it is greatest."
+    LAST = "Every number is preferred to NaN."
 
 
 class Softmax(Enum):

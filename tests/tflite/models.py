@@ -6,7 +6,7 @@ import numpy as np
 
 import core_ops
 from tests.oracle.tensors import BOOL8, F32, I32, I64, PER_CHANNEL, QS8, QU8, Tensor
-from tests.support.litert import ModelBuilder, run_litert
+from tests.support.litert import BACK_ENDS, ModelBuilder, run_litert
 
 RNG = np.random.default_rng(5)
 
@@ -129,3 +129,22 @@ def assert_same(got, want):
 def assert_as_litert(net, back_end="litert-reference"):
     model = net.build()
     assert_same(ours(model, net.feed), run_litert(model, net.feed, back_end))
+
+
+def assert_as_each_back_end(net, back_ends=BACK_ENDS, *, tolerance=0.0):
+    """Each profile against its own back end: integers exactly, and floats within `tolerance`.
+
+    The outputs first get their true shapes, as XNNPACK declines some operators without those.
+    """
+    first = run_litert(net.build(), net.feed, next(iter(back_ends)))
+    for index, y in zip(net.graph.outputs, first, strict=True):
+        net.graph.tensors[index].shape = list(y.shape)
+    model = net.build()
+    for back_end in back_ends:
+        pairs = ours(model, net.feed, back_end), run_litert(model, net.feed, back_end)
+        for got, want in zip(*pairs, strict=True):
+            np.testing.assert_equal((got.dtype, got.shape), (want.dtype, want.shape or (1,)))
+            if want.dtype.kind in "fc":
+                np.testing.assert_allclose(got, want, tolerance, tolerance, err_msg=back_end)
+            else:
+                np.testing.assert_array_equal(got, want, back_end)

@@ -31,8 +31,10 @@ def _hard_swish(x: Vector) -> Vector:
 
 
 @inline
-def _elu(x: Vector, alpha: float) -> Vector:
-    return maximum(x, 0.0) + minimum((exp(x) - 1.0) * alpha, 0.0)
+def _elu(x: Vector, settings: tuple[float, bool]) -> Vector:
+    alpha, keeps_nan = settings
+    above = maximum(0.0, x) if keeps_nan else maximum(x, 0.0)
+    return above + minimum((exp(x) - 1.0) * alpha, 0.0)
 
 
 @inline
@@ -58,7 +60,7 @@ def _approximate_gelu(x: Vector) -> Vector:
 
 
 clamp = adjustable(_clamp, np.float32, np.float32, Bounds)
-elu = adjustable(_elu, np.float32, np.float32, float)
+elu = adjustable(_elu, np.float32, np.float32, tuple[float, bool])
 leaky_relu = adjustable(_leaky_relu, np.float32, np.float32, float)
 logistic, tanh = elementwise(sigmoid.logistic, np.float32), elementwise(sigmoid.tanh, np.float32)
 hard_swish = elementwise(_hard_swish, np.float32)

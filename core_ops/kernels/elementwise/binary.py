@@ -48,8 +48,10 @@ def _divide(a: Vector, b: Vector, _: NoSettings) -> Vector:
 
 
 @inline
-def _extreme(a: Vector, b: Vector, is_maximum: bool) -> Vector:
-    return maximum(b, a) if is_maximum else minimum(b, a)
+def _extreme(a: Vector, b: Vector, settings: tuple[bool, bool]) -> Vector:
+    is_maximum, prefers_a = settings  # for a tie or a NaN
+    other, preferred = (b, a) if prefers_a else (a, b)
+    return maximum(other, preferred) if is_maximum else minimum(other, preferred)
 
 
 @inline
@@ -76,7 +78,7 @@ def _floor_modulo(a: Vector, b: Vector, _: NoSettings) -> Vector:
 
 
 add, subtract, multiply, divide = map(_activated, (_add, _subtract, _multiply, _divide))
-extreme = pairwise(_extreme, np.float32, settings_type=bool)
+extreme = pairwise(_extreme, np.float32, settings_type=tuple[bool, bool])
 prelu = pairwise(_prelu, np.float32)
 squared_difference = pairwise(_squared_difference, np.float32)
 floor_divide = pairwise(_floor_divide, np.float32)

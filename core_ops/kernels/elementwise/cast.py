@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from core_ops.kernels.elementwise.adjustable import adjustable
 from core_ops.kernels.elementwise.maps import WIDTH, Lanewise, elementwise, unchanged
 from core_ops.kernels.jit import In1, Kernel, Out1, inline, kernel
 from core_ops.kernels.vector import (
@@ -148,3 +149,11 @@ to_long_integer = {
     for name, (stored, widen, _) in FLOATS.items()
     for target in (np.int32, np.uint32, np.int64, np.uint64)
 }
+
+
+@inline
+def _replace_nan(x: Vector, replacement: float) -> Vector:
+    return select(x == x, x, replacement)
+
+
+replace_nan = adjustable(_replace_nan, np.float32, np.float32, float)

@@ -1,7 +1,7 @@
 """Functions of two integers. One kernel has them all, as they are seldom hot."""
 
 from enum import IntEnum, auto
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -36,6 +36,20 @@ class Function(IntEnum):
     FLOORED_QUOTIENT = auto()
     TRUNCATED_QUOTIENT = auto()
     FLOORED_REMAINDER = auto()
+    AND = auto()
+    XOR = auto()
+    LEFT_SHIFT = auto()
+    RIGHT_SHIFT = auto()
+
+
+class Settings(NamedTuple):
+    """Results wrap to a type of `width` bits that starts at `lowest`, and are then clamped."""
+
+    function: int
+    width: int
+    lowest: int
+    low: int
+    high: int
 
 
 @inline
@@ -64,7 +78,21 @@ def _floored_quotient(a: Vector, b: Vector) -> Vector:
 
 
 @inline
-def _result(a: Vector, b: Vector, function: int) -> Vector:
+def _bitwise(a: Vector, b: Vector, function: int, width: int) -> Vector:
+    if function == Function.AND.value:
+        return a & b
+    if function == Function.XOR.value:
+        return a ^ b
+    count = minimum(maximum(b, 0), width - 1)
+    return (
+        a >> count if function == Function.RIGHT_SHIFT.value else select(b == count, a << count, 0)
+    )
+
+
+@inline
+def _result(a: Vector, b: Vector, function: int, width: int) -> Vector:
+    if function >= Function.AND.value:
+        return _bitwise(a, b, function, width)
     if function == Function.ADD.value:
         return a + b
     if function == Function.SUBTRACT.value:
@@ -87,9 +115,10 @@ def _result(a: Vector, b: Vector, function: int) -> Vector:
 
 
 @inline
-def _clamped(a: Vector, b: Vector, settings: tuple[int, int, int]) -> Vector:
-    function, low, high = settings
-    return minimum(maximum(_result(a, b, function), low), high)
+def _clamped(a: Vector, b: Vector, settings: Settings) -> Vector:
+    result, mask = _result(a, b, settings.function, settings.width), ~(-2 << settings.width - 1)
+    wrapped = ((result - settings.lowest) & mask) + settings.lowest
+    return minimum(maximum(wrapped, settings.low), settings.high)
 
 
-apply = pairwise(_clamped, Integer, settings_type=tuple[int, int, int])
+apply = pairwise(_clamped, Integer, settings_type=Settings)

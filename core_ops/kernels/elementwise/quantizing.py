@@ -1,51 +1,82 @@
 """Between float32 and quantized elements."""
 
+from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from core_ops.kernels.elementwise.adjustable import adjustable
 from core_ops.kernels.elementwise.quantized_binary import ByteOutput, to_bytes
-from core_ops.kernels.jit import In1, In3, Out1, Out3, inline, kernel
-from core_ops.kernels.vector import Vector, bitcast, convert, maximum, minimum, rint, select
+from core_ops.kernels.jit import In1, In3, Kernel, Out1, Out3, inline, kernel
+from core_ops.kernels.vector import (
+    Vector,
+    absolute,
+    bitcast,
+    convert,
+    maximum,
+    minimum,
+    rint,
+    select,
+)
 
-Byte = TypeVar("Byte", np.uint8, np.int8)
-Scaled = tuple[float, ByteOutput]  # the output's scale, or its reciprocal
+Stored = TypeVar("Stored", np.uint8, np.int8, np.int16)
 
 _BELOW_HALF_BITS = 0x3EFFFFFF  # adding 0.5 itself would carry 0.49999997 up to 1
+FAR = 2.0**16  # as many steps saturate any output
+
+
+class Scaled(NamedTuple):
+    scale: float  # the output's, or its reciprocal
+    reach: float  # NaN, and more steps than this on either side, count as `beyond`
+    beyond: float
+    target: ByteOutput  # of which 16-bit outputs need nothing
 
 
 @inline
-def _bounded(steps: Vector) -> Vector:
-    return maximum(minimum(steps, 256.0), -256.0)  # in this order, NaN becomes the highest
-
-
-@inline
-def _truncated(steps: Vector, target: ByteOutput) -> Vector:
-    return to_bytes(convert(steps, np.int32), target)
+def _bounded(steps: Vector, settings: Scaled) -> Vector:
+    bounded = maximum(minimum(steps, FAR), -FAR)
+    return select(absolute(steps) <= settings.reach, bounded, settings.beyond)
 
 
 @inline
 def _by_quotient(x: Vector, settings: Scaled) -> Vector:
-    steps = _bounded(x / settings[0])
+    steps = _bounded(x / settings.scale, settings)
     sign = bitcast(steps, np.uint32) & 0x80000000
-    return _truncated(steps + bitcast(sign | _BELOW_HALF_BITS, np.float32), settings[1])
+    return steps + bitcast(sign | _BELOW_HALF_BITS, np.float32)
 
 
 @inline
 def _by_float64_quotient(x: Vector, settings: Scaled) -> Vector:
-    steps = _bounded(convert(x, np.float64) / settings[0])
-    return _truncated(select(steps < 0.0, steps - 0.5, steps + 0.5), settings[1])
+    steps = _bounded(convert(x, np.float64) / settings.scale, settings)
+    return select(steps < 0.0, steps - 0.5, steps + 0.5)
 
 
 @inline
 def _by_reciprocal(x: Vector, settings: Scaled) -> Vector:
-    return _truncated(rint(_bounded(x * settings[0])), settings[1])
+    return rint(_bounded(x * settings.scale, settings))
 
 
-by_quotient = adjustable(_by_quotient, np.float32, np.uint8, Scaled)
-by_float64_quotient = adjustable(_by_float64_quotient, np.float32, np.uint8, Scaled)
-by_reciprocal = adjustable(_by_reciprocal, np.float32, np.uint8, Scaled)
+def _quantizers(steps: Callable[[Vector, Scaled], Vector]) -> dict[int, Kernel]:
+    """By the bytes in an element of the output. `steps` are truncated."""
+
+    @inline
+    def as_bytes(x: Vector, settings: Scaled) -> Vector:
+        return to_bytes(convert(steps(x, settings), np.int32), settings.target)
+
+    @inline
+    def as_words(x: Vector, settings: Scaled) -> Vector:
+        levels = convert(steps(x, settings), np.int32)
+        return convert(minimum(maximum(levels, -(2**15)), 2**15 - 1), np.int16)
+
+    return {
+        1: adjustable(as_bytes, np.float32, np.uint8, Scaled),
+        2: adjustable(as_words, np.float32, np.int16, Scaled),
+    }
+
+
+by_quotient, by_float64_quotient, by_reciprocal = map(
+    _quantizers, (_by_quotient, _by_float64_quotient, _by_reciprocal)
+)
 
 
 class Line(NamedTuple):
@@ -62,7 +93,7 @@ def _dequantize(stored: Vector, line: Line) -> Vector:
     return steps * line.scale + line.offset
 
 
-dequantize = adjustable(_dequantize, Byte, np.float32, Line)
+dequantize = adjustable(_dequantize, Stored, np.float32, Line)
 
 
 @kernel

@@ -39,6 +39,11 @@ class Bounds(NamedTuple):
     high: np.float32
 
 
+class WordBounds(NamedTuple):
+    low: int
+    high: int
+
+
 @inline
 def _next_slot(slot: tuple[int, int, int], lanes: int, depth: int, step: int) -> Any:
     """A slot is its place in the input, its place in the output, and its first channel."""
@@ -166,12 +171,26 @@ def _add_bytes(total: Vector, taps: Vector, target: ByteOutput) -> Vector:
 
 
 @inline
+def _rounded_mean(total: Vector, count: int) -> Vector:
+    """Ties go away from 0. An extra quarter outweighs the reciprocal's error."""
+    real, half = convert(total, np.float64), splat(count / 2 + 0.25, 16)
+    return convert((real + select(real < 0, -half, half)) * (1 / count), np.int32)
+
+
+@inline
 def _mean_bytes(total: Vector, count: int, target: ByteOutput) -> Vector:
-    """Ties go away from a stored 0. An extra quarter outweighs the reciprocal's error."""
-    stored = convert(total - target.flip * count, np.float64)
-    half = splat(count / 2 + 0.25, 16)
-    quotient = (stored + select(stored < 0, -half, half)) * (1 / count)
-    return to_bytes(convert(quotient, np.int32) + (target.flip - target.zero_point), target)
+    stored = _rounded_mean(total - target.flip * count, count)
+    return to_bytes(stored + (target.flip - target.zero_point), target)
+
+
+@inline
+def _add_words(total: Vector, taps: Vector, bounds: WordBounds) -> Vector:
+    return total + convert(taps, np.int32)
+
+
+@inline
+def _mean_words(total: Vector, count: int, bounds: WordBounds) -> Vector:
+    return _clamp(convert(_rounded_mean(total, count), np.int16), count, bounds)
 
 
 @inline
@@ -184,10 +203,12 @@ def _clamp_bytes(total: Vector, count: int, target: ByteOutput) -> Vector:
     return minimum(maximum(total, target.low), target.high) ^ target.flip
 
 
-_ZERO, _LOWEST = np.float32(0), np.finfo(np.float32).min
+_ZERO, _LOWEST = np.float32(0), np.float32("-inf")
 
 average_floats = _pooling(np.float32, Bounds, 16, _ZERO, _add, _mean)
 l2_floats = _pooling(np.float32, Bounds, 16, _ZERO, _add_squares, _root_mean)
 max_floats = _pooling(np.float32, Bounds, 16, _LOWEST, _keep_larger, _clamp)
 average_bytes = _pooling(np.uint8, ByteOutput, 16, np.int32(0), _add_bytes, _mean_bytes)
 max_bytes = _pooling(np.uint8, ByteOutput, 32, np.uint8(0), _keep_larger_bytes, _clamp_bytes)
+average_words = _pooling(np.int16, WordBounds, 16, np.int32(0), _add_words, _mean_words)
+max_words = _pooling(np.int16, WordBounds, 16, np.int16(-(2**15)), _keep_larger, _clamp)

@@ -181,7 +181,17 @@ def _blend_fixed(corners: Any, down: Any, along: Vector, form: Bytes) -> Vector:
     return convert(level, np.uint8) ^ form.flip
 
 
+@inline
+def _blend_words(corners: Any, down: Any, along: Vector, form: Bytes) -> Vector:
+    """Ties go away from 0."""
+    top, bottom = convert(corners[0], np.int64), convert(corners[2], np.int64)
+    total = (top << FRACTION_BITS) + (bottom - top) * down
+    level = (total + (total >> 63) + (1 << 2 * FRACTION_BITS - 1)) >> 2 * FRACTION_BITS
+    return convert(level, np.int16)
+
+
 bilinear_floats = _bilinear(np.float32, np.float32, _spread_floats, _blend_floats)
 bilinear_bytes = _bilinear(np.uint8, np.float32, _spread_bytes, _blend_bytes)
 bilinear_bytes_by_areas = _bilinear(np.uint8, np.float32, _spread_bytes, _blend_bytes_by_areas)
 bilinear_fixed = _bilinear(np.uint8, np.int32, _spread_fixed, _blend_fixed)
+bilinear_words = _bilinear(np.int16, np.int32, _spread_fixed, _blend_words)

@@ -10,9 +10,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from core_ops.kernels.jit import In3, Kernel, Out1, Out3, inline, kernel
+from core_ops.kernels.jit import In1, In3, Kernel, Out1, Out3, inline, kernel
 from core_ops.kernels.vector import (
     Vector,
+    any_lane,
     convert,
     iota,
     lane,
@@ -42,6 +43,11 @@ def _plus(total: Vector, more: Vector) -> Vector:
 
 @inline
 def _times(total: Vector, more: Vector) -> Vector:
+    return total * more
+
+
+@inline
+def _times_or_zero(total: Vector, more: Vector) -> Vector:
     return select((total == 0) | (more == 0), 0, total * more)
 
 
@@ -80,7 +86,7 @@ def _row_folder(combine: Combine) -> Callable[..., Any]:
     return fold_row
 
 
-_row_sum, _row_product, row_maximum = map(_row_folder, (_plus, _times, larger))
+_row_sum, row_maximum = map(_row_folder, (_plus, larger))
 
 
 @inline
@@ -136,8 +142,18 @@ def _folding(
 
 sums = _folding(_plus, _row_sum, Summed, Summed)
 byte_sums = _folding(_plus, _row_sum, np.uint8, np.int32, _in_16_bits)
-products = _folding(_times, _row_product, Multiplied, Multiplied)
+products = _folding(_times, _row_folder(_times), Multiplied, Multiplied)
+products_or_zero = _folding(_times_or_zero, _row_folder(_times_or_zero), np.float32, np.float32)
 maxima = _folding(larger, row_maximum, Compared, Compared)
+
+
+@kernel
+def has_nan(x: In1[np.float32]) -> bool:
+    total = splat(np.float32(0), 32)
+    for i in range(0, x.size, 32):
+        more = load_upto(x, i, x.size - i, 32)
+        total = select(more != more, more, total)
+    return any_lane(total != total)  # type: ignore[no-any-return]
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""From sums to means, and to 8-bit results.
+"""From sums to means, and to quantized results.
 
 Sums of bytes were taken with int8 made unsigned; `excess` is subtracted from them, in 32 bits.
 """
@@ -6,8 +6,8 @@ Sums of bytes were taken with int8 made unsigned; `excess` is subtracted from th
 import numpy as np
 
 from core_ops.kernels.elementwise.quantized_binary import ByteOutput, Factor, to_bytes
-from core_ops.kernels.jit import In1, Out1, kernel
-from core_ops.kernels.math.rounding import half_away_lanes
+from core_ops.kernels.jit import In1, In2, Out1, inline, kernel
+from core_ops.kernels.math.rounding import clamp, half_away, half_away_lanes, wrap_int32
 from core_ops.kernels.vector import (
     convert,
     load_upto,
@@ -80,3 +80,35 @@ def rescale_float(
         real = minimum(maximum(total * scale + offset, -512.0), 512.0)
         whole = rint(real) if to_even else half_away_lanes(real)
         store_upto(out, i, out.size - i, to_bytes(convert(whole, np.int32), target))
+
+
+@kernel
+def rescale_words_by_float(sums: In1[np.int32], scale: np.float32, out: Out1[np.int16]) -> None:
+    """sum * scale in float32, rounded with ties away from zero."""
+    for i in range(out.size):
+        out[i] = clamp(half_away(np.float32(sums[i]) * scale), -(2**15), 2**15 - 1)
+
+
+@inline
+def _rescale_long(x: int, factor: tuple[int, int]) -> int:
+    """By a Q0.15 multiplier and a shift, with one rounding."""
+    multiplier, shift = factor
+    return wrap_int32((x * multiplier + (1 << 14 - shift)) >> 15 - shift)  # type: ignore[no-any-return]
+
+
+@kernel
+def quantized_products(
+    x: In2[np.int32],
+    zero_point: int,
+    factor: tuple[int, int],
+    target: tuple[int, int, int],
+    out: Out1[np.int32],
+) -> None:
+    """Of each row, rescaled once for each element. `target` is a zero point and a range."""
+    for row in range(out.size):
+        product = x[row, 0] - zero_point
+        for i in range(1, x.shape[1]):
+            product = _rescale_long(product * (x[row, i] - zero_point), factor)
+        out[row] = clamp(
+            wrap_int32(_rescale_long(product, factor) + target[0]), target[1], target[2]
+        )

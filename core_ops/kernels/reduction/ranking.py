@@ -13,7 +13,6 @@ from core_ops.kernels.vector import (
     iota,
     lane,
     load_upto,
-    minimum,
     select,
     splat,
 )
@@ -25,13 +24,22 @@ Bits = TypeVar("Bits", np.uint8, np.int16, np.int32)
 _INDEX_BITS = 2**32 - 1
 
 
+@inline
+def _first_candidate(x: Any, row: int, skips_nan: bool) -> int:
+    for i in range(x.shape[1] * skips_nan):
+        if x[row, i] == x[row, i]:
+            return i
+    return 0
+
+
 @kernel
-def first_greatest(x: In2[Compared], flip: int, out: Out1[np.int32]) -> None:
-    """NaN is skipped, unless it comes first: nothing is greater than it then."""
+def first_greatest(x: In2[Compared], flip: int, skips_nan: bool, out: Out1[np.int32]) -> None:
+    """Without `skips_nan`, a NaN that comes first wins, as nothing is greater. Others never do."""
     rows, count = x.shape
     if count <= 4:
         for row in range(rows):
-            best, index = flipped(x[row, 0], flip), 0
+            index = _first_candidate(x, row, skips_nan)
+            best = flipped(x[row, index], flip)
             for i in range(1, count):
                 element = flipped(x[row, i], flip)
                 index = i if element > best else index
@@ -39,8 +47,8 @@ def first_greatest(x: In2[Compared], flip: int, out: Out1[np.int32]) -> None:
             out[row] = index
         return
     for row in range(rows):
-        at = row * count
-        best = flipped(row_maximum(x, at, count, flipped(x[row, 0], flip), flip, x.dtype), flip)
+        at, start = row * count, flipped(x[row, _first_candidate(x, row, skips_nan)], flip)
+        best = flipped(row_maximum(x, at, count, start, flip, x.dtype), flip)
         out[row] = 0
         for i in range(0, count, 32):
             found = load_upto(x, at + i, x.size - at - i, 32) == best
@@ -50,12 +58,12 @@ def first_greatest(x: In2[Compared], flip: int, out: Out1[np.int32]) -> None:
 
 
 @inline
-def _ranks(elements: Vector, flip: int, infinity: int, sign: int) -> Vector:
-    """As int32 of the same order. For floats, `infinity` and `sign` are those bits; NaN is top."""
+def _ranks(elements: Vector, flip: int, infinity: int, nan: int, sign: int) -> Vector:
+    """As int32 of the same order. For floats, `infinity` and `sign` are those bits."""
     wide = convert(elements, np.int32) ^ flip
     if infinity:
-        magnitude = minimum(wide & (sign - 1), infinity + 1)
-        return select((wide < 0) & (magnitude <= infinity), -magnitude, magnitude)
+        magnitude = wide & (sign - 1)
+        return select(magnitude > infinity, nan, select(wide < 0, -magnitude, magnitude))
     return wide
 
 
@@ -77,6 +85,7 @@ def top_k(
     x: In2[Bits],
     flip: int,
     infinity: int,
+    nan: int,
     later_first: bool,
     heap: Out1[np.int64],
     values: Out2[Bits],
@@ -89,11 +98,11 @@ def top_k(
     for row in range(rows):
         at = row * count
         for i in range(k - 1, -1, -1):
-            rank = lane(_ranks(splat(x[row, i], 1), flip, infinity, sign), 0)
+            rank = lane(_ranks(splat(x[row, i], 1), flip, infinity, nan, sign), 0)
             _sink(heap, k, i, (np.int64(rank) << 32) | (i ^ index_flip))
         for start in range(k, count, 16):
             chunk = load_upto(x, at + start, x.size - at - start, 16)
-            ranks = _ranks(chunk, flip, infinity, sign)
+            ranks = _ranks(chunk, flip, infinity, nan, sign)
             hopeful = ranks >= heap[0] >> 32
             while any_lane(hopeful):
                 i = first_lane(hopeful)

@@ -181,3 +181,31 @@ def float_log_bytes(
             real = scale * steps * np.float32((np.int64(line[i]) ^ flip) - flip) - offset
             level = np.int32(np.rint(min(real, np.float32(0)))) + 255 if real > -255 else 0
             results[i] = level ^ flip
+
+
+@kernel
+def words(
+    x: In2[np.int16],
+    factor: tuple[int, int],
+    powers: In1[np.int16],
+    reciprocals: In1[np.int16],
+    out: Out2[np.int16],
+) -> None:
+    """Both tables are in Q0.15, for all of int16 from its lowest value.
+
+    `powers` spans the logits from -10 to 0, and `reciprocals` the numbers from 1 to 2.
+    """
+    for row in range(x.shape[0]):
+        line, results, top, total = x[row], out[row], np.int64(-(2**15)), 0
+        for i in range(line.size):
+            top = max(top, line[i])
+        for i in range(line.size):
+            results[i] = powers[
+                clamp(rescale(line[i] - top, factor[0], factor[1]) + 65535, 0, 65535)
+            ]
+            total += results[i]
+        zeros = leading_zeros(min(total, INT32_MAX))
+        scale = reciprocals[clamp((((total << zeros - 1) + 2**13) >> 14) - 2**16, 0, 65535)]
+        for i in range(line.size):
+            level = (np.int64(results[i]) * scale + (1 << 30 - zeros)) >> 31 - zeros
+            results[i] = min(level, 2**15 - 1)

@@ -1,13 +1,15 @@
 """Activation functions."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from core_ops.blocks.broadcasting import Broadcasting, pair_step, pairing
 from core_ops.blocks.float16 import via_float32
-from core_ops.blocks.quantization.conversion import FLOAT32_MAX, Activation, every_byte
+from core_ops.blocks.quantization.conversion import FLOAT32_MAX, Activation
 from core_ops.blocks.quantization.rescaling import (
     factor,
     product_ratio,
@@ -18,14 +20,16 @@ from core_ops.blocks.quantization.rescaling import (
     target,
     unsigned_zero_point,
 )
+from core_ops.blocks.quantization.words import power_of_two
 from core_ops.blocks.steps import mapping
 from core_ops.blocks.unary import Unary
 from core_ops.kernels.elementwise import activations, binary, quantized_binary
 from core_ops.kernels.math import fixed_tables
 from core_ops.model import Array, Operand
-from core_ops.model.types import F16, F32, FLOAT16, FLOAT32, QS8, QU8
+from core_ops.model.types import F16, F32, FLOAT16, FLOAT32, QS8, QU8, SYMM16
 from core_ops.ops.elementwise import tables
 from core_ops.ops.elementwise.steps import adjusted, tabulated
+from core_ops.ops.elementwise.word_arithmetic import word_prelu_step
 from core_ops.profiles import rules
 from core_ops.schema import (
     Bool,
@@ -54,6 +58,10 @@ def _rows(floats: Prepare, quantized: Prepare, *levels: int | None) -> list[Row]
     return [Row(T=type, level=level, prepare=prepare) for type, level, prepare in rows]
 
 
+def _words(table: Callable[[Any], Array]) -> Row:
+    return Row(T=SYMM16, level=None, prepare=tabulated(table))
+
+
 def _clamp_floats(call: "_Relu") -> Step:
     low, high = call.activation.bounds
     if call.profile.relu is rules.Relu.NAN_TO_BOUND:
@@ -62,7 +70,7 @@ def _clamp_floats(call: "_Relu") -> Step:
 
 
 def _clamp_table(call: "_Relu") -> Array:
-    x = steps(every_byte(call.input), call.input)
+    x = steps(tables.every_element(call.input), call.input)
     rescaled = rescale(x, factor(call.input.scale / call.output.scale))
     return stored(rescaled, call.output, call.activation)
 
@@ -81,7 +89,7 @@ class _Relu(Unary):
     output = Output("T", "The clamped tensor.", like="input")
 
     nnapi_empty = True
-    types = _rows(_clamp_floats, tabulated(_clamp_table), 1, 3, 1, 4)
+    types = (*_rows(_clamp_floats, tabulated(_clamp_table), 1, 3, 1, 4), _words(_clamp_table))
     profile_fields = ("relu",)
     example = Example({"input": _INPUT})
 
@@ -120,7 +128,7 @@ class _Sigmoid(Unary):
     input = Tensor("T", "A tensor.", nnapi_rank=4)
 
     nnapi_empty = True
-    profile_fields = ("sigmoid",)
+    profile_fields = ("sigmoid", "word_sigmoid")
     error = Elementwise(absolute=True)
     example = Example({"input": _INPUT})
 
@@ -128,8 +136,16 @@ class _Sigmoid(Unary):
         type = self.input.type
         if not type.is_quantized:
             return None
+        if type is SYMM16:
+            return Operand(type, scale=2**-15)
         zero_point = type.range[0] + self.zero_above_lowest
         return Operand(type, scale=self.output_scale, zero_point=zero_point)
+
+    @rule
+    def words_are_fractions(self) -> None:
+        if self.input.type is SYMM16:
+            cause = f"has scale {self.output.scale:.9g}; it must have scale 2^-15"
+            require(power_of_two(self.output.scale) == -15, "output", cause)
 
     @nnapi_rule
     def quantization_suits_fixed_point(self) -> None:
@@ -170,7 +186,9 @@ def _tanh_table(call: _Sigmoid) -> Array:
 _SIGMOID = """- `FIXED_POINT`: inputs that might not fit into 4 integer bits saturate. NNAPI needs
       the input's scale to be above 2⁻²⁷.
     - Outside NNAPI the output may have any quantization; `FIXED_POINT` then gives way to
-      `FLOAT32`."""
+      `FLOAT32`.
+
+    A 16-bit output has scale 2⁻¹⁵, and follows `word_sigmoid`."""
 
 
 class Logistic(_Sigmoid, name="LOGISTIC"):
@@ -184,7 +202,10 @@ class Logistic(_Sigmoid, name="LOGISTIC"):
     {_SIGMOID}
     """
     output_scale, zero_above_lowest = 1 / 256, 0
-    types = _rows(mapping(activations.logistic), tabulated(_logistic_table), 1, 3, 1, 4)
+    types = (
+        *_rows(mapping(activations.logistic), tabulated(_logistic_table), 1, 3, 1, 4),
+        _words(partial(tables.word_sigmoid, is_tanh=False)),
+    )
 
 
 class Tanh(_Sigmoid, name="TANH"):
@@ -197,7 +218,10 @@ class Tanh(_Sigmoid, name="TANH"):
     {_SIGMOID}
     """
     output_scale, zero_above_lowest = 1 / 128, 128
-    types = _rows(mapping(activations.tanh), tabulated(_tanh_table), 1, 3, 3, 4)
+    types = (
+        *_rows(mapping(activations.tanh), tabulated(_tanh_table), 1, 3, 3, 4),
+        _words(partial(tables.word_sigmoid, is_tanh=True)),
+    )
 
 
 class HardSwish(Unary, name="HARD_SWISH"):
@@ -226,7 +250,7 @@ class HardSwish(Unary, name="HARD_SWISH"):
 
 
 def _elu(call: "Elu") -> Step:
-    return adjusted(activations.elu, call.alpha)
+    return adjusted(activations.elu, (call.alpha, call.profile.relu is rules.Relu.NAN_PASSES))
 
 
 def _elu_table(call: "Elu") -> Array:
@@ -239,7 +263,8 @@ def _elu_table(call: "Elu") -> Array:
 class Elu(Unary, name="ELU"):
     """Computes max(0, x) + min(0, alpha × (exp(x) − 1)) for each element.
 
-    It is computed as written, in float32, so NaN gives 0. float16 is rounded once.
+    It is computed as written, in float32. NaN gives 0, unless the rule for `relu` lets it pass.
+    float16 is rounded once.
 
     Outside NNAPI, a quantized input is dequantized, and negative elements become
     `alpha × (exp(x) − 1)`. The rule for `elu` rounds the result.
@@ -252,7 +277,7 @@ class Elu(Unary, name="ELU"):
         Row(T=F16, S=FLOAT16, level=4, prepare=via_float32(_elu)),
         Row(T=(QU8, QS8), S=FLOAT32, level=None, prepare=tabulated(_elu_table)),
     )
-    profile_fields = ("elu",)
+    profile_fields = ("elu", "relu")
     error = Elementwise(absolute=True)
     example = Example({"input": _INPUT, "alpha": 1.0})
 
@@ -265,13 +290,13 @@ class LeakyRelu(Unary, name="LEAKY_RELU"):
     """Multiplies the elements that are not positive by `alpha`.
 
     float16 is computed in float32 and rounded once. Quantized elements are rescaled by one factor
-    for each side of zero. `IN_256THS` holds if their sizes lie from 2⁻⁸ to 2⁷, and otherwise
-    `FIXED_POINT` does.
+    for each side of zero. `IN_256THS` holds for 8-bit tensors if the factors' sizes lie from 2⁻⁸ to
+    2⁷; the delegate declines the rest.
     """
 
     alpha = Float("The slope below 0.")
 
-    types = _rows(_leaky_relu, tabulated(tables.leaky_relu))
+    types = (*_rows(_leaky_relu, tabulated(tables.leaky_relu)), _words(tables.leaky_relu))
     profile_fields = ("leaky_relu",)
     error = Elementwise()
     example = Example({"input": _INPUT, "alpha": 0.25})
@@ -296,12 +321,12 @@ class Gelu(Unary, name="GELU"):
     result is within 4 ULP or 2 × 10⁻⁷. float16 is computed in float32 and rounded once.
 
     A quantized input is dequantized, and the result is rounded half away from zero, as in LiteRT's
-    reference kernel.
+    reference kernel. A 16-bit result is interpolated between 513 such breakpoints.
     """
 
     approximate = Bool("Whether to use the approximation by tanh.")
 
-    types = _rows(_gelu, tabulated(_gelu_table))
+    types = (*_rows(_gelu, tabulated(_gelu_table)), _words(_gelu_table))
     error = Elementwise(absolute=True)
     example = Example({"input": _INPUT, "approximate": False})
 
@@ -332,9 +357,15 @@ class Prelu(Broadcasting, name="PRELU"):
     """
 
     input = Tensor("T", "A tensor of any rank.")
-    alpha = Tensor("T", "The slopes below 0; it broadcasts with `input`.")
+    alpha = Tensor("A", "The slopes below 0; it broadcasts with `input`.")
 
-    types = _rows(pairing(binary.prelu), _quantized_prelu, 3, 3, 3, 4)
+    types = (
+        Row(T=F32, A=F32, level=3, prepare=pairing(binary.prelu)),
+        Row(T=F16, A=F16, level=3, prepare=via_float32(pairing(binary.prelu))),
+        Row(T=QU8, A=QU8, level=3, prepare=_quantized_prelu),
+        Row(T=QS8, A=QS8, level=4, prepare=_quantized_prelu),
+        Row(T=SYMM16, A=QS8, level=None, prepare=word_prelu_step),
+    )
     profile_fields = ("scales",)
     error = Elementwise()
     example = Example({"input": _INPUT, "alpha": sample(F32, [0.5, 0.25, 0.0])})

@@ -3,15 +3,21 @@
 from collections.abc import Callable
 from functools import partial
 
-from core_ops.blocks.broadcasting import A_DOC, B_DOC, Binary, pair_step
+from core_ops.blocks.broadcasting import A_DOC, B_DOC, Binary, integer_step, pair_step
 from core_ops.blocks.float16 import via_float32
 from core_ops.blocks.quantization.conversion import ACTIVATION_DOC, Activation
 from core_ops.blocks.quantization.rescaling import float32_product
-from core_ops.kernels.elementwise import binary, integer_pairs
+from core_ops.blocks.widening import NARROW_INTEGERS
+from core_ops.kernels.elementwise import binary, words
 from core_ops.kernels.elementwise.integer_pairs import Function
 from core_ops.kernels.jit import Kernel
-from core_ops.model.types import F16, F32, I32, I64, QS8, QU8
+from core_ops.model.types import F16, F32, I32, I64, QS8, QU8, SYMM16
 from core_ops.ops.elementwise.quantized_arithmetic import product_step, quotient_step, sum_step
+from core_ops.ops.elementwise.word_arithmetic import (
+    word_product_step,
+    word_quotient_step,
+    word_sum_step,
+)
 from core_ops.profiles import Profile, rules
 from core_ops.schema import (
     Choice,
@@ -32,12 +38,13 @@ _COMMON = """The inputs broadcast. float16 is computed in float32 and rounded on
     `clamp` says whether a float32 result can be infinite. NaN passes. Integers wrap, and NNAPI
     gives them no activation."""
 
-_SUM = """Quantized inputs lose their zero points, gain 20 bits, and are rescaled to twice the
-    larger of their scales. The result is rescaled to the output's scale. Each rescaling is in fixed
-    point, with two roundings. NNAPI needs the output's scale to be above 2⁻¹⁹ of the larger one."""
+_SUM = """Quantized inputs lose their zero points, gain 20 bits (15 if they have 16), and are
+    rescaled to twice the larger of their scales. The result is rescaled to the output's scale. Each
+    rescaling is in fixed point, with two roundings. NNAPI needs the output's scale to be above 2⁻¹⁹
+    of the larger one."""
 
 _WEIGHTED_SUM = """`WEIGHTED` weights each input by its scale over the output's. The delegate
-    declines a weight below 2⁻¹⁰ or from 2⁸ on."""
+    declines a weight below 2⁻¹⁰ or from 2⁸ on, and 16-bit tensors."""
 
 _QUOTIENTS = {
     rules.Quotient.FLOORED: Function.FLOORED_QUOTIENT,
@@ -74,12 +81,12 @@ def _floats(kernel: Kernel, level: int) -> list[Row]:
 
 def _integers(choose: Callable[[Profile], Function]) -> list[Row]:
     def prepare(call: _Activated) -> Step:
-        function = choose(call.profile)
-        (low, high), (lowest, highest) = call.activation.bounds, call.a.type.range
-        settings = function.value, int(max(low, lowest)), int(min(high, highest))
-        return pair_step(integer_pairs.apply, call.a, call.b, settings)
+        return integer_step(choose(call.profile), call, call.activation)
 
-    return [Row(T=I32, level=4, prepare=prepare), Row(T=I64, level=None, prepare=prepare)]
+    return [
+        Row(T=I32, level=4, prepare=prepare),
+        Row(T=(I64, *NARROW_INTEGERS), level=None, prepare=prepare),
+    ]
 
 
 def _quantized(prepare: Prepare, level: int) -> list[Row]:
@@ -107,7 +114,8 @@ class Add(_Sum, name="ADD"):
 
     That is `FIXED_POINT`. With `VECTORIZED`, the inputs' last shifts truncate in whole blocks of 8
     elements. For int8, unless the last axis is stretched, blocks are of 16 and those shifts come
-    before the multiplication. Other elements, and intricate broadcasts, are as above.
+    before the multiplication; so too for 16-bit inputs of one shape. Other elements, and intricate
+    broadcasts, are as above.
 
     {_WEIGHTED_SUM}
 
@@ -120,6 +128,7 @@ class Add(_Sum, name="ADD"):
         *_floats(binary.add, level=1),
         *_quantized(partial(sum_step, sign=1), level=1),
         *_integers(lambda _: Function.ADD),
+        Row(T=SYMM16, level=None, prepare=partial(word_sum_step, function=words.Function.ADD)),
     )
     profile_fields = ("add", "clamp")
     error = SumOfProducts(cancels=True)
@@ -141,6 +150,7 @@ class Sub(_Sum, name="SUB"):
         *_floats(binary.subtract, level=2),
         *_quantized(partial(sum_step, sign=-1), level=3),
         *_integers(lambda _: Function.SUBTRACT),
+        Row(T=SYMM16, level=None, prepare=partial(word_sum_step, function=words.Function.SUBTRACT)),
     )
     profile_fields = ("add", "clamp")
     error = Elementwise(cancels=True)
@@ -157,13 +167,14 @@ class Mul(_Activated, name="MUL"):
 
     The product of the two scales has the precision of `scales`. The kernel that `VECTORIZED`
     follows wraps results beyond 2¹⁵ steps, which saturate here. With `FLOAT32`, the delegate
-    declines a factor below 2⁻¹⁶ or from 2⁸ on.
+    declines a factor below 2⁻¹⁶ or from 2⁸ on, and 16-bit tensors.
     """
 
     types = (
         *_floats(binary.multiply, level=1),
         *_quantized(product_step, level=1),
         *_integers(lambda _: Function.MULTIPLY),
+        Row(T=SYMM16, level=None, prepare=word_product_step),
     )
     profile_fields = ("multiply", "scales", "clamp")
     error = Proportional()
@@ -197,6 +208,7 @@ class Div(_Activated, name="DIV"):
         *_floats(binary.divide, level=2),
         *_integers(lambda profile: _QUOTIENTS[profile.quotient]),
         Row(T=(QU8, QS8), level=None, prepare=quotient_step),
+        Row(T=SYMM16, level=None, prepare=word_quotient_step),
     )
     profile_fields = ("quotient", "clamp")
     error = Elementwise()

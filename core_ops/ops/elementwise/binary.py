@@ -7,6 +7,7 @@ import numpy as np
 from core_ops.blocks.broadcasting import (
     Binary,
     Broadcasting,
+    collapsed_axes,
     on_integers,
     pair_step,
     pair_table_step,
@@ -15,10 +16,12 @@ from core_ops.blocks.broadcasting import (
 from core_ops.blocks.float16 import via_float32
 from core_ops.blocks.quantization.rescaling import factor, moved_bytes, rescale, steps, stored
 from core_ops.blocks.steps import bits
+from core_ops.blocks.widening import NARROW_INTEGERS
 from core_ops.kernels.elementwise import binary, logic, power
 from core_ops.kernels.elementwise.integer_pairs import Function
 from core_ops.model import Array
-from core_ops.model.types import F16, F32, I32, I64, QS8, QU8
+from core_ops.model.types import F16, F32, I32, I64, QS8, QU8, SYMM16
+from core_ops.profiles import rules
 from core_ops.schema import Elementwise, Example, Prepare, Row, Step, Tensor, sample
 
 _EXAMPLE = Example({"a": sample(F32, [[1, -7], [8, 4]]), "b": sample(F32, [3, 2])})
@@ -65,26 +68,36 @@ def _quantized_extreme(call: "_Extreme") -> Step:
     return pair_table_step(extreme, call.a, call.b)
 
 
+def _float_extreme(call: "_Extreme") -> Step:
+    _, a_stride, b_stride = collapsed_axes(call.a.shape, call.b.shape)[0]
+    prefers_a = {
+        rules.Extreme.FIRST: True,
+        rules.Extreme.SECOND: False,
+        rules.Extreme.STREAMED: a_stride > b_stride,
+    }[call.profile.extreme]
+    return pair_step(binary.extreme, call.a, call.b, (call.is_maximum, prefers_a))
+
+
 def _extreme_rows(function: Function) -> list[Row]:
     return [
-        *_floats(pairing(binary.extreme, function is Function.MAXIMUM), level=3),
+        *_floats(_float_extreme, level=3),
         Row(T=I32, level=3, prepare=on_integers(function)),
         Row(T=QU8, level=3, prepare=_quantized_extreme),
         Row(T=QS8, level=4, prepare=_quantized_extreme),
-        Row(T=I64, level=None, prepare=on_integers(function)),
+        Row(T=(I64, *NARROW_INTEGERS, SYMM16), level=None, prepare=on_integers(function)),
     ]
 
 
-_EXTREME = """The inputs broadcast. A tie, or a NaN on either side, gives the element of `a`.
+_EXTREME = """The inputs broadcast. The rule for `extreme` settles a tie, or a NaN on either side.
 
     With `REQUANTIZED`, quantized inputs are first brought to the output's quantization: dequantized
     in float32, divided by its scale, offset, rounded half away from zero and clamped. With `STORED`
-    they are compared and copied as they are, as in LiteRT."""
+    they are compared and copied as they are, as in LiteRT. So are 16-bit ones, always."""
 
 
 class _Extreme(Binary):
     is_maximum: ClassVar[bool]
-    profile_fields = ("copy",)
+    profile_fields = ("copy", "extreme")
     error = Elementwise()
     example = _EXAMPLE
 
@@ -147,7 +160,11 @@ class FloorDiv(Binary, name="FLOOR_DIV"):
 
     types = (
         *_floats(pairing(binary.floor_divide), level=None),
-        Row(T=(I32, I64), level=None, prepare=on_integers(Function.FLOORED_QUOTIENT)),
+        Row(
+            T=(I32, I64, *NARROW_INTEGERS),
+            level=None,
+            prepare=on_integers(Function.FLOORED_QUOTIENT),
+        ),
     )
     error = Elementwise()
     example = _EXAMPLE
@@ -162,7 +179,11 @@ class FloorMod(Binary, name="FLOOR_MOD"):
 
     types = (
         *_floats(pairing(binary.floor_modulo), level=None),
-        Row(T=(I32, I64), level=None, prepare=on_integers(Function.FLOORED_REMAINDER)),
+        Row(
+            T=(I32, I64, *NARROW_INTEGERS),
+            level=None,
+            prepare=on_integers(Function.FLOORED_REMAINDER),
+        ),
     )
     error = Elementwise()
     example = _EXAMPLE

@@ -1,17 +1,20 @@
 """CAST, which joins NNAPI's and the Arm Compute Library's."""
 
+import math
 from collections.abc import Callable
 from enum import IntEnum
 from typing import Any
 
 import numpy as np
 
-from core_ops.blocks.steps import bits, copy_elements, mapping, storage
+from core_ops.blocks.memory import scratch
+from core_ops.blocks.steps import bits, copy_elements, flat, mapping, storage
 from core_ops.blocks.unary import Unary
 from core_ops.kernels.elementwise import cast
 from core_ops.kernels.jit import Kernel
 from core_ops.model import Array, OperandType
 from core_ops.model.types import BOOL8, F16, F32, I32, QS8, QU8, QU16, SYMM8, SYMM16, TENSOR_TYPES
+from core_ops.profiles import rules
 from core_ops.schema import (
     Choice,
     Computed,
@@ -68,6 +71,22 @@ def _from_float(call: "Cast") -> Step | Computed:
     name, target = call.input.type.dtype.name, call.output.type
     if target.is_float:
         return mapping(cast.between_floats[name, target.dtype.name])(call)
+    if call.profile.cast is rules.Cast.NAN_TO_ZERO:
+        return _truncating(name, target)
+    truncate = _truncating("float32", target)
+
+    def step(x: Array, out: Array) -> Launches:
+        source, floats = flat(x), scratch(x.size, np.float32)
+        if name != "float32":
+            source = scratch(x.size, np.float32)
+            yield cast.between_floats[name, "float32"].on(flat(x), source)
+        yield cast.replace_nan.on(source, math.inf, floats)
+        yield from truncate(floats, out)
+
+    return step
+
+
+def _truncating(name: str, target: OperandType) -> Step:
     low, high = target.range
     if target.dtype.itemsize <= 2:
         return _step(cast.to_short_integer[name, _element(target, bits)], low, high)
@@ -84,7 +103,7 @@ class Cast(Unary, name="CAST"):
     |---|---|
     | a type → itself | The same bytes. |
     | integer → integer | The value, if it fits. Otherwise `SATURATE` gives the nearer end of the range, and `WRAP` the low bits. |
-    | float → integer | Truncated toward zero, then clamped, under either policy. NaN gives 0. |
+    | float → integer | Truncated toward zero, then clamped, under either policy. NaN follows the rule for `cast`. |
     | any → float | The exact value rounded once, to nearest even. Overflow gives ±∞. |
     | any → `TENSOR_BOOL8` | 0 for zero of either sign, else 1 (NaN too). |
     | `TENSOR_BOOL8` → any | 0 for a zero byte, else 1. |
@@ -107,6 +126,7 @@ class Cast(Unary, name="CAST"):
         *(Row(T=t, U=t, level=4, prepare=_prepare) for t in (BOOL8, QS8, SYMM8, QU16, SYMM16)),
         Row(T=TENSOR_TYPES, U=TENSOR_TYPES, level=None, prepare=_prepare),
     )
+    profile_fields = ("cast",)
     error = Proportional()
     example = Example(
         {"input": sample(F32, [-1.5, 2.5, 99.9, 300.0])}, [sample(OperandType.TENSOR_UINT8)]

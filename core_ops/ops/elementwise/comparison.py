@@ -6,14 +6,17 @@ import numpy as np
 
 from core_ops.blocks.broadcasting import Binary, pair_step, pair_table_step
 from core_ops.blocks.float16 import via_float32
+from core_ops.blocks.memory import scratch
 from core_ops.blocks.quantization.conversion import dequantize
 from core_ops.blocks.quantization.rescaling import factor, rescale, steps
+from core_ops.blocks.quantization.words import rescaling_step
+from core_ops.blocks.widening import NARROW_INTEGERS, widened
 from core_ops.kernels.elementwise import logic
 from core_ops.kernels.elementwise.logic import Relation
 from core_ops.model import Array, Operand
-from core_ops.model.types import BOOL8, F16, F32, I32, I64, QS8, QU8
+from core_ops.model.types import BOOL8, F16, F32, I32, I64, QS8, QU8, SYMM16
 from core_ops.profiles import rules
-from core_ops.schema import Elementwise, Example, Output, Row, Step, sample
+from core_ops.schema import Elementwise, Example, Launches, Output, Row, Step, sample
 
 _RULES = """
 
@@ -21,7 +24,8 @@ _RULES = """
     `TENSOR_BOOL8` byte other than 0 counts as 1.
 
     Quantized inputs may differ in scale and zero point. With `FIXED_POINT`, numbers less than 1/256
-    apart can count as equal.
+    apart can count as equal. LiteRT tests 16-bit tensors for equality in that way, but orders them
+    as they are stored, whatever their scales. Every profile follows it.
     """
 
 # Of each test, what the kernel asks and whether it takes the inputs in reverse.
@@ -41,6 +45,23 @@ def _numbers(call: "_Comparison") -> Step:
         return pair_step(logic.compare, call.a, call.b, relation)
     step = pair_step(logic.compare, call.b, call.a, relation)
     return lambda a, b, out: step(b, a, out)
+
+
+def _integers(call: "_Comparison") -> Step:
+    return widened(_numbers(call))
+
+
+def _words(call: "_Comparison") -> Step:
+    if call.test not in (np.equal, np.not_equal):
+        return _integers(call)
+    compare = _numbers(call)
+    to_a, to_b = (rescaling_step(0, factor(x.scale, 8), Operand(I32)) for x in call.pair)
+
+    def step(a: Array, b: Array, out: Array) -> Launches:
+        x, y = scratch(a.shape, np.int32), scratch(b.shape, np.int32)
+        return *to_a(a, x), *to_b(b, y), *compare(x, y, out)
+
+    return step
 
 
 def _bytes(call: "_Comparison") -> Step:
@@ -66,7 +87,8 @@ class _Comparison(Binary):
         Row(T=F16, level=3, prepare=via_float32(_numbers)),
         Row(T=(BOOL8, QU8), level=3, prepare=_bytes),
         Row(T=QS8, level=4, prepare=_bytes),
-        Row(T=I64, level=None, prepare=_numbers),
+        Row(T=(I64, *NARROW_INTEGERS), level=None, prepare=_integers),
+        Row(T=SYMM16, level=None, prepare=_words),
     )
     profile_fields = ("compare",)
     error = Elementwise()

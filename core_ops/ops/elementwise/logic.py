@@ -6,9 +6,11 @@ from core_ops.blocks.quantization.conversion import table_step
 from core_ops.blocks.quantization.rescaling import moved_bytes
 from core_ops.blocks.steps import bits, copying, mapping
 from core_ops.blocks.unary import Unary
+from core_ops.blocks.widening import NARROW_INTEGERS
 from core_ops.kernels.elementwise import logic
 from core_ops.model import Array, Shape
-from core_ops.model.types import BOOL8, F16, F32, I32, I64, QS8, QU8
+from core_ops.model.types import BOOL8, F16, F32, I32, I64, QS8, QU8, SYMM16
+from core_ops.profiles import rules
 from core_ops.schema import (
     Elementwise,
     Example,
@@ -60,9 +62,8 @@ class LogicalNot(Unary, name="LOGICAL_NOT"):
 
 
 def _select(call: "Select") -> Step:
-    tables = [
-        moved_bytes(x, call.output, call.profile.copy) for x in (call.condition, call.a, call.b)
-    ]
+    copy = rules.Copy.STORED if call.a.type is SYMM16 else call.profile.copy
+    tables = [moved_bytes(x, call.output, copy) for x in (call.condition, call.a, call.b)]
     movers = [None if table is None else table_step(table) for table in tables]
 
     def step(condition: Array, a: Array, b: Array, out: Array) -> Launches:
@@ -90,7 +91,7 @@ class Select(Operation, name="SELECT"):
 
     With `REQUANTIZED`, quantized inputs are first brought to the output's quantization: dequantized
     in float32, divided by its scale, offset, rounded half away from zero and clamped. With `STORED`
-    they are copied as they are, as in LiteRT.
+    they are copied as they are, as in LiteRT. So are 16-bit ones, always.
     """
 
     condition = Tensor(BOOL8, "Which input each element comes from.")
@@ -101,7 +102,7 @@ class Select(Operation, name="SELECT"):
     types = (
         Row(T=(F32, F16, I32, QU8), level=3, prepare=_select),
         Row(T=QS8, level=4, prepare=_select),
-        Row(T=(I64, BOOL8), level=None, prepare=_select),
+        Row(T=(I64, BOOL8, *NARROW_INTEGERS, SYMM16), level=None, prepare=_select),
     )
     profile_fields = ("copy",)
     error = Elementwise()

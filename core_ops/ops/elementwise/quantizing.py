@@ -15,13 +15,15 @@ from core_ops.blocks.quantization.rescaling import (
     stored,
     target,
 )
+from core_ops.blocks.quantization.words import rescaling_step
 from core_ops.blocks.unary import Unary
 from core_ops.kernels.elementwise import quantizing
 from core_ops.kernels.elementwise.quantizing import Line
+from core_ops.kernels.jit import Kernel
 from core_ops.model import Array, Operand
 from core_ops.model.limits import allocate
 from core_ops.model.quantization import PerAxis
-from core_ops.model.types import F16, F32, PER_CHANNEL, QS8, QU8, SYMM8, WEIGHT_TYPES
+from core_ops.model.types import F16, F32, I32, PER_CHANNEL, QS8, QU8, SYMM8, SYMM16, WEIGHT_TYPES
 from core_ops.ops.elementwise.steps import adjusted, byte_step
 from core_ops.profiles import rules
 from core_ops.schema import (
@@ -33,19 +35,34 @@ from core_ops.schema import (
     Row,
     Step,
     Tensor,
+    require,
+    rule,
     sample,
 )
 
 
 def _from_floats(call: Unary) -> Step:
-    scale, limits = call.output.scale, target(call.output)
-    if call.profile.quantize is rules.Quantize.QUOTIENT:
-        return adjusted(quantizing.by_quotient, (scale, limits))
-    by_reciprocal = adjusted(quantizing.by_reciprocal, (float32_quotient(1, scale), limits))
-    if call.profile.quantize is rules.Quantize.RECIPROCAL:
+    output, profile = call.output, call.profile.declining(call.output.type is SYMM16)
+    reach, beyond = math.inf, quantizing.FAR
+    if profile.quantize_overflow is rules.QuantizeOverflow.WRAPS:
+        reach, beyond = 2.0**31 - 128, beyond if output.zero_point < 0 else -beyond
+
+    def by(kernels: dict[int, Kernel], scale: float) -> Step:
+        settings = quantizing.Scaled(scale, reach, beyond, target(output))
+        return adjusted(kernels[output.type.dtype.itemsize], settings)
+
+    if profile.quantize is rules.Quantize.QUOTIENT:
+        return by(quantizing.by_quotient, output.scale)
+    by_reciprocal = by(quantizing.by_reciprocal, float32_quotient(1, output.scale))
+    if profile.quantize is rules.Quantize.RECIPROCAL:
         return by_reciprocal
-    rest = adjusted(quantizing.by_float64_quotient, (scale, limits))
+    rest = by(quantizing.by_float64_quotient, output.scale)
     return by_position(by_reciprocal, rest, call.input.size, 8)
+
+
+def _requantize_wide(call: Unary) -> Step:
+    by = factor(call.input.scale / call.output.scale)
+    return rescaling_step(call.input.zero_point, by, call.output)
 
 
 def _requantize(call: Unary) -> Step:
@@ -72,13 +89,13 @@ class Quantize(Unary, name="QUANTIZE"):
     """Quantizes each element to the scale and zero point declared for the output.
 
     A float is scaled and rounded by the rule for `quantize`, offset by the zero point and clamped.
-    The elements that `RECIPROCAL_IN_BLOCKS` divides in float64 have ties away from zero. NaN gives
-    the type's maximum. That holds under every profile, though LiteRT's result is undefined for NaN
-    and beyond 2³¹ steps.
+    The elements that `RECIPROCAL_IN_BLOCKS` divides in float64 have ties away from zero. The rule
+    for `quantize_overflow` says what NaN gives. The delegate declines a 16-bit output.
 
     Outside NNAPI, a quantized input is rescaled by the ratio of the two scales, by the rule for
     `requantize`. With `IN_256THS`, the delegate declines a call between two types, or with a ratio
-    outside 2⁻⁸ to 2⁷.
+    outside 2⁻⁸ to 2⁷. Where a side has more than 8 bits, the rule is always `TWICE_AWAY`. A
+    `TENSOR_INT32` needs a scale.
     """
 
     output = Output("Q", "The quantized tensor.")
@@ -90,12 +107,21 @@ class Quantize(Unary, name="QUANTIZE"):
         Row(T=F32, Q=QS8, level=4, prepare=_from_floats),
         Row(T=F16, Q=QS8, level=4, prepare=via_float32(_from_floats)),
         Row(T=(QU8, QS8), Q=(QU8, QS8), level=None, prepare=_requantize),
+        Row(T=F32, Q=SYMM16, level=None, prepare=_from_floats),
+        Row(T=(QU8, QS8, SYMM16, I32), Q=SYMM16, level=None, prepare=_requantize_wide),
+        Row(T=(SYMM16, I32), Q=QS8, level=None, prepare=_requantize_wide),
+        Row(T=SYMM16, Q=I32, level=None, prepare=_requantize_wide),
     )
-    profile_fields = ("quantize", "requantize")
+    profile_fields = ("quantize", "quantize_overflow", "requantize")
     error = Elementwise()
     example = Example(
         {"input": sample(F32, [-1.0, 0.25, 0.8, 100.0])}, [sample(QU8, scale=0.5, zero_point=128)]
     )
+
+    @rule
+    def integers_have_a_scale(self) -> None:
+        for name, x in ("input", self.input), ("output", self.output):
+            require(x.type is not I32 or x.scale > 0, name, f"is {I32}, so it needs a scale")
 
 
 def _dequantize(call: Unary) -> Step:
@@ -148,7 +174,7 @@ class Dequantize(Unary, name="DEQUANTIZE"):
     element's channel or block where the type has those. It is `TENSOR_FLOAT32` unless the output
     is declared as `TENSOR_FLOAT16`, which rounds once more.
 
-    `PRODUCTS_IN_BLOCKS` holds only for an 8-bit tensor with one scale.
+    `PRODUCTS_IN_BLOCKS` holds only for a tensor of 8 or 16 bits with one scale.
     """
 
     input = Tensor("Q", "A quantized tensor.", nnapi_rank=4)
@@ -160,6 +186,7 @@ class Dequantize(Unary, name="DEQUANTIZE"):
         Row(Q=(QU8, SYMM8, PER_CHANNEL), T=F16, level=3, prepare=via_float32(_dequantize)),
         Row(Q=QS8, T=F32, level=4, prepare=_dequantize),
         Row(Q=QS8, T=F16, level=4, prepare=via_float32(_dequantize)),
+        Row(Q=SYMM16, T=F32, level=None, prepare=_dequantize),
         Row(Q=WEIGHT_TYPES, T=F32, level=None, prepare=_dequantize),
         Row(Q=WEIGHT_TYPES, T=F16, level=None, prepare=via_float32(_dequantize)),
     )

@@ -9,7 +9,9 @@ from core_ops.blocks.quantization.conversion import table_step
 from core_ops.blocks.steps import bits, flat
 from core_ops.kernels.elementwise import quantizing
 from core_ops.kernels.jit import Kernel
+from core_ops.kernels.recurrent import squashing
 from core_ops.model import Array, Operand
+from core_ops.model.limits import allocate
 from core_ops.schema import Launches, Prepare, Step
 
 
@@ -33,6 +35,17 @@ def byte_step(table: Array, input: Operand) -> Step:
     return lambda x, out: step(bits(x), out)
 
 
+def _word_step(table: Array) -> Step:
+    kept = allocate(2**16, np.int16)
+    kept[...] = table
+    return lambda x, out: (squashing.look_up.on(kept, flat(x), flat(out)),)
+
+
 def tabulated(table: Callable[[Any], Array]) -> Prepare:
-    """The prepare of an 8-bit function; `table(call)` holds its results for `every_byte`."""
-    return lambda call: byte_step(table(call), call.input)
+    """The prepare of a quantized function; `table(call)` holds its results for `every_element`."""
+
+    def prepare(call: Any) -> Step:
+        results = table(call)
+        return byte_step(results, call.input) if results.itemsize == 1 else _word_step(results)
+
+    return prepare

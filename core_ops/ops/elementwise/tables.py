@@ -1,4 +1,4 @@
-"""Quantized functions of one tensor, as their results for `every_byte` of the input."""
+"""Quantized functions of one tensor, as their results for `every_element` of the input."""
 
 import math
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from core_ops.blocks.quantization.conversion import dequantize, every_byte, fixed_point, half_away
+from core_ops.blocks.quantization.conversion import dequantize, fixed_point, half_away
 from core_ops.blocks.quantization.rescaling import (
     factor,
     float32_product,
@@ -18,12 +18,21 @@ from core_ops.blocks.quantization.rescaling import (
     steps,
     stored,
 )
+from core_ops.blocks.quantization.words import breakpoints, interpolated, power_of_two
 from core_ops.kernels.jit import Kernel
 from core_ops.kernels.math import fixed_tables
-from core_ops.model import Array
+from core_ops.kernels.recurrent import squashing
+from core_ops.model import Array, Operand
+from core_ops.model.types import SYMM16
 from core_ops.profiles import rules
 
 _INT16 = -(2**15), 2**15 - 1
+
+
+def every_element(operand: Operand) -> Array:
+    """Of an 8-bit or 16-bit type, in the order of their bits."""
+    dtype = operand.type.dtype
+    return np.arange(256**dtype.itemsize, dtype=f"u{dtype.itemsize}").view(dtype)
 
 
 def rounded(function: Callable[[Array], Any], x: Array) -> Array:
@@ -35,9 +44,14 @@ def through_floats(
     call: Any, function: Callable[[Array], Array], rounding: rules.Table = rules.Table.HALF_AWAY
 ) -> Array:
     """LiteRT's table of a float32 function. NaN gives the zero point."""
+    if call.input.type is SYMM16:
+        scales = np.float32(call.input.scale), np.float32(call.output.scale)
+        return interpolated(breakpoints(function, *scales), every_element(call.input))
     output, reciprocal = call.output, np.float32(float32_quotient(1, call.output.scale))
     with np.errstate(all="ignore"):
-        real = np.nan_to_num(function(dequantize(every_byte(call.input), call.input)) * reciprocal)
+        real = np.nan_to_num(
+            function(dequantize(every_element(call.input), call.input)) * reciprocal
+        )
     if rounding is rules.Table.HALF_EVEN:
         return stored(np.rint(real + np.float32(output.zero_point)) - output.zero_point, output)
     return stored(half_away(real), output)
@@ -52,7 +66,7 @@ def gelu(x: Array, approximate: bool) -> Array:
 
 def through_fixed_point(call: Any, function: Kernel, fraction_bits: int) -> Array:
     """NNAPI's table of a function from Q4.27 to Q0.31. Inputs far from 0 saturate unevaluated."""
-    x = steps(every_byte(call.input), call.input)
+    x = steps(every_element(call.input), call.input)
     real = min(call.input.scale, 16.0) * 2**27
     radius = (15 << 27) >> max(fixed_point(real)[1], 0)
     results = np.empty(256, np.int64)
@@ -62,12 +76,48 @@ def through_fixed_point(call: Any, function: Kernel, fraction_bits: int) -> Arra
     return stored(np.select([x <= -reach, x >= reach], [-256, 256], results), call.output)
 
 
+def _sigmoid_breakpoints() -> Array:
+    """The logistic function of 0/24 to 255/24 in Q0.16, raised by half the sag of each chord."""
+    exact = 2**16 / (1 + np.exp(np.arange(513) / -48))
+    sag = exact[1::2] - (exact[:-1:2] + exact[2::2]) / 2
+    return np.append(np.rint(exact[:-1:2] + sag / 2)[:-1], 2**16 - 1).astype(np.int64)
+
+
+def word_sigmoid(call: Any, *, is_tanh: bool) -> Array:
+    """In Q0.15. tanh(x) is 2 logistic(2x) - 1, so it reads the same breakpoints twice as fast."""
+    x, power = every_element(call.input).astype(np.int64), power_of_two(call.input.scale)
+    if power == -12 or (is_tanh and power == -11):
+        x = x << power + 12
+        if call.profile.word_sigmoid is rules.WordSigmoid.FIXED_POINT:
+            table = squashing.tanh_table(3) if is_tanh else squashing.logistic_table()
+            return np.asarray(table[np.clip(x, *_INT16)])
+        x *= 3
+    else:
+        multiplier, shift = min(call.input.scale * 4096 * 3, 2**31 - 1), 0
+        while multiplier <= _INT16[1] / 2 and shift <= 30:
+            multiplier, shift = 2 * multiplier, shift + 1
+        x = (x * int(multiplier) + (1 << shift >> 1)).astype(np.int32).astype(np.int64) >> shift
+    points, bits = _sigmoid_breakpoints(), 9 - is_tanh
+    index, rest = np.minimum(np.abs(x) >> bits, 254), np.abs(x) & (1 << bits) - 1
+    level = (points[index] << bits) + rest * (points[index + 1] - points[index])
+    is_far = np.abs(x) >> bits >= 255
+    if is_tanh:
+        level = np.where(is_far, 0xFFFF << 8, level) - 2**23
+        return np.asarray(np.where(x >= 0, level + 128, 127 - level) >> 8, np.int16)
+    level = np.where(is_far, 0x7FFF << 10, level)
+    return np.asarray(np.where(x >= 0, level + 512, 2**25 + 511 - level) >> 10, np.int16)
+
+
 def leaky_relu(call: Any) -> Array:
     input, output = call.input, call.output
-    x, slope = steps(every_byte(input), input), input.scale * call.alpha / output.scale
-    if call.profile.leaky_relu is rules.Slopes.IN_256THS and (slopes := _short_slopes(call)):
+    x, slope = steps(every_element(input), input), input.scale * call.alpha / output.scale
+    rule = call.profile.declining(input.type is SYMM16).leaky_relu
+    if rule is rules.Slopes.IN_256THS and (slopes := _short_slopes(call)):
         return stored((x * np.where(x < 0, *slopes) + 128) >> 8, output)
-    negative = rescale(x, factor(abs(slope))) * (-1 if slope < 0 else 1)
+    sign, by = -1 if slope < 0 else 1, factor(abs(slope))
+    if rule is rules.Slopes.SIGNED_FACTOR and input.type is SYMM16:
+        sign, by = 1, by._replace(multiplier=sign * by.multiplier)
+    negative = rescale(x, by) * sign
     return stored(np.where(x < 0, negative, rescale(x, factor(input.scale / output.scale))), output)
 
 
@@ -81,18 +131,23 @@ def _short_slopes(call: Any) -> tuple[int, int] | None:
 
 
 def absolute(call: Any) -> Array:
-    size = np.abs(steps(every_byte(call.input), call.input))
+    size = np.abs(steps(every_element(call.input), call.input))
     return stored(rescale(size, factor(call.input.scale / call.output.scale)), call.output)
 
 
 def square_root(call: Any) -> Array:
-    real = np.maximum(dequantize(every_byte(call.input), call.input), 0)
+    real = np.maximum(dequantize(every_element(call.input), call.input), 0)
     with np.errstate(all="ignore"):
         return stored(np.trunc(np.sqrt(real) / np.float32(call.output.scale)), call.output)
 
 
+def word_reciprocal_root(call: Any) -> Array:
+    highest = np.float32(_INT16[1]) * np.float32(call.output.scale)
+    return through_floats(call, lambda x: np.where(x > 0, 1 / np.sqrt(x), highest))
+
+
 def reciprocal_root(call: Any) -> Array:
-    x, roots = steps(every_byte(call.input), call.input), np.empty(256, np.int64)
+    x, roots = steps(every_element(call.input), call.input), np.empty(256, np.int64)
     fixed_tables.reciprocal_root(x, roots)
     unit = float32_product(math.sqrt(call.input.scale), call.output.scale)
     by = factor(min(2**-20 / unit, 2**9) if unit else 2**9)  # from there on, all saturate
@@ -104,7 +159,8 @@ def exponential(call: Any) -> Array:
 
 
 def logarithm(call: Any) -> Array:
-    return through_floats(call, lambda x: rounded(np.log, np.maximum(x, 0)))
+    lowest = dequantize(np.array(call.output.type.range[0]), call.output)
+    return through_floats(call, lambda x: np.where(x > 0, rounded(np.log, x), lowest))
 
 
 def hard_swish_factor(call: Any) -> tuple[int, int]:
@@ -121,7 +177,7 @@ def _short_fixed_point(real: float) -> tuple[int, int]:
 
 def hard_swish(call: Any) -> Array:
     """x times a gate that rises from 0 at -3 to 1 at 3, all in 16 bits."""
-    x = steps(every_byte(call.input), call.input) << 7
+    x = steps(every_element(call.input), call.input) << 7
     to_gate = scale_ratio(call.profile.scales, [call.input.scale, 2**-7], 3 / 2**15)
     multiplier, exponent = _short_fixed_point(to_gate)
     if exponent > 0:

@@ -4,13 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 from core_ops.blocks.float16 import via_float32
-from core_ops.blocks.quantization.conversion import every_byte, lookup_table
-from core_ops.blocks.steps import mapping
+from core_ops.blocks.quantization.conversion import lookup_table
+from core_ops.blocks.steps import flat, mapping
 from core_ops.blocks.unary import Unary
+from core_ops.blocks.widening import INT8, INT16, widened
 from core_ops.kernels.elementwise import unary
 from core_ops.kernels.jit import Kernel
-from core_ops.model import Array
-from core_ops.model.types import F16, F32, I32, I64, QS8, QU8
+from core_ops.model import Array, OperandType
+from core_ops.model.types import F16, F32, I32, I64, QS8, QU8, SYMM16
 from core_ops.ops.elementwise import tables
 from core_ops.ops.elementwise.steps import tabulated
 from core_ops.profiles import rules
@@ -35,8 +36,13 @@ def _widened_floats(kernel: Kernel, level: int | None = None) -> list[Row]:
     ]
 
 
-def _bytes(table: Callable[[Any], Array]) -> Row:
-    return Row(T=(QU8, QS8), level=None, prepare=tabulated(table))
+def _quantized(table: Callable[[Any], Array]) -> Row:
+    return Row(T=(QU8, QS8, SYMM16), level=None, prepare=tabulated(table))
+
+
+def _narrow_integers(kernel: Kernel, *quantized: OperandType) -> Row:
+    step = widened(lambda x, out: (kernel.on(flat(x), flat(out)),))
+    return Row(T=(INT8, INT16, *quantized), level=None, prepare=lambda call: step)
 
 
 def _quantized_rsqrt(call: Unary) -> Step | Computed:
@@ -48,7 +54,7 @@ def _quantized_rsqrt(call: Unary) -> Step | Computed:
 class Abs(Unary, name="ABS"):
     """Computes the absolute value of each element.
 
-    The absolute value of the int32 −2³¹ is −2³¹. A scale on `TENSOR_INT32` is ignored: the output
+    The lowest integer of a type stays as it is. A scale on `TENSOR_INT32` is ignored: the output
     has the one declared for it, or else the input's.
 
     Outside NNAPI, a quantized result is rescaled in fixed point, with two roundings.
@@ -58,7 +64,8 @@ class Abs(Unary, name="ABS"):
     types = (
         *_floats(unary.abs_f32, unary.abs_f16),
         Row(T=I32, level=4, prepare=mapping(unary.abs_i32)),
-        _bytes(tables.absolute),
+        _narrow_integers(unary.abs_i32),
+        _quantized(tables.absolute),
     )
     error = Elementwise()
     example = _SIGNED
@@ -86,7 +93,7 @@ class Sqrt(Unary, name="SQRT"):
     and truncated. A negative input, which LiteRT refuses, gives 0.
     """
 
-    types = (*_floats(unary.sqrt_f32, unary.sqrt_f16), _bytes(tables.square_root))
+    types = (*_floats(unary.sqrt_f32, unary.sqrt_f16), _quantized(tables.square_root))
     error = Elementwise()
     example = _POSITIVE
 
@@ -100,11 +107,13 @@ class Rsqrt(Unary, name="RSQRT"):
     maximum.
 
     That is the rule `FLOAT32`. `FIXED_POINT` takes a quantized root in fixed point, as LiteRT does.
+    A 16-bit result is interpolated between 513 breakpoints.
     """
 
     types = (
         *_floats(unary.rsqrt_f32, unary.rsqrt_f16),
         Row(T=(QU8, QS8), level=7, prepare=_quantized_rsqrt),
+        Row(T=SYMM16, level=None, prepare=tabulated(tables.word_reciprocal_root)),
     )
     profile_fields = ("reciprocal_root",)
     error = Elementwise()
@@ -118,10 +127,11 @@ class Exp(Unary, name="EXP"):
     inputs, on a CPU with FMA, the largest error is 1.01 ULP of the exact value. float16 is computed
     in float32 and rounded once.
 
-    Outside NNAPI, a quantized input is dequantized, and the result rounded half away from zero.
+    Outside NNAPI, a quantized input is dequantized, and the result rounded half away from zero. A
+    16-bit result is interpolated between 513 such breakpoints.
     """
 
-    types = (*_floats(unary.exp_f32, unary.exp_f16), _bytes(tables.exponential))
+    types = (*_floats(unary.exp_f32, unary.exp_f16), _quantized(tables.exponential))
     error = Elementwise()
     example = _SIGNED
 
@@ -134,10 +144,11 @@ class Log(Unary, name="LOG"):
     negative input NaN. float16 is computed in float32 and rounded once.
 
     Outside NNAPI, a quantized input is dequantized, and the result rounded half away from zero.
-    Zero and negative inputs then give the type's minimum.
+    Zero and negative inputs then give the type's minimum. A 16-bit result is interpolated between
+    513 such breakpoints.
     """
 
-    types = (*_floats(unary.log_f32, unary.log_f16), _bytes(tables.logarithm))
+    types = (*_floats(unary.log_f32, unary.log_f16), _quantized(tables.logarithm))
     error = Elementwise(absolute=True)
     example = _POSITIVE
 
@@ -160,14 +171,14 @@ class Neg(Unary, name="NEG"):
 
     0 becomes −0 for floats. The lowest integer stays as it is.
 
-    Outside NNAPI, int8 is negated as it is stored, whatever its quantization, as in LiteRT.
+    Outside NNAPI, a quantized element is negated as it is stored, as in LiteRT.
     """
 
     types = (
         *_widened_floats(unary.negate, level=3),
         Row(T=I32, level=3, prepare=mapping(unary.negate)),
         Row(T=I64, level=None, prepare=mapping(unary.negate)),
-        Row(T=QS8, level=None, prepare=tabulated(lambda call: -every_byte(call.input))),
+        _narrow_integers(unary.negate, QS8, SYMM16),
     )
     error = Elementwise()
     example = _FRACTIONS

@@ -1,7 +1,9 @@
 """Averages, maxima and root mean squares of windows over images."""
 
 import math
+from collections.abc import Sequence
 from functools import partial
+from typing import ClassVar
 
 import numpy as np
 
@@ -13,8 +15,8 @@ from core_ops.blocks.window import EXPLICIT, IMPLICIT, Windowed
 from core_ops.kernels.image import pooling
 from core_ops.kernels.jit import Kernel
 from core_ops.model import Shape
-from core_ops.model.types import F32, QS8, QU8
-from core_ops.profiles import rules
+from core_ops.model.types import F32, QS8, QU8, SYMM16
+from core_ops.profiles import Profile, rules
 from core_ops.schema import (
     Compound,
     Elementwise,
@@ -39,6 +41,7 @@ class _Pool(Windowed):
 
     forms = (f"input {EXPLICIT} {_TAIL}", f"input {IMPLICIT} {_TAIL}")
     nnapi_empty = True
+    profile_fields: ClassVar[Sequence[str]] = ("clamp",)
     example = Example(
         {
             "input": sample(F32, np.arange(8).reshape(1, 2, 4, 1)),
@@ -72,22 +75,29 @@ def _slides(call: _Pool) -> list[pooling.Slide]:
     return [pooling.Slide(axis.taps, axis.stride, axis.before) for axis in call.window_axes()]
 
 
+def _profile(call: _Pool) -> Profile:
+    """A delegate declines windows that leave gaps, and has no L2 pooling."""
+    has_gaps = any(axis.stride > axis.taps for axis in call.window_axes())
+    return call.profile.declining(has_gaps or isinstance(call, L2Pool))
+
+
 def _prepare_floats(kernel: Kernel, call: _Pool) -> Step:
-    highest = np.finfo(np.float32).max
-    bounds = pooling.Bounds(*np.array(call.activation.bounds, np.float32).clip(-highest, highest))
+    bounds = pooling.Bounds(*map(np.float32, call.activation.float_bounds(_profile(call).clamp)))
     slides = _slides(call)
     return lambda x, out: (kernel.on(x, *slides, bounds, out),)
 
 
-def _has_even_bounds(call: _Pool) -> bool:
-    """A delegate declines windows that leave gaps."""
-    profile = call.profile.declining(any(axis.stride > axis.taps for axis in call.window_axes()))
-    return isinstance(call, MaxPool) and profile.max_pool is rules.PoolBounds.HALF_EVEN
+def _prepare_words(kernel: Kernel, call: _Pool) -> Step:
+    slides, bounds = (
+        _slides(call),
+        pooling.WordBounds(*call.activation.quantized_bounds(call.output)),
+    )
+    return lambda x, out: (kernel.on(x, *slides, bounds, out),)
 
 
 def _prepare_bytes(kernel: Kernel, call: _Pool) -> Step:
     slides, limits = _slides(call), target(call.output, call.activation)
-    if _has_even_bounds(call):
+    if isinstance(call, MaxPool) and _profile(call).max_pool is rules.PoolBounds.HALF_EVEN:
         with np.errstate(over="ignore"):
             steps = np.array(call.activation.bounds, np.float32) / np.float32(call.output.scale)
         low, high = np.rint(steps + call.output.zero_point).clip(*call.output.type.range)
@@ -99,23 +109,30 @@ def _float_rows(kernel: Kernel) -> tuple[Row, Row]:
     return float_rows(via_nhwc(partial(_prepare_floats, kernel)), level=1)
 
 
-def _byte_rows(kernel: Kernel) -> tuple[Row, Row]:
-    prepare = via_nhwc(partial(_prepare_bytes, kernel))
-    return Row(T=QU8, level=1, prepare=prepare), Row(T=QS8, level=4, prepare=prepare)
+def _quantized_rows(on_bytes: Kernel, on_words: Kernel) -> tuple[Row, ...]:
+    prepare = via_nhwc(partial(_prepare_bytes, on_bytes))
+    return (
+        Row(T=QU8, level=1, prepare=prepare),
+        Row(T=QS8, level=4, prepare=prepare),
+        Row(T=SYMM16, level=None, prepare=via_nhwc(partial(_prepare_words, on_words))),
+    )
 
 
 class AveragePool(_Pool, name="AVERAGE_POOL_2D"):
     """Averages each window of an image, channel by channel.
 
     Padding is neither added nor counted, and on each side it must be smaller than the window.
-    Floats are added in float32, row by row, and divided by their number. Even without an
-    activation, an infinity becomes the nearest finite float32, as in NNAPI.
+    Floats are added in float32, row by row, and divided by their number. The rule for `clamp` says
+    whether a result can be infinite.
 
     Quantized elements are added as they are stored, in 32 bits, and the quotient is rounded with
     ties away from a stored 0. That holds under every profile.
     """
 
-    types = (*_float_rows(pooling.average_floats), *_byte_rows(pooling.average_bytes))
+    types = (
+        *_float_rows(pooling.average_floats),
+        *_quantized_rows(pooling.average_bytes, pooling.average_words),
+    )
     error = SumOfProducts(window=("filter_height", "filter_width"))
     keeps_quantization = True
 
@@ -123,16 +140,19 @@ class AveragePool(_Pool, name="AVERAGE_POOL_2D"):
 class MaxPool(_Pool, name="MAX_POOL_2D"):
     """Takes the greatest element of each window of an image, channel by channel.
 
-    Padding is ignored, and on each side it must be smaller than the window. The search starts from
-    the lowest finite float32 and skips NaN, on which NNAPI's result depends on the CPU. Even
-    without an activation, +∞ becomes the highest finite float32, as in NNAPI.
+    Padding is ignored, and on each side it must be smaller than the window. The search skips NaN,
+    on which the results of NNAPI and XNNPACK depend on the CPU. The rule for `clamp` says whether a
+    result can be infinite.
 
-    The profiles differ only in the bounds of a quantized activation. The delegate declines a stride
+    The rule for `max_pool` rounds the bounds of an 8-bit activation. The delegate declines a stride
     that exceeds the window.
     """
 
-    types = (*_float_rows(pooling.max_floats), *_byte_rows(pooling.max_bytes))
-    profile_fields = ("max_pool",)
+    types = (
+        *_float_rows(pooling.max_floats),
+        *_quantized_rows(pooling.max_bytes, pooling.max_words),
+    )
+    profile_fields = ("max_pool", "clamp")
     error = Elementwise()
     keeps_quantization = True
 
@@ -141,8 +161,8 @@ class L2Pool(_Pool, name="L2_POOL_2D"):
     """Takes the root mean square of each window of an image, channel by channel.
 
     Padding is neither added nor counted, and on each side it must be smaller than the window.
-    Squares are added in float32, row by row. Even without an activation, +∞ becomes the highest
-    finite float32, as in NNAPI.
+    Squares are added in float32, row by row. The rule for `clamp` says whether a result can be
+    infinite. The delegate declines every call.
     """
 
     types = _float_rows(pooling.l2_floats)

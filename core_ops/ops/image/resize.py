@@ -13,7 +13,7 @@ from core_ops.blocks.quantization.rescaling import float32_product
 from core_ops.kernels.image import resize
 from core_ops.kernels.jit import Kernel
 from core_ops.model import Array, Shape
-from core_ops.model.types import F16, F32, FLOAT16, FLOAT32, QS8, QU8
+from core_ops.model.types import F16, F32, FLOAT16, FLOAT32, I32, QS8, QU8, SYMM16
 from core_ops.ops.image.sampling import Sampling
 from core_ops.profiles import rules
 from core_ops.schema import (
@@ -108,7 +108,7 @@ def _scaled(name: str, scale: float, size: int) -> int:
 def _prepare_nearest(call: _Resize) -> Step:
     is_plain = not (call.align_corners or call.half_pixel_centers)
     is_short = call.profile.nearest is rules.Nearest.IN_16_BITS
-    is_fixed = is_plain and call.input.type.is_quantized and is_short
+    is_fixed = is_plain and call.input.type in (QU8, QS8) and is_short
     rows, columns = map(
         Sampling.nearest_in_16_bits if is_fixed else Sampling.nearest, call.samplings()
     )
@@ -120,7 +120,7 @@ def _bilinear(
 ) -> Step:
     rows, columns = map(tables, call.samplings())
     settings: tuple[Any, ...] = *rows, *columns, resize.Bytes(**form)
-    element = np.uint8 if call.input.type.is_quantized else np.float32
+    element = np.uint8 if call.input.type in (QU8, QS8) else call.input.type.dtype
 
     def step(x: Array, out: Array) -> Launches:
         pitch = (out.shape[2] * out.shape[3] // resize.WIDTH + 2) * resize.WIDTH
@@ -132,6 +132,10 @@ def _bilinear(
 
 def _prepare_floats(call: _Resize) -> Step:
     return _bilinear(call, resize.bilinear_floats, Sampling.linear)
+
+
+def _prepare_words(call: _Resize) -> Step:
+    return _bilinear(call, resize.bilinear_words, Sampling.linear_in_10_bits)
 
 
 def _prepare_bytes(call: _Resize) -> Step:
@@ -155,7 +159,8 @@ class ResizeBilinear(_Resize, name="RESIZE_BILINEAR"):
     outside the image are replaced by its edge. Floats are weighted and added in float32.
 
     With `FLOAT32`, a negative int8 result moves toward zero. NNAPI calls the TensorFlow Lite that
-    its Android release ships; early ones do not add the 0.5.
+    its Android release ships; early ones do not add the 0.5. 16-bit images always follow
+    `IN_10_BITS`.
     """
 
     forms = (f"{_SIZES} [{_FLAGS}]", f"{_SCALES} [{_FLAGS}]")
@@ -163,6 +168,7 @@ class ResizeBilinear(_Resize, name="RESIZE_BILINEAR"):
         *float_rows(via_nhwc(_prepare_floats), level=1, scalars=True),
         Row(T=QU8, S=FLOAT32, level=3, prepare=via_nhwc(_prepare_bytes)),
         Row(T=QS8, S=FLOAT32, level=4, prepare=via_nhwc(_prepare_bytes)),
+        Row(T=SYMM16, S=FLOAT32, level=None, prepare=via_nhwc(_prepare_words)),
     )
     profile_fields = ("bilinear",)
     error = SumOfProducts(steps=2)
@@ -177,7 +183,7 @@ class ResizeNearestNeighbor(_Resize, name="RESIZE_NEAREST_NEIGHBOR"):
     `half_pixel_centers` that is floor((i + 0.5) × s). With `align_corners` both sizes count one
     less, and i × s is rounded with ties upward.
 
-    The rule for `nearest` says how a quantized image's s is held.
+    The rule for `nearest` says how an 8-bit image's s is held.
     """
 
     forms = (f"{_SIZES} {_FLAGS}", f"{_SCALES} {_FLAGS}")
@@ -185,6 +191,7 @@ class ResizeNearestNeighbor(_Resize, name="RESIZE_NEAREST_NEIGHBOR"):
         Row(T=(F32, QU8), S=FLOAT32, level=3, prepare=via_nhwc(_prepare_nearest)),
         Row(T=F16, S=FLOAT16, level=3, prepare=via_nhwc(_prepare_nearest)),
         Row(T=QS8, S=FLOAT32, level=4, prepare=via_nhwc(_prepare_nearest)),
+        Row(T=(SYMM16, I32), S=FLOAT32, level=None, prepare=via_nhwc(_prepare_nearest)),
     )
     profile_fields = ("nearest",)
     error = Elementwise()

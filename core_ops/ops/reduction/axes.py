@@ -1,7 +1,7 @@
 """Working along one axis. Kernels are written for rows; an adapter transposes around them."""
 
 import math
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from typing import Any
 
 from core_ops.blocks.memory import scratch
@@ -15,6 +15,11 @@ from core_ops.schema import Launches, Prepare, Step
 def around(shape: Shape, axis: int) -> tuple[int, int, int]:
     """The sizes before, of and after an axis."""
     return math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :])
+
+
+def reduced_last(x: Array, axes: Sequence[int]) -> Array:
+    """A view with these axes behind the others."""
+    return x.transpose(*(axis for axis in range(x.ndim) if axis not in axes), *axes)
 
 
 def as_rows(x: Array, axis: int) -> Generator[Launch, None, Array]:

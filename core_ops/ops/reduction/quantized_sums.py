@@ -1,6 +1,6 @@
-"""How each profile turns sums of 8-bit elements into a quantized mean or sum.
+"""How each profile turns sums of quantized elements into a quantized mean or sum.
 
-Each function gives a step from int32 sums, taken with int8 made unsigned, to the output's bytes.
+Each function gives a step from int32 sums, taken with int8 made unsigned, to the output.
 """
 
 from typing import Any
@@ -9,10 +9,13 @@ import numpy as np
 
 from core_ops.blocks.quantization.conversion import fixed_point
 from core_ops.blocks.quantization.rescaling import factor, float32_quotient, target
+from core_ops.blocks.quantization.words import rescaling_step
+from core_ops.blocks.steps import bits
 from core_ops.kernels.elementwise.quantized_binary import Factor
 from core_ops.kernels.jit import Kernel
 from core_ops.kernels.reduction import means
 from core_ops.model import Operand
+from core_ops.model.types import SYMM16
 from core_ops.profiles import rules
 from core_ops.schema import Step
 
@@ -22,22 +25,31 @@ _OPTIMIZED_BLOCK = 16  # channels that LiteRT's optimized mean rounds with vecto
 def finish_mean(call: Any, count: int, is_spatial: bool) -> Step:
     """`is_spatial`: over the height and width of a rank-4 tensor, keeping its dimensions."""
     x, y = call.input, call.output
+    if x.type is SYMM16:
+        return rescaling_step(0, _divided_factor(x, y, count), y)
     if call.profile.mean is rules.Mean.TRUNCATED and x.quantization == y.quantization:
         return _step(means.truncate, _excess(x, count), count)
     if call.profile.mean is rules.Mean.FLOAT32:
         return _float32_to_even(x, y, count, divisor=count)
     if call.profile.mean is rules.Mean.SPATIAL and is_spatial:
         return _spatial_mean(x, y, count)
+    return _fixed_point(x, y, count, _divided_factor(x, y, count))
+
+
+def _divided_factor(x: Operand, y: Operand, count: int) -> Factor:
     multiplier, shift = fixed_point(x.scale / y.scale)
     extra = min(count.bit_length() - 1, 31 + shift)
     shift -= extra
-    divided = Factor(max(shift, 0) % 32, (multiplier << extra) // count, max(-shift, 0))
-    return _fixed_point(x, y, count, divided)
+    return Factor(max(shift, 0) % 32, (multiplier << extra) // count, max(-shift, 0))
 
 
 @np.errstate(all="ignore")
 def finish_sum(call: Any, count: int) -> Step:
     x, y = call.input, call.output
+    if x.type is SYMM16:
+        if call.profile.sum is rules.Sum.FIXED_POINT:
+            return rescaling_step(0, factor(x.scale / y.scale), y)
+        return lambda sums, out: (means.rescale_words_by_float.on(sums, _float_ratio(x, y), out),)
     if call.profile.sum is rules.Sum.FLOAT32_EVEN:
         return _float32_to_even(x, y, count, divisor=1)
     if call.profile.sum is rules.Sum.FLOAT32_AWAY:
@@ -48,7 +60,7 @@ def finish_sum(call: Any, count: int) -> Step:
 
 
 def _step(kernel: Kernel, *settings: Any) -> Step:
-    return lambda sums, out: (kernel.on(sums, *settings, out),)
+    return lambda sums, out: (kernel.on(sums, *settings, bits(out)),)
 
 
 def _float_ratio(x: Operand, y: Operand) -> np.float32:

@@ -1,5 +1,6 @@
 """Softmax and its logarithm."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -7,13 +8,14 @@ import numpy as np
 from core_ops.blocks.float_rows import float_rows
 from core_ops.blocks.quantization.conversion import fixed_point
 from core_ops.blocks.quantization.rescaling import float32_product
+from core_ops.blocks.quantization.words import breakpoints, interpolated
 from core_ops.blocks.steps import bits, run_now
 from core_ops.blocks.unary import Unary
 from core_ops.kernels.jit import Kernel
 from core_ops.kernels.reduction import softmax
 from core_ops.model import Array
 from core_ops.model.limits import allocate
-from core_ops.model.types import F32, FLOAT32, QS8, QU8
+from core_ops.model.types import F32, FLOAT32, QS8, QU8, SYMM16
 from core_ops.ops.reduction.axes import order_flip, via_rows
 from core_ops.profiles import rules
 from core_ops.schema import (
@@ -89,6 +91,19 @@ def _rows_of_bytes(call: "Softmax") -> Step:
     return _on_bytes(softmax.float_bytes, _float_powers(call), half)
 
 
+@cache
+def _word_tables() -> tuple[Array, Array]:
+    x, step = np.arange(-(2**15), 2**15), np.float64(1 / 65535)
+    powers = breakpoints(np.exp, 10 * step, 2 * step, 2**15 - 1)
+    reciprocals = breakpoints(lambda y: 1 / (1 + y), step, 2 * step, -(2**15))
+    return interpolated(powers, x), interpolated(reciprocals, x)
+
+
+def _prepare_words(call: "Softmax") -> Step:
+    factor = fixed_point(min(call.input.scale * call.beta / (10 / 65535), 2.0**30))
+    return lambda x, out: (softmax.words.on(x, factor, *_word_tables(), out),)
+
+
 def _prepare_log_bytes(call: "LogSoftmax") -> Step:
     if call.profile.softmax is rules.Softmax.FIXED_POINT:
         return _on_bytes(softmax.fixed_log_bytes, *_fixed_tables(call))
@@ -108,22 +123,34 @@ class Softmax(Unary, name="SOFTMAX"):
 
     With `FLOAT32`, the exponentials are float32 and are added in order, and each probability is
     rounded with ties upward.
+
+    16-bit elements follow LiteRT under every profile: the exponential and the reciprocal are each
+    interpolated between 513 breakpoints, and a logit more than 10 below the greatest counts as 10.
     """
 
     input = Tensor("T", "The logits.", nnapi_rank=4)
-    beta = Float("The factor of the logits.", type="S", above=0)
+    beta = Float("The factor of the logits.", type="S", minimum=0)
     axis = Axis("The axis along which the results add up to 1.", of="input", default=-1, since=3)
-    output = Output("T", "The probabilities.", fixed={QU8: (1 / 256, 0), QS8: (1 / 256, -128)})
+    output = Output(
+        "T",
+        "The probabilities.",
+        fixed={QU8: (1 / 256, 0), QS8: (1 / 256, -128), SYMM16: (2**-15, 0)},
+    )
 
     nnapi_empty = True
     types = (
         *float_rows(_on_floats(logarithm=False), level=1, scalars=True),
         Row(T=QU8, S=FLOAT32, level=1, prepare=via_rows(_prepare_bytes)),
         Row(T=QS8, S=FLOAT32, level=4, prepare=via_rows(_prepare_bytes)),
+        Row(T=SYMM16, S=FLOAT32, level=None, prepare=via_rows(_prepare_words)),
     )
     profile_fields = ("softmax",)
     error = Compound(steps=2)
     example = Example({"input": _LOGITS, "beta": 1.0})
+
+    @nnapi_rule
+    def beta_is_positive(self) -> None:
+        require(self.beta > 0, "beta", f"is {self.beta}; it must be above 0")
 
     @nnapi_rule
     def a_step_of_the_input_counts(self) -> None:

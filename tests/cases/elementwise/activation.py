@@ -4,7 +4,7 @@ import numpy as np
 
 from tests.cases import Case, case
 from tests.oracle.elementwise import activation as oracle
-from tests.oracle.tensors import DTYPES, F16, F32, PER_CHANNEL, Tensor
+from tests.oracle.tensors import DTYPES, F16, F32, I32, PER_CHANNEL, SYMM16, Tensor
 
 # In float32: ULP, and an absolute allowance.
 TOLERANCES = {
@@ -39,7 +39,8 @@ def sigmoid(draw, types, op):
     x = _input(draw, types["T"], empty=True)
     if not x.is_quantized:
         return _case(op, x, x)
-    x = replace(x, scale=x.scale * draw.choice([1 / 64, 1, 1, 16]))
+    times = draw.choice([2**-11, 2**-6] if x.type == SYMM16 else [1 / 64, 1, 1, 16])
+    x = replace(x, scale=x.scale * times)
     return Case([x], [oracle.quantized_sigmoid(op, x)])
 
 
@@ -73,7 +74,8 @@ def pointwise(draw, types, op):
 @case("QUANTIZE")
 def quantize(draw, types, op):
     x, output = _input(draw, types["T"], empty=True), draw.output(types["Q"])
-    if not x.is_quantized and draw.chance():
+    x, output = (replace(t, scale=draw.scale()) if t.type == I32 else t for t in (x, output))
+    if x.data.dtype.kind == "f" and draw.chance():
         x = x.holding(draw.rng.integers(-520, 520, x.shape) / 2 * output.scale)
     return Case([x], [oracle.quantize(x, output)])
 

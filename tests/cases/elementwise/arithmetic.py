@@ -28,7 +28,11 @@ def with_ties(draw, tensor):
     if draw.chance():
         return tensor
     few = tensor.holding(draw.rng.integers(0, 4, tensor.shape))
-    return replace(few, scale=draw.choice([0.25, 0.5]), zero_point=1) if few.is_quantized else few
+    return (
+        replace(few, scale=draw.choice([0.25, 0.5]), zero_point=int("ASYMM" in few.type))
+        if few.is_quantized
+        else few
+    )
 
 
 @case("ADD", "SUB", "MUL", "DIV")
@@ -39,7 +43,7 @@ def arithmetic(draw, types, op):
     if op == "MUL" and a.is_quantized:
         scale = a.scale * b.scale * draw.choice([1.01, 2, 37.3, 64, 200])
         output = replace(output, scale=float(np.float32(scale)))
-    expected = oracle.arithmetic(op, a, b, activation, output, truncating=type == I64)
+    expected = oracle.arithmetic(op, a, b, activation, output, truncating=type != I32)
     return Case([a, b, activation], [expected])
 
 
@@ -61,6 +65,8 @@ def extreme(draw, types, op):
 @case("POW", "SQUARED_DIFFERENCE", "FLOOR_DIV", "FLOOR_MOD", "PRELU")
 def binary(draw, types, op):
     a, b = pair(draw, types["T"], rank=draw.int(1, 6))
+    if types.get("A", b.type) != b.type:
+        b = draw.tensor(types["A"], b.shape)
     if op == "POW" and draw.chance():
         b = b.holding(
             draw.rng.integers(-3, 9, b.shape) if draw.chance(0.7) else np.full(b.shape, 2)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tests.oracle.elementwise import words
 from tests.oracle.elementwise.arithmetic import times
 from tests.oracle.fixed_functions import ONE, exp_of_negative, one_over_one_plus
 from tests.oracle.fixed_point import (
@@ -14,7 +15,7 @@ from tests.oracle.fixed_point import (
     multiplier_and_shift,
     rescale,
 )
-from tests.oracle.tensors import half_away
+from tests.oracle.tensors import I32, SYMM16, half_away
 
 FUSE_CODES = {"RELU": 1, "RELU1": 2, "RELU6": 3}
 
@@ -23,6 +24,13 @@ def _gelu(x, approximate):
     if approximate:
         return x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
     return x / 2 * np.vectorize(math.erfc)(-x / math.sqrt(2))
+
+
+def _gelu_in_float32(x, approximate):
+    if approximate:
+        inner = np.float32(math.sqrt(2 / math.pi)) * (x + np.float32(0.044715) * x * x * x)
+        return x / 2 * (1 + np.float32(math.tanh(inner)))
+    return x / 2 * np.float32(math.erfc(x * np.float32(-math.sqrt(0.5))))
 
 
 def _elu(x, alpha):
@@ -53,6 +61,11 @@ def _saturated(steps, output):
 def function(op, x, output, *parameters):
     if x.data.dtype.kind == "i" and (op == "NEG" or not x.is_quantized):
         return output.holding(IN_FLOAT64[op](x.data))
+    if x.type == SYMM16:
+        levels = words.interpolate(
+            lambda y: _gelu_in_float32(y, *parameters), x.data, x.scale, output.scale
+        )
+        return output.holding(levels)
     real = IN_FLOAT64[op](x.real().astype(np.float64), *parameters).astype(np.float32)
     if not x.is_quantized:
         return output.holding(real)
@@ -67,6 +80,8 @@ def relu(op, x):
 
 
 def quantized_sigmoid(op, x):
+    if x.type == SYMM16:
+        return replace(x, scale=2.0**-15).holding(words.sigmoid(op, x))
     multiplier, shift = multiplier_and_shift(x.scale * 2**27)
     radius, lowest = math.floor(15 * 2**27 / 2**shift), x.range[0]
     real = rescale(np.clip(x.steps(), -radius, radius), multiplier, shift)
@@ -111,9 +126,11 @@ def hard_swish(x, output):
 
 @np.errstate(all="ignore")
 def quantize(x, output):
-    if x.is_quantized:
+    if x.is_quantized or x.type == I32:
         return _saturated(times(x.steps(), x.scale / output.scale), output)
     steps = half_away(x.real() / np.float32(output.scale))
+    if output.type == SYMM16:  # only LiteRT has it
+        return _saturated(np.where(np.abs(steps) < 2**31, steps, -np.inf), output)
     return _saturated(np.where(np.isnan(steps), np.inf, steps), output)
 
 

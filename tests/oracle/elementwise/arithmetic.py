@@ -11,7 +11,7 @@ from tests.oracle.fixed_point import (
     multiplier_and_shift,
     rescale,
 )
-from tests.oracle.tensors import BOOL8, Tensor, half_away
+from tests.oracle.tensors import BOOL8, SYMM16, Tensor, half_away
 
 OPERATORS = {"ADD": operator.add, "SUB": operator.sub, "MUL": operator.mul, "DIV": operator.truediv}
 COMPARISONS = {
@@ -47,11 +47,12 @@ def _quantized(op, a, b, output):
     if op == "DIV":
         return _quotient(a, b, output)
     if op == "MUL":
-        product = float(np.float32(a.scale) * np.float32(b.scale))
+        product = a.scale * b.scale
+        product = product if a.type == SYMM16 else float(np.float32(product))
         return times(a.steps() * b.steps(), product / output.scale)
-    common = 2 * max(a.scale, b.scale)
-    x, y = (times(t.steps() * 2**20, t.scale / common) for t in (a, b))
-    return times(OPERATORS[op](x, y), common / (2**20 * output.scale))
+    common, gain = 2 * max(a.scale, b.scale), 2**15 if a.type == SYMM16 else 2**20
+    x, y = (times(t.steps() * gain, t.scale / common) for t in (a, b))
+    return times(OPERATORS[op](x, y), common / (gain * output.scale))
 
 
 def _floored(x, y):
@@ -68,7 +69,7 @@ def arithmetic(op, a, b, activation, output, *, truncating=False):
     if a.is_quantized:
         levels = _quantized(op, a, b, output) + output.zero_point
         return output.holding(np.clip(levels, *activation_range(activation, output)))
-    if a.data.dtype.kind == "i":
+    if a.data.dtype.kind in "iu":
         function = (_truncated if truncating else _floored) if op == "DIV" else OPERATORS[op]
         bounds = max(low, a.range[0]), min(high, a.range[1])
         return output.holding(np.clip(wrapped(function, a, b), *bounds))
@@ -79,11 +80,16 @@ def arithmetic(op, a, b, activation, output, *, truncating=False):
 
 def comparison(op, a, b):
     x, y = (t.real() if t.is_quantized else t.data for t in (a, b))
+    if a.type == SYMM16:
+        x, y = (
+            times(t.steps() * 256, t.scale) if op in ("EQUAL", "NOT_EQUAL") else t.data
+            for t in (a, b)
+        )
     return Tensor(BOOL8, COMPARISONS[op](x, y))
 
 
 def requantized(x, output):
-    if not x.is_quantized:
+    if not x.is_quantized or x.type == SYMM16:
         return x.data
     levels = half_away(x.real().astype(np.float64) / output.scale + output.zero_point)
     return np.clip(levels, *output.range)
@@ -126,7 +132,8 @@ def _squared_difference(a, b, output):
 
 
 def _prelu(x, alpha, output):
-    positive = times(x.steps(), np.float32(x.scale) / np.float32(output.scale))
+    ratio = x.scale / output.scale
+    positive = times(x.steps(), ratio if x.type == SYMM16 else np.float32(ratio))
     return np.where(x.steps() >= 0, positive, _quantized("MUL", x, alpha, output))
 
 
@@ -135,6 +142,6 @@ def binary(op, a, b, output):
     if a.is_quantized:
         steps = (_prelu if op == "PRELU" else _squared_difference)(a, b, output)
         return output.holding(np.clip(steps + output.zero_point, *output.range))
-    if a.data.dtype.kind == "i":
+    if a.data.dtype.kind in "iu":
         return output.holding(wrapped(ON_INTEGERS[op], a, b))
     return output.holding(ON_FLOAT32[op](a.real(), b.real()).astype(np.float32))

@@ -1,7 +1,8 @@
 import numpy as np
 
+from tests.oracle.elementwise import words
 from tests.oracle.elementwise.arithmetic import times
-from tests.oracle.tensors import half_away
+from tests.oracle.tensors import SYMM16, half_away
 
 
 def _correctly_rounded(function):
@@ -21,8 +22,15 @@ ON_FLOAT32 = {
 
 @np.errstate(all="ignore")
 def unary(op, x, output):
-    if x.data.dtype == np.int32:
+    if x.data.dtype.kind == "i" and not x.is_quantized:
         return output.holding(np.abs(x.data.astype(np.int64)))
+    if x.type == SYMM16 and op in ("RSQRT", "EXP", "LOG"):
+        undefined = np.float32(output.scale) * {"RSQRT": 2**15 - 1, "LOG": -(2**15), "EXP": 0}[op]
+
+        def function(y):
+            return ON_FLOAT32[op](y) if y > 0 or op == "EXP" else undefined
+
+        return output.holding(words.interpolate(function, x.data, x.scale, output.scale))
     result = ON_FLOAT32[op](x.real())
     if not x.is_quantized:
         return output.holding(result)

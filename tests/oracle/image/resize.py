@@ -1,6 +1,6 @@
 import numpy as np
 
-from tests.oracle.tensors import half_away
+from tests.oracle.tensors import SYMM16, half_away
 
 ONE, HALF = np.float32(1), np.float32(0.5)
 
@@ -26,8 +26,23 @@ def _neighbours(size, outputs, align_corners, half_pixel_centers):
     return (low.astype(int), ONE - (places - low)), (high.astype(int), places - low)
 
 
+def _bilinear_words(x, height, width, align_corners, half_pixel_centers):
+    """With weights in 1024ths, one axis after the other."""
+    data = x.steps()
+    for axis, outputs in (1, height), (2, width):
+        ends = int(align_corners and outputs > 1)
+        step = (1024 * (x.shape[axis] - ends) + (outputs - ends) // 2) // (outputs - ends)
+        places = np.arange(outputs) * step + (step // 2 - 512) * half_pixel_centers
+        low, weights = np.divmod(np.maximum(places, 0), 1024)
+        first, second = (data.take(low + i, axis, mode="clip") for i in (0, 1))
+        data = first * 1024 + (second - first) * weights.reshape(-1, *[1] * (3 - axis))
+    return x.holding(half_away(data / 2**20))
+
+
 @np.errstate(all="ignore")
 def bilinear(x, height, width, *flags):
+    if x.type == SYMM16:
+        return _bilinear_words(x, height, width, *flags)
     data = x.data.astype(np.float32)
     terms = [
         data[:, rows][:, :, columns] * down[:, None, None] * along[:, None]

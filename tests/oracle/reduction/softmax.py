@@ -1,5 +1,6 @@
 import numpy as np
 
+from tests.oracle.elementwise.words import interpolate
 from tests.oracle.fixed_functions import bit_length, exp_of_negative, one_over_one_plus
 from tests.oracle.fixed_point import (
     divide_by_power_of_two,
@@ -7,7 +8,7 @@ from tests.oracle.fixed_point import (
     multiplier_and_shift,
     rescale,
 )
-from tests.oracle.tensors import Tensor
+from tests.oracle.tensors import SYMM16, Tensor
 
 
 @np.errstate(all="ignore")
@@ -18,7 +19,23 @@ def log_softmax(x, beta, axis):
     return logits - np.log(np.exp(logits).sum(axis, keepdims=True))
 
 
+def _word_softmax(x, beta, axis):
+    below = x.steps() - x.steps().max(axis, keepdims=True)
+    logits = rescale(below, *multiplier_and_shift(x.scale * beta / (10 / 65535))) + 32767
+    logits = logits.clip(*x.range)
+    powers = interpolate(np.exp, logits, 10 / 65535, 2 / 65535, 32767, np.float64)
+    total = powers.sum(axis, keepdims=True)
+    length = bit_length(total)
+    fraction = ((total << 31 - length) + 2**13) // 2**14 - 3 * 2**15
+    ends = 1 / 65535, 2 / 65535, -32768
+    scale = interpolate(lambda y: 1 / (1 + y), fraction.clip(*x.range), *ends, np.float64)
+    levels = divide_by_power_of_two(powers * scale, length - 1)
+    return Tensor(x.type, x.data, 2.0**-15).holding(np.minimum(levels, 32767))
+
+
 def softmax(x, beta, axis):
+    if x.type == SYMM16:
+        return _word_softmax(x, beta, axis)
     if not x.is_quantized:
         return x.holding(np.exp(log_softmax(x, beta, axis)))
     multiplier, shift = multiplier_and_shift(min(beta * x.scale * 2**26, 2**31 - 1))

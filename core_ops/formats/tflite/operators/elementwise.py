@@ -1,10 +1,20 @@
 """Operators that work element by element."""
 
+import numpy as np
+
+from core_ops.blocks.quantization.words import power_of_two
 from core_ops.errors import Invalid
 from core_ops.formats.context import ints, real
 from core_ops.formats.tflite.context import TfliteContext, translates
-from core_ops.formats.tflite.operators.common import fused_activation, only_for_int16
-from core_ops.model.types import F16, F32
+from core_ops.formats.tflite.operators.common import fused_activation
+from core_ops.formats.tflite.operators.retyping import (
+    AS_FLOAT32,
+    AS_STORED,
+    emit_retyped,
+    require_quantization,
+)
+from core_ops.model import Operand
+from core_ops.model.types import F16, F32, SYMM16
 
 _WRAP = 1
 _RENAMED = {"RELU_N1_TO_1": "RELU1", "SELECT_V2": "SELECT"}
@@ -13,38 +23,59 @@ _RENAMED = {"RELU_N1_TO_1": "RELU1", "SELECT_V2": "SELECT"}
 @translates(
     *("RSQRT", "LOGISTIC", "TANH", "RELU", "RELU6", "HARD_SWISH", "PRELU", "QUANTIZE", *_RENAMED),
     *("ABS", "EXP", "LOG", "SQRT", "SIN", "COS", "NEG", "SIGN", "FLOOR", "CEIL", "ROUND"),
-    *("MAXIMUM", "MINIMUM", "POW", "FLOOR_DIV", "FLOOR_MOD", "SQUARED_DIFFERENCE"),
+    *("MAXIMUM", "MINIMUM", "POW", "SQUARED_DIFFERENCE"),
     *("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"),
     *("LOGICAL_AND", "LOGICAL_OR", "LOGICAL_NOT"),
 )
 def _same_inputs(context: TfliteContext) -> None:
-    context.emit(_RENAMED.get(context.name, context.name), *context.inputs)
+    emit_retyped(context, AS_FLOAT32, _RENAMED.get(context.name, context.name), *context.inputs)
+
+
+@translates("FLOOR_DIV", "FLOOR_MOD")
+def _on_stored_elements(context: TfliteContext) -> None:
+    emit_retyped(context, AS_STORED, context.name, *context.inputs)
 
 
 @translates("SQUARE")
 def _square(context: TfliteContext) -> None:
-    context.rewrite("it becomes a MUL")
-    context.emit("MUL", context.input(0), context.input(0), 0)
+    if context.type(0) is F32:
+        context.rewrite("it becomes a POW")  # a MUL would clamp infinities
+        context.emit("POW", context.input(0), real(2))
+    else:
+        context.rewrite("it becomes a MUL")
+        context.emit("MUL", context.input(0), context.input(0), 0)
 
 
 @translates("RELU_0_TO_1")
 def _clamp_to_unit(context: TfliteContext) -> None:
-    context.rewrite("it becomes a MAXIMUM with 0 and a MINIMUM with 1")
-    x, is_quantized = context.input(0), context.type(0).is_quantized
-    if is_quantized:
-        x = context.compute("DEQUANTIZE", x, like=F32)
-    for op, bound in ("MAXIMUM", 0), ("MINIMUM", 1):
-        result = context.temporary(F32) if is_quantized or op == "MAXIMUM" else context.output
-        context.emit(op, x, real(bound), to=[result])
-        x = result
-    if is_quantized:
-        context.emit("QUANTIZE", x)
+    context.rewrite("it becomes a RELU1 and a RELU")
+    context.emit("RELU", context.compute("RELU1", context.input(0), like=context.output))
 
 
 @translates("ADD", "SUB", "MUL", "DIV")
 def _arithmetic(context: TfliteContext) -> None:
-    only_for_int16(context, "pot_scale_int16")
-    context.emit(context.name, context.input(0), context.input(1), fused_activation(context))
+    require_quantization(context, "INT8", "UINT8", *["INT16"] * (context.name in ("SUB", "DIV")))
+    inputs = [context.input(0), context.input(1)]
+    if context.flag("pot_scale_int16") and context.type(0) is SYMM16:
+        inputs = _shifted_to_output(context, inputs)
+    context.emit(context.name, *inputs, fused_activation(context))
+
+
+def _shifted_to_output(context: TfliteContext, inputs: list[str]) -> list[str]:
+    """Where all three scales are powers of two, LiteRT rounds an input before it adds."""
+    output = context.operand(context.output)
+    scales = [context.operand(x).scale for x in (*inputs, context.output)]
+    *powers, last = [power_of_two(scale) if scale else None for scale in scales]
+    shifts = [last - power for power in powers if power is not None and last is not None]
+    if len(shifts) < 2 or min(shifts) != 0 or len(set(scales)) == 1:
+        return inputs
+    context.rewrite("its finer input is first rounded to the output's scale, by a MUL")
+    two_halves = Operand(SYMM16, scale=0.5).holding(np.array(2, np.int16))  # so it rounds once
+    shifted = []
+    for x, shift in zip(inputs, shifts, strict=True):
+        x = context.compute("CAST", x, like=Operand(SYMM16, scale=output.scale / 2**shift))
+        shifted.append(context.compute("MUL", x, two_halves, 0, like=output) if shift else x)
+    return shifted
 
 
 @translates("ADD_N")

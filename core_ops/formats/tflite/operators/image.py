@@ -3,15 +3,21 @@
 from core_ops.errors import Invalid
 from core_ops.formats.tflite.context import TfliteContext, translates
 from core_ops.formats.tflite.operators.common import NHWC, fused_activation, window
+from core_ops.formats.tflite.operators.retyping import (
+    AS_QUANTIZED,
+    emit_retyped,
+    require_quantization,
+)
 from core_ops.model.types import I32
 
 
 @translates("AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D")
 def _pooling(context: TfliteContext) -> None:
     filter = context.option("filter_width"), context.option("filter_height")
-    context.emit(
-        context.name, context.input(0), *window(context), *filter, fused_activation(context)
-    )
+    if activation := fused_activation(context):
+        require_quantization(context, "INT8", "UINT8", "INT16")
+    options = *window(context), *filter, activation
+    emit_retyped(context, AS_QUANTIZED, context.name, context.input(0), *options)
 
 
 @translates("RESIZE_BILINEAR", "RESIZE_NEAREST_NEIGHBOR")
@@ -26,6 +32,5 @@ def _resize(context: TfliteContext) -> None:
     else:
         raise Invalid(f"its size is {context.operand(context.input(1))}, not a height and a width")
     flags = context.flag("align_corners"), context.flag("half_pixel_centers")
-    context.emit(
-        context.name, context.input(0), width, height, NHWC, *(flags if any(flags) else ())
-    )
+    options = NHWC, *(flags if any(flags) else ())
+    emit_retyped(context, AS_QUANTIZED, context.name, context.input(0), width, height, *options)

@@ -1,22 +1,38 @@
 """Operators that work along axes."""
 
+from core_ops.formats.builder import NodeInput
+from core_ops.formats.context import ints
 from core_ops.formats.tflite.context import TfliteContext, translates
 from core_ops.formats.tflite.operators.common import require_no_activation, require_output_type
+from core_ops.formats.tflite.operators.retyping import require_quantization
 from core_ops.model import Operand
-from core_ops.model.types import QS8, QU8
+from core_ops.model.types import I32, QS8, QU8, SYMM16
 
 _RENAMED = {"SUM": "REDUCE_SUM", "ARG_MAX": "ARGMAX", "ARG_MIN": "ARGMIN"}
 
 
+def _axes(context: TfliteContext) -> NodeInput:
+    """LiteRT reads them as a flat list, whatever their rank."""
+    if len(context.shape(1)) < 2:
+        return context.indices(1)
+    context.rewrite("its axes are flattened")
+    if (axes := context.constant(1)) is not None:
+        return ints(axes.reshape(-1))
+    return context.compute("RESHAPE", context.input(1), ints([-1]), like=I32)
+
+
 @translates("MEAN")
 def _mean(context: TfliteContext) -> None:
-    context.emit("MEAN", context.input(0), context.indices(1), int(context.flag("keep_dims")))
+    require_quantization(context, "INT8", "UINT8", "INT16")
+    context.emit("MEAN", context.input(0), _axes(context), int(context.flag("keep_dims")))
 
 
 @translates("SUM", "REDUCE_PROD", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_ANY", "REDUCE_ALL")
 def _reduction(context: TfliteContext) -> None:
     op = _RENAMED.get(context.name, context.name)
-    context.emit(op, context.input(0), context.indices(1), context.flag("keep_dims"))
+    if context.name == "SUM":
+        require_quantization(context, "INT8", "UINT8", "INT16")
+    context.emit(op, context.input(0), _axes(context), context.flag("keep_dims"))
 
 
 @translates("ARG_MAX", "ARG_MIN")
@@ -27,7 +43,12 @@ def _index_of_extreme(context: TfliteContext) -> None:
 
 @translates("TOPK_V2")
 def _top(context: TfliteContext) -> None:
-    context.emit("TOPK_V2", context.input(0), context.number(1))
+    values, indices = context.exactly(2)
+    found = indices if context.operand(indices).type is I32 else context.temporary(I32)
+    context.emit("TOPK_V2", context.input(0), context.number(1), to=[values, found])
+    if found != indices:
+        context.rewrite("its indices are cast from int32")
+        context.emit("CAST", found, to=[indices])
 
 
 @translates("CUMSUM")
@@ -47,14 +68,13 @@ def _softmax(context: TfliteContext) -> None:
         (context.input(0), float(context.option("beta"))),
         context.operand(context.output),
     )
-    standard = Operand(output.type, scale=1 / 256, zero_point=output.type.range[0])
-    if output.type not in (QU8, QS8) or output.quantization == standard.quantization:
+    steps, zero_point = (32768, 0) if output.type is SYMM16 else (256, output.type.range[0])
+    standard = Operand(output.type, scale=1 / steps, zero_point=zero_point)
+    if output.type not in (QU8, QS8, SYMM16) or output.quantization == standard.quantization:
         context.emit("SOFTMAX", *inputs)
         return
-    context.warn(
-        "SOFTMAX writes it in steps of 1/256 from the type's minimum, whatever it declares"
-    )
-    context.rewrite("the output is computed with scale 1/256, and a CAST gives it the file's")
+    context.warn(f"SOFTMAX writes it in steps of 1/{steps} from {zero_point}, whatever it declares")
+    context.rewrite(f"the output is computed with scale 1/{steps}, and a CAST gives it the file's")
     context.emit("CAST", context.compute("SOFTMAX", *inputs, like=standard))
 
 

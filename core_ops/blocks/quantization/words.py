@@ -1,0 +1,54 @@
+"""Rescaling and tables for tensors of more than 8 bits."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from core_ops.blocks.quantization.conversion import half_away
+from core_ops.blocks.widening import widened
+from core_ops.kernels.elementwise import words
+from core_ops.kernels.elementwise.quantized_binary import Factor
+from core_ops.model import Array, Operand
+from core_ops.schema import Step
+
+
+def rescaling_step(zero_point: int, by: Factor, output: Operand) -> Step:
+    """The step `(x, out)` between integers of up to 32 bits, with two roundings."""
+    plan = words.Rescaling(zero_point, by, output.zero_point, *output.type.range)
+    return widened(lambda x, out: (words.requantize.on(x.reshape(-1), plan, out.reshape(-1)),))
+
+
+def power_of_two(scale: float) -> int | None:
+    """Its exponent, if LiteRT takes the scale for one: it allows an error of 0.07%."""
+    exponent = math.log2(scale)
+    return round(exponent) if abs(exponent - round(exponent)) < 1e-3 else None
+
+
+@np.errstate(all="ignore")
+def breakpoints(
+    function: Callable[[Array], Array], scale: Any, output_scale: Any, zero_point: int = 0
+) -> Array:
+    """LiteRT's 513 results across int16, in the precision of the scales.
+
+    Each is moved by half the error that interpolating would leave midway to the next.
+    """
+    real = type(scale)
+    low, high = scale * real(-(2**15) - zero_point), scale * real(2**15 - 1 - zero_point)
+    to_steps = real(2**16) / (output_scale * real(2**15 - 1) + output_scale * real(2**15))
+    step = (high - low) / real(512)
+    places = low + np.arange(513, dtype=real) * step
+    levels = function(places) * to_steps
+    starts, middles = half_away(levels[:-1]), function(places[:-1] + step / 2) * to_steps
+    errors = half_away((levels[1:] + starts) / 2) - half_away(middles)
+    last = half_away(function(np.array([high])) * to_steps)
+    points = np.append(starts - half_away(errors / 2), last)
+    return np.asarray(np.nan_to_num(points).clip(-(2**15), 2**15 - 1), np.int16)
+
+
+def interpolated(points: Array, x: Array) -> Array:
+    """Between `breakpoints`. A slope has 16 bits, and wraps."""
+    index = (x >> 7) + 256
+    rise = np.diff(points)[index].astype(np.int32) * (x & 127)
+    return np.asarray(points[index] + ((rise + 64) >> 7)).astype(np.int16)
