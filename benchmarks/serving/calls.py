@@ -34,7 +34,7 @@ ABSOLUTE = Model("absolute", _GRAPH, "x", "y", "FP32", ([-1], [-1]))
 
 
 @dataclass(frozen=True)
-class Call:
+class CheckedRequest:
     path: str
     body: bytes
     is_right: Callable[[httpx.Response], bool]
@@ -52,11 +52,11 @@ def in_base64(x):
         return base64.b64decode(response.json()["outputs"][0]["data"]) == np.abs(x).tobytes()
 
     operand = {"type": "TENSOR_FLOAT32", "shape": x.shape, "data": base64.b64encode(x).decode()}
-    return Call("/v1/ops/ABS", json.dumps({"inputs": [operand]}).encode(), is_right)
+    return CheckedRequest("/v1/ops/ABS", json.dumps({"inputs": [operand]}).encode(), is_right)
 
 
 def echoed(call):
-    return Call(call.path, call.body, lambda response: response.content == call.body)
+    return CheckedRequest(call.path, call.body, lambda response: response.content == call.body)
 
 
 def in_json(model, x, y):
@@ -64,7 +64,7 @@ def in_json(model, x, y):
         return np.array_equal(np.array(response.json()["outputs"][0]["data"], y.dtype), y.ravel())
 
     body = json.dumps({"inputs": [_metadata(model, x) | {"data": x.ravel().tolist()}]})
-    return Call(f"/v2/models/{model.name}/infer", body.encode(), is_right)
+    return CheckedRequest(f"/v2/models/{model.name}/infer", body.encode(), is_right)
 
 
 def in_binary(model, x, y):
@@ -74,7 +74,7 @@ def in_binary(model, x, y):
     tensor = _metadata(model, x) | {"parameters": {"binary_data_size": x.nbytes}}
     head = json.dumps({"inputs": [tensor], "parameters": {"binary_data_output": True}}).encode()
     headers = {LENGTH_HEADER: str(len(head)), "Content-Type": "application/octet-stream"}
-    return Call(f"/v2/models/{model.name}/infer", head + x.tobytes(), is_right, headers)
+    return CheckedRequest(f"/v2/models/{model.name}/infer", head + x.tobytes(), is_right, headers)
 
 
 def _metadata(model, x):

@@ -6,7 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from ai_edge_litert.interpreter import OpResolverType
 
-from benchmarks.serving.calls import ABSOLUTE, Call, Model, echoed, in_base64, in_binary, in_json
+from benchmarks.serving.calls import (
+    ABSOLUTE,
+    CheckedRequest,
+    Model,
+    echoed,
+    in_base64,
+    in_binary,
+    in_json,
+)
 from benchmarks.serving.peers.functions import LiteRT
 from tests.support.shared import MODELS
 
@@ -28,7 +36,7 @@ SERVERS = {
 class Entry(NamedTuple):
     server: str
     encoding: str
-    call: Call
+    call: CheckedRequest
     aim: float | None = None
 
 

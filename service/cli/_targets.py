@@ -57,11 +57,12 @@ def is_served(name: str, client: Client) -> bool:
 
 
 def served_name(target: str) -> str:
-    """A server calls NAME.tflite and NAME/VERSION/model.tflite NAME."""
-    path = Path(target)
-    if path.name == "model.tflite" and path.absolute().parent.name.isdigit():
-        return path.absolute().parents[1].name
-    return path.stem if path.suffix.lower() == ".tflite" else target.removeprefix(MODEL_PREFIX)
+    """A server calls NAME.tflite and NAME/VERSION/model.tflite NAME, and so for every format."""
+    if not is_file(target):
+        return target.removeprefix(MODEL_PREFIX)
+    path = Path(target).absolute()
+    is_version = path.stem == "model" and path.parent.name.isdigit()
+    return path.parents[1].name if is_version else path.stem
 
 
 def read_graph(target: str) -> tuple[Mapping[str, Any], dict[str, Operand]]:

@@ -16,7 +16,7 @@ from service.client.errors import failure
 DEFAULT_URL = "http://127.0.0.1:8000"
 
 Arguments = ParamSpec("Arguments")
-Call = Callable[Concatenate[Memory, Arguments], Exchange[Result]]
+_Method = Callable[Concatenate[Memory, Arguments], Exchange[Result]]
 Http = TypeVar("Http", bound=httpx.Client | httpx.AsyncClient)
 
 
@@ -53,7 +53,9 @@ def _build(http: httpx.Client | httpx.AsyncClient, request: Request) -> httpx.Re
     )
 
 
-def _blocking(call: Call[Arguments, Result]) -> Callable[Concatenate["Client", Arguments], Result]:
+def _blocking(
+    call: _Method[Arguments, Result],
+) -> Callable[Concatenate["Client", Arguments], Result]:
     def method(self: "Client", /, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         return self.carry_out(call(self.memory, *args, **kwargs))
 
@@ -61,7 +63,7 @@ def _blocking(call: Call[Arguments, Result]) -> Callable[Concatenate["Client", A
 
 
 def _awaitable(
-    call: Call[Arguments, Result],
+    call: _Method[Arguments, Result],
 ) -> Callable[Concatenate["AsyncClient", Arguments], Coroutine[Any, Any, Result]]:
     async def method(
         self: "AsyncClient", /, *args: Arguments.args, **kwargs: Arguments.kwargs

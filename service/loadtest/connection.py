@@ -28,7 +28,7 @@ def to_bytes(request: Request, url: httpx.URL, headers: Mapping[str, str]) -> by
     )
 
 
-class Connection(asyncio.Protocol):
+class ClientConnection(asyncio.Protocol):
     def __init__(self) -> None:
         self.is_open = True
         self._parser = httptools.HttpResponseParser(self)

@@ -28,7 +28,7 @@ _MOST_CANDIDATES = 3000
 
 
 @dataclass(frozen=True)
-class Call:
+class ExampleCall:
     operation: type[Operation]
     parameters: Sequence[Input[Any]]
     arguments: list[Any]
@@ -56,7 +56,9 @@ class Call:
         return max(x.size for x in [self.arguments[i] for i in self.tensors] or self.run())
 
 
-def example(operation: type[Operation], type: OperandType | None, arithmetic: str | None) -> Call:
+def example(
+    operation: type[Operation], type: OperandType | None, arithmetic: str | None
+) -> ExampleCall:
     """Without `arithmetic`, under NNAPI's if NNAPI has the call, and otherwise under LiteRT's."""
     if arithmetic is None and is_nnapi(operation):
         with suppress(Invalid):
@@ -64,7 +66,7 @@ def example(operation: type[Operation], type: OperandType | None, arithmetic: st
     form, arguments = by_position(operation.parsed_forms, operation.example.inputs)
     parameters = form.spread(len(arguments)) or ()
     outputs = list(operation.example.outputs) or None
-    call = Call(
+    call = ExampleCall(
         operation,
         parameters,
         arguments,
@@ -74,7 +76,7 @@ def example(operation: type[Operation], type: OperandType | None, arithmetic: st
     return _retyped(call, type) if type else call
 
 
-def _retyped(call: Call, type: OperandType) -> Call:
+def _retyped(call: ExampleCall, type: OperandType) -> ExampleCall:
     """The call with `type` for its main tensor, and whatever that requires of the others."""
     rows = call.operation.types
     every: list[Parameter[Any]] = [*call.parameters, *call.operation.output_parameters]
@@ -94,7 +96,7 @@ def _retyped(call: Call, type: OperandType) -> Call:
     raise Invalid(f"its example cannot be made {type} ({refusal}); give your own with --input")
 
 
-def _in_row(call: Call, row: Row, main: str, wanted: OperandType) -> Iterator[Call]:
+def _in_row(call: ExampleCall, row: Row, main: str, wanted: OperandType) -> Iterator[ExampleCall]:
     def type_for(parameter: Parameter[Any], old: OperandType) -> OperandType | None:
         if not isinstance(parameter.type, str):
             return old
@@ -141,7 +143,7 @@ class _Growth:
     axes: tuple[tuple[int, int], ...]  # (argument, axis)
     element: tuple[int, int] | None = None  # (argument, flat index)
 
-    def apply(self, call: Call, factor: int) -> Call:
+    def apply(self, call: ExampleCall, factor: int) -> ExampleCall:
         arguments = list(call.arguments)
         for index, axis in self.axes:
             operand = arguments[index]
@@ -163,7 +165,7 @@ def _unshaped(output: Operand) -> Operand:
     return output.shaped(UNKNOWN) if output.type.is_tensor else output
 
 
-def _growths(call: Call) -> Iterator[_Growth]:
+def _growths(call: ExampleCall) -> Iterator[_Growth]:
     """The likeliest first: the batch of the first tensor, with the tensors shaped like it."""
     shapes = {index: call.arguments[index].shape for index in call.tensors}
     elements = [
@@ -188,7 +190,7 @@ def _growths(call: Call) -> Iterator[_Growth]:
     yield from (_Growth((), element) for element in elements)
 
 
-def resized(call: Call, size: int) -> Call:
+def resized(call: ExampleCall, size: int) -> ExampleCall:
     """The call with about `size` elements in its largest tensor, and no fewer than its example."""
     if size <= call.size:
         return call
@@ -203,7 +205,7 @@ def resized(call: Call, size: int) -> Call:
     raise Invalid(f"its example cannot grow to {size:,} elements; give your own with --input")
 
 
-def shuffled(call: Call, rng: np.random.Generator) -> Call:
+def shuffled(call: ExampleCall, rng: np.random.Generator) -> ExampleCall:
     """Other data of the same shape, so that an answer sent to the wrong client shows."""
     for index in call.tensors[:1]:
         operand, arguments = call.arguments[index], list(call.arguments)

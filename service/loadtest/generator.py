@@ -18,7 +18,7 @@ from typing import Any
 
 import httpx
 
-from service.loadtest.connection import Connection, HttpResponse, to_bytes
+from service.loadtest.connection import ClientConnection, HttpResponse, to_bytes
 from service.loadtest.probes import Probe
 
 WRONG = "wrong answer"
@@ -83,7 +83,7 @@ class Generator:
         ]
         self._weights = list(accumulate(probe.weight for probe in settings.probes))
         self._random = random.Random(index)
-        self._idle: list[Connection] = []
+        self._idle: list[ClientConnection] = []
         self._tally = Tally()
         self._unanswered, self._silent_since = 0, 0.0
 
@@ -186,10 +186,12 @@ class Generator:
         self._idle.append(connection)
         return answer
 
-    async def _connect(self) -> Connection:
+    async def _connect(self) -> ClientConnection:
         port = self._url.port or (443 if self._tls else 80)
         loop = asyncio.get_running_loop()
-        _, made = await loop.create_connection(Connection, self._url.host, port, ssl=self._tls)
+        _, made = await loop.create_connection(
+            ClientConnection, self._url.host, port, ssl=self._tls
+        )
         if not made.is_open:
             raise ConnectionResetError
         return made

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
-from core_ops.errors import Invalid, OpserveError, quote
+from core_ops import formats
+from core_ops.errors import Invalid, OpserveError, either, quote
 from core_ops.model.limits import LIMITS
 from core_ops.wire import elements
 from core_ops.wire.encoding import Json, raw_bytes
@@ -19,7 +20,7 @@ from service.protocol.open_inference.repository import LoadRequest
 from service.settings import MIB
 
 _MOST_COMPRESSED = 32 * MIB  # tritonclient refuses an answer that inflates to more
-_MODEL_FILE = re.compile(r"file:([0-9]{1,18})/(\w[\w.+-]{0,127}\.(?:tflite|json))", re.ASCII)
+_MODEL_FILE = re.compile(r"file:([0-9]{1,18})/(\w[\w.+-]{0,127}(\.\w+))", re.ASCII)
 
 
 class Served(NamedTuple):
@@ -85,13 +86,15 @@ def files_to_load(body: memoryview) -> JobResult[Chunks]:
 def model_files(parameters: Iterable[tuple[str, Any]]) -> JobResult[Chunks]:
     """The files back to back. The `info` has each one's version, name and size."""
     files: dict[str, tuple[str, Bytes]] = {}
+    suffixes = [format.suffix for format in formats.catalogue().values()]
     for key, content in parameters:
         if not key.startswith("file:"):
             continue
         try:
             match = _MODEL_FILE.fullmatch(key)
-            if not match or str(int(match[1])) in files:
-                raise Invalid("give one file a version, as in `file:1/model.tflite` or `.json`")
+            if not match or match[3] not in suffixes or str(int(match[1])) in files:
+                cause = "give one file a version, as in `file:1/model.tflite`"
+                raise Invalid(f"{cause}, ending in {either(suffixes)}")
             if not isinstance(content, str | bytes):
                 raise Invalid(f"it is {json_kind(content)}; give the file in base64")
             raw = elements.decode_base64(content) if isinstance(content, str) else content

@@ -2,12 +2,12 @@
 
 from importlib import metadata
 
+from core_ops import formats
 from core_ops.model import OperandType
 from core_ops.wire.encoding import Json
 from service.engine.store import ModelStore, State
 from service.protocol.open_inference.datatypes import DATATYPE_OF
 
-_PLATFORMS = {"tflite": "tensorflow_lite", "json": "opserve_graph"}
 _QUANTIZATION = "scale", "zero_point"
 
 
@@ -29,7 +29,7 @@ def of_model(store: ModelStore, name: str, version: str | None) -> Json:
     return {
         "name": name,
         "versions": [version] if version else versions,
-        "platform": _PLATFORMS[description["format"]],
+        "platform": formats.catalogue()[description["format"]].platform,
         "inputs": [_tensor(operand) for operand in description["inputs"]],
         "outputs": [_tensor(operand) for operand in description["outputs"]],
     }
