@@ -9,7 +9,6 @@ _CONVERT = "convert it first"
 _UNPACK = "unpack the model from it"
 _OTHERS = [
     (rb"version https://git-lfs", "a Git LFS pointer", "run `git lfs pull`"),
-    (rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]", "an ONNX model", _CONVERT),
     (rb"....ORTM", "an ONNX Runtime model", _CONVERT),
     (rb"\x89HDF", "an HDF5 (Keras) file", _CONVERT),
     (rb"GGUF", "a GGUF model", _CONVERT),

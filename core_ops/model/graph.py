@@ -1,6 +1,6 @@
 """A graph as its author gave it, before any check."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -10,6 +10,8 @@ from core_ops.model.operand import Operand, Shape
 from core_ops.model.source import SourceMap, SourceOperator, SourceTensor
 from core_ops.model.types import canonical_name
 from core_ops.profiles import Dialect
+
+KEPT_SPECIALIZATIONS = 64  # of one template
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +54,9 @@ class Graph:
     state: Mapping[str, Variable] = field(default_factory=dict)
     stepping: "Graph | None" = None  # the same, but it carries the variables that it uses
     carried: tuple[str, ...] = ()  # the variables that are its last inputs and its last outputs
+    # For a template, which is a subgraph without nodes: the graph to run on some inputs. Those
+    # that are constants have their data. It raises NotYetKnown if it needs more.
+    specialize: "Callable[[Sequence[Operand]], Graph] | None" = None
 
     @property
     def input_names(self) -> tuple[str, ...]:

@@ -1,4 +1,4 @@
-"""IF and WHILE, which run subgraphs."""
+"""CALL, IF and WHILE, which run subgraphs."""
 
 from collections.abc import Sequence
 from contextvars import ContextVar
@@ -219,6 +219,45 @@ _TRUTH = {"type": BOOL8.name, "shape": [1]}
 
 def _naming(subgraph: str) -> dict[str, str]:
     return {"type": "SUBGRAPH", "value": subgraph}
+
+
+def _prepare_call(call: "Call") -> Computed:
+    return Computed(lambda arrays: _arrays(call.subgraph.run(_holding(call.inputs, arrays))))
+
+
+class Call(_ControlFlow, name="CALL"):
+    """Runs a subgraph.
+
+    NNAPI has no such operation. The subgraph takes `inputs` and gives `outputs`, as a branch of IF
+    does. Where it can, a graph puts the subgraph's operations in the place of the call. CALL exists
+    only inside a graph.
+    """
+
+    subgraph = SubgraphName("What to run.")
+    inputs = Tensors(ANY, "Passed to the subgraph.")
+    outputs = Outputs(ANY, "The subgraph's outputs.")
+
+    types = (Row(level=None, prepare=_prepare_call),)
+    beyond_nnapi = True
+    example = Example(
+        {"x": sample(F32, [-1.5, 2.5])},
+        graph=_one_step("CALL", ["f", "x"], "y", f=_naming("absolute"), x=_FLOATS, y=_FLOATS)
+        | {"subgraphs": {"absolute": _one_step("ABS", ["a"], "b", a=_FLOATS, b=_FLOATS)}},
+    )
+
+    def output_count(self, declared: int | None) -> int:
+        return len(self.subgraph.outputs)
+
+    def find_routines(self) -> None:
+        return None
+
+    def inlined(self) -> Subgraph:
+        return self.subgraph
+
+    @rule
+    def subgraph_fits(self) -> None:
+        _require_fit("subgraph", self.subgraph, "input", self.subgraph.inputs, self.inputs)
+        _require_fit("subgraph", self.subgraph, "output", self.subgraph.outputs, self.outputs)
 
 
 class If(_ControlFlow, name="IF"):

@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from core_ops.errors import Invalid, OpserveError, quote, suggest
-from core_ops.model import UNKNOWN, Graph, Node, Operand, is_known, show_shape
+from core_ops.model import UNKNOWN, Graph, Node, NotYetKnown, Operand, is_known, show_shape
+from core_ops.model.graph import KEPT_SPECIALIZATIONS
 from core_ops.model.limits import LIMITS
 from core_ops.model.operand import merge_shapes
 from core_ops.model.types import I32, SUBGRAPH
@@ -58,7 +59,7 @@ class Plan:
         self._bound = BoundGraph(graph, profile, self.weights, self.operands, {None, *constants})
         nodes = self._bound.bind(order, undecided=set(graph.inputs) - set(inputs or ()))
         self.nodes = passes.apply(passes.ON_LOADING if weights else (), nodes, self._bound)
-        self.folded = self._bound.folded
+        self.folded, self.constants = self._bound.folded, self._bound.constants
         self.weights.nbytes += self._bound.folded_bytes
         if not subgraphs:
             library.check_all()
@@ -162,7 +163,7 @@ class Plan:
         return list(map(self.graph.to_caller, results)), highest(level, self._base_level)
 
 
-class _Callee:
+class Callee:
     """A subgraph as control flow sees it."""
 
     def __init__(self, name: str, plan: Plan, depth: int) -> None:
@@ -189,8 +190,46 @@ class _Callee:
             return None
         return ScheduledRoutine(schedule, self._blame)
 
+    def plan_for(self, inputs: Sequence[Operand]) -> Plan | None:
+        """What a call with these inputs runs, if their metadata and constants decide that."""
+        return self.plan
+
     def _blame(self, error: OpserveError) -> None:
         error.locate(f"subgraph {quote(self.name)}")
+
+
+class _Template(Callee):
+    """A subgraph whose nodes depend on its inputs."""
+
+    def __init__(
+        self, name: str, graph: Graph, profile: Profile, weights: WeightStore | None
+    ) -> None:
+        self.name, self.depth, self.level = name, 1, None
+        self.inputs = [graph.operands[key] for key in graph.inputs]
+        self.outputs = [graph.operands[key] for key in graph.outputs]
+        self.changing = list(range(len(self.outputs)))
+        self._graph, self._profile, self._weights = graph, profile, weights
+        self._plans: BoundedCache[Plan] = BoundedCache()
+
+    def plan_for(self, inputs: Sequence[Operand]) -> Plan | None:
+        assert self._graph.specialize is not None
+        try:
+            graph = self._graph.specialize(inputs)
+        except NotYetKnown:
+            return None
+        plan = self._plans.get(graph)
+        if plan is None:
+            plan = Plan(graph, self._profile, self._weights)
+            self._plans.put(graph, plan, 1, KEPT_SPECIALIZATIONS)
+        return plan
+
+    def run(self, inputs: Sequence[Operand]) -> list[Operand]:
+        if (plan := self.plan_for(inputs)) is None:
+            raise Invalid("the shapes of its results cannot be worked out")
+        return plan.run(inputs)[0]
+
+    def routine(self, inputs: Sequence[Operand]) -> Routine | None:
+        return None
 
 
 class Subgraphs:
@@ -198,7 +237,7 @@ class Subgraphs:
 
     def __init__(self, top: Graph, profile: Profile, weights: WeightStore | None) -> None:
         self._top, self._profile, self._weights = top, profile, weights
-        self._callees: dict[str, _Callee] = {}
+        self._callees: dict[str, Callee] = {}
         self._open: dict[str, int] = {}  # being checked, outermost first: the depth found below
 
     def check_all(self) -> None:
@@ -215,7 +254,7 @@ class Subgraphs:
             raise at_node(error, user, name) if user else error from None
         return operand.holding(holder)
 
-    def _callee(self, name: str) -> _Callee:
+    def _callee(self, name: str) -> Callee:
         if name not in self._top.subgraphs:
             hint = suggest(name, self._top.subgraphs)
             raise Invalid(f"there is no subgraph {quote(name)} in `subgraphs`{hint}")
@@ -230,12 +269,15 @@ class Subgraphs:
             self._open[caller] = max(self._open[caller], callee.depth)
         return callee
 
-    def _check(self, name: str) -> _Callee:
+    def _check(self, name: str) -> Callee:
         self._open[name] = 0
         graph = replace(self._top.subgraphs[name], dialect=self._top.dialect)
+        if graph.specialize:
+            del self._open[name]
+            return _Template(name, graph, self._profile, self._weights)
         try:
             plan = Plan(graph, self._profile, self._weights, subgraphs=self)
         except OpserveError as error:
             error.locate(f"subgraph {quote(name)}")
             raise
-        return _Callee(name, plan, self._open.pop(name) + 1)
+        return Callee(name, plan, self._open.pop(name) + 1)

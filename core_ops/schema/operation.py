@@ -12,7 +12,7 @@ from core_ops.profiles import Profile
 from core_ops.schema.example import Example
 from core_ops.schema.facts import ErrorBound, Weighted
 from core_ops.schema.forms import Form, parse_forms
-from core_ops.schema.parameters import Input, Output
+from core_ops.schema.parameters import Input, Output, Subgraph
 
 Launches = Iterable[Launch]
 
@@ -120,6 +120,10 @@ class Operation:
     def is_copy(self) -> bool:
         """Whether the output holds the first input's bytes, so that a graph may let them share."""
         return False
+
+    def inlined(self) -> Subgraph | None:
+        """The subgraph whose nodes may take its place, if it passes all other inputs to one."""
+        return None
 
     @classmethod
     def unwritten(cls, result: Array, results: Sequence[Array]) -> Array | bool:

@@ -33,7 +33,7 @@ def zipped():
     [
         (b"", "0 bytes"),
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\n", "Git LFS pointer"),
-        (b"\x08\x09\x12\x07pytorch\x1a\x052.1.0:\x10", "ONNX"),
+        (b"\x14\0\0\0ORTM\0\0", "ONNX Runtime"),
         (b"\x89HDF\r\n\x1a\n\0\0", "HDF5"),
         (b"\n<!DOCTYPE html><html>", "web page"),
         (gzip.compress(dense_layer().build()), "gzip"),

@@ -9,12 +9,13 @@ from collections.abc import Callable, Iterable, Sequence
 from core_ops.runtime.nodes import BoundGraph, BoundNode
 from core_ops.runtime.passes.alias import alias
 from core_ops.runtime.passes.fold import fold
+from core_ops.runtime.passes.inline import inline
 
 Pass = Callable[[Iterable[BoundNode], BoundGraph], Iterable[BoundNode]]
 
 ON_LOADING: tuple[Pass, ...] = (fold,)
 # Converters compute sizes from shapes, which are constants once the inputs' shapes are known.
-FOR_EACH_SHAPE: tuple[Pass, ...] = (fold, alias)
+FOR_EACH_SHAPE: tuple[Pass, ...] = (inline, fold, alias)
 
 
 def apply(passes: Sequence[Pass], nodes: Iterable[BoundNode], graph: BoundGraph) -> list[BoundNode]:

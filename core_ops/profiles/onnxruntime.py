@@ -1,0 +1,12 @@
+"""ONNX Runtime's CPU provider, on a CPU whose 8-bit sums do not saturate."""
+
+from core_ops.profiles import rules, xnnpack
+
+PROFILE = xnnpack.PROFILE.but(
+    name="onnxruntime",
+    summary="ONNX Runtime on a CPU with VNNI, where 8-bit sums do not saturate.",
+    position=50,
+    default_for=("onnx",),
+    delegated_by=None,
+    dequantize=rules.Dequantize.DIFFERENCE,
+)
