@@ -117,9 +117,10 @@ class Move:
         else:
             self._kernel = strided.COPY_ELEMENTS.get(size, strided.copy_runs)
             walk.tune()
-        self._table = walk.table()
+        self.table = walk.table()
 
-    def __call__(self, x: Array, out: Array) -> Launch:
+    def __call__(self, x: Array, out: Array, table: Array | None = None) -> Launch:
+        """For two boxes, `table` may be a copy of its own that a kernel has moved."""
         walk = self._walk
         if self._matrices:
             (count, rows, columns), element = self._matrices, f"u{walk.length}"
@@ -127,7 +128,7 @@ class Move:
                 np.ndarray((count, rows, columns), element, x, walk.at),
                 np.ndarray((count, columns, rows), element, out, walk.to),
             )
-        return self._kernel.on(as_bytes(x), self._table, as_bytes(out))
+        return self._kernel.on(as_bytes(x), self.table if table is None else table, as_bytes(out))
 
 
 class Surround:

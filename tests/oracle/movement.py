@@ -76,3 +76,40 @@ def counted(start, limit, delta):
     for _ in range(int(np.ceil(abs((limit - start) / delta)))):
         values.append(values[-1] + delta)
     return values[:-1]
+
+
+def scatter(x, indices, updates, combine):
+    """What lies outside is left out."""
+    smaller, larger = (lambda a, b: np.where(b < a, b, a)), (lambda a, b: np.where(b > a, b, a))
+    function, out = [lambda a, b: b, np.add, np.multiply, smaller, larger][combine], x.copy()
+    for row in np.ndindex(indices.shape[:-1]):
+        place = tuple(indices[row])
+        if all(0 <= i < size for i, size in zip(place, x.shape, strict=False)):
+            with np.errstate(all="ignore"):
+                out[place] = function(out[place], updates[row])
+    return out
+
+
+def reverse_sequence(x, lengths, axis, batch_axis):
+    out = x.copy()
+    for sequence, length in zip(np.moveaxis(out, (batch_axis, axis), (0, 1)), lengths, strict=True):
+        sequence[:length] = sequence[:length][::-1].copy()
+    return out
+
+
+def dilate(x, dilations, value, paddings):
+    for axis, (factor, (before, after)) in enumerate(zip(dilations, paddings, strict=True)):
+        slices = list(np.moveaxis(x, axis, 0))
+        gap = np.full(x.shape[:axis] + x.shape[axis + 1 :], value, x.dtype)
+        spread = [part for own in slices for part in [*[gap] * (factor - 1), own]][factor - 1 :]
+        padded = [gap] * before + spread + [gap] * after
+        kept = padded[max(-before, 0) : len(padded) + min(after, 0)]
+        x = np.moveaxis(np.array(kept, x.dtype).reshape(len(kept), *gap.shape), 0, axis)
+    return x
+
+
+def with_diagonals(matrices, diagonals):
+    out = matrices.copy()
+    for i in range(diagonals.shape[-1]):
+        out[..., i, i] = diagonals[..., i]
+    return out

@@ -60,10 +60,18 @@ class ModelBuilder:
         operator.inputs = [-1 if index is None else index for index in inputs]
         operator.outputs = list(outputs)
         if options:
-            operator.builtinOptionsType = getattr(schema.BuiltinOptions, options)
-            operator.builtinOptions = getattr(schema, f"{options}T")()
-            assert fields.keys() <= vars(operator.builtinOptions).keys()
-            vars(operator.builtinOptions).update(fields)
+            table, union = (
+                getattr(schema, f"{options}T")(),
+                "2" * hasattr(schema.BuiltinOptions2, options),
+            )
+            assert fields.keys() <= vars(table).keys()
+            vars(table).update(fields)
+            setattr(operator, f"builtinOptions{union}", table)
+            setattr(
+                operator,
+                f"builtinOptions{union}Type",
+                getattr(getattr(schema, f"BuiltinOptions{union}"), options),
+            )
         self.model.operatorCodes.append(code)
         self.graph.operators.append(operator)
         return operator

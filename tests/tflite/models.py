@@ -101,6 +101,15 @@ class Net(ModelBuilder):
         return self
 
 
+def subgraph(net, write, *likes):
+    """Adds what `write` makes of inputs like these, and gives its index."""
+    main, net.graph = net.graph, Net().graph
+    net.model.subgraphs.append(net.graph)
+    net.giving(write(*map(net.input, likes)))
+    net.graph = main
+    return len(net.model.subgraphs) - 1
+
+
 def single(op, inputs, like=None, options=None, **fields):
     """One operator. Unless an input is marked, the first is fed."""
     if not any(isinstance(x, Fed) for x in inputs):

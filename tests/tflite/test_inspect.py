@@ -68,11 +68,11 @@ def test_table_with_times(inspect):
 
 def test_an_unsupported_model_is_described_and_refused(inspect):
     net = network()
-    net.graph.outputs.append(net.add("UNIQUE", [Fed(f32(4))], f32(4)))
+    net.graph.outputs.append(net.add("SKIP_GRAM", [Fed(f32(4))], f32(4)))
     result = inspect(net, "--json")
     assert isinstance(result.exception, Invalid)
     report = json.loads(result.stdout)
-    assert report["unsupported"] == ["UNIQUE (operator 4): opserve has no such operator"]
+    assert report["unsupported"] == ["SKIP_GRAM (operator 4): opserve has no such operator"]
     assert report["operators"][1]["feature_level"] == 4
 
 

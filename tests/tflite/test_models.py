@@ -28,6 +28,7 @@ from tests.tflite.models import (
     real,
     s8,
     single,
+    subgraph,
     truths,
     u8,
 )
@@ -188,15 +189,6 @@ def test_shapes_that_vary():
         assert_same([np.asarray(y) for y in model.run([x]).values()], invoke(litert, [x]))
     with pytest.raises(core_ops.Invalid, match=r"has shape \[1, 2, 2, 4\]; the graph takes"):
         model.run([f32(1, 2, 2, 4).data])
-
-
-def subgraph(net, write, *likes):
-    """Adds what `write` makes of inputs like these, and gives its index."""
-    main, net.graph = net.graph, Net().graph
-    net.model.subgraphs.append(net.graph)
-    net.giving(write(*map(net.input, likes)))
-    net.graph = main
-    return len(net.model.subgraphs) - 1
 
 
 def looping(count):

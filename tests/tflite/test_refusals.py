@@ -94,11 +94,11 @@ def test_all_that_is_unsupported_is_listed():
     x = net.place(Fed(f32(2, 4)))
     wide = Tensor(SYMM16, np.zeros((2, 4), np.int16), 0.1)
     outputs = [
-        net.add("WHERE", [Fed(truths(4))], i32(0)),
+        net.add("SKIP_GRAM", [Fed(truths(4))], i32(0)),
         net.add("FULLY_CONNECTED", [x, s8(3, 4), None], f32(1), "FullyConnected"),
         net.custom("MyOp", [x], f32(1), b""),
         net.add("ADD", [x, x], f32(1), "Add", fusedActivationFunction=4),
-        net.add("WHERE", [Fed(truths(4))], i32(0)),
+        net.add("SKIP_GRAM", [Fed(truths(4))], i32(0)),
         net.add("TANH", [Fed(wide)], wide),
         net.custom("FlexErf", [x], f32(1), b""),
         net.add("NEG", [x], f32(1)),
@@ -109,7 +109,7 @@ def test_all_that_is_unsupported_is_listed():
     lines = refusal.value.detail.split("\n- ")[1:]
     assert [line.split(": ")[0] for line in lines] == [
         "tensor 13 ('t13')",
-        "WHERE (operators 0, 4)",
+        "SKIP_GRAM (operators 0, 4)",
         "FULLY_CONNECTED (operator 1)",
         "the custom 'MyOp' (operator 2)",
         "ADD (operator 3)",

@@ -1,6 +1,6 @@
 """What the translation of a TFLite operator is given, and how it is registered."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from core_ops.formats.builder import GraphBuilder
 from core_ops.formats.context import OperatorContext
@@ -22,8 +22,15 @@ def translates(*names: str, custom: bool = False) -> Callable[[Translate], Trans
 
 
 class TfliteContext(OperatorContext):
-    def __init__(self, builder: GraphBuilder, subgraph: Subgraph, position: int) -> None:
+    def __init__(
+        self,
+        builder: GraphBuilder,
+        subgraph: Subgraph,
+        position: int,
+        subgraphs: Sequence[Subgraph],
+    ) -> None:
         super().__init__(builder, position)
+        self.subgraphs = subgraphs  # all of the file's
         self.tensors, self.record = subgraph.tensors, subgraph.operators[position]
 
     def stored(self, index: int) -> Tensor:

@@ -17,6 +17,7 @@ from core_ops.formats.tflite.operators import translation_of
 from core_ops.formats.tflite.records import File, Operator, Signature, Subgraph, Tensor
 from core_ops.formats.tflite.signatures import as_signature
 from core_ops.formats.tflite.state import Rewriter, holding, starting_from_zero
+from core_ops.formats.tflite.tensor_lists import item_writes
 from core_ops.formats.tflite.tensors import declared_shape, to_operand
 from core_ops.formats.tflite.variables import Variables
 from core_ops.model import Graph, Operand, show_shape
@@ -32,7 +33,11 @@ _TINY_SCALE = 1e-20
 
 class _Builder(GraphBuilder):
     def __init__(
-        self, subgraph: Subgraph, constants: dict[Hashable, Operand], name: str | None = None
+        self,
+        subgraph: Subgraph,
+        subgraphs: Sequence[Subgraph],
+        constants: dict[Hashable, Operand],
+        name: str | None = None,
     ) -> None:
         """All of a file's builders share `constants`, so that equal weights are packed once."""
         tensors = list(map(_source_tensor, subgraph.tensors))
@@ -40,6 +45,10 @@ class _Builder(GraphBuilder):
         source = SourceMap(tensors, operators, subgraph.inputs, subgraph.outputs)
         super().__init__(FORMAT, source, name)
         self._subgraph, self._inputs = subgraph, set(subgraph.inputs)
+        self._subgraphs, self._item_writes = subgraphs, item_writes(subgraph) if name else {}
+        for position, write in self._item_writes.items():
+            for part in write.parts:
+                self.fuse(part, position)
         self._constants = constants
 
     def read_tensor(self, index: int) -> Operand:
@@ -55,8 +64,9 @@ class _Builder(GraphBuilder):
         return self._constants.setdefault((id(tensor.buffer), operand.signature), operand)
 
     def translate_operator(self, position: int) -> None:
-        context = TfliteContext(self, self._subgraph, position)
-        translate = translation_of(context.record)
+        context = TfliteContext(self, self._subgraph, position, self._subgraphs)
+        write = self._item_writes.get(position)
+        translate = write.translate if write else translation_of(context.record)
         defaults = options.defaults(context.record)
         translate(context)
         context.refuse_unread(defaults)
@@ -156,7 +166,7 @@ class _Importer:
         """A subgraph, and all that it calls. A called subgraph's name is its index."""
         rewriter = Rewriter(self._variables, self._initial, entry, carried)
         top = rewriter.subgraph(entry)
-        main, called = _Builder(top, self._constants), dict[str, _Builder]()
+        main, called = _Builder(top, self._subgraphs, self._constants), dict[str, _Builder]()
         main.translate()
         waiting = list(main.called)
         while waiting:
@@ -165,7 +175,9 @@ class _Importer:
             if not 0 < int(name) < len(self._subgraphs) or int(name) == entry:
                 cause = f"there are {len(self._subgraphs) - 1} to call"
                 raise Malformed(f"an operator calls subgraph {name}; {cause}")
-            called[name] = _Builder(rewriter.subgraph(int(name)), self._constants, name)
+            called[name] = _Builder(
+                rewriter.subgraph(int(name)), self._subgraphs, self._constants, name
+            )
             called[name].translate()
             waiting += called[name].called
         translation = main.finish(list(called.values()))

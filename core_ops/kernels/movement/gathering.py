@@ -12,15 +12,29 @@ Index = TypeVar("Index", np.int32, np.int64)
 
 @kernel
 def locate(indices: In2[Index], limits: In1[np.int64], rows: Out1[np.int64]) -> bool:
-    """Flattens each row of indices. Returns whether one is out of range."""
-    count, depth = len(indices), limits.size
+    """Flattens each row of indices, to -1 if it is out of range. Returns whether one is."""
+    count, depth, is_any_outside = len(indices), limits.size, False
     for i in range(count):
         row = 0
         for axis in range(depth):
             if not 0 <= indices[i, axis] < limits[axis]:
-                return True
+                row, is_any_outside = -1, True
+                break
             row = row * limits[axis] + indices[i, axis]
         rows[i] = row
+    return is_any_outside
+
+
+@kernel
+def locate_reversed(
+    lengths: In1[Index], batch_stride: int, steps: int, step_stride: int, rows: Out1[np.int64]
+) -> bool:
+    """Each row's mirror image within its batch's length. Returns whether one is out of range."""
+    for row in range(rows.size):
+        length, step = lengths[row // batch_stride % lengths.size], row // step_stride % steps
+        if not 0 <= length <= steps:
+            return True
+        rows[row] = row + (length - 1 - 2 * step) * step_stride if step < length else row
     return False
 
 

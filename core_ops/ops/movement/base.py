@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from core_ops.model.types import (
     TENSOR_TYPES,
 )
 from core_ops.schema import (
+    ErrorBound,
     Launches,
     Operation,
     Output,
@@ -73,7 +75,7 @@ class Movement(Operation):
 
     input = Tensor("T", "A tensor of any rank.")
     output = Output("T", "The result, quantized as the input is.", like="input")
-    error = Proportional()
+    error: ClassVar[ErrorBound] = Proportional()
     keeps_quantization = True
 
     @property

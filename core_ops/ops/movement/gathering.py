@@ -5,14 +5,14 @@ import math
 import numpy as np
 
 from core_ops.blocks.memory import scratch
-from core_ops.blocks.regions import as_bytes
+from core_ops.blocks.regions import Region, as_bytes
 from core_ops.blocks.steps import bits, copying
-from core_ops.errors import Invalid
-from core_ops.kernels.jit import checked, in_python
+from core_ops.kernels.jit import Launch
 from core_ops.kernels.movement import gathering
 from core_ops.model import UNKNOWN, Array, Operand, Shape
 from core_ops.model.types import F16, F32, I32, QU8
 from core_ops.ops.movement.base import Movement, from_level, movement_rows
+from core_ops.ops.movement.indices import guarded, located, require_places
 from core_ops.schema import (
     Axis,
     Example,
@@ -33,36 +33,19 @@ from core_ops.schema import (
 _TABLE = sample(F32, [[1, 2], [3, 4], [5, 6]])
 
 
-def _refuse_index(name: str, indices: Array, limits: Shape) -> None:
-    rows = indices.reshape(-1, len(limits))
-    position = int(np.argmax((rows < 0) | (rows >= np.array(limits))))
-    place = [int(i) for i in np.unravel_index(position, indices.shape)]
-    highest = limits[position % len(limits)] - 1
-    cause = f"holds {indices.flat[position]} at {place}; it must lie from 0 to {highest}"
-    raise Invalid(f"`{name}` {cause}", operand=name)
-
-
-def _require_places(name: str, indices: Operand, places: int) -> None:
-    cause = "has elements, but the axis that they index is empty"
-    require((places > 0) | (indices.size == 0), name, cause)
+def _taking(x: Array, axes: range, rows: Array, out: Array) -> Launch:
+    """`rows` has positions on those axes, in a list for each batch."""
+    length = math.prod(x.shape[axes.stop :]) * x.itemsize
+    tables = as_bytes(x).reshape(-1, math.prod(x.shape[axes.start : axes.stop]), length)
+    return gathering.TAKE_ELEMENTS.get(length, gathering.take_runs).on(tables, rows, as_bytes(out))
 
 
 def _gathering(table: Operand, name: str, axes: range, batch_dims: int = 0) -> Step:
     """The step `(x, indices, out)`. Each `len(axes)` indices in turn name a place on those axes."""
-    limits = table.shape[axes.start : axes.stop]
-    length = math.prod(table.shape[axes.stop :]) * table.type.dtype.itemsize
-    batches, height = math.prod(table.shape[:batch_dims]), math.prod(limits)
-    take, bounds = (
-        gathering.TAKE_ELEMENTS.get(length, gathering.take_runs),
-        np.array(limits, np.int64),
-    )
 
     def step(x: Array, indices: Array, out: Array) -> Launches:
-        rows = scratch(indices.size // len(limits), np.int64)
-        locate = gathering.locate.on(indices.reshape(-1, len(limits)), bounds, rows)
-        yield checked(locate, in_python(_refuse_index, name, indices, limits))
-        tables = as_bytes(x).reshape(-1, height, length)
-        yield take.on(tables, rows.reshape(batches, -1), as_bytes(out))
+        rows = yield from located(name, indices, table.shape[axes.start : axes.stop])
+        yield _taking(x, axes, rows.reshape(math.prod(table.shape[:batch_dims]), -1), out)
 
     return step
 
@@ -107,7 +90,7 @@ class Gather(Movement, name="GATHER"):
 
     @rule
     def has_slices(self) -> None:
-        _require_places("indices", self.indices, self.input.shape[self.axis])
+        require_places("indices", self.indices, self.input.shape[self.axis])
 
     def shapes(self) -> list[Shape]:
         shape, axis = self.input.shape, self.axis
@@ -138,11 +121,48 @@ class GatherNd(Movement, name="GATHER_ND"):
         depth, rank = self.indices.shape[-1], self.input.rank
         cause = f"has a last dimension of {depth}; it may be {rank} at most, the input's rank"
         require(depth <= rank, "indices", cause)
-        _require_places("indices", self.indices, math.prod(self.input.shape[:depth]))
+        require_places("indices", self.indices, math.prod(self.input.shape[:depth]))
 
     def shapes(self) -> list[Shape]:
         *leading, depth = self.indices.shape
         return [(*leading, *self.input.shape[depth:])]
+
+
+def prepare_reversal(call: "ReverseSequence") -> Step:
+    leading = Region.whole(call.input.shape[: max(call.axis, call.batch_axis) + 1])
+    steps, strides = leading.shape[call.axis], leading.strides
+
+    def step(x: Array, lengths: Array, out: Array) -> Launches:
+        rows = scratch(math.prod(leading.shape), np.int64)
+        walk = strides[call.batch_axis], steps, strides[call.axis]
+        locate = gathering.locate_reversed.on(lengths, *walk, rows)
+        yield from guarded(locate, "lengths", lengths, (steps + 1,))
+        yield _taking(x, range(len(strides)), rows.reshape(1, -1), out)
+
+    return step
+
+
+class ReverseSequence(Movement, name="REVERSE_SEQUENCE"):
+    """Reverses the first steps of each sequence in a batch, and leaves the rest in place.
+
+    NNAPI has no such operation; it is LiteRT's. A length that is negative or longer than the axis
+    refuses the call.
+    """
+
+    lengths = Tensor("I", "How many steps to reverse in each batch.", rank=1)
+    axis = Axis("The axis of the steps.", of="input")
+    batch_axis = Axis("The axis of the batches.", of="input")
+    types = movement_rows(prepare_reversal, {}, indexed=True)
+    example = Example({"input": _TABLE, "lengths": sample(I32, [3, 2]), "axis": 0, "batch_axis": 1})
+
+    @rule
+    def a_length_for_each_batch(self) -> None:
+        require(self.axis != self.batch_axis, "batch_axis", "is `axis` too; it must be another")
+        batches = self.input.shape[self.batch_axis]
+        require_equal("lengths", "length", self.lengths.shape[0], batches, "one for each batch")
+
+    def shapes(self) -> list[Shape]:
+        return [self.input.shape]
 
 
 def prepare_embedding(call: "EmbeddingLookup") -> Step:
@@ -166,7 +186,7 @@ class EmbeddingLookup(Operation, name="EMBEDDING_LOOKUP"):
     @rule
     def is_a_table(self) -> None:
         require_rank("values", self.values, 2)
-        _require_places("lookups", self.lookups, self.values.shape[0])
+        require_places("lookups", self.lookups, self.values.shape[0])
 
     def shapes(self) -> list[Shape]:
         return [(self.lookups.shape[0], *self.values.shape[1:])]

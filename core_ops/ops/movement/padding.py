@@ -4,9 +4,18 @@ from enum import IntEnum
 
 from core_ops.blocks.empty import filling
 from core_ops.blocks.regions import Move, Region, Surround, inner_ranges, widened_by
+from core_ops.blocks.steps import bits, copying
 from core_ops.model import Array, Shape
-from core_ops.model.types import F32, I32, QU8
-from core_ops.ops.movement.base import Movement, element, from_level, movement_rows, require_margins
+from core_ops.model.types import F32, I32, I64, QU8
+from core_ops.ops.movement.base import (
+    Movement,
+    element,
+    from_level,
+    movement_rows,
+    require_at_least,
+    require_margins,
+    require_one_for_each_axis,
+)
 from core_ops.schema import (
     Choice,
     Example,
@@ -16,6 +25,7 @@ from core_ops.schema import (
     Step,
     Tensor,
     require,
+    require_equal,
     rule,
     sample,
 )
@@ -122,3 +132,59 @@ class MirrorPad(_Padded, name="MIRROR_PAD"):
             most = self.input.shape[axis] - self.skipped
             cause = f"is {list(pair)} on axis {axis}; in this mode each may be {most} at most"
             require(not any(pair) or max(pair) <= most, "paddings", cause)
+
+
+def prepare_dilate(call: "Dilate") -> Step:
+    source, target = Region.whole(call.input.shape), Region.whole(call.output.shape)
+    for axis, (factor, (before, _)) in enumerate(zip(call.dilations, call.margins, strict=True)):
+        first, stop = max(-(before // factor), 0), -((before - target.shape[axis]) // factor)
+        kept = range(first, min(stop, source.shape[axis]))
+        places = range(before + kept.start * factor, before + kept.stop * factor, factor)
+        source, target = source.along(axis, kept), target.along(axis, places)
+
+    def step(x: Array, value: Array, out: Array) -> Launches:
+        yield copying(bits(value.reshape(1)), bits(out.reshape(-1)))
+        if 0 not in source.shape:
+            yield Move(call.itemsize, source, target)(x, out)
+
+    return step
+
+
+class Dilate(Movement, name="DILATE"):
+    """Spreads a tensor's elements apart, pads or trims the result, and fills the gaps with a value.
+
+    NNAPI has no such operation. It is LiteRT's, and with `paddings` also StableHLO's pad. An axis
+    of `n` elements spreads over `(n − 1) × dilation + 1`. `value` is copied as it is stored.
+    """
+
+    dilations = Ints("The distance between elements on each axis; 1 leaves no gap.")
+    value = Tensor("T", "The one element to fill with.")
+    paddings = Ints(
+        "[rank, 2]: how many to add before and after; a negative number trims.",
+        type=(I32, I64),
+        rank=2,
+        default=None,
+    )
+    types = movement_rows(prepare_dilate, {})
+    example = Example(
+        {"input": _INPUTS["input"], "dilations": sample(I32, [1, 2]), "value": sample(F32, [9])}
+    )
+
+    @property
+    def margins(self) -> list[tuple[int, int]]:
+        return [(0, 0)] * self.input.rank if self.paddings is None else list(self.paddings)
+
+    @rule
+    def an_entry_for_each_axis(self) -> None:
+        require_equal("value", "size", self.value.size, 1)
+        require_one_for_each_axis(self, "dilations")
+        require_at_least("dilations", self.dilations, 1)
+        if self.paddings is not None:
+            require_equal("paddings", "shape", self.list_shapes["paddings"], (self.input.rank, 2))
+        for axis, size in enumerate(self.shapes()[0]):
+            require(size >= 0, "paddings", f"trims {-size} more than there are on axis {axis}")
+
+    def shapes(self) -> list[Shape]:
+        axes = zip(self.input.shape, self.dilations, strict=True)
+        spread = tuple((size - 1) * factor + 1 if size else 0 for size, factor in axes)
+        return [widened_by(spread, self.margins)]

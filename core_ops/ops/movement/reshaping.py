@@ -1,13 +1,22 @@
 """Operations that change a tensor's shape, or report it, and leave its elements as they are."""
 
 import math
+from itertools import zip_longest
 
 import numpy as np
 
+from core_ops.blocks.regions import as_bytes
 from core_ops.blocks.steps import copy_elements, copying
 from core_ops.model import UNKNOWN, Array, Operand, Shape
 from core_ops.model.types import BOOL8, F32, I32, I64, INT32, PER_CHANNEL, QU16, SYMM8, SYMM16
-from core_ops.ops.movement.base import MOVABLE, Movement, checked_axis, from_level, movement_rows
+from core_ops.ops.movement.base import (
+    MOVABLE,
+    Movement,
+    checked_axis,
+    from_level,
+    movement_rows,
+    require_at_least,
+)
 from core_ops.schema import (
     Axis,
     Elementwise,
@@ -20,11 +29,13 @@ from core_ops.schema import (
     Step,
     Tensor,
     require,
+    require_equal,
     rule,
     sample,
 )
 
 _MATRIX = sample(F32, [[1, 2, 3], [4, 5, 6]])
+_NUMBERS = tuple(type for type in MOVABLE if type is not BOOL8)
 
 
 class _Reshaping(Movement):
@@ -106,9 +117,45 @@ class ExpandDims(_Reshaping, name="EXPAND_DIMS"):
         return [(*self.input.shape[: self.axis], 1, *self.input.shape[self.axis :])]
 
 
+def _copy_bytes(x: Array, out: Array) -> Launches:
+    yield copying(as_bytes(x), as_bytes(out))
+
+
+class Bitcast(Operation, name="BITCAST"):
+    """Reads a tensor's bytes as elements of the type that the output declares.
+
+    NNAPI has no such operation; it is LiteRT's. Narrower elements get a new last axis. For wider
+    ones, the input's last axis must fill one element, and goes. Bytes are little-endian.
+    """
+
+    input = Tensor(_NUMBERS, "A tensor of any rank.")
+    output = Output(_NUMBERS, "The same bytes.")
+    types = (Row(level=None, prepare=lambda call: _copy_bytes),)
+    error = Elementwise()
+    example = Example({"input": _MATRIX}, outputs=[Operand(I32)])
+
+    @property
+    def _sizes(self) -> tuple[int, int]:
+        return self.input.type.dtype.itemsize, self.output.type.dtype.itemsize
+
+    @rule
+    def last_axis_fills_an_element(self) -> None:
+        own, new = self._sizes
+        if own < new:
+            last = tuple(self.input.shape[-1:])
+            require_equal("input", "a last axis of", last, (new // own,), f"for {self.output.type}")
+
+    def shapes(self) -> list[Shape]:
+        (own, new), shape = self._sizes, self.input.shape
+        return [shape[:-1] if own < new else shape if own == new else (*shape, own // new)]
+
+    def work(self) -> float:
+        return self.input.size
+
+
 def _answering(answer: object) -> Step:
-    def step(x: Array, out: Array) -> Launches:
-        return (copying(np.array(answer, out.dtype), out),)
+    def step(*arrays: Array) -> Launches:
+        return (copying(np.array(answer, arrays[-1].dtype), arrays[-1]),)
 
     return step
 
@@ -163,3 +210,36 @@ class ShapeOf(Operation, name="SHAPE"):
 
     def work(self) -> float:
         return self.input.rank
+
+
+class BroadcastArgs(Operation, name="BROADCAST_ARGS"):
+    """Gives the shape that two shapes broadcast to.
+
+    NNAPI has no such operation; it is LiteRT's. The shapes are aligned at their last axes.
+    """
+
+    first = Ints("A shape.", type="I")
+    second = Ints("Another.", type="I")
+    output = Output("I", "The shape of both.")
+    types = (Row(I=(I32, I64), level=None, prepare=lambda call: _answering(call.broadcast())),)
+    error = Elementwise()
+    example = Example({"first": sample(I32, [2, 1, 3]), "second": sample(I32, [4, 1])})
+
+    def broadcast(self) -> list[int]:
+        pairs = list(zip_longest(reversed(self.first), reversed(self.second), fillvalue=1))[::-1]
+        for a, b in pairs:
+            cause = f"has {b} where `first` has {a}; they must be equal, or one of them 1"
+            require(a == b or 1 in (a, b), "second", cause)
+        return [b if a == 1 else a for a, b in pairs]
+
+    @rule
+    def shapes_agree(self) -> None:
+        require_at_least("first", self.first, 0)
+        require_at_least("second", self.second, 0)
+        self.broadcast()
+
+    def shapes(self) -> list[Shape]:
+        return [(max(self.length_of("first"), self.length_of("second")),)]
+
+    def work(self) -> float:
+        return self.output.size

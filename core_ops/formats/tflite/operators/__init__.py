@@ -11,6 +11,7 @@ from core_ops.formats.tflite.operators import (  # noqa: F401 (they register the
     movement,
     recurrent,
     reductions,
+    scattering,
     variables,
 )
 from core_ops.formats.tflite.records import Operator

@@ -12,8 +12,9 @@ from core_ops.formats.tflite.operators.common import (
     require_output_type,
 )
 from core_ops.model import Operand
-from core_ops.model.types import I32, I64, QU8
+from core_ops.model.types import BOOL8, F16, F32, FLOAT16, I32, I64, QU8
 
+_INT32, _INT64 = 2, 4  # as the schema numbers types
 _LSH_TYPES = {1: 3, 2: 2}  # sparse and dense; NNAPI's 1 is a sparse form that LiteRT has dropped
 
 
@@ -29,6 +30,14 @@ def indices(context: TfliteContext, index: int) -> NodeInput:
     return context.indices(index)
 
 
+def _fits_a_scalar(context: TfliteContext, index: int) -> bool:
+    """Whether an input is a constant that one of NNAPI's scalars holds. Others stay tensors."""
+    value = context.constant(index)
+    if value is None or context.type(index) in (F32, F16, BOOL8):
+        return value is not None
+    return value.dtype.kind in "iu" and bool((value == value.astype(np.int32)).all())
+
+
 def _adds_axis_to_rank_0(context: TfliteContext, instead: str) -> bool:
     """NNAPI would add the axis to [1], so only another operation has a true feature level."""
     if not context.shape(0):
@@ -42,15 +51,34 @@ def _shape(context: TfliteContext) -> None:
     context.emit("SHAPE", context.input(0))
 
 
-@translates("RANGE")
+@translates(
+    "RANGE",
+    "BITCAST",
+    "BROADCAST_ARGS",
+    "MATRIX_DIAG",
+    "MATRIX_SET_DIAG",
+    "WHERE",
+    "DILATE",
+    "DYNAMIC_UPDATE_SLICE",
+)
 def _same_inputs(context: TfliteContext) -> None:
     context.emit(context.name, *context.inputs)
 
 
-@translates("PAD", "TILE", "TRANSPOSE", "SLICE", "BROADCAST_TO", "SPACE_TO_BATCH_ND", "GATHER_ND")
+@translates("PAD", "TILE", "TRANSPOSE", "BROADCAST_TO", "SPACE_TO_BATCH_ND", "GATHER_ND")
 def _tensor_then_sizes(context: TfliteContext) -> None:
     sizes = [indices(context, index) for index in range(1, len(context.inputs))]
     context.emit(context.name, context.input(0), *sizes)
+
+
+@translates("SLICE")
+def _slice(context: TfliteContext) -> None:
+    is_moving, size = context.constant(1) is None, context.constant(2)
+    if context.builder.name and is_moving and size is not None and (size > 0).all():
+        context.rewrite("in a subgraph, a box that moves becomes a DYNAMIC_SLICE")
+        context.emit("DYNAMIC_SLICE", *context.inputs)
+    else:
+        _tensor_then_sizes(context)
 
 
 @translates("RESHAPE")
@@ -116,10 +144,27 @@ def _split_unevenly(context: TfliteContext) -> None:
 
 @translates("PADV2")
 def _pad_with_value(context: TfliteContext) -> None:
-    if context.has(2):
+    if not context.has(2):
+        context.emit("PAD", context.input(0), indices(context, 1))
+    elif _fits_a_scalar(context, 2):
         context.emit("PAD_V2", context.input(0), indices(context, 1), context.number(2))
     else:
-        context.emit("PAD", context.input(0), indices(context, 1))
+        context.rewrite("no scalar holds its value, so it becomes a DILATE")
+        no_gaps = ints([1] * len(context.shape(0)))
+        context.emit("DILATE", context.input(0), no_gaps, context.input(2), indices(context, 1))
+
+
+@translates("STABLEHLO_PAD")
+def _pad_within(context: TfliteContext) -> None:
+    names = "edge_padding_low", "edge_padding_high", "interior_padding"
+    before, after, gaps = (context.option(name, ()) for name in names)
+    if not len(before) == len(after) == len(gaps):
+        raise Invalid("its three lists of paddings must have one length")
+    dilations, paddings = (
+        ints([min(gap, 2**31) + 1 for gap in gaps]),
+        ints([*zip(before, after, strict=True)]),
+    )
+    context.emit("DILATE", context.input(0), dilations, context.input(1), paddings)
 
 
 @translates("MIRROR_PAD")
@@ -195,7 +240,28 @@ def _one_hot(context: TfliteContext) -> None:
 
 @translates("FILL")
 def _fill(context: TfliteContext) -> None:
-    context.emit("FILL", context.indices(0), context.number(1))
+    if _fits_a_scalar(context, 1):
+        value = context.number(1)
+        if context.type(1) is F16:
+            value = Operand(FLOAT16, (), np.array(value, np.float16))
+        context.emit("FILL", context.indices(0), value)
+    else:
+        context.rewrite("no scalar holds its value, so it becomes a BROADCAST_TO")
+        context.emit("BROADCAST_TO", context.input(1), context.indices(0))
+
+
+@translates("REVERSE_SEQUENCE")
+def _reverse_sequence(context: TfliteContext) -> None:
+    axes = context.option("seq_dim"), context.option("batch_dim")
+    context.emit(context.name, context.input(0), context.input(1), *axes)
+
+
+@translates("UNIQUE")
+def _unique(context: TfliteContext) -> None:
+    code, positions = context.option("idx_out_type", _INT32), context.exactly(2)[1]
+    if {_INT32: I32, _INT64: I64}.get(code) is not context.operand(positions).type:
+        raise Invalid("its option `idx_out_type` is not the type of its second output")
+    context.emit(context.name, context.input(0))
 
 
 @translates("ZEROS_LIKE")
