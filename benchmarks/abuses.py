@@ -279,7 +279,8 @@ def freeze_the_server_under_load(stage):
         front.suspend()
         time.sleep(2.5)
         front.resume()
-        return "stall reported" if "stall" in load.communicate()[0] else "stall not reported"
+        assert "stall" in load.communicate()[0]
+    return "stall reported"
 
 
 @abuse(45)

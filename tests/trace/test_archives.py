@@ -37,9 +37,9 @@ def test_every_compression_gives_the_same_files(method):
 
 
 @pytest.mark.parametrize("method", METHODS[1:])
-@pytest.mark.parametrize("declared", [0, 100, 2**25 + 1])
+@pytest.mark.parametrize("declared", [0, 100, 2**24 + 1])
 def test_a_member_that_misstates_its_size_is_refused_within_that_size(method, declared):
-    archive = declaring(declared, zipped({"0.bin": bytes(2**25 if declared < 999 else 9)}, method))
+    archive = declaring(declared, zipped({"0.bin": bytes(2**24 if declared < 999 else 9)}, method))
     tracemalloc.start()
     try:
         with pytest.raises(Malformed, match=r"0\.bin"):
