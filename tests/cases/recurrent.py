@@ -1,12 +1,14 @@
 """Calls of the recurrent layers. Inputs are drawn by name, and put in NNAPI's order here."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from tests.cases import Case, case
 from tests.oracle.recurrent import floats as oracle
 from tests.oracle.recurrent import quantized as integer
+from tests.oracle.recurrent import stacked
 from tests.oracle.recurrent.floats import GATES
 from tests.oracle.tensors import F16, F32, I32, QS8, QU8, SYMM8, SYMM16, Tensor
 
@@ -255,3 +257,53 @@ def draw_16bit_lstm(draw):
 def quantized_16bit_lstm(draw, types, op):
     named = draw_16bit_lstm(draw)
     return Case(in_order(op, named), list(integer.quantized_16bit_lstm(named)))
+
+
+@case("STACKED_RNN", "STACKED_GRU", "STACKED_LSTM")
+def stacked_layer(draw, types, op):
+    gates, count = {"STACKED_RNN": (1, 1), "STACKED_GRU": (3, 2), "STACKED_LSTM": (4, 3)}[op]
+    steps, batches, directions = draw.int(1, 4), draw.int(1, 7), draw.int(1, 2)
+    width, units, is_lstm = draw.int(1, 9), draw.choice([1, 3, 8, 17, 33]), op == "STACKED_LSTM"
+
+    def some(*shape, chance=1.0, spread=0.5):
+        x = draw.tensor(types["T"], shape, special=False, spread=spread)
+        return x if draw.chance(chance) else None
+
+    def numbers(x, *shape):
+        return np.zeros(shape) if x is None else x.data.astype(np.float64)
+
+    x, w = some(steps, batches, width), some(directions, gates * units, width)
+    r = some(directions, gates * units, units, spread=0.5 / np.sqrt(units))
+    bias = some(directions, 2 * gates * units, chance=0.7)
+    peepholes = some(directions, 3 * units, chance=0.5 * is_lstm)
+    firsts = [some(directions, batches, units, chance=chance) for chance in (0.6, 0.6 * is_lstm)]
+    lengths = np.int32(draw.rng.integers(0, steps + 1, batches)) if draw.chance() else None
+    reverse, batch_major, flag = draw.chance(), draw.chance(), draw.chance()
+    clip, is_custom = draw.choice([np.inf, 0.75]), draw.chance()
+    codes = [1] if count == 1 else [0, 1, 1][:count]
+    codes = np.int32(
+        draw.rng.integers(0, 9, directions * count) if is_custom else codes * directions
+    )
+    # A threshold of 0 keeps THRESHOLDED_RELU continuous.
+    pairs = np.float32([(0 if code == 5 else 0.25, 0.5) for code in codes])
+
+    y = np.zeros((steps, directions, batches, units))
+    h, c = (numbers(first, directions, batches, units) for first in firsts)
+    for d, b in np.ndindex(directions, batches):
+        own = list(zip(codes, pairs, strict=True))[d * count :][:count]
+        functions = [partial(stacked.FUNCTIONS[code], a=ab[0], b=ab[1]) for code, ab in own]
+        cell = [numbers(w)[d], numbers(r)[d], numbers(bias, directions, 2 * gates * units)[d]]
+        cell += [numbers(peepholes, directions, 3 * units)[d], functions, clip, flag]
+        times = range(steps if lengths is None else lengths[b])
+        for t in reversed(times) if d or (reverse and directions == 1) else times:
+            h[d, b], c[d, b] = stacked.step(op, numbers(x)[t, b], h[d, b], c[d, b], *cell)
+            y[t, d, b] = h[d, b]
+    results = [x.holding(result) for result in (y, h, c)[: 2 + is_lstm]]
+    if batch_major:
+        x, *firsts = (t and t.holding(t.data.swapaxes(0, 1)) for t in (x, *firsts))
+        results = [t.holding(np.moveaxis(t.data, -2, 0)) for t in results]
+    inputs = [x, w, r, bias, None if lengths is None else Tensor(I32, lengths), firsts[0]]
+    inputs += [reverse, batch_major, clip]
+    inputs += [Tensor(I32, codes), Tensor(F32, pairs)] if is_custom else [None, None]
+    inputs += [firsts[1], peepholes, flag] if is_lstm else [flag] * (gates == 3)
+    return Case(inputs, results, max_ulp=1, absolute=1e-5 * max(1, np.abs(y).max(initial=0)))

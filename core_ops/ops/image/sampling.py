@@ -34,7 +34,7 @@ class Sampling(NamedTuple):
         offset = _HALF * self.half_pixel_centers
         places = (self._steps(np.float32) + offset) * self._scale - offset
         pairs = self._indices(np.stack([np.floor(places), np.ceil(places)], axis=1))
-        return pairs, _kept(places - pairs[:, 0].astype(np.float32), np.float32)
+        return pairs, kept(places - pairs[:, 0].astype(np.float32), np.float32)
 
     def linear_in_10_bits(self) -> tuple[Array, Array]:
         """LiteRT's own kernels for int8. The weights are in fixed point."""
@@ -51,7 +51,7 @@ class Sampling(NamedTuple):
 
     def _fixed(self, places: Array) -> tuple[Array, Array]:
         first, weights = np.divmod(places, 2**FRACTION_BITS)
-        return self._indices(np.stack([first, first + 1], axis=1)), _kept(weights, np.int32)
+        return self._indices(np.stack([first, first + 1], axis=1)), kept(weights, np.int32)
 
     @property
     def _ratio(self) -> tuple[int, int]:
@@ -68,10 +68,10 @@ class Sampling(NamedTuple):
         return np.arange(self.outputs).astype(dtype)
 
     def _indices(self, whole: Array) -> Array:
-        return _kept(whole.astype(np.int64).clip(0, self.size - 1), np.intp)
+        return kept(whole.astype(np.int64).clip(0, self.size - 1), np.intp)
 
 
-def _kept(values: Array, dtype: DTypeLike) -> Array:
+def kept(values: Array, dtype: DTypeLike) -> Array:
     """In memory that counts toward the size of the prepared call."""
     table = allocate(values.shape, dtype)
     table[...] = values
