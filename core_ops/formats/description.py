@@ -5,16 +5,17 @@ from typing import TypeVar
 
 from core_ops.errors import OpserveError
 from core_ops.model import Graph, Operand
-from core_ops.runtime.program import validate
+from core_ops.runtime.program import Program
 from core_ops.wire.encoding import Json, metadata_to_json
 
 Fact = TypeVar("Fact")
 
 
-def describe(graph: Graph) -> Json:
+def describe(program: Program) -> Json:
+    graph = program.graph
     return {
         "state": named((name, variable.declared) for name, variable in graph.state.items()),
-        "signatures": [_signature(name, inner) for name, inner in graph.signatures.items()],
+        "signatures": [_signature(name, program) for name in graph.signatures],
         "metadata": metadata(graph),
     }
 
@@ -23,10 +24,13 @@ def named(operands: Iterable[tuple[str, Operand]]) -> list[Json]:
     return [{"name": name, **metadata_to_json(operand)} for name, operand in operands]
 
 
-def _signature(name: str, graph: Graph) -> Json:
+def _signature(name: str, program: Program) -> Json:
+    graph = program.graph.signature(name)
     unsupported, outputs = list(graph.refusals), {}
     try:
-        outputs = {} if unsupported else validate(graph, None, None).outputs
+        if not unsupported:
+            plan = (program if graph.renames(program.graph) else program.signature(name)).plan()
+            outputs = dict(zip(graph.output_names, map(plan.output, graph.outputs), strict=True))
     except OpserveError as error:
         unsupported.append(error.detail)
     return {

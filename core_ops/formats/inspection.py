@@ -45,7 +45,8 @@ def inspect(
         graph, translation = graph.signature(signature), translation.signatures[signature]
     calls, arena = translation.calls, None
     operands: dict[str, Operand | None] = dict(translation.operands)
-    plan = None if graph.refusals else Program(graph).warm()
+    program = Program(graph)
+    plan = None if graph.refusals else program.warm()
     if plan:
         operands |= plan.operands
         calls = [(bound.node, bound.call) for bound in (*plan.folded, *plan.nodes)]
@@ -82,7 +83,7 @@ def inspect(
         "suspicious": suspicious,
         "warnings": list(graph.warnings),
         "unsupported": list(graph.refusals),
-        **describe(graph),
+        **describe(program),
     }
 
 

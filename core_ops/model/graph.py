@@ -79,19 +79,18 @@ class Graph:
     def signature(self, name: str) -> "Graph":
         """It may have refusals."""
         if name not in self.signatures:
-            known = list(self.signatures)
-            listed = f"; use {either(map(quote, known[:20]))}" if known else "; it has none"
-            hint = suggest(name, known[:2000]) + listed
-            raise Invalid(f"the model has no signature {quote(name)}{hint}", operand="signature")
+            raise no_such_signature(name, list(self.signatures))
         return replace(self.signatures[name], signatures=self.signatures)
+
+    def renames(self, other: "Graph") -> bool:
+        """Whether it is the same part of the same file, as most files' one signature is."""
+        return self.source.tensors is other.source.tensors
 
     def runnable(self, signature: str | None = None) -> "Graph":
         """Itself, or one of its signatures."""
         graph = self if signature is None else self.signature(signature)
         if graph.refusals:
-            what = "the model" if signature is None else f"the signature {quote(signature)}"
-            lines = "".join(f"\n- {refusal}" for refusal in graph.refusals)
-            raise Invalid(f"{what} has parts that opserve cannot run:{lines}")
+            raise cannot_run(graph.refusals, signature)
         return graph
 
     @property
@@ -134,6 +133,18 @@ class Graph:
         ):
             return _reshaped(given, ())
         return given
+
+
+def no_such_signature(name: str, known: Sequence[str]) -> Invalid:
+    listed = f"; use {either(map(quote, known[:20]))}" if known else "; it has none"
+    cause = f"the model has no signature {quote(name)}{suggest(name, known[:2000])}{listed}"
+    return Invalid(cause, operand="signature")
+
+
+def cannot_run(refusals: Sequence[str], signature: str | None) -> Invalid:
+    what = "the model" if signature is None else f"the signature {quote(signature)}"
+    lines = "".join(f"\n- {refusal}" for refusal in refusals)
+    return Invalid(f"{what} has parts that opserve cannot run:{lines}")
 
 
 def _source_tensor(name: str, operand: Operand) -> SourceTensor:

@@ -80,7 +80,11 @@ class Plan:
 
     @property
     def outputs(self) -> list[Operand]:
-        return [self.graph.to_caller(self._described(name)) for name in self.graph.outputs]
+        return list(map(self.output, self.graph.outputs))
+
+    def output(self, key: str) -> Operand:
+        """A result's metadata, as callers see it."""
+        return self.graph.to_caller(self._described(key))
 
     def _described(self, name: str) -> Operand:
         operand = self.operands[name] or self.graph.operands[name]

@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from core_ops.errors import Invalid, either, quote, suggest
 from core_ops.model import Graph, Operand
 from core_ops.model.operand import merge_shapes
-from core_ops.wire.arrays import as_declared
+from core_ops.wire import parse_operand
 from core_ops.wire.strict import json_kind
 
 State = Mapping[str, Operand]  # all of a model's variables by name, or none for the initial ones
 
 
 def checked_state(graph: Graph, given: object) -> State:
-    """From operands, their JSON, or bare arrays."""
+    """From operands or their JSON, by name."""
     if not isinstance(given, Mapping):
         cause = f"`state` is {json_kind(given)}; give an object of operands by name, or {{}}"
         raise Invalid(cause, operand="state")
@@ -27,7 +27,7 @@ def checked_state(graph: Graph, given: object) -> State:
 
 
 def _checked(name: str, value: object, declared: Operand) -> Operand:
-    operand = as_declared(value, declared, name, "state")
+    operand = None if value is None else parse_operand(value, f"state {quote(name)}")
     if operand is None:
         cause = "is missing; give all of the state, or {} for the initial one"
     elif operand.data is None:

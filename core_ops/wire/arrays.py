@@ -65,15 +65,15 @@ def as_operand(value: object, name: str) -> Operand:
         raise
 
 
-def as_declared(value: object, declared: Operand, name: str, role: str = "input") -> Operand | None:
+def as_declared(value: object, declared: Operand, name: str) -> Operand | None:
     """A graph's input. A bare array of the right dtype, a list or a number takes its type."""
     if value is None or isinstance(value, (Operand, dict)):
-        return None if value is None else parse_operand(value, f"{role} {quote(name)}")
+        return None if value is None else parse_operand(value, f"input {quote(name)}")
     type = declared.type
     dtype = type.storage.element
     if isinstance(value, np.ndarray) and dtype != value.dtype != dtype.newbyteorder():
         cause = f"is an array of {value.dtype}; it must be {dtype}, for {declared}"
-        raise Invalid(f"{role} {quote(name)} {cause}", operand=name)
+        raise Invalid(f"input {quote(name)} {cause}", operand=name)
     try:
         data = as_array(value)
         if not data.ndim:
@@ -81,7 +81,7 @@ def as_declared(value: object, declared: Operand, name: str, role: str = "input"
         return with_elements(checked_metadata(type, data.shape, declared.quantization), data)
     except OpserveError as error:
         error.operand = name
-        error.locate(f"{role} {quote(name)}")
+        error.locate(f"input {quote(name)}")
         raise
 
 

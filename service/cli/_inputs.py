@@ -23,7 +23,7 @@ from core_ops.model.types import F32, I32
 from core_ops.wire import as_operand, elements, parse_json, parse_operand
 from core_ops.wire.arrays import as_array
 from core_ops.wire.decoding import decoding
-from service.cli import _photos, _specs
+from service.cli import _photos, _specs, _steps
 
 RAW_SUFFIXES = ".bin", ".raw"
 
@@ -89,7 +89,7 @@ def _completed(shape: Shape, count: int) -> Shape:
     return tuple(missing if size is UNKNOWN else size for size in shape)
 
 
-def as_wanted(array: Array, wanted: Operand) -> Operand:
+def as_wanted(array: Array, wanted: Operand, batch_axis: int = 0) -> Operand:
     """The array with this type and quantization. A value that does not fit is refused."""
     data = elements.convert(array, wanted.type)
     if wanted.type.is_float and array.dtype != data.dtype:
@@ -100,7 +100,8 @@ def as_wanted(array: Array, wanted: Operand) -> Operand:
         if data.size != 1:
             raise Invalid(f"it has {data.size} elements; {wanted.type} takes one number")
         return wanted.holding(data.reshape(()))
-    for shape in data.shape, (1, *data.shape):  # people leave out a batch of one
+    batched = *data.shape[:batch_axis], 1, *data.shape[batch_axis:]
+    for shape in data.shape, batched:  # people leave out a batch of one
         if shape and merge_shapes(wanted.shape, shape) is not None:
             return wanted.holding(data.reshape(shape))
     raise Invalid(f"it has shape {list(data.shape)}; it must be {wanted}")
@@ -123,6 +124,8 @@ class _Given:
     name: str | None
     source: Any  # a Path, an array out of a .npz file, or a literal's value
     options: dict[str, str] = field(default_factory=dict)
+    normalization: Mapping[str, Sequence[float]] | None = None  # that the model asks of a photo
+    batch_axis: int = 0
 
     def read(self, declared: Operand | None) -> Any:
         with naming(self.label):
@@ -145,7 +148,7 @@ class _Given:
         if "shape" in self.options:
             shape = _completed(wanted.shape, array.size)
             array = array.reshape(shape) if math.prod(shape) == array.size else array
-        return as_wanted(array, wanted)
+        return as_wanted(array, wanted, self.batch_axis)
 
     def _read_untyped_file(self, declared: Operand | None) -> Operand:
         path: Path = self.source
@@ -160,8 +163,8 @@ class _Given:
             low, high = _specs.numbers(self.options, "range", 2)
             span = low, high
         with decoding("it", "a photo"):
-            pixels = _photos.read_photo(path, wanted, span)
-        if wanted.type.is_float and not span:
+            pixels = _photos.read_photo(path, wanted, span, self.normalization)
+        if wanted.type.is_float and not span and not self.normalization:
             hint = f"{path},range=-1:1 or range=0:255 changes that"
             print(f"opserve: pixels were scaled to 0..1; {hint}", file=sys.stderr)
         return as_wanted(pixels, wanted)
@@ -220,8 +223,26 @@ def operation_inputs(texts: Sequence[str], photo_range: str | None = None) -> An
     return named
 
 
+def model_calls(
+    texts: Sequence[str],
+    declared: Mapping[str, Operand],
+    photo_range: str | None,
+    normalization: Mapping[str, Any],
+    has_steps: bool,
+) -> list[_steps.Call]:
+    """The inputs of one call, or of each step."""
+    if not has_steps:
+        return [model_inputs(texts, declared, photo_range, normalization)]
+    sequences = {name: _steps.declared(operand) for name, operand in declared.items()}
+    return _steps.split(model_inputs(texts, sequences, photo_range, batch_axis=1))
+
+
 def model_inputs(
-    texts: Sequence[str], declared: Mapping[str, Operand], photo_range: str | None = None
+    texts: Sequence[str],
+    declared: Mapping[str, Operand],
+    photo_range: str | None = None,
+    normalization: Mapping[str, Any] | None = None,
+    batch_axis: int = 0,
 ) -> dict[str, Operand | None]:
     """Every input of a model or a graph. Those without a name fill the gaps, in order."""
     given, names = _parse_all(texts, photo_range), list(declared)
@@ -237,8 +258,10 @@ def model_inputs(
         if name not in declared:
             hint = suggest(name, names) or f"; it takes {takes}"
             raise Invalid(f"{item.label}: there is no input {quote(name)}{hint}")
-        if chosen.setdefault(name, item) is not item:
+        if name in chosen:
             raise Invalid(f"{item.label}: the input {quote(name)} is given twice")
+        wanted = (normalization or {}).get(name)
+        chosen[name] = replace(item, normalization=wanted, batch_axis=batch_axis)
     return {name: chosen[name].read(declared[name]) for name in names}
 
 

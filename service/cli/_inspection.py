@@ -19,8 +19,11 @@ def as_text(report: Json) -> str:
     operators, level = report["operators"], report["level"]
     blocked = "Outside NNAPI" if level is None else f"What blocks feature level {level}"
     sections = {
-        "Inputs": [f"{x['name']!r}: {_tensor(x)}" for x in report["inputs"]],
-        "Outputs": [f"{x['name']!r}: {_tensor(x)}" for x in report["outputs"]],
+        "Inputs": list(map(_named, report["inputs"])),
+        "Outputs": list(map(_named, report["outputs"])),
+        "State, kept from call to call": list(map(_named, report["state"])),
+        "Signatures": [line for x in report["signatures"] for line in _signature(x)],
+        "Metadata": list(_metadata(report["metadata"])),
         "Operators": list(_table(report)),
         blocked: _grouped((x, _blocking(x)) for x in report["blockers"]),
         "Rewrites": _grouped((x, what) for x in operators for what in x["rewrites"]),
@@ -30,14 +33,37 @@ def as_text(report: Json) -> str:
     if level is not None and not sections[blocked]:
         sections[blocked] = ["nothing"]
     parts = [
-        "\n  ".join([title, *map(_printable, lines)]) for title, lines in sections.items() if lines
+        "\n  ".join([title, *map(printable, lines)]) for title, lines in sections.items() if lines
     ]
     return "\n\n".join([*parts, _summary(report)])
 
 
-def _printable(line: str) -> str:
+def printable(line: str) -> str:
     """Names come from the file, and must not drive the terminal."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
+
+
+def _named(tensor: Json) -> str:
+    return f"{tensor['name']!r}: {_tensor(tensor)}"
+
+
+def _signature(signature: Json) -> Iterator[str]:
+    yield repr(signature["name"])
+    yield from (f"  input {_named(x)}" for x in signature["inputs"])
+    yield from (f"  output {_named(x)}" for x in signature["outputs"])
+    yield from (f"  cannot run: {cause}" for cause in signature["unsupported"])
+
+
+def _metadata(metadata: Json) -> Iterator[str]:
+    yield from (f"{field}: {text}" for field, text in metadata.items() if isinstance(text, str))
+    if metadata["files"]:
+        yield f"packed files: {', '.join(metadata['files'])}"
+    for name, wanted in metadata["normalization"].items():
+        mean, std = (", ".join(f"{x:g}" for x in wanted[field]) for field in ("mean", "std"))
+        yield f"{name!r} is normalized with mean {mean} and std {std}"
+    for name, labels in (metadata["labels"] | metadata["value_labels"]).items():
+        first = ", ".join(labels[:3]) + ", ..." * (len(labels) > 3)
+        yield f"{name!r} has {len(labels):,} labels: {first}"
 
 
 def _summary(report: Json) -> str:
@@ -47,6 +73,8 @@ def _summary(report: Json) -> str:
         f"NNAPI feature level {level}" if level else "outside NNAPI",
         f"file {report['file_bytes']:,} bytes",
     ]
+    if report["state"]:
+        facts.insert(1, "has state")
     if report["arena_bytes"] is not None:
         facts.append(f"arena {report['arena_bytes']:,} bytes")
     if seconds := sum(x["seconds"] or 0 for x in report["operators"]):
@@ -69,7 +97,7 @@ def _grouped(remarks: Iterable[tuple[Json, str]]) -> list[str]:
 
 def _tensor(tensor: Json) -> str:
     type = tensor["type"].removeprefix("TENSOR_")
-    shape = "x".join("?" if size is None else str(size) for size in tensor["shape"])
+    shape = "x".join("?" if size is None else str(size) for size in tensor.get("shape", [None]))
     text = f"{_SHORT_TYPES.get(type, type.lower())} {shape}"
     if scales := tensor.get("channel_scales"):
         return f"{text} scales {min(scales):.3g}..{max(scales):.3g}"

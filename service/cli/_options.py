@@ -11,3 +11,15 @@ ArithmeticName = Annotated[str | None, Option(help=f"{either(profiles.catalogue(
 PhotoRange = Annotated[
     str | None, Option("--range", help="What a photo's black and white become, as in -1:1.")
 ]
+SignatureName = Annotated[
+    str | None,
+    Option(help="One of the model's signatures. Inputs and outputs then have its names."),
+]
+Steps = Annotated[
+    bool,
+    Option(
+        "--steps",
+        help="Each input has one more axis in front. Call the model for each step along it,"
+        " keeping its state.",
+    ),
+]

@@ -1,22 +1,25 @@
 """Results in files and on the screen."""
 
-import re
+import sys
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydantic_core import to_json
 
-from core_ops.errors import Invalid
+from core_ops.errors import Invalid, quote
 from core_ops.model import Array, Operand, OperandType
+from core_ops.model.metadata import parse_labels
 from core_ops.wire import operand_to_json
 from core_ops.wire.encoding import raw_bytes
 from service.cli._inputs import RAW_SUFFIXES, naming
+from service.cli._inspection import printable
 
 _ONE_TENSOR = ".npy", *RAW_SUFFIXES
 _MANY_TENSORS = ".npz", ".json"
-_NUMBERED_LABEL = re.compile(r"\s*(\d+)[\s:]+(.+)")
+_MOST_RANKINGS = 16
 
 
 def check_paths(paths: Sequence[Path]) -> None:
@@ -61,19 +64,14 @@ def _portable(operand: Operand) -> Array:
 
 def show(outputs: Mapping[str, Operand], *, values: bool) -> None:
     for name, operand in outputs.items():
-        print(f"{name}: {operand}")
+        print(printable(f"{name}: {operand}"))
         if values:
             print(np.array2string(_portable(operand), threshold=100, max_line_width=100))
 
 
-def read_labels(path: Path) -> list[str]:
-    """A label on each line, in order or after its class number."""
+def read_labels(path: Path) -> Sequence[str]:
     with naming(path):
-        lines = path.read_text("utf-8-sig", "replace").rstrip().splitlines()
-    numbered = [match for line in lines if (match := _NUMBERED_LABEL.fullmatch(line))]
-    if [int(match[1]) for match in numbered] == list(range(len(lines))):
-        lines = [match[2] for match in numbered]
-    return [line.strip() for line in lines]
+        return parse_labels(path.read_bytes())
 
 
 def show_classes(outputs: Mapping[str, Operand], labels: Sequence[str], top: int) -> None:
@@ -88,4 +86,19 @@ def show_classes(outputs: Mapping[str, Operand], labels: Sequence[str], top: int
             for index in np.argsort(-scores, kind="stable")[:top]:
                 real = (scores[index] - operand.zero_point) * operand.scale
                 meaning = f" ({real:.3f})" if operand.scale else ""
-                print(f"{index:5} {scores[index]:8.5g}  {labels[index]}{meaning}")
+                print(f"{index:5} {scores[index]:8.5g}  {printable(labels[index])}{meaning}")
+
+
+def show_own_labels(outputs: Mapping[str, Operand], metadata: Mapping[str, Any], top: int) -> None:
+    """By the labels that the model's file has for its outputs."""
+    for name, labels in metadata.get("labels", {}).items():
+        operand = outputs[name]
+        if operand.shape[-1:] != (len(labels),):
+            cause = f"the model has {len(labels)} labels for {quote(name)}, which is {operand}"
+            print(f"opserve: {cause}; they were left out", file=sys.stderr)
+        elif operand.size <= _MOST_RANKINGS * len(labels):  # else it is a map, as a segmenter's
+            show_classes({name: operand}, labels, top)
+    for name, labels in metadata.get("value_labels", {}).items():
+        numbered = dict(enumerate(labels))
+        first = [numbered.get(x, "?") for x in np.ravel(outputs[name])[:top].tolist()]
+        print(printable(f"{name}: {', '.join(first)}"))

@@ -1,5 +1,6 @@
 """A photo as a tensor."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,19 +14,48 @@ DEFAULT_RANGE = 0.0, 1.0
 _CHANNELS = {1: "L", 3: "RGB", 4: "RGBA"}
 
 
-def read_photo(path: Path, wanted: Operand, span: tuple[float, float] | None) -> Array:
-    """The whole photo, resized bilinearly to the wanted shape. `span` is what black and white
-    become; without it, 8-bit tensors take the pixels (less 128 if signed) and floats 0 to 1."""
+def read_photo(
+    path: Path,
+    wanted: Operand,
+    span: tuple[float, float] | None,
+    normalization: Mapping[str, Sequence[float]] | None = None,
+) -> Array:
+    """The whole photo, resized bilinearly to the wanted shape.
+
+    `span` is what black and white become. Without it, the model's `normalization` holds, but for
+    uint8. Without either, integers take the pixels (less 128 for int8) and floats 0 to 1.
+    """
     height, width, channels, is_planar = _layout(wanted)
     pixels = _pixels(path, height, width, _CHANNELS[channels])
-    pixels = pixels.reshape(*pixels.shape[:2], channels)
-    pixels = pixels.transpose(2, 0, 1) if is_planar else pixels
-    pixels = pixels[None] if wanted.shape is UNKNOWN or wanted.rank == 4 else pixels
-    type = wanted.type
-    if span is None and not type.is_float:
+    values = _scaled(pixels.reshape(*pixels.shape[:2], channels), wanted, span, normalization)
+    values = values.transpose(2, 0, 1) if is_planar else values
+    return values[None] if wanted.shape is UNKNOWN or wanted.rank == 4 else values
+
+
+def _scaled(
+    pixels: Array,
+    wanted: Operand,
+    span: tuple[float, float] | None,
+    normalization: Mapping[str, Sequence[float]] | None,
+) -> Array:
+    type, real = wanted.type, pixels
+    # As in TFLite's Task Library, a uint8 input has its normalization in its scale.
+    if (
+        span is None
+        and normalization
+        and (type.is_float or wanted.scale)
+        and type.dtype != np.uint8
+    ):
+        mean, std = normalization["mean"], normalization["std"]
+        if not {len(mean), len(std)} <= {1, pixels.shape[-1]}:
+            cause = f"the model's metadata normalizes {max(len(mean), len(std))} channels"
+            raise Invalid(f"{cause}, and its input has {pixels.shape[-1]}; give --range")
+        real = (pixels - np.array(mean)) / std
+    elif span or type.is_float:
+        low, high = span or DEFAULT_RANGE
+        real = pixels * ((high - low) / 255) + low
+    else:
         return pixels.astype(np.int16) - 128 if type.dtype == np.int8 else pixels
-    low, high = span or DEFAULT_RANGE
-    real: Array = pixels * ((high - low) / 255) + low
     if type.is_float:
         return real
     stored: Array = np.rint(real / (wanted.scale or 1)) + wanted.zero_point

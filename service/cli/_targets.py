@@ -1,16 +1,19 @@
 """What a command's TARGET names."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import core_ops
 from core_ops.errors import NotFound
 from core_ops.model import Operand
+from core_ops.model.graph import no_such_signature
 from core_ops.wire.arguments import graph_json
 from service.cli._inputs import naming
+from service.cli._steps import Call
 from service.client import Client
-from service.client.arguments import graph_inputs
+from service.client.arguments import declared_inputs, graph_inputs, of_signature
 
 MODEL_PREFIX = "model:"  # chooses a served model over an operation of the same name
 
@@ -72,8 +75,55 @@ def read_graph(target: str) -> tuple[Mapping[str, Any], dict[str, Operand]]:
         return raw, graph_inputs(raw)
 
 
-def load_model(target: str, arithmetic: str | None) -> "core_ops.Model":
+def load_model(
+    target: str, arithmetic: str | None, signature: str | None = None
+) -> "core_ops.Model":
     with naming(target):
-        if is_graph(target):
+        if is_graph(target) and signature is None:
             return core_ops.compile(target, arithmetic=arithmetic)
-        return core_ops.load(target, arithmetic=arithmetic)
+        return core_ops.load(target, arithmetic=arithmetic, signature=signature)
+
+
+class OpenModel(NamedTuple):
+    """A model or a graph, in this process or on a server."""
+
+    inputs: dict[str, Operand]
+    run: Callable[[Call], dict[str, Operand]]
+    step: Callable[[Call], dict[str, Operand]]  # goes on from the state of the step before
+    has_state: bool
+    metadata: dict[str, Any]
+
+
+def open_model(
+    target: str, client: Client | None, arithmetic: str | None, signature: str | None
+) -> OpenModel:
+    if client is None:
+        model = load_model(target, arithmetic, signature)
+        step = model.session().run
+        return OpenModel(model.inputs, model.run, step, bool(model.state), model.metadata)
+    if not is_graph(target):
+        return _open_served(served_name(target), client, arithmetic, signature)
+    if signature is not None:
+        raise no_such_signature(signature, ())
+    graph, declared = read_graph(target)
+    run = partial(client.run_graph, graph, arithmetic=arithmetic)
+    return OpenModel(declared, run, run, False, {})
+
+
+def _open_served(
+    name: str, client: Client, arithmetic: str | None, signature: str | None
+) -> OpenModel:
+    description = client.model(name)
+    chosen = of_signature(description, signature)
+    state: dict[str, Operand] = {}
+
+    def step(call: Call) -> dict[str, Operand]:
+        nonlocal state
+        outputs, state = client.step_model(
+            name, call, state, arithmetic=arithmetic, signature=signature
+        )
+        return outputs
+
+    run = partial(client.run_model, name, arithmetic=arithmetic, signature=signature)
+    has_state = bool(description.get("state"))
+    return OpenModel(declared_inputs(chosen), run, step, has_state, chosen.get("metadata", {}))

@@ -9,6 +9,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
+from service.cli._options import SignatureName
+
 FAULTY = 1  # the exit status
 
 
@@ -33,6 +35,7 @@ def command(
     layout: Annotated[
         str | None, Option(help="nhwc or nchw, where a file cannot say. By default, what fits.")
     ] = None,
+    signature: SignatureName = None,
 ) -> None:
     """Find the layers that a device got wrong.
 
@@ -43,7 +46,7 @@ def command(
     from service.cli._inputs import naming
 
     with naming(model):
-        network = trace.Network.read(model.read_bytes(), model.parent)
+        network = trace.Network.read(model.read_bytes(), model.parent, signature)
     with naming(dump), _progress_bar() as progress:
         files = trace.files_at(dump)
         report = trace.compare(network, files, progress, precision, layout)

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from core_ops.errors import Invalid
+from service.cli._options import SignatureName
 
 
 def command(
@@ -16,12 +17,13 @@ def command(
     ] = None,
     profile: Annotated[bool, typer.Option("--profile", help="Time each operator.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    signature: SignatureName = None,
 ) -> None:
-    """Describe a model: its operators, types, scales, feature levels and rewrites."""
+    """Describe a model: its operators, types, scales, feature levels, state and signatures."""
     from core_ops import formats
     from service.cli import _inspection
 
-    report = formats.inspect(model.read_bytes(), level, profile, model.parent)
+    report = formats.inspect(model.read_bytes(), level, profile, model.parent, signature)
     print(json.dumps(report, indent=1) if as_json else _inspection.as_text(report))
     if report["unsupported"]:
         raise Invalid("the model cannot run: " + "; ".join(report["unsupported"]))

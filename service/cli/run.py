@@ -1,15 +1,17 @@
 """`opserve run`."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from core_ops import profiles
-from service.cli._options import ArithmeticName, PhotoRange
+from service.cli._options import ArithmeticName, PhotoRange, SignatureName, Steps
 
 if TYPE_CHECKING:
     from core_ops.model import Operand
+    from service.cli._targets import OpenModel
     from service.client import Client
 
 CONTEXT = {"ignore_unknown_options": True}  # so that -1 is an input
@@ -39,12 +41,15 @@ def command(
     arithmetic: ArithmeticName = None,
     photo_range: PhotoRange = None,
     labels: Annotated[
-        Path | None, Option(help="A file with a label on each line; prints the top classes.")
+        Path | None,
+        Option(help="A file with a label on each line. By default, those packed in the model."),
     ] = None,
     top: Annotated[int, Option(min=1, help="How many classes to print.")] = 5,
     url: Annotated[
         str | None, Option(help="Run on this server, with the key in OPSERVE_API_KEY if set.")
     ] = None,
+    signature: SignatureName = None,
+    steps: Steps = False,
 ) -> None:
     """Run an operation, a graph or a model on files."""
     from contextlib import nullcontext
@@ -55,20 +60,25 @@ def command(
 
     _outputs.check_paths(output or ())
     names = _outputs.read_labels(labels) if labels else []
-    texts = inputs or []
+    texts, metadata = inputs or [], {}
     with Client(url) if url else nullcontext() as client:
         if _targets.is_operation(target, client):
+            if signature is not None or steps:
+                raise Invalid("--signature and --steps are for models")
             arguments = _inputs.operation_inputs(texts, photo_range)
             results = _run_operation(client, target, arguments, output_type or [], arithmetic)
         elif output_type:
             raise Invalid("--output-type is for operations; a model declares its own outputs")
         else:
-            results = _run_model(client, target, texts, photo_range, arithmetic)
+            model = _targets.open_model(target, client, arithmetic, signature)
+            results, metadata = _run_model(model, texts, photo_range, steps), model.metadata
     _outputs.write(output or (), results)
     _outputs.show(results, values=not output and not labels)
     if labels:
         with _inputs.naming(labels):
             _outputs.show_classes(results, names, top)
+    else:
+        _outputs.show_own_labels(results, metadata, top)
 
 
 def _run_operation(
@@ -95,22 +105,15 @@ def _run_operation(
 
 
 def _run_model(
-    client: "Client | None",
-    target: str,
-    texts: list[str],
-    photo_range: str | None,
-    arithmetic: str | None,
+    model: "OpenModel", texts: list[str], photo_range: str | None, has_steps: bool
 ) -> dict[str, "Operand"]:
-    from service.cli import _targets
-    from service.cli._inputs import model_inputs
+    from service.cli import _inputs, _steps
 
-    if client is None:
-        model = _targets.load_model(target, arithmetic)
-        return model.run(model_inputs(texts, model.inputs, photo_range))
-    if _targets.is_graph(target):
-        graph, declared = _targets.read_graph(target)
-        inputs = model_inputs(texts, declared, photo_range)
-        return client.run_graph(graph, inputs, arithmetic=arithmetic)
-    name = _targets.served_name(target)
-    inputs = model_inputs(texts, client.model_inputs(name), photo_range)
-    return client.run_model(name, inputs, arithmetic=arithmetic)
+    normalization = model.metadata.get("normalization", {})
+    calls = _inputs.model_calls(texts, model.inputs, photo_range, normalization, has_steps)
+    if has_steps:
+        return _steps.joined(list(map(model.step, calls)))
+    if model.has_state:
+        note = "the model has state, and started afresh; --steps runs a sequence"
+        print(f"opserve: {note}", file=sys.stderr)
+    return model.run(calls[0])

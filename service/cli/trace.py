@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from service.cli._options import ArithmeticName, PhotoRange
+from service.cli._options import ArithmeticName, PhotoRange, SignatureName, Steps
 
 CONTEXT = {"ignore_unknown_options": True}  # so that -1 is an input
 
@@ -22,17 +22,31 @@ def command(
     ] = None,
     arithmetic: ArithmeticName = None,
     photo_range: PhotoRange = None,
+    signature: SignatureName = None,
+    steps: Steps = False,
 ) -> None:
     """Run a model and save its intermediate tensors."""
+    from core_ops.formats.description import metadata
+    from core_ops.runtime.state import State
     from core_ops.trace import Network, trace
-    from service.cli._inputs import model_inputs, naming
+    from service.cli._inputs import model_calls, naming
 
     with naming(model):
-        network = Network.read(model.read_bytes(), model.parent)
-    declared = network.graph.declared_inputs
-    result, _ = trace(
-        network, model_inputs(inputs, declared, photo_range), tensor or None, arithmetic, {}
-    )
-    result.save(output)
-    count = f"{len(result)} tensor{'s' * (len(result) != 1)}"
-    print(f"{output}: {count}, under {result.arithmetic}")
+        network = Network.read(model.read_bytes(), model.parent, signature)
+    graph = network.program.graph
+    normalization = metadata(graph)["normalization"]
+    calls = model_calls(inputs, graph.declared_inputs, photo_range, normalization, steps)
+    state: State = {}
+    for step, call in enumerate(calls):
+        result, state = trace(network, call, tensor or None, arithmetic, state)
+        target = _for_step(output, step, len(calls)) if steps else output
+        result.save(target)
+        count = f"{len(result)} tensor{'s' * (len(result) != 1)}"
+        print(f"{target}: {count}, under {result.arithmetic}")
+
+
+def _for_step(output: Path, step: int, count: int) -> Path:
+    number = str(step).zfill(len(str(count - 1)))
+    if output.suffix.lower() == ".npz":
+        return output.with_stem(f"{output.stem}-{number}")
+    return output / number

@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 
 from core_ops.errors import Invalid, quote
 from core_ops.model import Operand, OperandType
+from core_ops.model.graph import cannot_run, no_such_signature
 from core_ops.schema import Operation, Row
 from core_ops.schema.binding import as_operands
 from core_ops.schema.forms import Form, by_position
@@ -69,6 +70,18 @@ def for_operation(inputs: Inputs, operation: type[Operation] | None) -> Inputs:
         if isinstance(given.get(parameter.name), NUMBERS):
             given[parameter.name] = operand
     return given
+
+
+def of_signature(description: Json, name: str | None) -> Json:
+    """The part of `GET /v1/models/{name}` for a signature, or all of it for none."""
+    if name is None:
+        return description
+    signatures = {json["name"]: json for json in description.get("signatures", ())}
+    if name not in signatures:
+        raise no_such_signature(name, list(signatures))
+    if refusals := signatures[name]["unsupported"]:
+        raise cannot_run(refusals, name)
+    return dict(signatures[name])
 
 
 def declared_inputs(description: Json) -> dict[str, Operand]:

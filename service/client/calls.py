@@ -26,7 +26,8 @@ class Memory:
     """What one client has learnt from its server."""
 
     signatures: dict[str, type[Operation]] = field(default_factory=dict)
-    model_inputs: dict[str, dict[str, Operand]] = field(default_factory=dict)
+    # By the model's name, and then by its signature's.
+    model_inputs: dict[str, dict[str | None, dict[str, Operand]]] = field(default_factory=dict)
 
 
 def send(request: Request) -> Exchange[httpx.Response]:
@@ -131,37 +132,76 @@ def models(memory: Memory) -> Exchange[list[Json]]:
 
 
 def model(memory: Memory, name: str) -> Exchange[Json]:
-    """A model's inputs, outputs and operations."""
+    """A model's inputs, outputs, operations, signatures, state and metadata."""
     return (yield from _fetch(Request("GET", _path("models", name)), "inputs"))
 
 
-def model_inputs(memory: Memory, name: str) -> Exchange[dict[str, Operand]]:
+def model_inputs(
+    memory: Memory, name: str, *, signature: str | None = None
+) -> Exchange[dict[str, Operand]]:
     """The metadata of a model's inputs, by name."""
-    memory.model_inputs[name] = arguments.declared_inputs((yield from model(memory, name)))
-    return {key: x.shaped(x.shape) for key, x in memory.model_inputs[name].items()}
+    description = arguments.of_signature((yield from model(memory, name)), signature)
+    declared = arguments.declared_inputs(description)
+    memory.model_inputs.setdefault(name, {})[signature] = declared
+    return {key: x.shaped(x.shape) for key, x in declared.items()}
 
 
 def model_request(
-    memory: Memory, name: str, inputs: Inputs, arithmetic: str | None
+    memory: Memory,
+    name: str,
+    inputs: Inputs,
+    arithmetic: str | None,
+    signature: str | None = None,
+    state: Mapping[str, Operand] | None = None,
 ) -> Exchange[Request]:
-    declared = memory.model_inputs.get(name) or (yield from model_inputs(memory, name))
-    named = arguments.for_graph(inputs, declared)
-    return codec.post(f"{_path('models', name)}/execute", inputs=named, arithmetic=arithmetic)
+    declared = memory.model_inputs.get(name, {}).get(signature)
+    declared = declared or (yield from model_inputs(memory, name, signature=signature))
+    return codec.post(
+        f"{_path('models', name)}/execute",
+        inputs=arguments.for_graph(inputs, declared),
+        arithmetic=arithmetic,
+        signature=signature,
+        state=state,
+    )
 
 
-def run_model(
-    memory: Memory, name: str, inputs: Inputs, *, arithmetic: str | None = None
-) -> Exchange[dict[str, Operand]]:
-    """Run a stored model on a list or a dict. A bare array takes its input's quantization."""
+def _model_answer(memory: Memory, name: str, *call: Any) -> Exchange[Json]:
     was_known = name in memory.model_inputs
     try:
-        request = yield from model_request(memory, name, inputs, arithmetic)
-        return dict((yield from _answer(request))["outputs"])
+        return (yield from _answer((yield from model_request(memory, name, *call))))
     except Invalid:
         if not was_known:
             raise
     memory.model_inputs.pop(name, None)  # someone may have replaced the model since
-    return (yield from run_model(memory, name, inputs, arithmetic=arithmetic))
+    return (yield from _model_answer(memory, name, *call))
+
+
+def run_model(
+    memory: Memory,
+    name: str,
+    inputs: Inputs,
+    *,
+    arithmetic: str | None = None,
+    signature: str | None = None,
+) -> Exchange[dict[str, Operand]]:
+    """Run a stored model on a list or a dict. A bare array takes its input's quantization."""
+    return dict((yield from _model_answer(memory, name, inputs, arithmetic, signature))["outputs"])
+
+
+def step_model(
+    memory: Memory,
+    name: str,
+    inputs: Inputs,
+    state: Mapping[str, Operand],
+    *,
+    arithmetic: str | None = None,
+    signature: str | None = None,
+) -> Exchange[tuple[dict[str, Operand], dict[str, Operand]]]:
+    """`run_model` from a state, which is {} at first. Gives the outputs and the next state."""
+    answer = yield from _model_answer(memory, name, inputs, arithmetic, signature, state or {})
+    if "state" not in answer:
+        raise UnexpectedAnswer("the answer has no `state`")
+    return dict(answer["outputs"]), dict(answer["state"])
 
 
 def put_model(memory: Memory, name: str, source: GraphSource | bytes) -> Exchange[Json]:

@@ -74,7 +74,10 @@ def document(body: bytes, json_length: str | None = None) -> Json:
 
 
 def answer(body: bytes, headers: Mapping[str, str]) -> Json:
-    """An answer whose `outputs`, a list or a dict, are Operands. Header names are lower case."""
+    """An answer whose `outputs`, a list or a dict, and `state` are Operands.
+
+    Header names are lower case.
+    """
     parsed = document(body, headers.get(framing.LENGTH_HEADER.lower()))
     outputs = parsed.get("outputs")
     try:
@@ -84,6 +87,8 @@ def answer(body: bytes, headers: Mapping[str, str]) -> Json:
             parsed["outputs"] = {name: parse_operand(x, name) for name, x in outputs.items()}
         else:
             raise OpserveError(f"it is {headers.get('content-type', 'JSON')} with no `outputs`")
+        if isinstance(state := parsed.pop("state", None), dict):
+            parsed["state"] = {name: parse_operand(x, name) for name, x in state.items()}
     except OpserveError as error:
         raise UnexpectedAnswer(f"the answer cannot be read: {error}") from None
     return parsed

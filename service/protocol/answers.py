@@ -26,6 +26,12 @@ class GraphResult(_Answer):
     feature_level: FeatureLevel
 
 
+class ModelResult(GraphResult):
+    state: dict[str, AnyOperand] | None = Field(
+        None, description="If the request had `state`: what to send with the next call."
+    )
+
+
 class InferenceOutput(_Answer):
     name: str
     datatype: str

@@ -8,7 +8,7 @@ from core_ops.errors import Invalid, quote
 from core_ops.trace.bounds import Precision
 from core_ops.wire.strict import CheckedAs, WireModel
 from service.protocol.multipart import Upload, read_form
-from service.protocol.requests import ModelRequest, TraceRequest
+from service.protocol.requests import SIGNATURE, ModelRequest, TraceRequest
 
 File = Annotated[InstanceOf[Upload], WithJsonSchema({"type": "string", "format": "binary"})]
 ModelFile = Annotated[File, Field(description="A model's file, or a graph as JSON.")]
@@ -56,6 +56,7 @@ class InspectForm(Form):
         json_schema_extra={"minimum": 1, "maximum": 8},
     )
     profile: bool = Field(False, description="Time each operator.")
+    signature: str | None = Field(None, description=SIGNATURE)
 
 
 class ExecuteForm(Form):
@@ -86,6 +87,7 @@ class DumpForm(Form):
     layout: Annotated[str | None, CheckedAs(Literal["nhwc", "nchw"])] = Field(
         None, description="Of files that cannot say. By default, what fits."
     )
+    signature: str | None = Field(None, description=SIGNATURE)
     format: Literal["json", "html"] = Field("json", description="`html` is the report as one page.")
     reproduce: int | None = Field(
         None, ge=0, description="Answer with this operation and its inputs, as a graph request."

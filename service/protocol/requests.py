@@ -12,6 +12,7 @@ from core_ops.wire.requests import GraphModel
 from core_ops.wire.strict import CheckedAs, WireModel
 
 TRACE_FORMATS = "json", "npz", "raw"
+SIGNATURE = "One of the model's signatures. Inputs and outputs then have its names."
 
 
 _Inputs = list[AnyOperand | None] | dict[str, AnyOperand | list[AnyOperand] | None]
@@ -68,6 +69,12 @@ class GraphRequest(RunRequest):
 
 class ModelRequest(RunRequest):
     inputs: Annotated[Any, CheckedAs(_Inputs), _IN_ORDER]
+    signature: StrictStr | None = Field(None, description=SIGNATURE)
+    state: Annotated[Any, CheckedAs(dict[str, AnyOperand] | None)] = Field(
+        None,
+        description="The state to start from: {} at first, and then the last answer's."
+        " Without it, a call starts afresh and answers with none.",
+    )
 
 
 class TraceRequest(ModelRequest):

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Response
 
 from service.engine.jobs import tools as jobs
 from service.engine.pool.job import Chunks, JobResult
-from service.protocol.answers import GraphResult
+from service.protocol.answers import ModelResult
 from service.protocol.forms import CompareForm, DumpForm, ExecuteForm, Form, InspectForm, TraceForm
 from service.protocol.requests import TraceRequest
 from service.rest.exchange import Exchange
@@ -14,7 +14,7 @@ from service.rest.schemas import FILE, OBJECT, VALUES, content, takes
 
 router = APIRouter(tags=["debugging"])
 
-_TRACED = content(GraphResult) | {jobs.ZIP: FILE}
+_TRACED = content(ModelResult) | {jobs.ZIP: FILE}
 _REPORT = OBJECT | {"text/html": {"schema": {"type": "string"}}}
 _TRACE_STORED = takes(TraceRequest, _TRACED) | VALUES
 _COMPARE_STORED = takes(DumpForm, _REPORT) | VALUES
@@ -26,7 +26,7 @@ async def inspect_upload(exchange: Exchange) -> Response:
     return await _with_form(exchange, InspectForm, jobs.inspect_upload)
 
 
-@router.post("/v1/execute", openapi_extra=takes(ExecuteForm, GraphResult) | VALUES)
+@router.post("/v1/execute", openapi_extra=takes(ExecuteForm, ModelResult) | VALUES)
 async def execute_upload(exchange: Exchange) -> Response:
     """Load a model and run it once. To run one often, store it."""
     return await _with_form(exchange, ExecuteForm, jobs.run_upload, exchange.wire.as_values)

@@ -13,7 +13,7 @@ from service.engine.jobs import operations as jobs
 from service.engine.model_files import check_name
 from service.engine.pool.job import Job
 from service.engine.store import ModelStore, ModelVersion
-from service.protocol.answers import GraphResult
+from service.protocol.answers import ModelResult
 from service.protocol.problems import Forbidden
 from service.protocol.requests import ModelRequest
 from service.rest.exchange import Exchange
@@ -22,7 +22,7 @@ from service.rest.schemas import FILE, VALUES, content, takes
 
 router = APIRouter(tags=["models"])
 
-_EXECUTE = takes(ModelRequest, GraphResult) | VALUES
+_EXECUTE = takes(ModelRequest, ModelResult) | VALUES
 _MODEL = content(GraphModel, example=GRAPH_EXAMPLE) | {"application/octet-stream": FILE}
 
 

@@ -1,6 +1,6 @@
 """Mutates generated models, in their bytes and in their fields, and loads and runs each.
 
-For a long run: `NUMBA_BOUNDSCHECK=1 python -m tests.tflite.fuzz 50000`.
+For a long run: `NUMBA_BOUNDSCHECK=1 python -m tests.tflite.fuzz 50000 [SEED]`.
 """
 
 import copy
@@ -16,7 +16,8 @@ import numpy as np
 import core_ops
 from core_ops import formats
 from core_ops.model.limits import Limits, limited
-from tests.tflite import test_models, test_operators
+from tests.tflite import streaming, test_models, test_operators
+from tests.tflite.models import s8
 
 LIMITS = Limits(max_bytes=2**23, loop_seconds=0.05)
 EDGES = [0, 1, -1, 2, 3, 5, 127, 255, 2**15, 2**31 - 1, -(2**31)]
@@ -28,7 +29,13 @@ def nets():
     others = [*test_models.recurrent_nets(), *map(test_models.sparse_net, (1, 4))]
     others += [test_models.upsampler(), test_models.looping(2), test_models.detector(False, 3)]
     others += [test_models.int8_lstm("UNIDIRECTIONAL_SEQUENCE_LSTM", True, True)]
-    return test_operators.NETS + 8 * others
+    others += [streaming.running_total(), streaming.window(s8(1, 3), s8(4, 3))]
+    others += [streaming.branching(), streaming.looping(), streaming.counter()]
+    return test_operators.NETS + 8 * others + 24 * [streaming.classifier()]
+
+
+def built(net):
+    return streaming.packed(net.build()) if net.model.metadata else net.build()
 
 
 def mutate_bytes(rng, data):
@@ -46,15 +53,28 @@ def mutate_field(rng, net):
     net = copy.deepcopy(net)
     graph = rng.choice(net.model.subgraphs)
     operator, tensor = rng.choice(graph.operators), rng.choice(graph.tensors)
+    listed = [*(net.model.metadata or ())]
+    for signature in net.model.signatureDefs or ():
+        listed += [signature, *signature.inputs, *signature.outputs]
     code = rng.choice(net.model.operatorCodes)
-    owners = [graph, operator, operator, tensor, tensor, tensor.quantization, code]
+    owners = [
+        graph,
+        operator,
+        operator,
+        tensor,
+        tensor,
+        tensor.quantization,
+        code,
+        *listed[:1],
+        *rng.sample(listed, len(listed) // 3),
+    ]
     owner = rng.choice([x for x in [*owners, *[operator.builtinOptions] * 3] if x])
     plain = [name for name, value in vars(owner).items() if isinstance(value, int | float | list)]
     if plain:
         name = rng.choice(plain)
         setattr(owner, name, mutated(rng, getattr(owner, name)))
     try:
-        return net.build()
+        return built(net)
     except (TypeError, AttributeError, OverflowError):  # the field cannot hold that
         return None
 
@@ -74,9 +94,15 @@ def attempt(data):
     try:
         json.dumps(formats.inspect(data), allow_nan=False)
         model = core_ops.Model(formats.read(data))
-        inputs = model._plan.usual_inputs
-        if sum(x.nbytes for x in inputs) < LIMITS.max_bytes:
-            model.run([np.ones(x.shape, x.type.dtype) for x in inputs])
+        session = model.session()
+        for name in None, *model.signatures[:3]:
+            inputs = model._program.signature(name).plan().usual_inputs
+            if sum(x.nbytes for x in inputs) < LIMITS.max_bytes:
+                ones = [np.ones(x.shape, x.type.dtype) for x in inputs]
+                session.run(ones, signature=name)
+                if model.state and name is None:
+                    model.run(ones)
+                    session.trace(ones)
     except core_ops.OpserveError:
         return "refused"
     return "ran"
@@ -87,10 +113,10 @@ def run(seed, count):
     with limited(LIMITS):
         for _ in range(count):
             net = rng.choice(nets())
-            data = mutate_bytes(rng, net.build()) if rng.random() < 0.4 else mutate_field(rng, net)
+            data = mutate_bytes(rng, built(net)) if rng.random() < 0.4 else mutate_field(rng, net)
             outcomes[attempt(data) if data else "not built"] += 1
     return outcomes
 
 
 if __name__ == "__main__":
-    print(dict(run(0, int(sys.argv[1]))))
+    print(dict(run(int(sys.argv[2]) if sys.argv[2:] else 0, int(sys.argv[1]))))

@@ -1,5 +1,9 @@
 """The real models, against LiteRT's reference kernels."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -8,7 +12,8 @@ import core_ops
 from core_ops.formats import read
 from core_ops.runtime.program import Program
 from tests.support.litert import interpreter, invoke, run_litert
-from tests.support.shared import MODELS
+from tests.support.server import ROOT
+from tests.support.shared import CONFORMANCE, MODELS
 
 pytestmark = pytest.mark.shared
 
@@ -88,3 +93,19 @@ def test_a_batch_equals_its_images_one_by_one():
     batch = np.random.default_rng(0).integers(-128, 128, (5, 32, 32, 3), np.int8)
     (got,) = core_ops.load(data).run([batch]).values()
     np.testing.assert_array_equal(got, [run_litert(data, [x[None]])[0][0] for x in batch])
+
+
+@pytest.mark.parametrize(("folder", "count"), [("converted", 54), ("published", 19)])
+def test_files_that_people_have_agree_with_litert(folder, count):
+    command = sys.executable, CONFORMANCE / "run_models.py", MODELS / folder
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
+    assert done.stdout.endswith(f"{count} passed, 0 failed\n"), done.stdout + done.stderr
+
+
+def test_a_published_models_own_labels_name_the_cat():
+    model = core_ops.load(file("published/mobilenet_v1_with_labels"))
+    (size,) = {x.shape[1:3] for x in model.inputs.values()}
+    ((name, scores),) = model.run([photo("chelsea", size)]).items()
+    assert "cat" in model.metadata["labels"][name][np.argmax(scores)]
+    assert [*model.metadata["normalization"].values()] == [{"mean": [127.5], "std": [127.5]}]

@@ -1,7 +1,6 @@
 """The jobs of stored models, and the models that this worker holds."""
 
 import gc
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -10,16 +9,18 @@ import numpy as np
 
 from core_ops import formats
 from core_ops.errors import Invalid, OpserveError, Unavailable
+from core_ops.formats.description import describe, named
 from core_ops.model import UNKNOWN, Graph, Operand, OperandType, Shape
 from core_ops.model.limits import LIMITS, RESERVE, limited
 from core_ops.runtime.mapping import MappedFile
 from core_ops.runtime.plan import Plan
-from core_ops.runtime.program import Program, by_name
+from core_ops.runtime.program import Inputs, Program, by_name
+from core_ops.runtime.state import State, checked_state
 from core_ops.runtime.weights import WeightStore
 from core_ops.wire import parse_inputs
-from core_ops.wire.encoding import Json, metadata_to_json
+from core_ops.wire.encoding import metadata_to_json
 from service.engine import host
-from service.engine.jobs.operations import answer, parse_arithmetic, parse_request
+from service.engine.jobs.operations import Spelling, answer, parse_arithmetic, parse_request
 from service.engine.pool.job import Chunks, JobResult
 from service.engine.snapshots import Snapshot
 from service.protocol.requests import ModelRequest, Wire
@@ -51,6 +52,7 @@ def load_model(body: memoryview, key: int, snapshot: Snapshot | None) -> JobResu
     program = Program(formats.read(content), weights)
     graph, plan = program.graph, program.warm()
     _rehearse(plan)
+    _warm_the_rest(program)
     _programs[key] = program
     if file:  # what has been packed is not read again
         file.drop_pages()
@@ -59,13 +61,14 @@ def load_model(body: memoryview, key: int, snapshot: Snapshot | None) -> JobResu
         "format": graph.format,
         "arithmetic": str(program.profile),
         "feature_level": plan.level,
-        "inputs": _named(graph.inputs, plan.inputs),
-        "outputs": _named(graph.output_names, plan.outputs),
+        "inputs": named(zip(graph.input_names, plan.inputs, strict=True)),
+        "outputs": named(zip(graph.output_names, plan.outputs, strict=True)),
         "operations": [
             {"position": n.position, "op": n.op, "inputs": n.inputs, "outputs": n.outputs}
             for n in graph.nodes
         ],
         "warnings": list(graph.warnings),
+        **describe(program),
     }
     return JobResult((), description)
 
@@ -76,6 +79,17 @@ def _mapped(snapshot: Snapshot) -> MappedFile | None:
         return MappedFile(snapshot.file) if snapshot.file.stat().st_size else None
     except OSError as error:
         raise Unavailable(f"its snapshot cannot be read: {error.strerror}") from None
+
+
+def _warm_the_rest(program: Program) -> None:
+    """Calls with state, and other signatures. One that is refused says why when it is called."""
+    graph = program.graph
+    names = [name for name, other in graph.signatures.items() if not other.renames(graph)]
+    for name in None, *names:
+        with suppress(OpserveError):
+            chosen = program.signature(name)
+            for other in {chosen, chosen.stepping} - {program}:
+                _rehearse(other.warm())
 
 
 def _rehearse(plan: Plan) -> None:
@@ -100,22 +114,32 @@ def unload_model(body: memoryview, key: int) -> JobResult[Chunks]:
 
 
 def run_model(body: memoryview, key: int, wire: Wire) -> JobResult[Chunks]:
-    program = held(key)
-    request, spelling = parse_request(ModelRequest, body, wire)
-    inputs = parse_inputs(with_quantization(request.inputs, program.graph))
-    result = program.run(inputs, parse_arithmetic(request.arithmetic))
-    return answer(*result, spelling)
+    return execute(held(key), *parse_request(ModelRequest, body, wire))
 
 
-def _named(names: Sequence[str], operands: Sequence[Operand]) -> list[Json]:
-    return [{"name": n, **metadata_to_json(x)} for n, x in zip(names, operands, strict=True)]
+def execute(program: Program, request: ModelRequest, spelling: Spelling) -> JobResult[Chunks]:
+    program, profile = program.signature(request.signature), parse_arithmetic(request.arithmetic)
+    inputs = inputs_of(request, program.graph)
+    if request.state is None:
+        return answer(*program.run(inputs, profile), spelling)
+    result, state = program.step(inputs, state_of(request, program.graph), profile)
+    return answer(*result, spelling, state)
 
 
-def with_quantization(inputs: Any, graph: Graph) -> Any:
+def inputs_of(request: ModelRequest, graph: Graph) -> Inputs:
+    inputs, declared = request.inputs, graph.declared_inputs
     is_named = isinstance(inputs, dict) and not isinstance(inputs.get("type"), str)
-    if not is_named and not isinstance(inputs, list):
-        return inputs
-    return {name: _labelled(x, graph.declared(name)) for name, x in by_name(graph, inputs).items()}
+    if is_named or isinstance(inputs, list):
+        inputs = {name: _labelled(x, declared[name]) for name, x in by_name(graph, inputs).items()}
+    return parse_inputs(inputs)
+
+
+def state_of(request: ModelRequest, graph: Graph) -> State:
+    state = {} if request.state is None else request.state
+    if isinstance(state, dict):
+        known = state.keys() & graph.state.keys()
+        state = state | {x: _labelled(state[x], graph.state[x].declared) for x in known}
+    return checked_state(graph, state)
 
 
 def _labelled(raw: Any, declared: Operand) -> Any:

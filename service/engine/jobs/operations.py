@@ -14,6 +14,7 @@ from core_ops.model import Operand
 from core_ops.model.limits import LIMITS
 from core_ops.profiles import Profile
 from core_ops.runtime import program, single
+from core_ops.runtime.state import State
 from core_ops.schema import Operation
 from core_ops.wire import encode_chunks, parse_graph, parse_inputs, parse_operand, parse_outputs
 from core_ops.wire.encoding import Json, metadata_to_json, operand_to_json, raw_bytes
@@ -121,14 +122,19 @@ def parse_arithmetic(name: str | None) -> Profile | None:
     return None if name is None else profiles.named(name)
 
 
-def answer(outputs: Outputs, level: int | None, spelling: Spelling) -> JobResult[Chunks]:
+def answer(
+    outputs: Outputs, level: int | None, spelling: Spelling, state: State | None = None
+) -> JobResult[Chunks]:
     """A binary answer's `info` is the length of its JSON."""
+    parts = {"outputs": outputs} if state is None else {"outputs": outputs, "state": state}
     if spelling is Spelling.BASE64:
-        return JobResult(_in_pieces(outputs, level))
+        return JobResult(_in_pieces(parts, level))
     if spelling is Spelling.BINARY:
-        return JobResult(*framing.pack(_document(outputs, level, _with_bytes)))
-    _check_values(outputs.values() if isinstance(outputs, Mapping) else outputs)
-    return JobResult([to_json(_document(outputs, level, _with_values), inf_nan_mode="strings")])
+        return JobResult(*framing.pack(_document(parts, level, _with_bytes)))
+    _check_values(
+        x for part in parts.values() for x in (part.values() if isinstance(part, Mapping) else part)
+    )
+    return JobResult([to_json(_document(parts, level, _with_values), inf_nan_mode="strings")])
 
 
 def in_values(document: Json) -> Json:
@@ -142,13 +148,16 @@ def in_values(document: Json) -> Json:
     return document
 
 
-def _document(outputs: Outputs, level: int | None, describe: Callable[[Operand], Json]) -> Json:
-    described = (
-        {name: describe(output) for name, output in outputs.items()}
-        if isinstance(outputs, Mapping)
-        else [describe(output) for output in outputs]
-    )
-    return {"outputs": described, "feature_level": level}
+def _document(
+    parts: Mapping[str, Outputs], level: int | None, describe: Callable[[Operand], Json]
+) -> Json:
+    described = {
+        field: {name: describe(operand) for name, operand in part.items()}
+        if isinstance(part, Mapping)
+        else [describe(operand) for operand in part]
+        for field, part in parts.items()
+    }
+    return {**described, "feature_level": level}
 
 
 def _with_bytes(operand: Operand) -> Json:
@@ -172,19 +181,22 @@ def _check_values(outputs: Iterable[Operand]) -> None:
         )
 
 
-def _in_pieces(outputs: Outputs, level: int | None) -> Iterator[bytes]:
+def _in_pieces(parts: Mapping[str, Outputs], level: int | None) -> Iterator[bytes]:
     """The answer in base64, of which no large tensor is ever copied whole."""
-    if isinstance(outputs, list) or not isinstance(outputs, Mapping):
-        opening, closing, entries = b"[", b"]", [(b"", output) for output in outputs]
-    else:
-        opening, closing = b"{", b"}"
-        entries = [(to_json(name) + b":", output) for name, output in outputs.items()]
-    yield b'{"outputs":' + opening
-    for index, (key, output) in enumerate(entries):
-        yield b"," + key if index else key
-        yield from encode_chunks(output)
-    yield b'%b,"feature_level":%b}' % (closing, b"null" if level is None else b"%d" % level)
+    before = b"{"
+    for field, part in parts.items():
+        if isinstance(part, list) or not isinstance(part, Mapping):
+            opening, closing, entries = b"[", b"]", [(b"", operand) for operand in part]
+        else:
+            opening, closing = b"{", b"}"
+            entries = [(to_json(name) + b":", operand) for name, operand in part.items()]
+        yield b'%b"%b":%b' % (before, field.encode(), opening)
+        for index, (key, operand) in enumerate(entries):
+            yield b"," + key if index else key
+            yield from encode_chunks(operand)
+        before = closing + b","
+    yield b'%b"feature_level":%b}' % (before, b"null" if level is None else b"%d" % level)
 
 
 def _metadata(outputs: Outputs, level: int | None) -> JobResult[Chunks]:
-    return JobResult([to_json(_document(outputs, level, metadata_to_json))])
+    return JobResult([to_json(_document({"outputs": outputs}, level, metadata_to_json))])

@@ -14,9 +14,8 @@ from pydantic_core import to_json
 
 from core_ops import formats, trace
 from core_ops.errors import Invalid, OpserveError, either, quote
-from core_ops.runtime.program import Inputs
+from core_ops.runtime.program import Program
 from core_ops.trace import Network
-from core_ops.wire import parse_inputs
 from service.engine import host
 from service.engine.jobs import models as model_jobs
 from service.engine.jobs.operations import (
@@ -60,30 +59,32 @@ def with_form(
 
 
 def inspect_upload(form: InspectForm) -> JobResult[Chunks]:
-    return _json(formats.inspect(form.model.content, form.level, form.profile))
+    return _json(
+        formats.inspect(form.model.content, form.level, form.profile, None, form.signature)
+    )
 
 
 def run_upload(form: ExecuteForm, as_values: bool) -> JobResult[Chunks]:
     request, spelling = _parse(ModelRequest, memoryview(form.request.content), as_values)
-    network = _uploaded(form.model)
-    result = network.program.run(_inputs(request, network), parse_arithmetic(request.arithmetic))
-    return JobResult(answer(*result, spelling).chunks, JSON)
+    program = _uploaded(form.model, request.signature)
+    return JobResult(model_jobs.execute(program, request, spelling).chunks, JSON)
 
 
 def trace_upload(form: TraceForm, as_values: bool) -> JobResult[Chunks]:
-    return _trace(memoryview(form.request.content), _uploaded(form.model), as_values)
+    request, spelling = _parse(TraceRequest, memoryview(form.request.content), as_values)
+    return _trace(_uploaded(form.model, request.signature), request, spelling)
 
 
 def trace_stored(body: memoryview, key: int, as_values: bool) -> JobResult[Chunks]:
-    return _trace(body, _stored(key), as_values)
+    return _trace(model_jobs.held(key), *_parse(TraceRequest, body, as_values))
 
 
 def compare_upload(form: CompareForm, as_values: bool) -> JobResult[Chunks]:
-    return _compare(form, _uploaded(form.model), form.model.name, as_values)
+    return _compare(form, _uploaded(form.model, form.signature), form.model.name, as_values)
 
 
 def compare_stored(form: DumpForm, key: int, name: str, as_values: bool) -> JobResult[Chunks]:
-    return _compare(form, _stored(key), name, as_values)
+    return _compare(form, model_jobs.held(key), name, as_values)
 
 
 def _parse(model: type[Request], body: memoryview, as_values: bool) -> tuple[Request, Spelling]:
@@ -92,33 +93,31 @@ def _parse(model: type[Request], body: memoryview, as_values: bool) -> tuple[Req
     return request, Spelling.VALUES if as_values else Spelling.BASE64
 
 
-def _uploaded(model: Upload) -> Network:
+def _uploaded(model: Upload, signature: str | None) -> Program:
+    """Only the signature that is asked for has to be one that can run."""
     try:
-        return Network.read(model.content)
+        graph = formats.translate(model.content).graph
+        graph.runnable(signature)
+        program = Program(graph)
+        Network(program.signature(signature))  # checks it
     except OpserveError as error:
         error.locate(quote(model.name))
         raise
+    return program
 
 
-def _stored(key: int) -> Network:
-    return Network(model_jobs.held(key))
-
-
-def _inputs(request: ModelRequest, network: Network) -> Inputs:
-    return parse_inputs(model_jobs.with_quantization(request.inputs, network.graph))
-
-
-def _trace(body: memoryview, network: Network, as_values: bool) -> JobResult[Chunks]:
-    request, spelling = _parse(TraceRequest, body, as_values)
+def _trace(program: Program, request: TraceRequest, spelling: Spelling) -> JobResult[Chunks]:
     if request.format not in TRACE_FORMATS:
         cause = f"`format` is {quote(request.format)}; use {either(TRACE_FORMATS)}"
         raise Invalid(cause, operand="format")
-    traced, _ = trace.trace(
-        network, _inputs(request, network), request.tensors, request.arithmetic, {}
-    )
+    network = Network(program.signature(request.signature))
+    graph = network.program.graph
+    inputs, before = model_jobs.inputs_of(request, graph), model_jobs.state_of(request, graph)
+    traced, after = trace.trace(network, inputs, request.tensors, request.arithmetic, before)
     if request.format == "json":
         level = network.program.plan(parse_arithmetic(request.arithmetic)).level
-        return JobResult(answer(traced, level, spelling).chunks, JSON)
+        state = None if request.state is None else after
+        return JobResult(answer(traced, level, spelling, state).chunks, JSON)
     return JobResult([traced.npz() if request.format == "npz" else _zipped(traced.files())], ZIP)
 
 
@@ -131,8 +130,9 @@ def _zipped(files: Mapping[str, bytes]) -> bytes:
 
 
 def _compare(
-    form: DumpForm, network: Network, model_name: str, as_values: bool
+    form: DumpForm, program: Program, model_name: str, as_values: bool
 ) -> JobResult[Chunks]:
+    network = Network(program.signature(form.signature))
     if not form.dump:
         raise lacking("dump")
     precision, layout = form.precision, form.layout

@@ -77,11 +77,13 @@ def parse_request(document: object) -> InferenceRequest:
 
 def infer(program: Program, request: InferenceRequest) -> list[Output]:
     """An input's `data` is a list of numbers, or its bytes."""
-    graph = program.graph
-    given = _by_name(InferenceInput, "input", request.inputs, graph.inputs)
+    parameters = request.parameters or {}
+    signature, asked = parameters.get("signature"), parameters.get("arithmetic")
+    program = program.signature(None if signature is None else str(signature))
+    graph, declared = program.graph, program.graph.declared_inputs
+    given = _by_name(InferenceInput, "input", request.inputs, graph.input_names)
     wanted = _by_name(RequestedOutput, "output", request.outputs or (), graph.output_names)
-    inputs = [_operand(name, given.get(name), graph.declared(name)) for name in graph.inputs]
-    asked = (request.parameters or {}).get("arithmetic")
+    inputs = [_operand(name, given.get(name), declared[name]) for name in graph.input_names]
     arithmetic = None if asked is None else profiles.named(str(asked))
     results, _ = program.run(inputs, arithmetic)
     return [_output(name, results[name], wanted.get(name)) for name in wanted or results]
