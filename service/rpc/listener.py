@@ -22,7 +22,8 @@ class RpcServer:
             "grpc.http2.bdp_probe": 0,
             "grpc.http2.lookahead_bytes": 4 * SMALL,
             "grpc.max_allowed_incoming_connections": max_connections,
-            "grpc.max_connection_idle_ms": min(int(1000 * settings.idle_timeout), 2**31 - 2),
+            "grpc.max_connection_idle_ms": _milliseconds(settings.idle_timeout),
+            "grpc.server_handshake_timeout_ms": _milliseconds(settings.client_timeout),
             "grpc.so_reuseport": 0,  # or a second server would share the port unnoticed
         }
         self._server = grpc.aio.server(options=list(options.items()))
@@ -55,3 +56,7 @@ class RpcServer:
 
     async def __aexit__(self, *_: object) -> None:
         await self._server.stop(None)
+
+
+def _milliseconds(seconds: float) -> int:
+    return min(int(1000 * seconds), 2**31 - 2)
