@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextvars import ContextVar
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -367,6 +367,10 @@ class While(_ControlFlow, name="WHILE"):
             return None
         is_steady = _shapes(body.outputs) == _shapes(self.inputs[: len(body.outputs)])
         return (test, body) if is_steady and test.outputs[0].shape in ((), (1,)) else None
+
+    def passed_unchanged(self) -> dict[int, int]:
+        positions = enumerate(cast(list[int], self.sources[-1]))
+        return {index: at for index, at in positions if index not in self.body.changing}
 
     @rule
     def subgraphs_fit(self) -> None:

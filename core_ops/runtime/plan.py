@@ -194,6 +194,22 @@ class Callee:
             return None
         return ScheduledRoutine(schedule, self._blame)
 
+    def given(self, constants: Mapping[int, Operand]) -> "Callee":
+        """With constants in the place of some inputs, which it still takes, and passes on."""
+        graph = self.plan.graph
+        checked = {name: x for name, x in self.plan.operands.items() if x and x.type is SUBGRAPH}
+        operands, renamed = {**graph.operands, **checked}, {}
+        for index, constant in constants.items():
+            name = spare = graph.inputs[index]
+            while spare in operands:
+                spare += "'"
+            operands[spare], operands[name], renamed[name] = operands[name], constant, spare
+        inputs, outputs = (
+            tuple(renamed.get(x, x) for x in side) for side in (graph.inputs, graph.outputs)
+        )
+        graph = replace(graph, operands=operands, inputs=inputs, outputs=outputs)
+        return Callee(self.name, Plan(graph, self.plan.profile, self.plan.weights), self.depth)
+
     def plan_for(self, inputs: Sequence[Operand]) -> Plan | None:
         """What a call with these inputs runs, if their metadata and constants decide that."""
         return self.plan
@@ -235,6 +251,9 @@ class _Template(Callee):
     def routine(self, inputs: Sequence[Operand]) -> Routine | None:
         return None
 
+    def given(self, constants: Mapping[int, Operand]) -> Callee:
+        return self
+
 
 class Subgraphs:
     """A top graph's subgraphs, each checked once, when it is first named."""
@@ -250,6 +269,8 @@ class Subgraphs:
 
     def resolve(self, name: str, operand: Operand, nodes: Sequence[Node]) -> Operand:
         """The SUBGRAPH operand, holding the checked subgraph in place of its name."""
+        if operand.data is not None and isinstance(operand.data.item(), Callee):
+            return operand
         holder = np.empty((), object)
         try:
             holder[()] = self._callee("" if operand.data is None else operand.data.item())

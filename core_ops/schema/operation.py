@@ -121,6 +121,10 @@ class Operation:
         """Whether the output holds the first input's bytes, so that a graph may let them share."""
         return False
 
+    def passed_unchanged(self) -> dict[int, int]:
+        """For each input of its subgraphs that is always one of its own, that one's position."""
+        return {}
+
     def inlined(self) -> Subgraph | None:
         """The subgraph whose nodes may take its place, if it passes all other inputs to one."""
         return None

@@ -104,10 +104,11 @@ class Net(ModelBuilder):
 def subgraph(net, write, *likes):
     """Adds what `write` makes of inputs like these, and gives its index."""
     main, net.graph = net.graph, Net().graph
+    index = len(net.model.subgraphs)
     net.model.subgraphs.append(net.graph)
     net.giving(write(*map(net.input, likes)))
     net.graph = main
-    return len(net.model.subgraphs) - 1
+    return index
 
 
 def single(op, inputs, like=None, options=None, **fields):

@@ -4,6 +4,7 @@ from itertools import permutations
 
 import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 
 import core_ops
 from tests.cases import CASES
@@ -14,6 +15,11 @@ from tests.support.litert import BACK_ENDS, run_litert
 from tests.tflite.models import Fed, Net, assert_same, f32, i32, ours, single, subgraph
 
 I16, U8, U32 = "TENSOR_INT16", "TENSOR_UINT8", "TENSOR_UINT32"
+OPERATORS = {  # that have no test elsewhere
+    *("BITCAST", "BROADCAST_ARGS", "DILATE", "DYNAMIC_UPDATE_SLICE", "MATRIX_DIAG"),
+    *("MATRIX_SET_DIAG", "REVERSE_SEQUENCE", "SCATTER_ND", "SPARSE_TO_DENSE", "UNIQUE", "WHERE"),
+    *("STABLEHLO_GATHER", "STABLEHLO_PAD", "STABLEHLO_SCATTER"),
+}
 MAKERS = {}
 
 
@@ -232,6 +238,12 @@ def test_equals_litert(name, type):
         want = run_litert(model, net.feed, back_end)
         for mine, theirs in zip(ours(model, net.feed, back_end), want, strict=True):
             np.testing.assert_array_equal(mine, np.atleast_1d(theirs), strict=True)
+
+
+def test_every_operator_here_is_listed():
+    nets = [make(Draw(seed), types[0]) for make, types in MAKERS.values() for seed in range(4)]
+    codes = {net.model.operatorCodes[-1].builtinCode for net in nets}
+    assert {getattr(schema.BuiltinOperator, name) for name in OPERATORS} <= codes
 
 
 def test_an_output_that_is_listed_twice_is_given_twice():

@@ -8,6 +8,7 @@ import pytest
 
 from core_ops.formats.tflite.context import BUILTINS, CUSTOMS
 from tests.oracle.tensors import F16, Tensor
+from tests.tflite import test_movement
 from tests.tflite.models import (
     Fed,
     Net,
@@ -274,6 +275,7 @@ def test_mediapipe_transposed_convolution(padding, taps):
 
 def test_every_translation_has_a_test():
     in_other_files = {"DENSIFY", "IF", "WHILE", "SVDF"}
+    in_other_files |= {"STABLEHLO_CASE", "STABLEHLO_COMPOSITE", *test_movement.OPERATORS}
     recurrent = {name for name in BUILTINS if name.endswith(("RNN", "LSTM"))}
     assert set(BUILTINS) == set(map(name_of, NETS)) | in_other_files | recurrent
     assert set(CUSTOMS) == {"Convolution2DTransposeBias", "TFLite_Detection_PostProcess"}

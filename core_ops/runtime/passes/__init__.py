@@ -10,10 +10,11 @@ from core_ops.runtime.nodes import BoundGraph, BoundNode
 from core_ops.runtime.passes.alias import alias
 from core_ops.runtime.passes.fold import fold
 from core_ops.runtime.passes.inline import inline
+from core_ops.runtime.passes.specialize import specialize
 
 Pass = Callable[[Iterable[BoundNode], BoundGraph], Iterable[BoundNode]]
 
-ON_LOADING: tuple[Pass, ...] = (fold,)
+ON_LOADING: tuple[Pass, ...] = (fold, specialize)
 # Converters compute sizes from shapes, which are constants once the inputs' shapes are known.
 FOR_EACH_SHAPE: tuple[Pass, ...] = (inline, fold, alias)
 

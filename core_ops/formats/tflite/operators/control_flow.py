@@ -1,7 +1,5 @@
 """Operators that run subgraphs. A subgraph's name is its index in the file."""
 
-import numpy as np
-
 from core_ops.errors import Invalid
 from core_ops.formats.context import ints
 from core_ops.formats.tflite.context import TfliteContext, translates
@@ -28,9 +26,8 @@ def _while(context: TfliteContext) -> None:
 def _composite(context: TfliteContext) -> None:
     """The other options only let a delegate recognize what the decomposition computes."""
     context.no_effect("name", "composite_attributes", "composite_attributes_format", "version")
-    context.rewrite("an IF on a constant runs its decomposition")
-    always, body = Operand(BOOL8).holding(np.ones(1, np.bool_)), _subgraph(context, "decomposition")
-    context.emit("IF", always, body, body, *context.inputs)
+    context.rewrite("it becomes a CALL of its decomposition")
+    context.emit("CALL", _subgraph(context, "decomposition"), *context.inputs)
 
 
 @translates("STABLEHLO_CASE")
