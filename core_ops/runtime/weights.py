@@ -34,6 +34,10 @@ class WeightStore:
         self._folder, self._max_bytes = folder, max_bytes
         self._packed: weakref.WeakValueDictionary[Hashable, Array] = weakref.WeakValueDictionary()
         self._digests: weakref.WeakKeyDictionary[Operand, bytes] = weakref.WeakKeyDictionary()
+        # Constants that a folded node made from one other.
+        self.converted: weakref.WeakValueDictionary[Hashable, Operand] = (
+            weakref.WeakValueDictionary()
+        )
         self.nbytes = 0  # of all that was ever packed or folded
 
     def packed(self, recording: Recording, inputs: Sequence[Operand | None]) -> list[Array | None]:

@@ -23,8 +23,10 @@ _SPELLINGS: tuple[Callable[[str], str], ...] = (
 
 
 class _Directory:
-    def __init__(self, tensors: list[Tensor]) -> None:
-        self.tensors = tensors
+    def __init__(self, network: Network) -> None:
+        self.tensors = tensors = network.tensors
+        # A runtime numbers its scratch after the file's tensors, so state goes by name alone.
+        self._indices = len(tensors) - len(network.state)
         self._by_spelling: list[dict[str, list[Tensor]]] = [defaultdict(list) for _ in _SPELLINGS]
         for spell, table in zip(_SPELLINGS, self._by_spelling, strict=True):
             for tensor in tensors:
@@ -43,7 +45,7 @@ class _Directory:
     def numbered(self, stem: str) -> list[Tensor]:
         """`12`, `0012`, `tensor_12`, or `12_` and that tensor's name."""
         found = _INDEX.fullmatch(stem) or _INDEX_AND_NAME.fullmatch(stem)
-        if not found or int(found[1]) >= len(self.tensors):
+        if not found or int(found[1]) >= self._indices:
             return []
         tensor = self.tensors[int(found[1])]
         return [tensor] if found.re is _INDEX or tensor in self.named(found[2]) else []
@@ -65,7 +67,7 @@ class _Directory:
 
 def match_files(network: Network, files: Mapping[str, Content]) -> dict[str, Tensor | None]:
     """Each file's tensor, or None if it is named after none."""
-    directory = _Directory(network.tensors)
+    directory = _Directory(network)
     listed = _listed(files, network.tensors)
     options = {
         file: ([], [listed[file]]) if file in listed else directory.candidates(file, content)

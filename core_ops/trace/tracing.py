@@ -73,7 +73,8 @@ class Trace(Mapping[str, Operand]):
         counts = Counter(tensor.name for tensor in self._network.tensors)
         names = [tensor.name for tensor in self._tensors]
         if any(not name or name.isdigit() or counts[name] > 1 or "\0" in name for name in names):
-            names = [str(tensor.number) for tensor in self._tensors]
+            state = self._network.state.values()
+            names = [x.name if x in state else str(x.number) for x in self._tensors]
         stream = io.BytesIO()
         with zipfile.ZipFile(stream, "w") as archive:  # numpy.savez cannot take the name "file"
             for name, operand in zip(names, self._tensors.values(), strict=True):

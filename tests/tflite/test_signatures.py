@@ -6,6 +6,7 @@ import pytest
 import core_ops
 from core_ops import Invalid, formats
 from core_ops.runtime.program import Program
+from tests.oracle.tensors import F16, Tensor
 from tests.support.litert import interpreter
 from tests.tflite.models import Fed, Net, assert_as_litert, f32, single
 from tests.tflite.streaming import counter, sign
@@ -81,17 +82,20 @@ def test_a_broken_signature_harms_only_itself(number, inputs, outputs, cause):
         core_ops.load(net.build(), signature="broken")
 
 
-def test_signatures_pack_a_shared_weight_once():
-    x, weights, bias = f32(1, 64), f32(64, 64), f32(64)
-    net = single("FULLY_CONNECTED", [x, weights, bias], x, "FullyConnected")
+@pytest.mark.parametrize("is_float16", [False, True])
+def test_signatures_pack_a_shared_weight_once(is_float16):
+    net, x, weights, bias = Net(), f32(1, 64), f32(64, 64), f32(64)
 
     def layer(y):
-        return net.add("FULLY_CONNECTED", [y, weights, bias], x, "FullyConnected")
+        halves = Tensor(F16, weights.data.astype(np.float16))
+        matrix = net.add("DEQUANTIZE", [halves], weights) if is_float16 else weights
+        return net.add("FULLY_CONNECTED", [y, matrix, bias], x, "FullyConnected")
 
+    net.giving(layer(net.place(Fed(x))))
     number = subgraph(net, layer, x)
-    for index in 1, 2:
-        net.model.subgraphs[number].tensors[index].buffer = net.graph.tensors[index].buffer
-    sign(net, "other", number, {"x": 0}, {"y": 3})
+    for first, second in zip(net.graph.tensors, net.model.subgraphs[number].tensors, strict=True):
+        second.buffer = first.buffer
+    sign(net, "other", number, {"x": 0}, {"y": net.graph.outputs[0]})
     program = Program(formats.read(net.build()))
     program.warm()
     packed = program.weights.nbytes

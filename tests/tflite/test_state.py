@@ -201,6 +201,7 @@ def test_a_devices_read_of_a_variable_stands_for_its_state():
 
 def test_a_dump_without_state_says_what_was_assumed():
     model, (feed,) = core_ops.load(NETS["recurrent 0"].build()), feeds(NETS["recurrent 0"], 1)
-    report = core_ops.compare(model, model.trace(feed))
+    scratch = {len(NETS["recurrent 0"].graph.tensors): np.ones(7)}  # as LiteRT numbers it
+    report = core_ops.compare(model, {**model.trace(feed), **scratch})
     assert report["faults"] == []
     assert "started from the initial state" in report["assumptions"][0]

@@ -36,13 +36,25 @@ class Recomputed(Operand):
 
 def fold(nodes: Iterable[BoundNode], graph: BoundGraph) -> Iterator[BoundNode]:
     for bound in nodes:
-        results = _constant_results(bound, graph)
+        results = _shared_results(bound, graph)
         if results is None:
             yield bound
             continue
         graph.operands.update(zip(bound.node.outputs, results, strict=True))
         graph.constants.update(bound.node.outputs)
         graph.folded.append(bound)
+
+
+def _shared_results(bound: BoundNode, graph: BoundGraph) -> list[Operand] | None:
+    """Signatures that convert the same weights get one operand, which is then packed once."""
+    if not bound.call or not len(bound.inputs) == len(bound.constants) == len(bound.outputs) == 1:
+        return _constant_results(bound, graph)
+    key = bound.operation.name, graph.profile, bound.inputs[0], bound.results[0].signature
+    if known := graph.weights.converted.get(key):
+        return [known]
+    if results := _constant_results(bound, graph):
+        graph.weights.converted[key] = results[0]
+    return results
 
 
 def _constant_results(bound: BoundNode, graph: BoundGraph) -> list[Operand] | None:
