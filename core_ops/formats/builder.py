@@ -36,6 +36,7 @@ class GraphBuilder:
         self.calls: list[tuple[Node, Operation | None]] = []  # control flow is bound later
         self.called: list[str] = []  # the subgraphs that its operators name
         self.updated: dict[int, str] = {}  # tensors that are read from another operand from now on
+        self.declined: set[int] = set()  # the positions of operators that a delegate declines
         self.readers = Counter(index for op in source.operators for index in op.inputs)
         self.readers.update(source.outputs)
         self._written = {*source.inputs, *(i for op in source.operators for i in op.outputs)}
@@ -114,7 +115,8 @@ class GraphBuilder:
             x if x is None or isinstance(x, str) else self.add_operand(cast(Operand, new), position)
             for x, new in zip(inputs, operands, strict=True)
         )
-        self.calls.append((Node(op, names, tuple(outputs), position), call))
+        node = Node(op, names, tuple(outputs), position, position in self.declined)
+        self.calls.append((node, call))
 
     def fuse(self, position: int, into: int) -> None:
         """Before `translate`: leave an operator's work to the translation of another."""

@@ -133,6 +133,11 @@ class OperatorContext:
         self.emit(op, *inputs, to=[result])
         return result
 
+    def decline(self, is_declined: bool = True) -> None:
+        """Before emitting: say that a delegate would leave this operator to other kernels."""
+        if is_declined:
+            self.builder.declined.add(self.position)
+
     def rewrite(self, what: str) -> None:
         """Report a change beyond reordering the inputs and renumbering the options."""
         self.operator.rewrites.append(what)

@@ -20,6 +20,7 @@ class Node:
     inputs: tuple[str | None, ...]
     outputs: tuple[str, ...]
     position: int  # in the request or the model file, where several nodes may share one
+    is_declined: bool = False  # by a delegate, for a reason that only the file shows
 
 
 class Variable(NamedTuple):

@@ -41,6 +41,8 @@ class Profile:
     transposed_convolution: BySign[rules.Rounding]
     fully_connected: rules.Rounding
     batch_matmul: rules.Rounding
+    dynamic_range: rules.DynamicRange
+    dynamic_scaling: rules.DynamicScaling
     add: rules.Add
     multiply: rules.Multiply
     extreme: rules.Extreme

@@ -22,6 +22,25 @@ class Rounding(Enum):
     FLOAT64 = "One product in float64, with ties away from zero."
 
 
+class DynamicRange(Enum):
+    """How a float input is quantized to 8 bits, beside quantized weights. Its range includes 0."""
+
+    AS_ASKED = "To ±127, or with a zero point where the layer asks for one; ties away from zero."
+    SYMMETRIC_FOR_4_BITS = "`AS_ASKED`, but without a zero point for a large 4-bit matrix."
+    ASYMMETRIC = (
+        "Always with a zero point, in float32, with ties to even. Each pixel of a 1×1 convolution"
+        " has its own range, and the scales of blocks are rounded to bfloat16."
+    )
+
+
+class DynamicScaling(Enum):
+    """From such a layer's sum to a float32."""
+
+    FILTER_FIRST = "By the scales' product, but a dense convolution by the filter's scale first."
+    JOINT = "By the scales' product, but a depthwise convolution by the filter's scale first."
+    INPUT_FIRST = "By the input's scale, and then by the filter's, fused with adding the bias."
+
+
 class Clamp(Enum):
     """Of float results, by an activation."""
 

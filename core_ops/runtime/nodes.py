@@ -110,11 +110,12 @@ class BoundGraph:
         inputs = [None if name is None else self.operands[name] for name in node.inputs]
         constants = frozenset([i for i, name in enumerate(node.inputs) if name in self.constants])
         bound = BoundNode(node, operation, inputs, outputs, constants, None)
-        key = call_key(operation, inputs, outputs), constants
+        key = call_key(operation, inputs, outputs), constants, node.is_declined
         try:
             if key not in calls:
                 arguments, dialect = as_keyed(operation, inputs), self.graph.dialect
-                calls[key] = bind(operation, arguments, outputs, self.profile, dialect=dialect)
+                profile = self.profile.declining(node.is_declined)
+                calls[key] = bind(operation, arguments, outputs, profile, dialect=dialect)
             bound = bound._replace(call=calls[key])
         except OpserveError as error:
             if error.rule == "G1" or not _may_be_omitted(bound, undecided):

@@ -180,13 +180,14 @@ class Schedule:
 
     def _run_late(self, task: _Task, slots: Slots, late: dict[str, Operand]) -> int | None:
         bound, graph = task.bound, self._bound
+        profile = graph.profile.declining(bound.node.is_declined)
         inputs = [
             x if x is None or name is None else self._read(name, slots, late)
             for name, x in zip(bound.node.inputs, bound.inputs, strict=True)
         ]
         try:
             prepared = self._calls.prepared(
-                bound.operation, inputs, bound.results, graph.profile, constants=bound.constants
+                bound.operation, inputs, bound.results, profile, constants=bound.constants
             )
             recording = prepared.recording
             packed = task.packed = graph.weights.packed(recording, inputs) if recording else ()

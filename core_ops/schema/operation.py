@@ -129,6 +129,14 @@ class Operation:
         """The subgraph whose nodes may take its place, if it passes all other inputs to one."""
         return None
 
+    def dequantizes(self) -> bool:
+        """Whether the output is the first input's `(element - zero point) * scale` in float32."""
+        return False
+
+    def takes_quantized_weights(self, weights: Operand) -> bool:
+        """Whether its float32 code can take these in place of the floats that they stand for."""
+        return False
+
     @classmethod
     def unwritten(cls, result: Array, results: Sequence[Array]) -> Array | bool:
         """Which elements of one of a run's `results`, in any order, a back end may leave alone."""

@@ -3,8 +3,17 @@ from dataclasses import replace
 import numpy as np
 
 from tests.cases import Case, case
-from tests.oracle.linear import convolve, finished, multiply, numbers, same_padding, spread
-from tests.oracle.tensors import I32, PER_CHANNEL, QS8, Tensor
+from tests.oracle.linear import (
+    convolve,
+    finished,
+    multiply,
+    numbers,
+    real_weights,
+    same_padding,
+    spread,
+    through_8_bits,
+)
+from tests.oracle.tensors import DTYPES, F32, I32, QS8, SYMM16, Tensor
 
 ARITHMETICS = ["nnapi", "litert-reference", "litert-optimized", "xnnpack"]
 CHANNELS = [1, 2, 3, 5, 8, 9, 16, 17, 24, 33, 50]
@@ -18,41 +27,82 @@ def draw_input(draw, type, shape):
     return x
 
 
+def draw_arithmetic(draw, types, is_nnapi=True):
+    is_nnapi &= types["T"] != SYMM16 and "QUANT4" not in types["W"]
+    return draw.choice(ARITHMETICS[not is_nnapi or is_dynamic(types["T"], types["W"]) :])
+
+
+def is_dynamic(input_type, filter_type):
+    return input_type == F32 and "QUANT" in filter_type
+
+
+def draw_filter(draw, type, x, shape, axis):
+    if "QUANT" not in type:
+        return draw.tensor(type, shape, special="FLOAT" not in type, spread=0.5)
+    if "QUANT4" not in type and "PER_" not in type:
+        return draw.tensor(type, shape, **{"zero_point": 0} if x.type == F32 else {})
+    top = 8 if "QUANT4" in type else 128
+    filter = Tensor(type, draw.rng.integers(-top, top, shape, np.int8))
+    if "CHANNEL" in type:
+        scales = tuple(draw.scale() for _ in range(shape[axis]))
+        return replace(filter, channel_scales=scales, channel_dim=axis)
+    if "BLOCK" not in type:
+        return replace(filter, scale=draw.scale())
+    size = draw.choice([3, 8, 32])
+    scales = np.float32(draw.rng.uniform(0.1, 1, shape[0] * -(-shape[1] // size)))
+    return replace(filter, per_axis={"block_scales": scales, "block_size": size, "block_dim": 1})
+
+
 def draw_weights(draw, types, x, shape, axis=0):
     """A filter and its bias. Small quantized weights make ties."""
-    options = {"channel_dim": axis} if types["W"] == PER_CHANNEL else {}
-    filter = draw.tensor(types["W"], shape, special=x.is_quantized, spread=0.5, **options)
+    filter = draw_filter(draw, types["W"], x, shape, axis)
     if not x.is_quantized:
         return filter, draw.tensor(types["B"], (shape[axis],), special=False)
-    reach = 2**31 if draw.chance(0.1) else 3000
-    if draw.chance(0.3):
+    reach = 3000
+    if draw.chance(0.1):
+        reach = 2**31 if x.type != SYMM16 else 2**28 if types["B"] == I32 else 2**40
+    if draw.chance(0.3) and "QUANT4" not in filter.type:
         near = filter.zero_point + draw.rng.integers(-1, 2, shape)
         filter, reach = filter.holding(np.clip(near, *filter.range)), 30
-    bias = draw.rng.integers(-reach, reach, shape[axis]).astype(np.int32)
-    return filter, Tensor(I32, bias, float(np.float32(x.scale * filter.scale)))
+    bias = draw.rng.integers(-reach, reach, shape[axis]).astype(DTYPES[types["B"]])
+    scale = float(np.float32(x.scale * filter.scale)) if types["B"] == I32 else 0.0
+    return filter, Tensor(types["B"], bias, scale)
 
 
-def weighted_case(draw, op, product, x, filter, bias, activation, arithmetic, declined=False):
+def weighted_case(
+    draw, op, product, x, filter, bias, activation, arithmetic, declined=False, ranges=None
+):
     """The output and its allowance. `product` sums the products of two arrays.
 
-    What XNNPACK has `declined` is left to LiteRT's optimized kernels.
+    What XNNPACK has `declined` is left to LiteRT's optimized kernels. With dynamic range,
+    `ranges(arithmetic)` gives the axes that share a range, and whether it is asymmetric.
     """
+    falls_back = filter.is_quantized and (declined or x.type == SYMM16) and arithmetic == "xnnpack"
+    rules = "litert-optimized" if falls_back else arithmetic
+    inputs, weights = numbers(x), numbers(filter)
+    if is_dynamic(x.type, filter.type):
+        axes, asymmetric = ranges(rules)
+        inputs, weights = (
+            through_8_bits(x.data, axes, rules, asymmetric),
+            real_weights(filter, rules),
+        )
     offset = 0 if bias is None else numbers(bias)
-    sums, output = product(numbers(x), numbers(filter)) + offset, draw.output(x.type)
+    sums, output = product(inputs, weights) + offset, draw.output(x.type)
+    if is_dynamic(x.type, filter.type) and axes == (1, 2, 3):  # even where a window is all padding
+        sums = sums + 0 * inputs.sum(axes, keepdims=True)
     if x.is_quantized:
         step = x.scale * np.median(filter.channel_scales or filter.scale)
         typical = np.median(np.abs(sums)) if sums.size else 0
-        scale = step * max(typical, 1) / draw.choice([3, 30, 100])
+        levels = draw.choice([3, 30, 100]) * (100 if x.type == SYMM16 else 1)
+        scale = step * max(typical, levels / 100, 1) / levels
         scale = 2 ** np.round(np.log2(scale)) if draw.chance() else scale
         output = replace(output, scale=float(np.float32(scale)))
-    falls_back = declined and x.is_quantized and arithmetic == "xnnpack"
-    rules = "litert-optimized" if falls_back else arithmetic
-    result = finished(op, rules, sums, x, filter, activation, output)
+    result = finished(op, rules, sums, x, filter, activation, output, bias)
     if "FLOAT" not in x.type:
         return Case([], [result], arithmetic=arithmetic)
     # Each addition rounds by up to 2**-24 of the terms' magnitudes; they mostly cancel.
-    finite = np.abs(np.nan_to_num(numbers(x), posinf=0, neginf=0))
-    allowance = 2.0**-21 * (product(finite, np.abs(numbers(filter))) + np.abs(offset))
+    finite = np.abs(np.nan_to_num(inputs, posinf=0, neginf=0))
+    allowance = 2.0**-21 * (product(finite, np.abs(weights)) + np.abs(offset))
     return Case([], [result], max_ulp=1, absolute=allowance, arithmetic=arithmetic)
 
 
@@ -71,7 +121,7 @@ def draw_batches(draw, op):
 
 @case("CONV_2D", "DEPTHWISE_CONV_2D", "GROUPED_CONV_2D")
 def convolution(draw, types, op):
-    arithmetic, activation, nchw = draw.choice(ARITHMETICS), draw.int(0, 3), draw.chance(0.2)
+    arithmetic, activation, nchw = draw_arithmetic(draw, types), draw.int(0, 3), draw.chance(0.2)
     taps = [1, 1] if draw.chance(0.2) else [draw.choice([1, 2, 3, 3, 5]) for _ in "yx"]
     strides = [draw.choice([1, 1, 2, 3]) for _ in "yx"]
     can_dilate = op != "GROUPED_CONV_2D" or arithmetic != "nnapi"
@@ -98,7 +148,15 @@ def convolution(draw, types, op):
     def product(x, filters):
         return convolve(x, filters.swapaxes(0, axis), paddings, strides, dilations, groups)
 
-    drawn = weighted_case(draw, op, product, x, filter, bias, activation, arithmetic)
+    def ranges(rules):
+        is_pointwise = op == "CONV_2D" and taps == strides == [1, 1] and depth + channels > 2
+        asymmetric = op != "CONV_2D" or len(set(filter.channel_scales or ())) > 1
+        return (3 if is_pointwise and rules == "xnnpack" else (1, 2, 3)), asymmetric
+
+    declined = "QUANT4" in filter.type or (axis == 3 and x.type == F32)
+    drawn = weighted_case(
+        draw, op, product, x, filter, bias, activation, arithmetic, declined, ranges
+    )
     padding = [scheme] if scheme else [*paddings[1], *paddings[0]]
     drawn.inputs = [x, filter, bias, *padding, *strides[::-1], *extra, activation]
     if dilations != [1, 1]:
@@ -110,7 +168,7 @@ def convolution(draw, types, op):
 
 @case("TRANSPOSE_CONV_2D")
 def transposed_convolution(draw, types, op):
-    arithmetic, activation, nchw = draw.choice(ARITHMETICS), draw.int(0, 3), draw.chance(0.2)
+    arithmetic, activation, nchw = draw_arithmetic(draw, types), draw.int(0, 3), draw.chance(0.2)
     scheme, axes = draw.int(0, 2), []
     for _ in "yx":
         size, taps, stride = draw.int(1, 6), draw.int(1, 5), draw.int(1, 3)
@@ -130,7 +188,8 @@ def transposed_convolution(draw, types, op):
         return spread(x, filters, before, strides, outputs)
 
     declined = scheme == 1 and np.less(taps, strides).any()
-    drawn = weighted_case(draw, op, product, x, filter, bias, activation, arithmetic, declined)
+    options = activation, arithmetic, declined, lambda rules: ((1, 2, 3), True)
+    drawn = weighted_case(draw, op, product, x, filter, bias, *options)
     drawn.inputs = [x, filter, bias]
     in_layout(drawn, nchw)
     shape = Tensor(I32, np.array(drawn.expected[0].shape, np.int32))
@@ -141,27 +200,35 @@ def transposed_convolution(draw, types, op):
 
 @case("FULLY_CONNECTED")
 def fully_connected(draw, types, op):
-    arithmetic = draw.choice(ARITHMETICS[types["W"] == PER_CHANNEL :])
+    arithmetic = draw_arithmetic(draw, types, "CHANNEL" not in types["W"])
     rows, depth, activation = (
         draw.choice([0, 1, 1, 2, 7, 9, 19, 150]),
         draw.length(),
         draw.int(0, 3),
     )
-    x = draw_input(draw, types["T"], draw.choice([(rows, depth), (1, depth, rows, 1)]))
-    weights, bias = draw_weights(draw, types, x, (draw.length(), depth))
+    x, units = draw_input(draw, types["T"], (rows, depth)), draw.length()
+    weights, bias = draw_weights(draw, types, x, (units, depth))
+    is_4_bits, asymmetric = "QUANT4" in weights.type, arithmetic != "nnapi" and draw.chance()
 
     def product(x, weights):
-        return multiply(x.reshape(rows, depth), weights.T)
+        return multiply(x, weights.T)
 
-    declined = weights.type == QS8 and weights.zero_point != 0
-    drawn = weighted_case(draw, op, product, x, weights, bias, activation, arithmetic, declined)
-    drawn.inputs = [x, weights, bias, activation]
+    def ranges(rules):
+        is_large = is_4_bits and units >= 4 and depth >= 32 and depth % 2 == 0
+        return 1, "BLOCK" in weights.type or (asymmetric and not (is_large and "optim" in rules))
+
+    declined = (weights.type == QS8 and weights.zero_point != 0) or (is_4_bits and depth % 2)
+    drawn = weighted_case(
+        draw, op, product, x, weights, bias, activation, arithmetic, declined, ranges
+    )
+    x = x.holding(x.data.reshape(draw.choice([(rows, depth), (1, depth, rows, 1)])))
+    drawn.inputs = [x, weights, bias, activation, *[True] * asymmetric]
     return drawn
 
 
 @case("BATCH_MATMUL")
 def batch_matmul(draw, types, op):
-    arithmetic, swaps = draw.choice(ARITHMETICS), (draw.chance(), draw.chance())
+    arithmetic, swaps = draw_arithmetic(draw, types), (draw.chance(), draw.chance())
     rows, depth, columns = (draw.choice(CHANNELS) for _ in range(3))
     batches, shapes = [draw.int(1, 3) for _ in range(draw.int(0, 2))], []
     for matrix, swap in zip(((rows, depth), (depth, columns)), swaps, strict=True):
@@ -170,13 +237,38 @@ def batch_matmul(draw, types, op):
             own = [draw.choice([1, size]) for size in batches[draw.int(0, 1) :]]
         shapes.append((*own, *matrix[:: -1 if swap else 1]))
     a = draw_input(draw, types["T"], shapes[0])
-    b = draw.tensor(types["T"], shapes[1], special="FLOAT" not in a.type)
+    b = draw_filter(draw, types["W"], a, shapes[1], len(shapes[1]) - 1 - swaps[1])
+    asymmetric = arithmetic != "nnapi" and draw.chance()
 
     def product(*sides):
         return multiply(
             *(m.swapaxes(-1, -2) if s else m for m, s in zip(sides, swaps, strict=True))
         )
 
-    drawn = weighted_case(draw, op, product, a, b, None, None, arithmetic, b.zero_point != 0)
-    drawn.inputs = [a, b, *swaps]
+    options = None, None, arithmetic, b.zero_point != 0, lambda rules: (-1 - swaps[0], asymmetric)
+    drawn = weighted_case(draw, op, product, a, b, *options)
+    drawn.inputs = [a, b, *swaps, *[True] * asymmetric]
     return drawn
+
+
+@case("DEQUANTIZE_ROWS")
+def dequantize_rows(draw, types, op):
+    type, shape = types["Q"], (draw.int(1, 5), draw.length())
+    top = 8 if "QUANT4" in type else 128
+    low, high = (-top, top) if "SIGNED" in type or "_SYMM" in type else (0, 2 * top)
+    size, per = draw.choice([3, 8, 32]), "block" if "BLOCK" in type else "channel"
+    blocks = -(-shape[1] // size) if per == "block" else 1
+    counts = (shape[0], blocks) if "PER_" in type else (1, 1)
+    scales = np.float32(draw.rng.uniform(0.1, 2, counts))
+    zero_points = draw.rng.integers(low, high, counts) * ("ASYMM" in type)
+    data = draw.rng.integers(low, high, shape)
+    table = Tensor(type, data, float(scales[0, 0]), int(zero_points[0, 0]))
+    if "PER_" in type:
+        fields = {"scales": scales.ravel(), "dim": int(per == "block")}
+        fields |= {"zero_points": zero_points.ravel()} if "ASYMM" in type else {}
+        fields |= {"size": size} if per == "block" else {}
+        table = Tensor(type, data, per_axis={f"{per}_{name}": x for name, x in fields.items()})
+    own = np.arange(shape[1]) // size % counts[1]
+    real = np.float32(data - zero_points[:, own]) * scales[:, own]
+    lookups = draw.rng.integers(0, shape[0], draw.int(1, 6), np.int32)
+    return Case([Tensor(I32, lookups), table], [Tensor(F32, real[lookups])])

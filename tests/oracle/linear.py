@@ -1,5 +1,6 @@
 """Sums of products, tap by tap, and the rounding that each arithmetic gives them."""
 
+import ml_dtypes
 import numpy as np
 
 from tests.oracle.fixed_point import (
@@ -9,7 +10,7 @@ from tests.oracle.fixed_point import (
     multiplier_and_shift,
     rescale,
 )
-from tests.oracle.tensors import QS8, half_away
+from tests.oracle.tensors import I32, QU8, SYMM16, half_away
 
 FLOAT32_MAX = float(np.finfo(np.float32).max)
 BY_EIGHTS = "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV_2D"
@@ -57,22 +58,31 @@ def multiply(a, b):
     return (a[..., None] * b[..., None, :, :]).sum(-2)
 
 
-def requantized(op, arithmetic, sums, x, filter, output):
-    sums = sums.astype(np.int32).astype(np.int64)
-    scales = np.array(filter.channel_scales or [filter.scale], np.float32)
+def filter_scales(filter):
+    return np.array(filter.channel_scales or [filter.scale], np.float32)
+
+
+def requantized(op, arithmetic, sums, x, filter, bias, output):
+    is_wide = x.type == SYMM16 and (filter.type == SYMM16 or bias is None or bias.type != I32)
+    sums = sums if x.type == SYMM16 else sums.astype(np.int32).astype(np.int64)
+    scales = filter_scales(filter)
     products = scales * np.float32(x.scale)
     if arithmetic == "xnnpack":
         return np.rint(sums.astype(np.float32) * (products / np.float32(output.scale)))
     if arithmetic != "nnapi" and op != "BATCH_MATMUL":
         products = scales.astype(np.float64) * x.scale
     reals = products.astype(np.float64) / output.scale
-    if (op, arithmetic) == ("FULLY_CONNECTED", "litert-reference"):
+    is_in_float64 = filter.type != SYMM16 and (is_wide or arithmetic == "litert-reference")
+    if op == "FULLY_CONNECTED" and is_in_float64:
         return half_away(sums * reals)
     multipliers, shifts = np.array([multiplier_and_shift(real) for real in reals]).T
+    if is_wide:
+        reduced = np.minimum((multipliers + 2**15) >> 16, 2**15 - 1)
+        return ((sums * reduced + 2 ** (14 - shifts)) >> (15 - shifts)).astype(np.int32)
     channels, upward = sums.shape[-1], False
     if arithmetic == "litert-optimized" and op in ("CONV_2D", "FULLY_CONNECTED"):
         upward = True
-    elif arithmetic == "litert-optimized" and op in BY_EIGHTS and x.type == QS8:
+    elif arithmetic == "litert-optimized" and op in BY_EIGHTS and x.type != QU8:
         upward = np.arange(channels) < channels - channels % 8
     elif arithmetic == "litert-optimized" and op == "TRANSPOSE_CONV_2D":
         upward = np.arange(sums.size).reshape(sums.shape) < sums.size - sums.size % 16
@@ -81,10 +91,43 @@ def requantized(op, arithmetic, sums, x, filter, output):
     return np.where(upward, ties_up, rescale(sums, multipliers, shifts))
 
 
-def finished(op, arithmetic, sums, x, filter, activation, output):
+@np.errstate(all="ignore")
+def through_8_bits(x, axes, arithmetic, asymmetric):
+    """What the floats stand for once each part over `axes` is quantized by its own range."""
+    low, high = x.min(axes, keepdims=True, initial=0), x.max(axes, keepdims=True, initial=0)
+    one, rounded = np.float32(1), half_away
+    if arithmetic == "xnnpack":
+        factor, rounded = 255 / (high - low), np.rint
+        first, last, scale = low * factor, high * factor, one / factor
+        zero = np.where((first - 128) + (last + 127) > 0, -128 - first, 127 - last)
+    elif asymmetric:
+        step = (high.astype(np.float64) - low) / 255
+        first, last, scale = low / step, high / step, step.astype(np.float32)
+        factor, zero = one / scale, np.where(128 - first < 127 + last, -128 - first, 127 - last)
+    else:
+        reach = np.maximum(-low, high)
+        scale, factor, zero = reach / 127, 127 / reach, 0
+    zero = rounded(np.clip(zero, -128, 127))
+    steps = np.clip(rounded(x * factor) + zero, -128, 127) - zero
+    real = np.where(low == high, 0, steps.astype(np.float64) * scale)
+    return np.where(np.isfinite(low) & np.isfinite(high), real, np.nan)
+
+
+def real_weights(filter, arithmetic):
+    """Symmetric ones, in float64."""
+    if filter.per_axis:
+        scales = np.reshape(filter.per_axis["block_scales"], (len(filter.data), -1))
+        scales = scales.astype(ml_dtypes.bfloat16 if arithmetic == "xnnpack" else np.float32)
+        scales = np.repeat(scales.astype(np.float64), filter.per_axis["block_size"], 1)
+        return filter.data * scales[:, : filter.shape[1]]
+    scales, axis = filter_scales(filter).astype(np.float64), filter.channel_dim or 0
+    return filter.data * scales.reshape(-1, *[1] * (filter.data.ndim - 1 - axis))
+
+
+def finished(op, arithmetic, sums, x, filter, activation, output, bias=None):
     """`sums` include the bias. An `activation` of None does not clamp at all."""
     if x.is_quantized:
-        steps = requantized(op, arithmetic, sums, x, filter, output) + output.zero_point
+        steps = requantized(op, arithmetic, sums, x, filter, bias, output) + output.zero_point
         return output.holding(np.clip(steps, *activation_range(activation or 0, output)))
     if activation is not None:
         sums = np.clip(sums, *ACTIVATION_BOUNDS[activation])

@@ -1,15 +1,16 @@
-"""How each `Rounding` turns a 32-bit sum of products into an 8-bit result."""
+"""How each `Rounding` turns a sum of products into a quantized result."""
 
 import numpy as np
 
 from core_ops.blocks.quantization.conversion import Activation, half_away
-from core_ops.kernels.linear import requantize
+from core_ops.kernels.linear import requantize, wide
 from core_ops.kernels.linear.requantize import Requantization
 from core_ops.model import Array, Operand
 from core_ops.model.limits import allocate
 from core_ops.profiles.rules import Rounding
 
 _LITERT_LANES = 8  # channels that LiteRT's optimized kernels round at a time
+_FLOAT32_SCALES = Rounding.TWICE_AWAY_FLOAT32_SCALES, Rounding.FLOAT32
 
 
 def scale_products(input: Operand, filter: Operand, dtype: type) -> Array:
@@ -20,7 +21,7 @@ def scale_products(input: Operand, filter: Operand, dtype: type) -> Array:
 
 
 def _multipliers(input: Operand, filter: Operand, output: Operand, rounding: Rounding) -> Array:
-    is_narrow = rounding in (Rounding.TWICE_AWAY_FLOAT32_SCALES, Rounding.FLOAT32)
+    is_narrow = rounding in _FLOAT32_SCALES
     products = scale_products(input, filter, np.float32 if is_narrow else np.float64)
     dtype = np.float32 if rounding is Rounding.FLOAT32 else np.float64
     with np.errstate(all="ignore"):
@@ -42,14 +43,23 @@ def _fixed_points(reals: Array) -> tuple[Array, Array]:
 def _fill_fixed_points(reals: Array, is_away: Array, table: Array) -> int:
     """Returns the quickest method that is exact."""
     multipliers, shifts = _fixed_points(reals)
-    is_large, wide = shifts >= 0, table.view(np.int64)
+    is_large, pairs = shifts >= 0, table.view(np.int64)
     nudges = 2**30 + 2 ** (30 - np.minimum(shifts, 0).astype(np.int64))
     table[:, 0], table[:, 4] = multipliers, np.maximum(-shifts - 1, 0)
-    wide[:, 1], wide[:, 2], wide[:, 3] = multipliers[:, 1::2], nudges[:, ::2], nudges[:, 1::2]
+    pairs[:, 1], pairs[:, 2], pairs[:, 3] = multipliers[:, 1::2], nudges[:, ::2], nudges[:, 1::2]
     table[:, 5] = np.where(is_large, shifts + 1, np.where(is_away, -(2**31), 0))
     if is_large.any():
         return requantize.LARGE
     return requantize.AWAY if is_away.any() else requantize.UPWARD
+
+
+def _is_away(rounding: Rounding, channels: Array, depth: int) -> Array:
+    """Where the second of two roundings has ties away from zero."""
+    upward = {  # how many of the first channels
+        Rounding.TWICE_BY_CHANNEL: depth // _LITERT_LANES * _LITERT_LANES,
+        Rounding.TWICE_UPWARD: depth,
+    }.get(rounding, 0)
+    return channels % depth >= upward
 
 
 def plan_requantization(
@@ -71,13 +81,33 @@ def plan_requantization(
     elif rounding is Rounding.FLOAT64:
         method, table[:, :2] = requantize.FLOAT64, reals.view(np.int32).reshape(columns, 2, lanes)
     else:
-        upward = {  # how many of the first channels
-            Rounding.TWICE_AWAY: 0,
-            Rounding.TWICE_AWAY_FLOAT32_SCALES: 0,
-            Rounding.TWICE_BY_CHANNEL: depth // _LITERT_LANES * _LITERT_LANES,
-            Rounding.TWICE_UPWARD: depth,
-        }[rounding]
-        is_away = channels % depth >= upward
+        is_away = _is_away(rounding, channels, depth)
         # Only a negative result can tell which way its tie went.
         method = _fill_fixed_points(reals, is_away & (low < output.zero_point), table)
     return Requantization(method, output.zero_point - low, high - low, low), table.reshape(-1)
+
+
+def plan_wide_requantization(
+    input: Operand,
+    filter: Operand,
+    output: Operand,
+    rounding: Rounding,
+    channels: int,
+    depth: int,
+    *,
+    is_64_bits: bool,
+) -> tuple[Array, Array]:
+    """The `table` and `reals` of 16-bit results. Fixed point rounds a sum of 64 bits only once."""
+    reals = np.resize(_multipliers(input, filter, output, rounding), channels).astype(np.float64)
+    multipliers, shifts = (x.astype(np.int64) for x in _fixed_points(reals))
+    table = allocate((channels, 3), np.int64)
+    if rounding in (Rounding.FLOAT32, Rounding.FLOAT64):
+        table[...] = wide.FLOAT64
+    elif is_64_bits:
+        table[:, 0], table[:, 2] = wide.ONCE, np.maximum(15 - shifts, 1)
+        table[:, 1] = np.minimum((multipliers + 2**15) >> 16, 2**15 - 1)
+    else:
+        is_away = _is_away(rounding, np.arange(channels), depth)
+        table[:, 0] = np.where(is_away, wide.TWICE_AWAY, wide.TWICE_UPWARD)
+        table[:, 1], table[:, 2] = multipliers, -shifts
+    return table, reals

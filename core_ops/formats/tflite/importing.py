@@ -18,7 +18,7 @@ from core_ops.formats.tflite.records import File, Operator, Signature, Subgraph,
 from core_ops.formats.tflite.signatures import as_signature
 from core_ops.formats.tflite.state import Rewriter, holding, starting_from_zero
 from core_ops.formats.tflite.tensor_lists import item_writes
-from core_ops.formats.tflite.tensors import declared_shape, to_operand
+from core_ops.formats.tflite.tensors import declared_shape, to_operand, unpacked
 from core_ops.formats.tflite.variables import Variables
 from core_ops.model import Graph, Operand, show_shape
 from core_ops.model.graph import Variable
@@ -29,6 +29,7 @@ from core_ops.profiles import Dialect
 from core_ops.runtime.program import Program
 
 _TINY_SCALE = 1e-20
+_TAKE_4_BITS = "CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "EMBEDDING_LOOKUP", "DEQUANTIZE"
 
 
 class _Builder(GraphBuilder):
@@ -50,6 +51,8 @@ class _Builder(GraphBuilder):
             for part in write.parts:
                 self.fuse(part, position)
         self._constants = constants
+        others = (x for x in subgraph.operators if x.name not in _TAKE_4_BITS)
+        self._unpacked = {*subgraph.outputs, *(index for x in others for index in x.inputs)}
 
     def read_tensor(self, index: int) -> Operand:
         tensor = self._subgraph.tensors[index]
@@ -57,6 +60,8 @@ class _Builder(GraphBuilder):
             field = next(iter(tensor.unread))
             raise Invalid(f"tensors that set `{field}` are not supported")
         operand = to_operand(tensor, index in self._inputs, lambda what: self.warn(what, index))
+        if index in self._unpacked:
+            operand = unpacked(operand)
         if operand.data is None and not self.is_written(index) and _is_empty(tensor):
             return operand.holding(np.zeros(tensor.shape, operand.type.dtype))
         if operand.data is None or tensor.buffer is None or tensor.sparsity:

@@ -7,7 +7,15 @@ import numpy as np
 
 from core_ops.errors import Malformed
 from core_ops.formats.tflite.flatbuffer import Reader, Table, damaged, defaults, member
-from core_ops.formats.tflite.records import File, Operator, Signature, Sparsity, Subgraph, Tensor
+from core_ops.formats.tflite.records import (
+    Blocks,
+    File,
+    Operator,
+    Signature,
+    Sparsity,
+    Subgraph,
+    Tensor,
+)
 from core_ops.model import Array
 
 SCHEMA_VERSION = 3
@@ -57,8 +65,11 @@ class _Parser:
         of = f"{place}'s " if number else ""
         for index in table["inputs"] + table["outputs"]:
             _within(index, count, "tensor", place)
+        tensors = [self._tensor(x, f"{of}tensor {i}") for i, x in enumerate(table["tensors"])]
+        for index, tensor in enumerate(tensors):
+            _read_blocks(tensor, tensors, f"{of}tensor {index}")
         return Subgraph(
-            [self._tensor(x, f"{of}tensor {i}") for i, x in enumerate(table["tensors"])],
+            tensors,
             [
                 self._operator(x, f"{of}operator {i}", count)
                 for i, x in enumerate(table["operators"])
@@ -123,6 +134,15 @@ class _Parser:
 
     def _plain(self, value: Any) -> Any:
         return tuple(self._reader.copied(value)) if isinstance(value, np.ndarray) else value
+
+
+def _read_blocks(tensor: Tensor, tensors: Sequence[Tensor], place: str) -> None:
+    table = tensor.unread.pop("quantization.BlockwiseQuantization", None)
+    if table is not None:
+        scales = tensors[_within(table["scales"], len(tensors), "tensor", place)]
+        tensor.blocks = Blocks(table["block_size"], scales, table["zero_points"] >= 0)
+        unread = _unread(table, "BlockwiseQuantization", ("scales", "zero_points", "block_size"))
+        tensor.unread |= {f"quantization.details.{name}": x for name, x in unread.items()}
 
 
 def _code(table: Table) -> tuple[str, bool]:

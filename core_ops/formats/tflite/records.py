@@ -14,6 +14,15 @@ class Sparsity:
     levels: tuple[int | tuple[Array, Array], ...]  # a dense size, or segments and indices
 
 
+@dataclass(frozen=True, slots=True)
+class Blocks:
+    """Quantization with a scale for each `size` neighbours along the last axis."""
+
+    size: int
+    scales: "Tensor"
+    has_zero_points: bool
+
+
 @dataclass(slots=True)
 class Tensor:
     name: str
@@ -24,6 +33,7 @@ class Tensor:
     scales: tuple[float, ...] = ()
     zero_points: tuple[int, ...] = ()
     quantized_dimension: int = 0
+    blocks: Blocks | None = None
     is_variable: bool = False
     sparsity: Sparsity | None = None
     unread: dict[str, Any] = field(default_factory=dict)  # the other fields that are set

@@ -5,12 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from core_ops.errors import Invalid, Malformed
-from core_ops.formats.tflite.records import Tensor
+from core_ops.formats.tflite.records import Blocks, Tensor
 from core_ops.formats.tflite.sparse import densify
 from core_ops.model import UNKNOWN, Array, Operand, OperandType, Shape
 from core_ops.model.limits import allocate
-from core_ops.model.quantization import per_channel
-from core_ops.model.types import BOOL8, I32, PER_CHANNEL, QS8, QU8, SYMM16
+from core_ops.model.quantization import Scheme, per_block, per_channel
+from core_ops.model.storage import INT4, INT8, UINT8
+from core_ops.model.types import BOOL8, I32, PER_CHANNEL, QS8, QU8, SYMM16, WEIGHT_TYPES
 from core_ops.wire import elements
 from core_ops.wire.operands import checked
 
@@ -21,7 +22,10 @@ _PLAIN = {
     "BOOL": BOOL8,
     "INT4": OperandType.TENSOR_INT8,
 }
-_QUANTIZED = {"UINT8": QU8, "INT8": QS8, "INT4": QS8, "INT16": SYMM16}
+_QUANTIZED = {"UINT8": QU8, "INT8": QS8, "INT16": SYMM16}
+_QUANTIZED["INT4"] = OperandType.TENSOR_QUANT4_ASYMM_SIGNED
+_WEIGHTS = {(type.storage, type.scheme): type for type in (*WEIGHT_TYPES, QS8)}
+_STORAGES = {"INT4": INT4, "INT8": INT8, "UINT8": UINT8}
 _SMALLEST_SCALE = float(np.finfo(np.float32).tiny)
 
 
@@ -40,6 +44,16 @@ def to_operand(tensor: Tensor, is_input: bool, warn: Warn) -> Operand:
         return _checked(tensor, operand)
     operand = _checked(tensor, operand.shaped(tensor.shape))
     return operand.holding(_elements(tensor, operand))
+
+
+def unpacked(operand: Operand) -> Operand:
+    """With 4-bit elements widened to 8, for the operations that take no packed ones."""
+    if not operand.type.storage.is_packed:
+        return operand
+    type = _WEIGHTS[INT8, operand.type.scheme]
+    if operand.channel_scales and getattr(operand.quantization, "zero_points", None) is None:
+        type = PER_CHANNEL
+    return Operand(type, quantization=operand.quantization).holding(np.asarray(operand))
 
 
 def _checked(tensor: Tensor, operand: Operand) -> Operand:
@@ -66,6 +80,8 @@ def _checked(tensor: Tensor, operand: Operand) -> Operand:
 def _typed(tensor: Tensor, warn: Warn) -> Operand:
     if tensor.type not in _PLAIN or (tensor.type == "INT4" and tensor.buffer is None):
         raise Invalid(f"{tensor.type} tensors are not supported")
+    if tensor.blocks:
+        return _per_block(tensor, tensor.blocks, warn)
     scales, zero_points = tensor.scales, tensor.zero_points or (0,)
     if tensor.type not in (*_QUANTIZED, "INT32") or not any(scales):
         return Operand(_PLAIN[tensor.type])
@@ -84,17 +100,51 @@ def _per_channel(tensor: Tensor, warn: Warn) -> Operand:
         for extreme in np.min(tensor.scales), np.max(tensor.scales):
             _checked(tensor, Operand(I32, scale=float(extreme)))
         return Operand(I32)
-    if _QUANTIZED[tensor.type] is not QS8 or any(tensor.zero_points) or tensor.buffer is None:
-        raise Invalid("only int8 constants with zero points of 0 may have a scale for each channel")
-    if 0 in tensor.scales:
-        warn("a channel's scale is 0, and is read as the smallest normal float32")
-    scales = [scale or _SMALLEST_SCALE for scale in tensor.scales]
-    return Operand(PER_CHANNEL, quantization=per_channel(scales, axis))
+    type = _weight_type(tensor, Scheme.ASYMMETRIC_PER_CHANNEL)
+    zero_points = tensor.zero_points if any(tensor.zero_points) else None
+    if tensor.type == "INT8" and zero_points is None:
+        type = PER_CHANNEL
+    scales = _above_zero(np.array(tensor.scales, np.float32), "channel", warn)
+    return Operand(type, quantization=per_channel(scales, axis, zero_points))
+
+
+def _per_block(tensor: Tensor, blocks: Blocks, warn: Warn) -> Operand:
+    type, stored, shape = (
+        _weight_type(tensor, Scheme.ASYMMETRIC_PER_BLOCK),
+        blocks.scales,
+        tensor.shape,
+    )
+    if blocks.has_zero_points:
+        raise Invalid("it has zero points for its blocks, which LiteRT would leave out")
+    if stored.type != "FLOAT16" or stored.buffer is None or stored.sparsity:
+        raise Invalid(f"the scales of its blocks are {stored.type}, not a FLOAT16 constant")
+    if len(shape) != 2 or blocks.size < 1 or shape[1] % blocks.size or tensor.quantized_dimension:
+        raise Invalid(f"blocks of {blocks.size} must tile the rows of a matrix, not {list(shape)}")
+    counts = shape[0], shape[1] // blocks.size
+    if min(counts) < 0 or stored.buffer.size != 2 * counts[0] * counts[1]:
+        cause = f"{stored.buffer.size // 2:,} scales for {list(counts)} blocks"
+        raise Malformed(f"it has {cause}")
+    scales = _above_zero(stored.buffer.view(np.float16).reshape(counts), "block", warn)
+    return Operand(type, quantization=per_block(scales, blocks.size, 1))
+
+
+def _weight_type(tensor: Tensor, scheme: Scheme) -> OperandType:
+    if tensor.type not in _STORAGES or tensor.buffer is None:
+        raise Invalid(f"only 4-bit and 8-bit constants may have a scale for each {scheme.per}")
+    return _WEIGHTS[_STORAGES[tensor.type], scheme]
+
+
+def _above_zero(scales: Array, each: str, warn: Warn) -> Array:
+    if not scales.all():
+        warn(f"a {each}'s scale is 0, and is read as the smallest normal float32")
+    return np.where(scales == 0, np.float32(_SMALLEST_SCALE), scales)
 
 
 def _elements(tensor: Tensor, operand: Operand) -> Array:
     dtype, stored = operand.type.dtype, tensor.buffer
     if tensor.sparsity:
+        if tensor.type == "INT4":
+            raise Invalid("sparse INT4 tensors are not supported")
         stored = np.zeros(0, np.uint8) if stored is None else stored
         values = stored[: stored.size - stored.size % dtype.itemsize].view(dtype)
         return densify(values, operand.shape, tensor.sparsity)
@@ -102,8 +152,8 @@ def _elements(tensor: Tensor, operand: Operand) -> Array:
         state = allocate(operand.shape, dtype, "a variable tensor")
         state[...] = operand.zero_point
         return state
-    # The layers take no packed weights, so 4-bit elements are widened to 8.
-    type = OperandType.TENSOR_QUANT4_ASYMM_SIGNED if tensor.type == "INT4" else operand.type
+    is_widened = tensor.type == "INT4" and not operand.type.storage.is_packed  # it has no scale
+    type = _QUANTIZED["INT4"] if is_widened else operand.type
     try:
         data = elements.from_bytes(stored.data, type, operand.shape)
     except Invalid:
@@ -111,4 +161,4 @@ def _elements(tensor: Tensor, operand: Operand) -> Array:
             f"its buffer has {stored.size:,} bytes, but {tensor.type} {list(tensor.shape)}"
             f" takes {type.storage.nbytes(operand.size):,}"
         ) from None
-    return type.storage.unpack(data, operand.shape)
+    return type.storage.unpack(data, operand.shape) if is_widened else data

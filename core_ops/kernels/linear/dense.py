@@ -52,7 +52,7 @@ class Groups(NamedTuple):
 
 
 @kernel
-def sum_rows(x: In2[Byte], zero_point: int, out: Out1[np.int32]) -> None:
+def sum_rows(x: In2[Byte], out: Out1[np.int32]) -> None:
     rows, length = x.shape
     for row in range(rows):
         totals = splat(np.int32(0), LANES)
@@ -60,7 +60,7 @@ def sum_rows(x: In2[Byte], zero_point: int, out: Out1[np.int32]) -> None:
             keep_rolled()
             piece = load_upto(x, row * length + at, x.size - row * length - at, LANES)
             totals += select(iota(LANES) < length - at, convert(piece, np.int32), 0)
-        out[row] = reduce_sum(totals) - zero_point * length
+        out[row] = reduce_sum(totals)
 
 
 @inline
@@ -76,7 +76,7 @@ def _tile(
     return tile
 
 
-def _columns_to(finish: Callable[..., None]) -> Callable[..., None]:
+def columns_to(finish: Callable[..., None]) -> Callable[..., None]:
     """`finish(tile, pixel, column, settings, out, at, pitch, gap)` stores a tile's results."""
 
     @inline
@@ -122,10 +122,28 @@ def _store_requantized(
     store_byte_tile(out, at, pitch, gap, steps, (how.lift, how.span, how.low))
 
 
-_clamped_columns, _requantized_columns = map(_columns_to, (_store_clamped, _store_requantized))
+_clamped_columns, _requantized_columns = map(columns_to, (_store_clamped, _store_requantized))
 
 
-def _group_by(columns: Callable[..., None]) -> Callable[..., None]:
+@inline
+def sum_column(
+    x: Any, base: int, offsets: Any, steps: int, pixels: int, weights: Any, column: int, out: Any
+) -> None:
+    """A band's int32 sums for one column, a vector for each pixel."""
+    zeros = (splat(np.int32(0), LANES),)
+    _clamped_columns(
+        zeros, x, base, offsets, steps, pixels, weights, column, None, out, 0, LANES, 0
+    )
+
+
+@inline
+def _biases(biases: Any, column: int) -> Any:
+    return load(biases, column * LANES, LANES)
+
+
+def group_by(
+    columns: Callable[..., None], initial: Callable[..., Any] = _biases
+) -> Callable[..., None]:
     @inline
     def group(
         x: Any, base: int, offsets: Any, steps: int, pixels: int, weights: Any, biases: Any,
@@ -135,9 +153,9 @@ def _group_by(columns: Callable[..., None]) -> Callable[..., None]:
         for channel in range(0, channels, 2 * LANES):
             own = channel // LANES
             column, at = first + own, target.at + column_start(own, channels)
-            bias = load(biases, column * LANES, LANES)
+            bias = initial(biases, column)
             if channel + LANES < channels:
-                pair = bias, load(biases, (column + 1) * LANES, LANES)
+                pair = bias, initial(biases, column + 1)
                 gap = column_start(own + 1, channels) - channel
                 columns(
                     pair, x, base, offsets, steps, pixels, weights, column, settings,
@@ -156,11 +174,11 @@ def _group_by(columns: Callable[..., None]) -> Callable[..., None]:
     return group
 
 
-_clamped_group, _requantized_group = map(_group_by, (_clamped_columns, _requantized_columns))
+_clamped_group, _requantized_group = map(group_by, (_clamped_columns, _requantized_columns))
 
 
 @inline
-def _target(bands: Bands, groups: Groups, image: int, row: int, group: int, size: int) -> Any:
+def group_target(bands: Bands, groups: Groups, image: int, row: int, group: int, size: int) -> Any:
     limit = size if groups.number == 1 else 0
     return band_target(bands, image, row, group * groups.channels, groups.channels, limit)
 
@@ -186,7 +204,7 @@ def plain(
                 _clamped_group(
                     source, base + group * groups.depth, offsets, bands.steps, pixels, weights,
                     biases, (image * groups.per_image + group) * groups.columns, groups.channels,
-                    bounds, spare, out, _target(bands, groups, image, row, group, out.size),
+                    bounds, spare, out, group_target(bands, groups, image, row, group, out.size),
                 )  # fmt: skip
 
 
@@ -202,7 +220,7 @@ def quantized(
     Weights with a zero point have it in an extra first column, whose sums the others exceed by.
     `excess` is empty unless they do.
     """
-    padding, zeros = splat(staged.dtype.type(zero_point), RUN), splat(np.int32(0), LANES)
+    padding = splat(staged.dtype.type(zero_point), RUN)
     for image in range(bands.images):
         for row in range(0, bands.out_height, bands.rows):
             pixels = min(bands.rows, bands.out_height - row) * bands.out_width
@@ -211,13 +229,10 @@ def quantized(
                 start = group * groups.depth
                 column = (image * groups.per_image + group) * groups.columns
                 if excess.size:
-                    _clamped_columns(
-                        (zeros,), staged, start, offsets, bands.steps, pixels, weights, column,
-                        None, excess, 0, LANES, 0,
-                    )  # fmt: skip
+                    sum_column(staged, start, offsets, bands.steps, pixels, weights, column, excess)
                     column += 1
                 _requantized_group(
                     staged, start, offsets, bands.steps, pixels, weights, biases, column,
                     groups.channels, (how, table, excess, spill), spare, out,
-                    _target(bands, groups, image, row, group, out.size),
+                    group_target(bands, groups, image, row, group, out.size),
                 )  # fmt: skip

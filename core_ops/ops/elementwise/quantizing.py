@@ -196,3 +196,7 @@ class Dequantize(Unary, name="DEQUANTIZE"):
 
     def implied_output(self, index: int) -> Operand:
         return Operand(F32)
+
+    def dequantizes(self) -> bool:
+        is_exact = self.profile.dequantize is rules.Dequantize.DIFFERENCE
+        return self.output.type is F32 and (is_exact or not self.input.zero_point)

@@ -1,25 +1,32 @@
 """Convolutions over images."""
 
-from dataclasses import replace
 from typing import ClassVar
 
+import numpy as np
+
 from core_ops.blocks.layout import NCHW_DOC, via_nhwc
+from core_ops.blocks.linear.lowering import Convolution, DynamicRange, FilterView
 from core_ops.blocks.window import EXPLICIT, IMPLICIT, Windowed
-from core_ops.model import Array, Shape
-from core_ops.model.types import F32, QS8
-from core_ops.ops.linear.dense import dense_step
-from core_ops.ops.linear.depthwise import depthwise_step
-from core_ops.ops.linear.lowering import Convolution
+from core_ops.kernels.linear import dynamic
+from core_ops.model import Array, Operand, Shape
+from core_ops.model.types import F32, QU8
 from core_ops.ops.linear.weighted import (
     BIAS_DOC,
+    DYNAMIC_FIELDS,
+    can_dequantize,
+    convolution_range,
+    is_dynamic,
     level_for_scales,
     require_bias_scale,
     require_channels,
+    require_symmetric,
     require_taps,
-    rounded_step,
+    rounded_layer,
+    rounding_profile,
     weighted_convolution,
     weighted_rows,
 )
+from core_ops.profiles import Profile, rules
 from core_ops.profiles.rules import Rounding
 from core_ops.schema import (
     Bool,
@@ -63,6 +70,7 @@ class _Filtered(Windowed):
     def filter_and_bias_agree(self) -> None:
         require_taps(self.filter)
         require_channels("filter", self.filter, self.channel_axis, self.bias)
+        require_symmetric("filter", self.input, self.filter)
 
     @nnapi_rule
     def scales_agree(self) -> None:
@@ -75,19 +83,30 @@ class _Filtered(Windowed):
     def lowered(self) -> Convolution:
         raise NotImplementedError
 
-    def grouped(self, groups: int, rounding: Rounding, **options: object) -> Convolution:
+    def takes_quantized_weights(self, weights: Operand) -> bool:
+        return weights.shape[3] > 1 and self.channel_axis == 0 and can_dequantize(weights, 0)
+
+    def rules_profile(self) -> Profile:
+        return rounding_profile(self, self.filter.type.storage.is_packed)
+
+    def dynamic_range(self) -> DynamicRange:
+        return convolution_range(self.rules_profile(), asymmetric=True, per_pixel=False)
+
+    def grouped(
+        self, groups: int, rounding: Rounding, view: FilterView = np.asarray
+    ) -> Convolution:
         rows, columns = self.window_axes()
         channels = self.filter.shape[self.channel_axis]
         shapes = {"image": self.image, "rows": rows, "columns": columns, "channels": channels}
-        return weighted_convolution(self, self.filter, rounding, groups=groups, **shapes, **options)
+        how = self.dynamic_range() if is_dynamic(self) else None
+        return weighted_convolution(
+            self, self.filter, rounding, view, groups=groups, dynamic=how, **shapes
+        )
 
 
 @via_nhwc
 def _prepare(call: _Filtered) -> Step:
-    conv = call.lowered()
-    is_depthwise = 1 < conv.groups == conv.image.depth and call.input.size
-    step = depthwise_step if is_depthwise else dense_step
-    return rounded_step(call.output, conv.rounding, lambda own: step(replace(conv, rounding=own)))
+    return rounded_layer(call.lowered())
 
 
 class _Dilated(_Filtered):
@@ -125,10 +144,19 @@ class Conv2d(_Dilated, name="CONV_2D"):
     NNAPI wants the bias's scale within a millionth of input scale × filter scale; outside NNAPI it
     is ignored. A `TENSOR_QUANT8_ASYMM` filter with a scale of 1 or more needs feature level 3: that
     is what NNAPI's validation checks, though its header speaks of the output's scale.
+
+    The rest is outside NNAPI. **16x8:** with an int16 input and an int64 bias, the sum is an int64.
+    A fixed-point multiplier is then rounded to 15 bits, and the product once, with ties upward.
+    An int32 bias rounds as for 8-bit inputs. The delegate declines int16 inputs and 4-bit filters.
+
+    **Dynamic range:** beside a quantized filter, each float image is quantized to 8 bits by its own
+    range, by the rule for `dynamic_range`. It asks for a zero point if the filter's scales are not
+    all equal. The int32 sum is scaled by the rule for `dynamic_scaling`, and the bias is added.
+    NaN or an infinity makes NaN of every result that shares its range.
     """
 
     forms = tuple(f"input filter bias {padding} {_DILATION}" for padding in (EXPLICIT, IMPLICIT))
-    profile_fields = ("convolution", "clamp")
+    profile_fields = ("convolution", "clamp", *DYNAMIC_FIELDS)
     example = Example(
         {
             "input": _IMAGE,
@@ -143,8 +171,18 @@ class Conv2d(_Dilated, name="CONV_2D"):
     def filter_spans_the_depth(self) -> None:
         require_equal("filter", "depth", self.filter.shape[3], self.image.depth, "that of `input`")
 
+    def dynamic_range(self) -> DynamicRange:
+        profile, (channels, *_, depth) = self.rules_profile(), self.filter.shape
+        is_pointwise = all(axis.taps == axis.stride == 1 for axis in self.window_axes())
+        per_pixel = is_pointwise and channels + depth > 2
+        return convolution_range(
+            profile,
+            asymmetric=len(set(self.filter.channel_scales)) > 1,
+            per_pixel=per_pixel and profile.dynamic_range is rules.DynamicRange.ASYMMETRIC,
+        )
+
     def lowered(self) -> Convolution:
-        return self.grouped(1, self.profile.convolution)
+        return self.grouped(1, self.rules_profile().convolution)
 
 
 def _channels_first(filter: Array) -> Array:
@@ -155,7 +193,8 @@ class DepthwiseConv2d(_Dilated, name="DEPTHWISE_CONV_2D"):
     """Convolves each channel of the images with filters of its own.
 
     Output channel c reads input channel c ÷ `depth_multiplier`. Padding, limits and arithmetic are
-    those of CONV_2D, with the rule for `depthwise_convolution`.
+    those of CONV_2D, with the rule for `depthwise_convolution`. With dynamic range, the input
+    always has a zero point, and the delegate declines the call.
     """
 
     filter = Tensor("W", "`[1, height, width, output channels]`.", rank=4)
@@ -165,7 +204,7 @@ class DepthwiseConv2d(_Dilated, name="DEPTHWISE_CONV_2D"):
     forms = tuple(
         f"input filter bias {p} depth_multiplier {_DILATION}" for p in (EXPLICIT, IMPLICIT)
     )
-    profile_fields = ("depthwise_convolution", "clamp")
+    profile_fields = ("depthwise_convolution", "clamp", *DYNAMIC_FIELDS)
     example = Example(
         {
             "input": _IMAGE,
@@ -184,8 +223,14 @@ class DepthwiseConv2d(_Dilated, name="DEPTHWISE_CONV_2D"):
         why = "the depth of `input` times `depth_multiplier`"
         require_equal("filter", "a last dimension of", self.filter.shape[3], channels, why)
 
+    def dynamic_range(self) -> DynamicRange:
+        profile = self.profile.declining()
+        how = convolution_range(profile, asymmetric=True, per_pixel=False)
+        is_joint = profile.dynamic_scaling is rules.DynamicScaling.FILTER_FIRST
+        return how._replace(order=dynamic.JOINT if is_joint else dynamic.FILTER_FIRST)
+
     def lowered(self) -> Convolution:
-        rounding = self.profile.depthwise_convolution.of(self.input.type is QS8)
+        rounding = self.rules_profile().depthwise_convolution.of(self.input.type is not QU8)
         return self.grouped(self.image.depth, rounding, view=_channels_first)
 
 
@@ -194,7 +239,8 @@ class GroupedConv2d(_Filtered, name="GROUPED_CONV_2D"):
 
     The output channels of group g are the g-th share of the filters, and read the g-th share of the
     input's channels. Padding, limits and arithmetic are those of CONV_2D, with the rule for
-    `grouped_convolution`. NNAPI takes no empty input. Dilation is outside NNAPI.
+    `grouped_convolution`. With dynamic range, the input always has a zero point. NNAPI takes no
+    empty input. Dilation is outside NNAPI.
     """
 
     filter = Tensor("W", "`[output channels, height, width, depth ÷ groups]`.", rank=4)
@@ -208,7 +254,7 @@ class GroupedConv2d(_Filtered, name="GROUPED_CONV_2D"):
         f"input filter bias {padding} groups activation nchw [dilation_width dilation_height]"
         for padding in (EXPLICIT, IMPLICIT)
     )
-    profile_fields = ("grouped_convolution", "clamp")
+    profile_fields = ("grouped_convolution", "clamp", *DYNAMIC_FIELDS)
     example = Example(
         {
             "input": _IMAGE,
@@ -232,4 +278,4 @@ class GroupedConv2d(_Filtered, name="GROUPED_CONV_2D"):
         require(self.filter.shape[0] % self.groups == 0, "groups", cause)
 
     def lowered(self) -> Convolution:
-        return self.grouped(self.groups, self.profile.grouped_convolution)
+        return self.grouped(self.groups, self.rules_profile().grouped_convolution)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from core_ops.blocks.linear.lowering import Columns, Convolution, FilterView, packed_biases
 from core_ops.blocks.memory import PackedArray, scratch
 from core_ops.blocks.steps import bits, copying
 from core_ops.kernels.linear import depthwise
@@ -12,7 +13,6 @@ from core_ops.kernels.linear.depthwise import Part
 from core_ops.kernels.vector import LANES
 from core_ops.model import Array
 from core_ops.ops.linear.depthwise_bytes import byte_step
-from core_ops.ops.linear.lowering import Columns, Convolution, FilterView, convolution_step
 from core_ops.schema import Launches, Step
 
 
@@ -45,9 +45,15 @@ def _float_step(conv: Convolution) -> Step:
     size = columns.lanes * conv.rows.taps * conv.columns.taps
     weights = PackedArray(_pack_weights, size, np.float32, conv.view)
 
+    biases = packed_biases(conv, columns)
+
     def part_step(part: Part) -> Step:
-        settings = part, *axes, conv.channels, conv.bounds
-        return convolution_step(conv, depthwise.plain, weights, columns, settings, [])
+        def step(x: Array, filter: Array, bias: Array | None, out: Array) -> Launches:
+            packed = (yield from weights(filter)), (yield from biases(filter, bias))
+            settings = part, *axes, conv.channels, conv.bounds
+            yield depthwise.plain.on(x.reshape(-1), *packed, *settings, out.reshape(-1))
+
+        return step
 
     if conv.channels >= LANES:
         return part_step(Part(0, conv.image.batches * conv.rows.outputs, 0, 0))
@@ -70,7 +76,7 @@ def depthwise_step(conv: Convolution) -> Step:
     """The step `(x, filter, bias, out)`. A depth multiplier first repeats the input's channels."""
     times = conv.channels // conv.image.depth
     image = conv.image._replace(depth=conv.channels)
-    prepare = byte_step if conv.is_quantized else _float_step
+    prepare = byte_step if conv.takes_bytes else _float_step
     channelwise = prepare(replace(conv, image=image, groups=conv.channels).trimmed().laid_flat())
 
     def step(x: Array, filter: Array, bias: Array, out: Array) -> Launches:

@@ -5,7 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core_ops.blocks.memory import PackedArray
+from core_ops.blocks.linear.lowering import (
+    Convolution,
+    FilterView,
+    packed_biases,
+    padded_width,
+    pixel_grid,
+    plan_bands,
+    staged_pixels,
+)
+from core_ops.blocks.memory import PackedArray, scratch
+from core_ops.blocks.steps import bits
 from core_ops.kernels.linear.bands import RUN, Bands
 from core_ops.kernels.linear.depthwise_bytes import BLOCK, NARROW, ROWS, Units, quantized
 from core_ops.kernels.linear.requantize import SPILL
@@ -14,16 +24,7 @@ from core_ops.kernels.vector.dot import GROUP
 from core_ops.kernels.vector.targets import TARGET
 from core_ops.model import Array
 from core_ops.model.limits import round_up
-from core_ops.ops.linear.lowering import (
-    Convolution,
-    FilterView,
-    convolution_step,
-    padded_width,
-    pixel_grid,
-    plan_bands,
-    staged_pixels,
-)
-from core_ops.schema import Step
+from core_ops.schema import Launches, Step
 
 _BAND_BYTES = 64 * 1024  # of a band's padded input
 _MOST_BLOCKS = 12  # in a unit of several pixels
@@ -122,4 +123,11 @@ def byte_step(conv: Convolution) -> Step:
     plan = table, *offsets, bands, units, conv.flip, conv.zero_point, how
     spare = bands.rows * bands.out_width * conv.channels + BLOCK if units.length < BLOCK else 0
     memory = (staged * (2 if units.phases else 1), np.uint8), (spare, np.uint8), (SPILL, np.int32)
-    return convolution_step(conv, quantized, weights, blocks, plan, memory)
+    biases = packed_biases(conv, blocks)
+
+    def step(x: Array, filter: Array, bias: Array, out: Array) -> Launches:
+        packed = (yield from weights(filter)), (yield from biases(filter, bias))
+        spaces = [scratch(*request) for request in memory]
+        yield quantized.on(bits(x).reshape(-1), *packed, *plan, *spaces, bits(out).reshape(-1))
+
+    return step

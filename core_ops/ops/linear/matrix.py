@@ -1,32 +1,43 @@
 """Matrix products, as convolutions with one tap over a column of pixels."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 
 from core_ops.blocks.broadcasting import broadcast_shape
 from core_ops.blocks.float16 import via_float32
 from core_ops.blocks.layout import Image
+from core_ops.blocks.linear.dynamic import dynamic_range
+from core_ops.blocks.linear.lowering import Convolution, DynamicRange, unpacking
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.quantization.conversion import ACTIVATION_DOC, Activation
 from core_ops.blocks.steps import bits, copying
 from core_ops.blocks.window import WindowAxis
 from core_ops.kernels.movement import transpose
-from core_ops.model import Array, Operand, Shape, is_known
-from core_ops.model.types import F16, F32, I32, QS8
-from core_ops.ops.linear.dense import dense_step
-from core_ops.ops.linear.lowering import Convolution
+from core_ops.model import Array, Operand, OperandType, Shape, is_known
+from core_ops.model.quantization import PerAxis, per_block
+from core_ops.model.types import F16, F32, I32, I64, QS8, SYMM16
 from core_ops.ops.linear.weighted import (
     BIAS_DOC,
+    DYNAMIC_FIELDS,
+    SIGNED_8,
+    can_dequantize,
+    is_dynamic,
     level_for_scales,
     require_bias_scale,
     require_channels,
-    rounded_step,
+    require_symmetric,
+    rounded_layer,
+    rounding_profile,
     weighted_convolution,
     weighted_rows,
 )
+from core_ops.ops.linear.wide import sums_in_64_bits
+from core_ops.profiles import Profile, rules
+from core_ops.profiles.rules import Rounding
 from core_ops.schema import (
     Bool,
     Choice,
@@ -47,6 +58,9 @@ from core_ops.schema import (
     rule,
     sample,
 )
+
+_BLOCKS = OperandType.TENSOR_QUANT4_ASYMM_SIGNED_PER_BLOCK
+_ASYMMETRIC_DOC = "With dynamic range, whether each row of the input asks for a zero point."
 
 
 def _product_shapes(matrices: int, rows: int, depth: int, channels: int) -> dict[str, Any]:
@@ -77,15 +91,38 @@ def _is_declined(weights: Operand) -> bool:
     return weights.type is QS8 and weights.zero_point != 0
 
 
-def _product(conv: Convolution) -> Step:
-    return rounded_step(conv.output, conv.rounding, lambda x: dense_step(replace(conv, rounding=x)))
+def _dynamic_range(call: "FullyConnected", profile: Profile) -> DynamicRange:
+    weights, asymmetric = call.weights, call.asymmetric
+    if weights.type is _BLOCKS:
+        asymmetric = True
+    elif profile.dynamic_range is rules.DynamicRange.SYMMETRIC_FOR_4_BITS:
+        (units, depth), is_packed = weights.shape, weights.type.storage.is_packed
+        asymmetric &= not (is_packed and units >= 4 and depth >= 32 and depth % 2 == 0)
+    return dynamic_range(profile, asymmetric=asymmetric, per_pixel=True)
+
+
+def _with_bfloat16_scales(weights: Operand) -> Operand:
+    along = weights.quantization
+    assert isinstance(along, PerAxis) and along.block_size
+    scales = along.scales.astype(ml_dtypes.bfloat16).astype(np.float32)
+    return Operand(_BLOCKS, weights.shape, quantization=per_block(scales, along.block_size, 1))
 
 
 def _prepare_fully_connected(call: "FullyConnected") -> Step:
-    (rows, units), depth = call.output.shape, call.weights.shape[1]
-    rounding = call.profile.declining(_is_declined(call.weights)).fully_connected
-    shapes = _product_shapes(1, rows, depth, units)
-    return _product(weighted_convolution(call, call.weights, rounding, view=_Filters(), **shapes))
+    (rows, units), weights = call.output.shape, call.weights
+    is_odd = weights.type.storage.is_packed and weights.shape[1] % 2 == 1
+    profile = rounding_profile(call, _is_declined(weights) or is_odd)
+    rounding, how = profile.fully_connected, None
+    if is_dynamic(call):
+        how = _dynamic_range(call, profile)
+        if weights.type is _BLOCKS and profile.dynamic_range is rules.DynamicRange.ASYMMETRIC:
+            weights = _with_bfloat16_scales(weights)
+    elif call.input.type is SYMM16 and sums_in_64_bits(weights, call.bias):
+        rounding = Rounding.TWICE_AWAY if weights.type is SYMM16 else Rounding.FLOAT64
+    shapes = _product_shapes(1, rows, weights.shape[1], units)
+    return rounded_layer(
+        weighted_convolution(call, weights, rounding, _Filters(), dynamic=how, **shapes)
+    )
 
 
 class FullyConnected(Operation, name="FULLY_CONNECTED"):
@@ -96,7 +133,11 @@ class FullyConnected(Operation, name="FULLY_CONNECTED"):
     input's last dimension is 0 and the others are the batches.
 
     The arithmetic is that of CONV_2D, with the rule for `fully_connected`. The delegate declines
-    signed weights whose zero point is not 0.
+    signed weights whose zero point is not 0, and 4-bit weights of an odd depth. With an int16
+    input, an int64 bias and narrower weights, every profile rounds by `FLOAT64`.
+
+    With dynamic range, each row has its own range. Weights may then have a scale for each block
+    along the depth; the row always has a zero point, and its products are summed in float32.
 
     `TENSOR_QUANT8_ASYMM` needs feature level 3 unless the output's scale is above input scale ×
     weights scale. Per-channel weights, ranks other than 2 to 4, and a bias with another scale are
@@ -107,11 +148,17 @@ class FullyConnected(Operation, name="FULLY_CONNECTED"):
     weights = Tensor("W", "`[units, depth]`.", rank=2)
     bias = Tensor("B", BIAS_DOC.format("weights"), rank=1)
     activation = Choice(Activation, ACTIVATION_DOC)
+    asymmetric = Bool(_ASYMMETRIC_DOC, default=False, since=None)
     output = Output("T", "`[batches, units]`.")
 
-    types = weighted_rows(_prepare_fully_connected, level=1, per_channel=False)
+    types = (
+        *weighted_rows(_prepare_fully_connected, level=1, per_channel=False),
+        Row(T=SYMM16, W=SYMM16, B=(I64, I32), level=None, prepare=_prepare_fully_connected),
+        Row(T=F32, W=_BLOCKS, B=F32, level=None, prepare=_prepare_fully_connected),
+    )
+    forms = ("input weights bias activation [asymmetric]",)
     nnapi_empty = True
-    profile_fields = ("fully_connected", "clamp")
+    profile_fields = ("fully_connected", "clamp", *DYNAMIC_FIELDS)
     error = SumOfProducts()
     weighted = Weighted("input", "weights", "bias")
     example = Example(
@@ -133,6 +180,12 @@ class FullyConnected(Operation, name="FULLY_CONNECTED"):
         require_elements("weights", self.weights)
 
     @rule
+    def quantization_fits(self) -> None:
+        require_symmetric("weights", self.input, self.weights)
+        if isinstance(along := self.weights.quantization, PerAxis) and along.block_size:
+            require_equal("weights", "blocks along dimension", along.dim, 1, "that of its depth")
+
+    @rule
     def input_is_whole_rows(self) -> None:
         require_channels("weights", self.weights, 0, self.bias)
         size, depth = self.input.size, self.weights.shape[1]
@@ -152,6 +205,9 @@ class FullyConnected(Operation, name="FULLY_CONNECTED"):
             return [(math.prod(self.input.shape[:-1]), units)]
         return [(self.input.size // depth, units)]
 
+    def takes_quantized_weights(self, weights: Operand) -> bool:
+        return can_dequantize(weights, 0)
+
     def extra_level(self) -> int:
         return level_for_scales(self.input, self.weights, self.output.scale)
 
@@ -162,8 +218,10 @@ def _prepare_batch_matmul(call: "BatchMatmul") -> Step:
     per_image = math.prod(call.b.shape[:-2]) > 1
     # With one matrix on the right, all those on the left are one tall matrix.
     matrices = (count, rows) if per_image else (1, count * rows)
-    rounding = call.profile.declining(_is_declined(call.b)).batch_matmul
-    product = _product(
+    profile, how = call.profile.declining(_is_declined(call.b) or call.a.type is SYMM16), None
+    if is_dynamic(call):
+        how = dynamic_range(profile, asymmetric=call.asymmetric, per_pixel=True)
+    product = rounded_layer(
         Convolution(
             call.a,
             call.b,
@@ -171,9 +229,12 @@ def _prepare_batch_matmul(call: "BatchMatmul") -> Step:
             call.output,
             activation=Activation.NONE,
             bounds=call.a.type.range if call.a.type is I32 else Activation.NONE.bounds,
-            rounding=rounding,
-            view=_Filters(tuple(batches) if per_image else (), by_column=not call.transpose_b),
+            rounding=profile.batch_matmul,
+            view=unpacking(
+                call.b, _Filters(tuple(batches) if per_image else (), not call.transpose_b)
+            ),
             per_image=per_image,
+            dynamic=how,
             **_product_shapes(*matrices, depth, channels),
         )
     )
@@ -199,20 +260,25 @@ class BatchMatmul(Operation, name="BATCH_MATMUL"):
 
     Floats are summed in float32; float16 is widened first and rounded once. `TENSOR_INT32` wraps.
     Quantized results are as in CONV_2D, with the rule for `batch_matmul`. The delegate declines a
-    `b` whose zero point is not 0.
+    `b` whose zero point is not 0. An int16 `a` has an int64 sum. With dynamic range, each row of
+    `a` has its own range.
     """
 
     a = Tensor("T", "`[..., rows, depth]`, unless transposed.", nnapi_rank=4)
-    b = Tensor("T", "`[..., depth, columns]`, unless transposed.", nnapi_rank=4)
+    b = Tensor("W", "`[..., depth, columns]`, unless transposed.", nnapi_rank=4)
     transpose_a = Bool("Whether the last two dimensions of `a` are swapped (NNAPI's adj_x).")
     transpose_b = Bool("Whether the last two dimensions of `b` are swapped (NNAPI's adj_y).")
+    asymmetric = Bool(_ASYMMETRIC_DOC, default=False, since=None)
     output = Output("T", "`[..., rows, columns]`.")
 
     types = (
-        Row(T=(F32, I32, QS8), level=6, prepare=_prepare_batch_matmul),
-        Row(T=F16, level=6, prepare=via_float32(_prepare_batch_matmul)),
+        *(Row(T=x, W=x, level=6, prepare=_prepare_batch_matmul) for x in (F32, I32, QS8)),
+        Row(T=F16, W=F16, level=6, prepare=via_float32(_prepare_batch_matmul)),
+        Row(T=SYMM16, W=(SYMM16, QS8), level=None, prepare=_prepare_batch_matmul),
+        Row(T=F32, W=SIGNED_8, level=None, prepare=_prepare_batch_matmul),
     )
-    profile_fields = ("batch_matmul",)
+    forms = ("a b transpose_a transpose_b [asymmetric]",)
+    profile_fields = ("batch_matmul", *DYNAMIC_FIELDS)
     error = SumOfProducts()
     weighted = Weighted("a", "b", None, stacked=True)
     example = Example(
@@ -232,6 +298,13 @@ class BatchMatmul(Operation, name="BATCH_MATMUL"):
         got = self.b.shape[-1 if self.transpose_b else -2]
         require_equal("b", "depth", got, depth, "that of `a`")
 
+    @rule
+    def quantization_fits(self) -> None:
+        require_symmetric("b", self.a, self.b)
+        if self.b.channel_scales:
+            axis = self.columns_axis
+            require_equal("b", "channel_dim", self.b.channel_dim, axis, "that of its columns")
+
     @nnapi_rule
     def batches_are_equal(self) -> None:
         batches = self.b.shape[:-2], self.a.shape[:-2]
@@ -240,6 +313,13 @@ class BatchMatmul(Operation, name="BATCH_MATMUL"):
     @rule
     def batches_broadcast(self) -> None:
         self._batches()
+
+    def takes_quantized_weights(self, weights: Operand) -> bool:
+        return can_dequantize(weights, self.columns_axis)
+
+    @property
+    def columns_axis(self) -> int:
+        return self.b.rank - (2 if self.transpose_b else 1)
 
     def _batches(self) -> Shape:
         return broadcast_shape(self.a.shape[:-2], self.b.shape[:-2], "b", "`a`")

@@ -9,24 +9,31 @@ import itertools
 import math
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from core_ops.blocks.layout import NCHW_DOC, Image, via_nhwc
+from core_ops.blocks.linear.lowering import DynamicRange
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.steps import copying
 from core_ops.blocks.window import EXPLICIT, IMPLICIT, Padding, WindowAxis, Windowed
 from core_ops.kernels.linear.phases import Weave, weave
-from core_ops.model import Array, Shape
+from core_ops.model import Array, Operand, Shape
 from core_ops.model.types import F32, I32, QU8
-from core_ops.ops.linear.dense import dense_step
 from core_ops.ops.linear.weighted import (
     BIAS_DOC,
+    DYNAMIC_FIELDS,
+    can_dequantize,
+    convolution_range,
+    is_dynamic,
+    layer_step,
     require_bias_scale,
     require_channels,
+    require_symmetric,
     require_taps,
     rounded_step,
+    rounding_profile,
     weighted_convolution,
     weighted_rows,
 )
@@ -99,18 +106,18 @@ class _PhaseFilters:
         return np.moveaxis(taps, 0, 2).reshape(math.prod(taps.shape[:3]), *taps.shape[3:])
 
 
-def _woven_step(call: "TransposeConv2d", rounding: Rounding) -> Step:
+def _woven_step(call: "TransposeConv2d", how: DynamicRange | None, rounding: Rounding) -> Step:
     image, channels = call.image, call.filter.shape[0]
     down, across = call.spreads(call.output.shape)
 
-    def convolution(**shapes: object) -> Step:
-        return dense_step(weighted_convolution(call, call.filter, rounding, **shapes))
+    def convolution(**shapes: Any) -> Step:
+        return layer_step(weighted_convolution(call, call.filter, rounding, dynamic=how, **shapes))
 
     bias_alone = None
     if down.taps < down.stride or across.taps < across.stride:
-        beside = WindowAxis(1, 1, 1, 1, before=1, after=-1)  # one window, in the padding
-        pixel = Image(1, 1, 1, image.depth)
-        bias_alone = convolution(image=pixel, rows=beside, columns=beside, channels=channels)
+        # One window for each image, in the padding.
+        above, beside = (WindowAxis(x.size, 1, 1, 1, 1, -x.size) for x in (down, across))
+        bias_alone = convolution(image=image, rows=above, columns=beside, channels=channels)
     parts = []
     for kinds in itertools.product(_Phases.of(down), _Phases.of(across)):
         (rows, vertical), (columns, horizontal) = kinds[0].plan(down), kinds[1].plan(across)
@@ -121,7 +128,7 @@ def _woven_step(call: "TransposeConv2d", rounding: Rounding) -> Step:
 
     def step(x: Array, filter: Array, bias: Array, out: Array) -> Launches:
         if bias_alone:
-            pixel = scratch(channels, out.dtype)
+            pixel = scratch((image.batches, 1, 1, channels), out.dtype)
             yield from bias_alone(x, filter, bias, pixel)
             yield copying(pixel, out)
         for part, size, vertical, horizontal in parts:
@@ -135,9 +142,10 @@ def _woven_step(call: "TransposeConv2d", rounding: Rounding) -> Step:
 @via_nhwc
 def _prepare(call: "TransposeConv2d") -> Step:
     is_sparse = any(axis.taps < axis.stride for axis in call.spreads(call.output.shape))
-    profile = call.profile.declining(is_sparse and call.padding == Padding.SAME)
+    profile = rounding_profile(call, is_sparse and call.padding == Padding.SAME)
+    how = convolution_range(profile, asymmetric=True, per_pixel=False) if is_dynamic(call) else None
     rounding = profile.transposed_convolution.of(call.input.type is not QU8)
-    return rounded_step(call.output, rounding, partial(_woven_step, call))
+    return rounded_step(call.output, rounding, partial(_woven_step, call, how))
 
 
 class TransposeConv2d(Windowed, name="TRANSPOSE_CONV_2D"):
@@ -154,7 +162,8 @@ class TransposeConv2d(Windowed, name="TRANSPOSE_CONV_2D"):
     NNAPI any size is cropped or extended to, as in LiteRT.
 
     The arithmetic is that of CONV_2D, with the rule for `transposed_convolution`. The delegate
-    declines SAME padding with a filter smaller than the stride.
+    declines SAME padding with a filter smaller than the stride. With dynamic range, the input
+    always has a zero point.
     """
 
     filter = Tensor("W", "`[output channels, height, width, depth]`.", rank=4)
@@ -168,7 +177,7 @@ class TransposeConv2d(Windowed, name="TRANSPOSE_CONV_2D"):
     types = weighted_rows(_prepare, level=3)
     nnapi_empty = True
     forms = tuple(f"input filter bias {p} activation nchw" for p in (EXPLICIT, f"shape {IMPLICIT}"))
-    profile_fields = ("transposed_convolution", "clamp")
+    profile_fields = ("transposed_convolution", "clamp", *DYNAMIC_FIELDS)
     error = SumOfProducts()
     weighted = Weighted("input", "filter", "bias")
     example = Example(
@@ -218,6 +227,7 @@ class TransposeConv2d(Windowed, name="TRANSPOSE_CONV_2D"):
         require_taps(self.filter)
         require_equal("filter", "depth", self.filter.shape[3], self.image.depth, "that of `input`")
         require_channels("filter", self.filter, 0, self.bias)
+        require_symmetric("filter", self.input, self.filter)
 
     @nnapi_rule
     def scales_agree(self) -> None:
@@ -248,6 +258,9 @@ class TransposeConv2d(Windowed, name="TRANSPOSE_CONV_2D"):
                 f"has {name} {axis.outputs}; with this input, stride and padding it must {wanted}"
             )
             require(low <= axis.outputs <= high, "shape", cause)
+
+    def takes_quantized_weights(self, weights: Operand) -> bool:
+        return can_dequantize(weights, 0)
 
     def shapes(self) -> list[Shape]:
         height, width = (axis.outputs for axis in self.spreads(self.shape))

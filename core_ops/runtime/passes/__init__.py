@@ -11,12 +11,13 @@ from core_ops.runtime.passes.alias import alias
 from core_ops.runtime.passes.fold import fold
 from core_ops.runtime.passes.inline import inline
 from core_ops.runtime.passes.specialize import specialize
+from core_ops.runtime.passes.weight_only import weight_only
 
 Pass = Callable[[Iterable[BoundNode], BoundGraph], Iterable[BoundNode]]
 
 ON_LOADING: tuple[Pass, ...] = (fold, specialize)
 # Converters compute sizes from shapes, which are constants once the inputs' shapes are known.
-FOR_EACH_SHAPE: tuple[Pass, ...] = (inline, fold, alias)
+FOR_EACH_SHAPE: tuple[Pass, ...] = (inline, fold, alias, weight_only)
 
 
 def apply(passes: Sequence[Pass], nodes: Iterable[BoundNode], graph: BoundGraph) -> list[BoundNode]:

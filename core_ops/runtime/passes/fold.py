@@ -16,10 +16,13 @@ class Recomputed(Operand):
     """A constant that is made again when needed. Widened weights are needed only to be packed,
     and would otherwise take twice the memory of the file that they came from."""
 
-    __slots__ = ("_compute", "_last")
+    __slots__ = ("_compute", "_last", "quantized")
 
-    def __init__(self, like: Operand, compute: Callable[[], Array]) -> None:
-        self._compute = compute
+    def __init__(
+        self, like: Operand, compute: Callable[[], Array], quantized: Operand | None = None
+    ) -> None:
+        """`quantized` is the constant that stands for the same numbers, if there is one."""
+        self._compute, self.quantized = compute, quantized
         super().__init__(like.type, like.shape, like.data, quantization=like.quantization)
 
     @property
@@ -69,6 +72,8 @@ def _constant_results(bound: BoundNode, graph: BoundGraph) -> list[Operand] | No
     def run() -> list[Operand]:
         return Prepared(call, inputs).run([x.data if x else None for x in inputs])
 
+    if call.dequantizes() and _widens(inputs, call.results):
+        return [Recomputed(call.results[0], lambda: run()[0].__array__(), inputs[0])]
     try:
         planned = sum(result.nbytes for result in bound.results if result.is_shaped)
         check_bytes(graph.folded_bytes + planned, "the graph's constants")

@@ -1,29 +1,27 @@
 """A convolution or a matrix product as the kernels see it, and how it is cut into bands."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike
 
 from core_ops.blocks.layout import Image
-from core_ops.blocks.memory import PackedArray, scratch
+from core_ops.blocks.memory import PackedArray
 from core_ops.blocks.quantization.conversion import Activation
 from core_ops.blocks.quantization.requantization import plan_requantization
 from core_ops.blocks.steps import bits
 from core_ops.blocks.window import WindowAxis
-from core_ops.kernels.jit import Kernel
 from core_ops.kernels.linear.bands import Bands
 from core_ops.kernels.linear.dense import sum_rows
 from core_ops.kernels.linear.requantize import Requantization
 from core_ops.kernels.movement.transpose import swap_inner_axes
 from core_ops.kernels.vector import LANES
-from core_ops.model import Array, Operand
+from core_ops.model import Array, Operand, OperandType, Shape
 from core_ops.model.limits import allocate
 from core_ops.profiles.rules import Rounding
-from core_ops.schema import Launches, Step
 
 # From the filter's array to `[..., channels, height, width, depth]`. Pickle can write it.
 FilterView = Callable[[Array], Array]
@@ -63,6 +61,14 @@ class Columns(NamedTuple):
         return np.reshape(np.arange(self.sets)[:, None, None] * self.channels + own, (-1, LANES))
 
 
+class DynamicRange(NamedTuple):
+    """How a float input is quantized, and how sums are scaled: see `kernels.linear.dynamic`."""
+
+    method: int
+    order: int
+    per_pixel: bool  # or for each image
+
+
 @dataclass(frozen=True)
 class Convolution:
     """The operands give types, quantization and constants; `image` and the rest give the shapes.
@@ -84,11 +90,12 @@ class Convolution:
     view: FilterView = np.asarray
     groups: int = 1
     per_image: bool = False  # whether the view has `channels` filters for each image in turn
+    dynamic: DynamicRange | None = None
     dot_flip: int = 0  # 128 where the kernel's dot product takes signed inputs
 
     @property
-    def is_quantized(self) -> bool:
-        return self.input.type.is_quantized
+    def takes_bytes(self) -> bool:
+        return self.input.type.dtype.itemsize == 1
 
     @property
     def flip(self) -> int:
@@ -138,6 +145,21 @@ class _Taps:
     def __call__(self, filter: Array) -> Array:
         down, across = self.down, self.across
         return self.view(filter)[..., down.start : down.stop, across.start : across.stop, :]
+
+
+@dataclass(frozen=True)
+class _Unpacked:
+    view: FilterView
+    type: OperandType
+    shape: Shape
+
+    def __call__(self, filter: Array) -> Array:
+        return self.view(self.type.storage.unpack(filter, self.shape))
+
+
+def unpacking(filter: Operand, view: FilterView) -> FilterView:
+    """The view, from the array that holds the filter even if its type is packed."""
+    return _Unpacked(view, filter.type, filter.shape) if filter.type.storage.is_packed else view
 
 
 def _trim(axis: WindowAxis) -> tuple[WindowAxis, range]:
@@ -216,6 +238,24 @@ def filter_rows(filter: Array, view: FilterView) -> Array:
     return np.ascontiguousarray(rows).reshape(len(rows) * channels, rows.shape[2])
 
 
+def weight_totals(filter: Array, view: FilterView, zero_points: ArrayLike) -> Array:
+    """The sum of each channel's 8-bit weights, less their zero point, in an int32 that wraps."""
+    rows = filter_rows(filter, view)
+    totals = np.empty(len(rows), np.int32)
+    sum_rows(rows, totals)
+    totals -= np.resize(np.asarray(zero_points, np.int32), totals.size) * rows.shape[1]
+    return totals
+
+
+def lane_numbers(numbers: Array, columns: Lanes) -> Array:
+    """Each lane's, of those that the channels have."""
+    return np.take(numbers, columns.lane_channels().reshape(-1), mode="wrap")
+
+
+def repeat_into(numbers: Array, out: Array) -> None:
+    out[...] = np.resize(numbers, out.size)
+
+
 def _pack_biases(
     filter: Array,
     bias: Array | None,
@@ -226,35 +266,14 @@ def _pack_biases(
 ) -> None:
     input_zero, filter_zero = zero_points
     if input_zero:  # the kernels multiply the inputs with their zero point still in them
-        rows = filter_rows(filter, view)
-        totals = np.empty(len(rows), np.int32)
-        sum_rows(rows, filter_zero, totals)
-        totals *= -input_zero
+        totals = weight_totals(filter, view, filter_zero) * -input_zero
         bias = totals if bias is None else totals + np.resize(bias, totals.size)
-    out[...] = (
-        0 if bias is None else np.take(bias, columns.lane_channels().reshape(-1), mode="wrap")
-    )
+    out[...] = 0 if bias is None else lane_numbers(bias, columns)
 
 
-def convolution_step(
-    conv: Convolution,
-    kernel: Kernel,
-    weights: PackedArray,
-    columns: Lanes,
-    settings: Sequence[object],
-    memory: Sequence[tuple[int, DTypeLike]],
-) -> Step:
-    """`(x, filter, bias, out)`, run as `kernel(x, weights, biases, *settings, *memory, out)`."""
+def packed_biases(conv: Convolution, columns: Lanes) -> PackedArray:
+    """What each lane's sum starts from, given `(filter, bias)`."""
     dtype, zero_points = conv.input.type.dtype, (0, 0)
-    if conv.is_quantized:
+    if conv.takes_bytes:
         dtype, zero_points = np.dtype(np.int32), (conv.zero_point, conv.filter.zero_point)
-    biases = PackedArray(_pack_biases, columns.lanes, dtype, conv.view, columns, zero_points)
-
-    def step(x: Array, filter: Array, bias: Array | None, out: Array) -> Launches:
-        packed = (yield from weights(filter)), (yield from biases(filter, bias))
-        if conv.is_quantized:
-            x, out = bits(x), bits(out)
-        spaces = [scratch(*request) for request in memory]
-        yield kernel.on(x.reshape(-1), *packed, *settings, *spaces, out.reshape(-1))
-
-    return step
+    return PackedArray(_pack_biases, columns.lanes, dtype, conv.view, columns, zero_points)
