@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from core_ops import ops, profiles, wire
+from core_ops.model.storage import parts
+from core_ops.model.types import C64, TENSOR_TYPES
 from core_ops.profiles import Profile, tables
 from core_ops.runtime import catalogue, program, single
 
@@ -27,8 +29,10 @@ def level(number):
 
 
 def type_names(names):
-    if len(names) >= 18:
-        return "any tensor" if len(names) == 18 else "any"
+    if len(names) >= len(TENSOR_TYPES):
+        return "any tensor" if len(names) == len(TENSOR_TYPES) else "any"
+    if len(names) == len(TENSOR_TYPES) - 1 and C64.name not in names:
+        return "any real tensor"
     return ", ".join(f"`{name}`" for name in names) or "omitted"
 
 
@@ -96,7 +100,9 @@ def answer(operation, body):
         call = ready.prepared.call
         named = [(call.output_parameter(i).name, y) for i, y in enumerate(ready.run())]
     for name, y in named:
-        values = np.round(y.data.astype(float), 4) + 0.0 if y.type.is_float else y.data
+        values = parts(y.data) if y.type is C64 else y.data
+        if y.type.is_float or y.type is C64:
+            values = np.round(values.astype(float), 4) + 0.0
         yield f"- `{name}`, {y}: `{json.dumps(values.tolist())}`"
 
 

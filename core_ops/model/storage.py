@@ -45,5 +45,10 @@ class Storage:
         return halves.reshape(-1)[: math.prod(shape)].reshape(shape)
 
 
+def parts(array: Array) -> Array:
+    """Complex elements as float32, with a last axis for the real and the imaginary part."""
+    return array[..., None].view(np.float32)
+
+
 INT4, UINT4 = Storage(np.int8, 4), Storage(np.uint8, 4)
 INT8, UINT8 = Storage(np.int8), Storage(np.uint8)

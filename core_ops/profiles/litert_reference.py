@@ -48,6 +48,7 @@ PROFILE = Profile(
     top_k=rules.Ties.FIRST,
     local_response=rules.Window.SHORT,
     max_pool=rules.PoolBounds.HALF_AWAY,
+    places=rules.Places.NUMBERS_BY_ROW,
     nearest=rules.Nearest.FLOAT32,
     bilinear=BySign(rules.Bilinear.FLOAT32, rules.Bilinear.IN_10_BITS),
     detection=rules.Detection.FLOAT64_BOXES,

@@ -70,6 +70,7 @@ class Profile:
     top_k: rules.Ties
     local_response: rules.Window
     max_pool: rules.PoolBounds
+    places: rules.Places
     nearest: rules.Nearest
     bilinear: BySign[rules.Bilinear]
     detection: rules.Detection

@@ -244,6 +244,13 @@ class PoolBounds(Enum):
     HALF_EVEN = "Rounded with ties to even."
 
 
+class Places(Enum):
+    """Of the maxima that pooling hands to unpooling, within their tiles."""
+
+    NUMBERS_BY_ROW = "As in MediaPipe's kernel: counted row by row, plus 0.1."
+    BITS_BY_COLUMN = "Counted column by column. The float32 has the bits of that integer."
+
+
 class Nearest(Enum):
     """The step between the pixels that a quantized image is resized from."""
 

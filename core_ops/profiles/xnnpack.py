@@ -32,5 +32,6 @@ PROFILE = litert_optimized.PROFILE.but(
     mean=rules.Mean.FLOAT32,
     sum=rules.Sum.FLOAT32_EVEN,
     max_pool=rules.PoolBounds.HALF_EVEN,
+    places=rules.Places.BITS_BY_COLUMN,
     bilinear=BySign.both(rules.Bilinear.IN_11_BITS),
 )

@@ -130,8 +130,8 @@ def opened(name: str, content: Content) -> Content:
             return content
         with decoding(quote(name), "a .npy file"):
             content = _parse_npy(name, content)
-    if content.dtype.kind not in "biuf" and content.dtype.name != "bfloat16":
-        raise Invalid(f"{quote(name)} holds {content.dtype}; it must hold real numbers")
+    if content.dtype.kind not in "biufc" and content.dtype.name != "bfloat16":
+        raise Invalid(f"{quote(name)} holds {content.dtype}; it must hold numbers")
     return content.astype(content.dtype.newbyteorder("="), copy=False)
 
 

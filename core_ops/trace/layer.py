@@ -6,7 +6,8 @@ from functools import cached_property
 
 from core_ops import ops
 from core_ops.model import Array, Graph, Node, Operand
-from core_ops.model.types import SUBGRAPH
+from core_ops.model.storage import parts
+from core_ops.model.types import C64, F32, SUBGRAPH
 from core_ops.profiles import Profile
 from core_ops.runtime.program import Program
 from core_ops.schema import Operation
@@ -17,7 +18,12 @@ Values = Mapping[str, Operand]  # tensors with their elements, by their names in
 
 def elements(operand: Operand) -> Array:
     assert operand.data is not None
-    return operand.data
+    return parts(operand.data) if operand.type is C64 else operand.data
+
+
+def as_real(operand: Operand) -> Operand:
+    """A complex tensor is judged as the float32 tensor of its parts."""
+    return Operand(F32).holding(elements(operand)) if operand.type is C64 else operand
 
 
 @dataclass(frozen=True, eq=False)

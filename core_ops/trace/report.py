@@ -96,7 +96,7 @@ class _Writer:
         for key, expected in outputs.items():
             self._seen[key] = expected.shaped(expected.shape)
             dumped = self._dump.tensors.get(key)
-            if dumped and dumped.values.shape == expected.shape:
+            if dumped and dumped.operand.shape == expected.shape:
                 actual = defined(self._network.writers[key], outputs, key, dumped.values)
                 self._accumulated[key] = difference(expected, actual)
 
@@ -105,7 +105,7 @@ class _Writer:
         worst = min(findings, key=lambda x: _WORST_FIRST.index(x.verdict), default=None)
         outputs = [x for x in operator.outputs if not worst or x.key == worst.key]
         tensor = self._tensor(outputs[0]) if outputs else None
-        is_float = tensor and "FLOAT" in (tensor["type"] or "")
+        is_float = tensor and any(word in (tensor["type"] or "") for word in ("FLOAT", "COMPLEX"))
         entry: Json = {
             "operation": position,
             "op": operator.op,

@@ -13,7 +13,7 @@ from core_ops.profiles import Profile
 from core_ops.trace import bounds
 from core_ops.trace.bounds import Precision, wide
 from core_ops.trace.decoding import Dumped
-from core_ops.trace.layer import Layer, Span, elements
+from core_ops.trace.layer import Layer, Span, as_real, elements
 
 _ENOUGH = 64  # elements that make a one-step offset in all of them more than chance
 
@@ -70,6 +70,7 @@ def unit_of(expected: Operand) -> float:
 
 def difference(expected: Operand, actual: Array) -> dict[str, float]:
     """An element that is not finite on one side counts as one unit."""
+    expected = as_real(expected)
     sizes = gaps(elements(expected), actual) / unit_of(expected)
     sizes = np.nan_to_num(sizes, posinf=1.0)
     peak = float(sizes.max(initial=0))
@@ -97,7 +98,7 @@ def judge(span: Span, dumped: Mapping[str, Dumped], standard: Standard) -> list[
     results: dict[Profile, dict[str, Operand]] = {}
     for profile in profiles.catalogue().values():
         try:
-            results[profile] = span.run(profile)
+            results[profile] = {key: as_real(y) for key, y in span.run(profile).items()}
         except OpserveError as error:
             refusal = error
     if not results:

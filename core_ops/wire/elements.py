@@ -12,7 +12,7 @@ import pybase64
 from core_ops.errors import Invalid, TooLarge, either
 from core_ops.model import Array, OperandType, Shape
 from core_ops.model.limits import LIMITS
-from core_ops.model.types import PLAIN_TYPE_OF
+from core_ops.model.types import C64, F32, PLAIN_TYPE_OF
 from core_ops.wire.strict import json_kind
 
 Bytes = bytes | bytearray | memoryview
@@ -79,6 +79,8 @@ def _what_would_fit(nbytes: int, count: int, type: OperandType) -> str:
 
 
 def from_values(values: list[Any], type: OperandType, shape: Shape) -> Array:
+    if type is C64:  # each element is a real and an imaginary part
+        return from_values(values, F32, (*shape, 2)).view(np.complex64).reshape(shape)
     flat, nesting = _flatten(values)
     if len(flat) != math.prod(shape):
         raise Invalid(
@@ -160,12 +162,13 @@ def convert(array: Array, type: OperandType) -> Array:
     """Any numeric array as the data of `type`: floats round once, integers must fit."""
     if array.dtype.newbyteorder("=") == type.dtype and not type.storage.is_packed:
         return np.require(array, type.dtype, ["C", "A", "E"])
-    if array.dtype.kind not in "biuf" and array.dtype not in PLAIN_TYPE_OF:
+    kinds = "biufc" if type is C64 else "biuf"
+    if array.dtype.kind not in kinds and array.dtype != OperandType.TENSOR_BFLOAT16.dtype:
         raise Invalid(f"an array of {array.dtype} cannot become {type}; use numbers", rule="O6")
     with np.errstate(over="ignore", invalid="ignore"):
         if type is OperandType.TENSOR_BFLOAT16:
             array = _to_float32_rounding_to_odd(array.astype(np.float64))
-        if type.is_float:
+        if type.is_float or type is C64:
             return array.astype(type.dtype, order="C")
         low, high = type.range
         if array.dtype.kind in "iu":

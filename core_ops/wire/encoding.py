@@ -10,6 +10,8 @@ from pydantic_core import to_json
 
 from core_ops.model import UNKNOWN, Array, Graph, Operand
 from core_ops.model.quantization import PerAxis
+from core_ops.model.storage import parts
+from core_ops.model.types import C64
 from core_ops.wire.operand_model import axis_fields
 from core_ops.wire.requests import GRAPH_FORMAT_VERSION
 
@@ -41,9 +43,8 @@ def operand_to_json(operand: Operand, *, as_values: bool = False) -> Json:
     if not operand.type.is_tensor:
         json["value"] = _spell(data.item())
     elif as_values:
-        json["values"] = _spell(
-            np.asarray(operand, float if operand.type.is_float else None).tolist()
-        )
+        values = np.asarray(operand, float if operand.type.is_float else None)
+        json["values"] = _spell((parts(values) if operand.type is C64 else values).tolist())
         if not operand.shape:
             json["values"] = [json["values"]]
     else:

@@ -95,16 +95,35 @@ def philox(counter, key):
     return counter
 
 
-def _uniform(seeds):
-    key, stream = ([seed & M32, seed >> 32 & M32] for seed in seeds.tolist())
-    for block in itertools.count():
-        words = philox([block, 0, *stream], key)
+def _halves(number):
+    return [int(number) & M32, int(number) >> 32 & M32]
+
+
+def _blocks(seeds, start):
+    for block in itertools.count(int(start)):
+        yield philox([*_halves(block), *_halves(seeds[1])], _halves(seeds[0]))
+
+
+def random_words(seeds, start, count):
+    words = itertools.chain.from_iterable(_blocks(seeds, start))
+    return np.array([*itertools.islice(words, count)], np.uint32)
+
+
+def random_floats(seeds, start, count, is_normal):
+    uniform = (random_words(seeds, start, count + count % 2) % 2**23 / 2**23).reshape(-1, 2)
+    radii, angles = np.sqrt(-2 * np.log(uniform[:, 0].clip(1e-7))), 2 * np.pi * uniform[:, 1]
+    normal = np.stack([radii * np.sin(angles), radii * np.cos(angles)], 1)
+    return (normal if is_normal else uniform).ravel()[:count]
+
+
+def _uniform(seeds, start):
+    for words in _blocks(seeds, start):
         for high, low in (words[:2], words[2:]):
             yield np.uint64(1023 << 52 | (high & 0xFFFFF) << 32 | low).view(np.float64) - 1
 
 
-def random_multinomial(logits, count, seeds):
-    uniform, rows = _uniform(seeds), []
+def random_multinomial(logits, count, seeds, start=0):
+    uniform, rows = _uniform(seeds, start), []
     for row in logits.astype(np.float64):
         finite = np.where(np.isfinite(row), row, -np.inf)
         sums = np.cumsum(np.exp(finite - finite.max(initial=-1e39)))

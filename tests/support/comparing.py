@@ -33,6 +33,8 @@ def assert_elements_match(got, want, max_ulp=0, absolute=0.0):
     """Integers exactly. Floats bit for bit, or within the allowance; NaN matches only NaN."""
     got, want = np.asarray(got), np.asarray(want)
     assert (got.dtype, got.shape) == (want.dtype, want.shape)
+    if want.dtype.kind == "c":
+        got, want = (np.stack([side.real, side.imag]) for side in (got, want))
     good = got.view(f"u{got.itemsize}") == want.view(f"u{want.itemsize}")
     if want.dtype.kind not in "iub":
         with np.errstate(invalid="ignore"):

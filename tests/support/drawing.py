@@ -59,6 +59,9 @@ class Draw:
     def elements(self, dtype, shape, *, special=True, spread=4.0):
         if dtype == np.bool_:
             return self.rng.random(shape) < 0.5
+        if dtype.kind == "c":
+            parts = self.elements(np.dtype("f4"), (*shape, 2), special=special, spread=spread)
+            return parts.view(dtype)[..., 0]
         if dtype.kind in "iu":
             info = np.iinfo(dtype)
             data = self.rng.integers(info.min, info.max, shape, dtype, endpoint=True)

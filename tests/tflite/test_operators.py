@@ -8,7 +8,7 @@ import pytest
 
 from core_ops.formats.tflite.context import BUILTINS, CUSTOMS
 from tests.oracle.tensors import F16, Tensor
-from tests.tflite import test_movement
+from tests.tflite import test_movement, test_one_layer
 from tests.tflite.models import (
     Fed,
     Net,
@@ -276,9 +276,16 @@ def test_mediapipe_transposed_convolution(padding, taps):
 def test_every_translation_has_a_test():
     in_other_files = {"DENSIFY", "IF", "WHILE", "SVDF"}
     in_other_files |= {"STABLEHLO_CASE", "STABLEHLO_COMPOSITE", *test_movement.OPERATORS}
+    in_other_files |= {"VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "CALL_ONCE"}
+    in_other_files |= test_one_layer.OPERATORS
     recurrent = {name for name in BUILTINS if name.endswith(("RNN", "LSTM"))}
     assert set(BUILTINS) == set(map(name_of, NETS)) | in_other_files | recurrent
-    assert set(CUSTOMS) == {"Convolution2DTransposeBias", "TFLite_Detection_PostProcess"}
+    assert set(CUSTOMS) == {
+        "Convolution2DTransposeBias",
+        "TFLite_Detection_PostProcess",
+        "MaxPoolingWithArgmax2D",
+        "MaxUnpooling2D",
+    }
 
 
 @pytest.mark.parametrize("unset", ["builtinCode", "deprecatedBuiltinCode"])

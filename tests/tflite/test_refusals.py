@@ -99,7 +99,7 @@ def test_all_that_is_unsupported_is_listed():
         net.custom("MyOp", [x], f32(1), b""),
         net.add("ADD", [x, x], f32(1), "Add", fusedActivationFunction=4),
         net.add("SKIP_GRAM", [Fed(truths(4))], i32(0)),
-        net.add("TANH", [Fed(wide)], wide),
+        net.add("HARD_SWISH", [Fed(wide)], wide),
         net.custom("FlexErf", [x], f32(1), b""),
         net.add("NEG", [x], f32(1)),
     ]
@@ -113,7 +113,7 @@ def test_all_that_is_unsupported_is_listed():
         "FULLY_CONNECTED (operator 1)",
         "the custom 'MyOp' (operator 2)",
         "ADD (operator 3)",
-        "TANH (operator 5)",
+        "HARD_SWISH (operator 5)",
         "the custom 'FlexErf' (operator 6)",
     ]
     causes = "STRING", "no such", "hybrid", "no such", "TANH", "QUANT16_SYMM", "TensorFlow"

@@ -14,6 +14,7 @@ from core_ops.formats.tflite import options, parsing
 from core_ops.formats.tflite.context import TfliteContext
 from core_ops.formats.tflite.metadata import with_metadata
 from core_ops.formats.tflite.operators import translation_of
+from core_ops.formats.tflite.operators.randomized import with_stream_positions
 from core_ops.formats.tflite.records import File, Operator, Signature, Subgraph, Tensor
 from core_ops.formats.tflite.signatures import as_signature
 from core_ops.formats.tflite.state import Rewriter, holding, starting_from_zero
@@ -108,9 +109,9 @@ class _Importer:
     """An *entry* is a subgraph that a caller can run: the first, or a signature's."""
 
     def __init__(self, file: File) -> None:
-        self._subgraphs = file.subgraphs
+        self._subgraphs = list(map(with_stream_positions, file.subgraphs))
         entries = {0, *(x.subgraph for x in file.signatures if x.subgraph < len(file.subgraphs))}
-        self._variables = variables = Variables(file.subgraphs, sorted(entries))
+        self._variables = variables = Variables(self._subgraphs, sorted(entries))
         self._constants: dict[Hashable, Operand] = {}
         self._initial = {name: starting_from_zero(x) for name, x in variables.values.items()}
         self._unset = variables.values.keys() - variables.tensors.keys()

@@ -14,6 +14,7 @@ _SHARED = {
     "ReducerOptions": (
         *("MEAN", "SUM", "REDUCE_PROD", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_ANY", "REDUCE_ALL"),
     ),
+    "RandomOptions": ("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL"),
     "L2NormOptions": ("L2_NORMALIZATION",),
     "SequenceRNNOptions": ("UNIDIRECTIONAL_SEQUENCE_RNN",),
 }

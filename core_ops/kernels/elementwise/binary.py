@@ -1,5 +1,7 @@
 """Functions of two floats."""
 
+import math
+
 import numpy as np
 
 from core_ops.kernels.elementwise.maps import WIDTH
@@ -7,12 +9,15 @@ from core_ops.kernels.elementwise.pairs import NoSettings, Pairwise, pairwise
 from core_ops.kernels.jit import Kernel, inline
 from core_ops.kernels.vector import (
     Vector,
+    absolute,
+    bitcast,
     convert,
     floor,
     lane,
     maximum,
     minimum,
     select,
+    sqrt,
     with_lane,
 )
 
@@ -77,6 +82,43 @@ def _floor_modulo(a: Vector, b: Vector, _: NoSettings) -> Vector:
     return select((rest != 0.0) & ((rest < 0.0) ^ (b < 0.0)), rest + b, rest)
 
 
+@inline
+def _parts(bits: Vector) -> tuple[Vector, Vector]:
+    real, imaginary = convert(bits, np.uint32), convert(bits >> 32, np.uint32)
+    return bitcast(real, np.float32), bitcast(imaginary, np.float32)
+
+
+@inline
+def _multiply_complex(a: Vector, b: Vector, _: NoSettings) -> Vector:
+    """Of the bits of complex64."""
+    (p, q), (r, s) = _parts(a), _parts(b)
+    real, imaginary = bitcast(p * r - q * s, np.uint32), bitcast(p * s + q * r, np.uint32)
+    return convert(real, np.uint64) | (convert(imaginary, np.uint64) << 32)
+
+
+@inline
+def _is_negative(x: Vector) -> Vector:
+    return bitcast(x, np.int32) < 0
+
+
+@inline
+def _arctangent(y: Vector, x: Vector, _: NoSettings) -> Vector:
+    """In float64: folded into the first octant, halved twice, and then a Taylor series."""
+    rise, run = convert(absolute(y), np.float64), convert(absolute(x), np.float64)
+    t = select(rise > run, run / rise, rise / run)
+    t = select(rise == run, select(rise == 0.0, rise, 1.0), t)
+    for _halving in range(2):
+        t = t / (1.0 + sqrt(1.0 + t * t))
+    series = t * 0.0
+    for power in range(15, 0, -2):
+        series = 1 / power - t * t * series
+    angle = select(rise > run, math.pi / 2 - 4.0 * t * series, 4.0 * t * series)
+    size = convert(select(_is_negative(x), math.pi - angle, angle), np.float32)
+    return select(_is_negative(y), -size, size)
+
+
+multiply_complex = pairwise(_multiply_complex, np.uint64)
+arctangent = pairwise(_arctangent, np.float32)
 add, subtract, multiply, divide = map(_activated, (_add, _subtract, _multiply, _divide))
 extreme = pairwise(_extreme, np.float32, settings_type=tuple[bool, bool])
 prelu = pairwise(_prelu, np.float32)

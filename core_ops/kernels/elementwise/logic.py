@@ -64,3 +64,14 @@ def choose(condition: In1[np.uint8], a: In1[Bits], b: In1[Bits], out: Out1[Bits]
         holds = load_upto(condition, i, left, WIDTH) != 0
         chosen = select(holds, load_upto(a, i, left, WIDTH), load_upto(b, i, left, WIDTH))
         store_upto(out, i, left, chosen)
+
+
+@kernel
+def bucketize(x: In1[Number], boundaries: In1[np.float32], out: Out1[np.int32]) -> None:
+    """The place of the first boundary above each element, by bisection."""
+    for i in range(out.size):
+        element, low, high = np.float32(x[i]), 0, boundaries.size
+        while low < high:
+            middle = (low + high) >> 1
+            low, high = (low, middle) if element < boundaries[middle] else (middle + 1, high)
+        out[i] = low

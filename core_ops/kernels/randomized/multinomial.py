@@ -5,28 +5,7 @@ import math
 import numpy as np
 
 from core_ops.kernels.jit import In1, In2, Out1, Out2, inline, kernel
-
-_LOW = 2**32 - 1
-
-
-@inline
-def _product(a: int, b: int) -> int:
-    """All 64 bits, which a signed product would overflow."""
-    return int(np.int64(np.uint64(a) * np.uint64(b)))
-
-
-@inline
-def _philox(block: int, key: int, stream: int) -> tuple[int, int, int, int]:
-    """Four 32-bit words. The counter is `block`, then `stream`; each is 64 bits, as `key` is."""
-    a, b, c, d = block & _LOW, block >> 32, stream & _LOW, (stream >> 32) & _LOW
-    key_low, key_high = key & _LOW, (key >> 32) & _LOW
-    for _ in range(10):
-        first, second = _product(0xD2511F53, a), _product(0xCD9E8D57, c)
-        a, c = ((second >> 32) ^ b ^ key_low) & _LOW, ((first >> 32) ^ d ^ key_high) & _LOW
-        b, d = second & _LOW, first & _LOW
-        key_low += 0x9E3779B9
-        key_high += 0xBB67AE85
-    return a, b, c, d
+from core_ops.kernels.randomized.streams import philox
 
 
 @inline
@@ -37,9 +16,13 @@ def _fraction(high: int, low: int) -> float:
 
 @kernel
 def draw(
-    logits: In2[np.float32], seeds: In1[np.int64], sums: Out1[np.float64], out: Out2[np.int32]
+    logits: In2[np.float32],
+    seeds: In1[np.int64],
+    start: In1[np.int64],
+    sums: Out1[np.float64],
+    out: Out2[np.int32],
 ) -> None:
-    """`sums` has room for a row of logits. One stream runs on through all the rows."""
+    """`sums` has room for a row of logits. One stream runs through all rows, from block `start`."""
     drawn, spare = 0, 0.0
     for row in range(len(logits)):
         highest, total = -math.inf, 0.0
@@ -53,7 +36,7 @@ def draw(
         for sample in range(out.shape[1]):
             fraction = spare
             if drawn & 1 == 0:
-                a, b, c, d = _philox(drawn >> 1, seeds[0], seeds[1])
+                a, b, c, d = philox(start[0] + (drawn >> 1), seeds[0], seeds[1])
                 fraction, spare = _fraction(a, b), _fraction(c, d)
             drawn += 1
             # The first sum above the target, without a branch that the draws would mispredict.

@@ -7,11 +7,12 @@ from core_ops.blocks.broadcasting import A_DOC, B_DOC, Binary, integer_step, pai
 from core_ops.blocks.float16 import via_float32
 from core_ops.blocks.quantization.conversion import ACTIVATION_DOC, Activation
 from core_ops.blocks.quantization.rescaling import float32_product
+from core_ops.blocks.steps import bits
 from core_ops.blocks.widening import NARROW_INTEGERS
 from core_ops.kernels.elementwise import binary, words
 from core_ops.kernels.elementwise.integer_pairs import Function
 from core_ops.kernels.jit import Kernel
-from core_ops.model.types import F16, F32, I32, I64, QS8, QU8, SYMM16
+from core_ops.model.types import C64, F16, F32, I32, I64, QS8, QU8, SYMM16
 from core_ops.ops.elementwise.quantized_arithmetic import product_step, quotient_step, sum_step
 from core_ops.ops.elementwise.word_arithmetic import (
     word_product_step,
@@ -31,6 +32,7 @@ from core_ops.schema import (
     Tensor,
     nnapi_rule,
     require,
+    rule,
     sample,
 )
 
@@ -65,8 +67,11 @@ class _Activated(Binary):
     @nnapi_rule
     def integers_have_no_activation(self) -> None:
         if self.a.type is I32:
-            cause = f"is {self.activation:d}; with {I32} it must be 0 (NONE)"
-            require(self.activation == Activation.NONE, "activation", cause)
+            self.require_no_activation()
+
+    def require_no_activation(self) -> None:
+        cause = f"is {self.activation:d}; with {self.a.type} it must be 0 (NONE)"
+        require(self.activation == Activation.NONE, "activation", cause)
 
 
 def _floats(kernel: Kernel, level: int) -> list[Row]:
@@ -156,6 +161,11 @@ class Sub(_Sum, name="SUB"):
     error = Elementwise(cancels=True)
 
 
+def _complex_product(call: "Mul") -> Step:
+    step = pair_step(binary.multiply_complex, call.a, call.b)
+    return lambda *arrays: step(*map(bits, arrays))
+
+
 class Mul(_Activated, name="MUL"):
     __doc__ = f"""Multiplies two tensors, element by element.
 
@@ -168,6 +178,8 @@ class Mul(_Activated, name="MUL"):
     The product of the two scales has the precision of `scales`. The kernel that `VECTORIZED`
     follows wraps results beyond 2¹⁵ steps, which saturate here. With `FLOAT32`, the delegate
     declines a factor below 2⁻¹⁶ or from 2⁸ on, and 16-bit tensors.
+
+    A complex product is (ac − bd) + (ad + bc)i, with each step in float32.
     """
 
     types = (
@@ -175,9 +187,15 @@ class Mul(_Activated, name="MUL"):
         *_quantized(product_step, level=1),
         *_integers(lambda _: Function.MULTIPLY),
         Row(T=SYMM16, level=None, prepare=word_product_step),
+        Row(T=C64, level=None, prepare=_complex_product),
     )
     profile_fields = ("multiply", "scales", "clamp")
     error = Proportional()
+
+    @rule
+    def complex_numbers_have_no_activation(self) -> None:
+        if self.a.type is C64:
+            self.require_no_activation()
 
     @nnapi_rule
     def output_scale_exceeds_the_product(self) -> None:

@@ -187,3 +187,17 @@ class FloorMod(Binary, name="FLOOR_MOD"):
     )
     error = Elementwise()
     example = _EXAMPLE
+
+
+class Atan2(Broadcasting, name="ATAN2"):
+    """Computes the angle of each point (x, y), in radians from −π to π.
+
+    The inputs broadcast. Results are within 1 ULP, and special values are those of C's `atan2`.
+    float16 is computed in float32 and rounded once.
+    """
+
+    y = Tensor("T", "A tensor.")
+    x = Tensor("T", "A tensor that broadcasts with `y`.")
+    types = _floats(pairing(binary.arctangent), level=None)
+    error = Elementwise()
+    example = Example({"y": sample(F32, [[1], [-1]]), "x": sample(F32, [1, 0, -1])})

@@ -8,12 +8,25 @@ from typing import Any
 import numpy as np
 
 from core_ops.blocks.memory import scratch
-from core_ops.blocks.steps import bits, copy_elements, flat, mapping, storage
+from core_ops.blocks.steps import bits, clearing, copy_elements, copying, flat, mapping, storage
 from core_ops.blocks.unary import Unary
 from core_ops.kernels.elementwise import cast
 from core_ops.kernels.jit import Kernel
 from core_ops.model import Array, OperandType
-from core_ops.model.types import BOOL8, F16, F32, I32, QS8, QU8, QU16, SYMM8, SYMM16, TENSOR_TYPES
+from core_ops.model.storage import parts
+from core_ops.model.types import (
+    BOOL8,
+    C64,
+    F16,
+    F32,
+    I32,
+    QS8,
+    QU8,
+    QU16,
+    SYMM8,
+    SYMM16,
+    TENSOR_TYPES,
+)
 from core_ops.profiles import rules
 from core_ops.schema import (
     Choice,
@@ -27,6 +40,8 @@ from core_ops.schema import (
     Tensor,
     sample,
 )
+
+_REAL_TYPES = tuple(type for type in TENSOR_TYPES if type is not C64)
 
 View = Callable[[Array], Array]
 
@@ -93,11 +108,15 @@ def _truncating(name: str, target: OperandType) -> Step:
     return _step(cast.to_long_integer[name, target.dtype.type], low, high + 1, write=storage)
 
 
+def _to_complex(x: Array, out: Array) -> Launches:
+    return clearing(parts(out)), copying(x, parts(out)[..., 0])
+
+
 class Cast(Unary, name="CAST"):
     """Converts each element to the type declared for the output.
 
-    Any tensor type converts to any other. Quantization is ignored on both sides: a quantized
-    type is just its integer element.
+    Any real tensor type converts to any other, and float32 to complex. Quantization is ignored on
+    both sides: a quantized type is just its integer element.
 
     | From → to | Result |
     |---|---|
@@ -124,7 +143,9 @@ class Cast(Unary, name="CAST"):
     types = (
         Row(T=(F16, F32, I32, QU8), U=(F16, F32, I32, QU8), level=3, prepare=_prepare),
         *(Row(T=t, U=t, level=4, prepare=_prepare) for t in (BOOL8, QS8, SYMM8, QU16, SYMM16)),
-        Row(T=TENSOR_TYPES, U=TENSOR_TYPES, level=None, prepare=_prepare),
+        Row(T=_REAL_TYPES, U=_REAL_TYPES, level=None, prepare=_prepare),
+        Row(T=C64, U=C64, level=None, prepare=_prepare),
+        Row(T=F32, U=C64, level=None, prepare=lambda call: _to_complex),
     )
     profile_fields = ("cast",)
     error = Proportional()

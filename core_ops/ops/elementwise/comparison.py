@@ -1,4 +1,4 @@
-"""Comparing two tensors, element by element."""
+"""Comparing elements with those of another tensor, or with boundaries."""
 
 from typing import ClassVar
 
@@ -10,13 +10,15 @@ from core_ops.blocks.memory import scratch
 from core_ops.blocks.quantization.conversion import dequantize
 from core_ops.blocks.quantization.rescaling import factor, rescale, steps
 from core_ops.blocks.quantization.words import rescaling_step
+from core_ops.blocks.steps import mapping
+from core_ops.blocks.unary import Unary
 from core_ops.blocks.widening import NARROW_INTEGERS, widened
 from core_ops.kernels.elementwise import logic
 from core_ops.kernels.elementwise.logic import Relation
 from core_ops.model import Array, Operand
 from core_ops.model.types import BOOL8, F16, F32, I32, I64, QS8, QU8, SYMM16
 from core_ops.profiles import rules
-from core_ops.schema import Elementwise, Example, Launches, Output, Row, Step, sample
+from core_ops.schema import Elementwise, Example, Launches, Output, Row, Step, Tensor, sample
 
 _RULES = """
 
@@ -123,3 +125,17 @@ class Greater(_Comparison, name="GREATER"):
 class GreaterEqual(_Comparison, name="GREATER_EQUAL"):
     __doc__ = "Tells where `a` is greater than or equal to `b`." + _RULES
     test = np.greater_equal
+
+
+class Bucketize(Unary, name="BUCKETIZE"):
+    """Counts, for each element, the boundaries that are not above it.
+
+    Integers are first rounded to float32. NaN lies beyond every boundary.
+    """
+
+    boundaries = Tensor(F32, "In ascending order.", rank=1)
+    output = Output(I32, "The bucket of each element.")
+
+    types = (Row(T=(F32, I32, I64), level=None, prepare=mapping(logic.bucketize)),)
+    error = Elementwise()
+    example = Example({"input": sample(F32, [-3, 0, 4, 10]), "boundaries": sample(F32, [0, 5])})

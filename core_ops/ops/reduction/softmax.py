@@ -129,7 +129,7 @@ class Softmax(Unary, name="SOFTMAX"):
     """
 
     input = Tensor("T", "The logits.", nnapi_rank=4)
-    beta = Float("The factor of the logits.", type="S", minimum=0)
+    beta = Float("The factor of the logits.", type="S", above=0)
     axis = Axis("The axis along which the results add up to 1.", of="input", default=-1, since=3)
     output = Output(
         "T",
@@ -147,10 +147,6 @@ class Softmax(Unary, name="SOFTMAX"):
     profile_fields = ("softmax",)
     error = Compound(steps=2)
     example = Example({"input": _LOGITS, "beta": 1.0})
-
-    @nnapi_rule
-    def beta_is_positive(self) -> None:
-        require(self.beta > 0, "beta", f"is {self.beta}; it must be above 0")
 
     @nnapi_rule
     def a_step_of_the_input_counts(self) -> None:

@@ -2,12 +2,18 @@
 
 from typing import NamedTuple
 
+from core_ops.errors import Invalid
 from core_ops.model import OperandType as Type
 
 
 class Datatype(NamedTuple):
     name: str
     contents: str | None  # the field of gRPC's InferTensorContents that holds it
+
+
+class _Datatypes(dict[Type, Datatype]):
+    def __missing__(self, type: Type) -> Datatype:
+        raise Invalid(f"the Open Inference Protocol has no datatype for {type}; use /v1/models")
 
 
 _BY_PLAIN_TYPE = {
@@ -28,6 +34,6 @@ _BY_DTYPE = {type.dtype: datatype for type, datatype in _BY_PLAIN_TYPE.items()}
 
 DATATYPES = {datatype.name: datatype for datatype in _BY_PLAIN_TYPE.values()}
 # Nor has it packed ones: a 4-bit element travels as a byte.
-DATATYPE_OF = {
-    type: _BY_DTYPE[type.storage.element] for type in Type if type.storage.element in _BY_DTYPE
-}
+DATATYPE_OF = _Datatypes(
+    {type: _BY_DTYPE[type.storage.element] for type in Type if type.storage.element in _BY_DTYPE}
+)

@@ -2,6 +2,7 @@
 
 const ARRAYS = {
   TENSOR_FLOAT32: Float32Array,
+  TENSOR_COMPLEX64: Float32Array, // real and imaginary parts, in turn
   TENSOR_FLOAT16: Uint16Array,
   TENSOR_BFLOAT16: Uint16Array,
   TENSOR_BOOL8: Uint8Array,

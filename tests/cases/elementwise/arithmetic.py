@@ -4,7 +4,7 @@ import numpy as np
 
 from tests.cases import Case, case
 from tests.oracle.elementwise import arithmetic as oracle
-from tests.oracle.tensors import BOOL8, F16, F32, I32, I64
+from tests.oracle.tensors import BOOL8, C64, F16, F32, I32, I64
 
 
 def broadcasting_shapes(draw, count=2, *, rank=None, empty=False):
@@ -39,7 +39,7 @@ def with_ties(draw, tensor):
 def arithmetic(draw, types, op):
     type = types["T"]
     a, b = pair(draw, type, rank=6 if type == I64 else None, empty=True)
-    activation, output = 0 if type == I32 else draw.int(0, 3), draw.output(type)
+    activation, output = 0 if type in (I32, C64) else draw.int(0, 3), draw.output(type)
     if op == "MUL" and a.is_quantized:
         scale = a.scale * b.scale * draw.choice([1.01, 2, 37.3, 64, 200])
         output = replace(output, scale=float(np.float32(scale)))
@@ -62,7 +62,8 @@ def extreme(draw, types, op):
     return Case([a, b], [oracle.extreme(op, a, b, output)])
 
 
-@case("POW", "SQUARED_DIFFERENCE", "FLOOR_DIV", "FLOOR_MOD", "PRELU")
+@case("POW", "SQUARED_DIFFERENCE", "FLOOR_DIV", "FLOOR_MOD", "PRELU", "ATAN2")
+@case("BITWISE_AND", "BITWISE_XOR")
 def binary(draw, types, op):
     a, b = pair(draw, types["T"], rank=draw.int(1, 6))
     if types.get("A", b.type) != b.type:
@@ -71,7 +72,7 @@ def binary(draw, types, op):
         b = b.holding(
             draw.rng.integers(-3, 9, b.shape) if draw.chance(0.7) else np.full(b.shape, 2)
         )
-    is_inexact = op == "POW" and a.type in (F32, F16)
+    is_inexact = op in ("POW", "ATAN2") and a.type in (F32, F16)
     return Case([a, b], [oracle.binary(op, a, b, draw.output(a.type))], max_ulp=int(is_inexact))
 
 
@@ -89,3 +90,18 @@ def select(draw, types, op):
     inputs = [draw.tensor(*typed) for typed in zip((BOOL8, type, type), shapes, strict=True)]
     expected = oracle.select(*inputs, inputs[1] if draw.chance() else draw.output(type))
     return Case(inputs, [expected], arithmetic="litert-reference" if broadcasts else "nnapi")
+
+
+@case("LEFT_SHIFT", "RIGHT_SHIFT")
+def shift(draw, types, op):
+    a, b = pair(draw, types["T"])
+    b = b.holding(draw.rng.integers(-2, 8 * b.data.itemsize + 2, b.shape))
+    return Case([a, b], [oracle.shift(op, a, b)])
+
+
+@case("BUCKETIZE")
+def bucketize(draw, types, op):
+    x = with_ties(draw, draw.tensor(types["T"]))
+    boundaries = draw.output(F32).holding(np.sort(draw.rng.integers(-6, 7, draw.int(0, 9)) / 2))
+    buckets = np.searchsorted(boundaries.data, x.data.astype(np.float32), "right")
+    return Case([x, boundaries], [draw.output(I32).holding(buckets)])

@@ -4,6 +4,7 @@ import numpy as np
 
 from tests.cases import Case, case
 from tests.oracle.elementwise.cast import cast
+from tests.oracle.tensors import C64, Tensor
 
 
 def awkward(draw, x):
@@ -23,6 +24,8 @@ def awkward(draw, x):
 def conversion(draw, types, op):
     shape = (draw.choice([1, 15, 17, 31, 33, 63, 65, 70]),)
     x = draw.tensor(types["T"], shape, spread=draw.choice([2, 200, 4e4, 3e9, 1e19]))
+    if types["U"] == C64:
+        return Case([x], [Tensor(C64, x.data).holding(x.data)])
     x = awkward(draw, x) if draw.chance() else x
     policy = draw.choice([[], [0], [1], [1]])
     return Case([x, *policy], [cast(x, draw.tensor(types["U"], shape), wrap=policy == [1])])

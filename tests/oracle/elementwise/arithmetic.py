@@ -66,6 +66,9 @@ def _truncated(x, y):
 @np.errstate(all="ignore")
 def arithmetic(op, a, b, activation, output, *, truncating=False):
     low, high = ACTIVATION_BOUNDS[activation]
+    if a.data.dtype.kind == "c":
+        (p, q), (r, s) = ((x.data.real, x.data.imag) for x in (a, b))
+        return output.holding(np.stack([p * r - q * s, p * s + q * r], -1).view("c8")[..., 0])
     if a.is_quantized:
         levels = _quantized(op, a, b, output) + output.zero_point
         return output.holding(np.clip(levels, *activation_range(activation, output)))
@@ -114,6 +117,8 @@ ON_INTEGERS = {
     "POW": _integer_power,
     "SQUARED_DIFFERENCE": lambda x, y: (x - y) ** 2,
     "FLOOR_DIV": _floored,
+    "BITWISE_AND": operator.and_,
+    "BITWISE_XOR": operator.xor,
     "FLOOR_MOD": lambda x, y: x % y if y else 0,
 }
 ON_FLOAT32 = {
@@ -121,8 +126,16 @@ ON_FLOAT32 = {
     "SQUARED_DIFFERENCE": lambda x, y: np.square(x - y),
     "FLOOR_DIV": lambda x, y: np.floor(x.astype(np.float64) / y),
     "FLOOR_MOD": lambda x, y: np.where(np.fmod(x, y) == 0, np.fmod(x, y), np.mod(x, y)),
+    "ATAN2": lambda y, x: np.arctan2(y.astype(np.float64), x),
     "PRELU": lambda x, alpha: np.where(x >= 0, x, x * alpha),
 }
+
+
+def shift(op, a, b):
+    width = 8 * a.data.itemsize
+    if op == "LEFT_SHIFT":
+        return a.holding(wrapped(lambda x, n: x << n if 0 <= n < width else 0, a, b))
+    return a.holding(wrapped(lambda x, n: x >> min(max(n, 0), width - 1), a, b))
 
 
 def _squared_difference(a, b, output):

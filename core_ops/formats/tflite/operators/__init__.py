@@ -6,12 +6,15 @@ from core_ops.formats.tflite.operators import (  # noqa: F401 (they register the
     control_flow,
     detection,
     elementwise,
+    groups,
     image,
     layers,
     movement,
+    randomized,
     recurrent,
     reductions,
     scattering,
+    signal,
     variables,
 )
 from core_ops.formats.tflite.records import Operator

@@ -1,4 +1,4 @@
-"""The custom operator that ends single-shot detectors."""
+"""Non-maximum suppression, and the custom operator that ends single-shot detectors."""
 
 import struct
 
@@ -78,3 +78,16 @@ def _postprocess(context: TfliteContext) -> None:
     context.emit("DETECTION_POSTPROCESSING", scores, deltas, anchors, *settings, False, to=results)
     context.emit("CAST", labels, to=[classes_out])
     context.emit("CAST", count, to=[count_out])
+
+
+@translates("NON_MAX_SUPPRESSION_V4", "NON_MAX_SUPPRESSION_V5")
+def _suppression(context: TfliteContext) -> None:
+    """LiteRT tells the two apart by the number of inputs."""
+    inputs = context.input(0), context.input(1), *map(context.number, (2, 3, 4))
+    if context.has(5):
+        context.emit("NON_MAX_SUPPRESSION_V5", *inputs, context.number(5))
+        return
+    indices, count = context.exactly(2)
+    context.emit(
+        "NON_MAX_SUPPRESSION_V5", *inputs, 0.0, to=[indices, context.temporary(F32), count]
+    )

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from core_ops.blocks.quantization.conversion import half_away
 from core_ops.blocks.quantization.words import power_of_two
 from core_ops.errors import Invalid
 from core_ops.formats.context import ints, real
@@ -14,16 +15,26 @@ from core_ops.formats.tflite.operators.retyping import (
     require_quantization,
 )
 from core_ops.model import Operand
-from core_ops.model.types import F16, F32, SYMM16
+from core_ops.model.types import BOOL8, C64, F16, F32, SYMM16
 
 _WRAP = 1
 _RENAMED = {"RELU_N1_TO_1": "RELU1", "SELECT_V2": "SELECT"}
+_BELOW_HALF = 0.5 - 2**-25  # adding 0.5 itself would carry this number up to 1
+# The operation for numbers, and that for booleans.
+_STABLEHLO = {
+    "STABLEHLO_ADD": ("ADD", "LOGICAL_OR"),
+    "STABLEHLO_MULTIPLY": ("MUL", "LOGICAL_AND"),
+    "STABLEHLO_MAXIMUM": ("MAXIMUM", "LOGICAL_OR"),
+    "STABLEHLO_MINIMUM": ("MINIMUM", "LOGICAL_AND"),
+    "STABLEHLO_AND": ("BITWISE_AND", "LOGICAL_AND"),
+    "STABLEHLO_SHIFT_LEFT": ("LEFT_SHIFT", None),
+}
 
 
 @translates(
     *("RSQRT", "LOGISTIC", "TANH", "RELU", "RELU6", "HARD_SWISH", "PRELU", "QUANTIZE", *_RENAMED),
     *("ABS", "EXP", "LOG", "SQRT", "SIN", "COS", "NEG", "SIGN", "FLOOR", "CEIL", "ROUND"),
-    *("MAXIMUM", "MINIMUM", "POW", "SQUARED_DIFFERENCE"),
+    *("MAXIMUM", "MINIMUM", "POW", "ATAN2", "SQUARED_DIFFERENCE"),
     *("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"),
     *("LOGICAL_AND", "LOGICAL_OR", "LOGICAL_NOT"),
 )
@@ -31,9 +42,51 @@ def _same_inputs(context: TfliteContext) -> None:
     emit_retyped(context, AS_FLOAT32, _RENAMED.get(context.name, context.name), *context.inputs)
 
 
-@translates("FLOOR_DIV", "FLOOR_MOD")
+@translates("FLOOR_DIV", "FLOOR_MOD", "BITWISE_XOR", "RIGHT_SHIFT")
 def _on_stored_elements(context: TfliteContext) -> None:
     emit_retyped(context, AS_STORED, context.name, *context.inputs)
+
+
+@translates(*_STABLEHLO)
+def _stablehlo(context: TfliteContext) -> None:
+    """LiteRT computes these on the stored elements, whatever their scales."""
+    op, logical = _STABLEHLO[context.name]
+    a, b = context.input(0), context.input(1)
+    if context.type(0) is BOOL8 and logical:
+        context.emit(logical, a, b)
+    elif op in ("MAXIMUM", "MINIMUM"):
+        emit_retyped(context, AS_STORED, op, b, a)  # here it is `a` that wins against NaN
+    else:
+        emit_retyped(context, AS_STORED, op, a, b, *[0] * (op in ("ADD", "MUL")))
+
+
+@translates("BUCKETIZE")
+def _bucketize(context: TfliteContext) -> None:
+    boundaries = np.array(context.option("boundaries") or (), np.float32)
+    if not (boundaries[:-1] <= boundaries[1:]).all():
+        raise Invalid("its option `boundaries` is not in ascending order")
+    context.emit("BUCKETIZE", context.input(0), Operand(F32).holding(boundaries))
+
+
+@translates("FAKE_QUANT")
+@np.errstate(all="ignore")
+def _fake_quantize(context: TfliteContext) -> None:
+    """The range is moved so that 0 is one of its levels."""
+    low, high = np.array([context.option("min"), context.option("max")], np.float32)
+    bits = context.option("num_bits")
+    if not (0 < high - low < np.inf and 1 <= bits <= 16):
+        raise Invalid("its `min` must be less than its `max`, and `num_bits` lie from 1 to 16")
+    top = np.float32(2**bits - 1)
+    scale = (high - low) / top
+    zero_point = half_away(np.clip(-low / scale, 0, top))
+    low, high = -zero_point * scale, (top - zero_point) * scale
+    context.rewrite("it becomes a clamp, and arithmetic around a FLOOR")
+    x = context.compute("MAXIMUM", context.input(0), real(low), like=F32)
+    x = context.compute("MINIMUM", x, real(high), like=F32)
+    for op, operand in ("SUB", low), ("MUL", 1 / scale), ("ADD", _BELOW_HALF):
+        x = context.compute(op, x, real(operand), 0, like=F32)
+    x = context.compute("MUL", context.compute("FLOOR", x, like=F32), real(scale), 0, like=F32)
+    context.emit("ADD", x, real(low), 0)
 
 
 @translates("SQUARE")
@@ -119,6 +172,11 @@ def _select(context: TfliteContext) -> None:
 def _cast(context: TfliteContext) -> None:
     context.no_effect("in_data_type", "out_data_type")  # LiteRT goes by the tensors' types too
     source, target = context.type(0), context.operand(context.output).type
+    if source is not target and C64 in (source, target) and (source, target) != (F32, C64):
+        context.rewrite("it goes by way of float32")
+        first = "REAL" if source is C64 else "CAST"
+        context.emit("CAST", context.compute(first, context.input(0), like=F32))
+        return
     fits = target.range[0] <= source.range[0] and source.range[1] <= target.range[1]
     narrows = {source.dtype.kind, target.dtype.kind} <= {"i", "u"} and not fits
     context.emit("CAST", context.input(0), *[_WRAP] * narrows)

@@ -1,5 +1,7 @@
 """Pooling and resizing."""
 
+import struct
+
 from core_ops.errors import Invalid
 from core_ops.formats.tflite.context import TfliteContext, translates
 from core_ops.formats.tflite.operators.common import NHWC, fused_activation, window
@@ -34,3 +36,28 @@ def _resize(context: TfliteContext) -> None:
     flags = context.flag("align_corners"), context.flag("half_pixel_centers")
     options = NHWC, *(flags if any(flags) else ())
     emit_retyped(context, AS_QUANTIZED, context.name, context.input(0), width, height, *options)
+
+
+def _mediapipe_tile(context: TfliteContext) -> tuple[int, int, int]:
+    """Its width, its height and the padding, from a C struct that numbers that as NNAPI does."""
+    if len(context.record.custom_options) < 24:
+        raise Invalid("its options are cut short")
+    padding, *strides, width, height, activation = struct.unpack_from(
+        "<6i", context.record.custom_options
+    )
+    if strides != [width, height]:
+        raise Invalid(f"its strides are {strides}; they must equal its window, {[width, height]}")
+    if activation:
+        raise Invalid("it has a fused activation, which XNNPACK would leave out; unfuse it")
+    return width, height, padding
+
+
+@translates("MaxPoolingWithArgmax2D", custom=True)
+def _pooling_with_places(context: TfliteContext) -> None:
+    context.emit("MAX_POOL_WITH_ARGMAX_2D", context.input(0), *_mediapipe_tile(context))
+
+
+@translates("MaxUnpooling2D", custom=True)
+def _unpooling(context: TfliteContext) -> None:
+    width, height, _ = _mediapipe_tile(context)
+    context.emit("MAX_UNPOOL_2D", context.input(0), context.input(1), width, height)

@@ -1,26 +1,23 @@
-"""Operations built on hashes and on random numbers."""
+"""Locality-sensitive hashing."""
 
 import math
-import secrets
 from collections.abc import Generator
 from enum import IntEnum
 
 import numpy as np
 
-from core_ops.blocks.float16 import via_float32
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.regions import as_bytes
 from core_ops.blocks.steps import flat
 from core_ops.kernels.elementwise import maps
-from core_ops.kernels.jit import Launch, in_python
-from core_ops.kernels.randomized import farmhash, multinomial
+from core_ops.kernels.jit import Launch
+from core_ops.kernels.randomized import farmhash
 from core_ops.model import UNKNOWN, Array, Shape
 from core_ops.model.types import F16, F32, I32, QU8
 from core_ops.schema import (
     Choice,
     Elementwise,
     Example,
-    Int,
     Launches,
     Operation,
     OptionalTensor,
@@ -128,54 +125,3 @@ class LshProjection(Operation, name="LSH_PROJECTION"):
 
     def work(self) -> float:
         return self.seeds.size * (self.input.size + 16 * self.input.shape[0])
-
-
-def _choose_seeds(given: Array, chosen: Array) -> None:
-    chosen[:] = given if given.any() else np.frombuffer(secrets.token_bytes(16), np.int64)
-
-
-def _draw(logits: Array, seeds: Array, out: Array) -> Launches:
-    chosen = scratch(2, np.int64)
-    yield in_python(_choose_seeds, seeds, chosen)
-    yield multinomial.draw.on(logits, chosen, scratch(logits.shape[1], np.float64), out)
-
-
-class RandomMultinomial(Operation, name="RANDOM_MULTINOMIAL"):
-    """Draws classes at random, with the probabilities of the softmax of each row.
-
-    The draws are NNAPI's. Philox 4x32-10, keyed by the first seed and with the second in the upper
-    half of its counter, gives a float64 from 0 up to 1 for each sample in turn. That times the
-    row's sum of `exp(logit − highest)`, in float64, selects the first class whose running sum is
-    above it.
-
-    The same seeds give the same draws, but `[0, 0]` asks for new ones on every run. A logit that is
-    not finite is never drawn, and a row with no finite one gives the number of classes.
-    """
-
-    input = Tensor("T", "[batches, classes]: unnormalized log-probabilities.", rank=2)
-    sample_count = Int("How many to draw from each row.", minimum=0)
-    seeds = Tensor(I32, "Two seeds.", rank=1)
-    output = Output(I32, "[batches, sample_count]: the classes drawn.")
-    types = (
-        Row(T=F32, level=3, prepare=lambda call: _draw),
-        Row(T=F16, level=3, prepare=via_float32(lambda call: _draw)),
-    )
-    foldable = False
-    error = Elementwise()
-    example = Example(
-        {"input": sample(F32, [[0, 1, 2]]), "sample_count": 8, "seeds": sample(I32, [37, 42])}
-    )
-
-    @rule
-    def has_two_seeds(self) -> None:
-        require_equal("seeds", "length", self.seeds.shape[0], 2)
-
-    @rule
-    def has_classes(self) -> None:
-        require(self.input.shape[1] > 0, "input", "has no classes to draw from; it needs one")
-
-    def shapes(self) -> list[Shape]:
-        return [(self.input.shape[0], self.sample_count)]
-
-    def work(self) -> float:
-        return 16 * (self.input.size + self.output.size)

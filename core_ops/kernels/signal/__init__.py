@@ -1,0 +1,1 @@
+"""Kernels for spectra and complex numbers."""

@@ -1,0 +1,1 @@
+"""Operations built on hashes and on random numbers."""

@@ -1,0 +1,116 @@
+"""Discrete Fourier transforms."""
+
+import math
+from collections.abc import Generator, Iterator
+
+import numpy as np
+
+from core_ops.blocks.memory import PackedArray, scratch
+from core_ops.blocks.steps import copying
+from core_ops.kernels.jit import Launch
+from core_ops.kernels.signal import fourier
+from core_ops.model import UNKNOWN, Array, Shape
+from core_ops.model.storage import parts
+from core_ops.model.types import C64, F32, I32
+from core_ops.schema import (
+    Compound,
+    Example,
+    Ints,
+    Launches,
+    Operation,
+    Output,
+    Row,
+    Step,
+    Tensor,
+    require,
+    require_equal,
+    require_rank,
+    rule,
+    sample,
+)
+
+
+def _fill_roots(length: int, out: Array) -> None:
+    """By a Taylor series within 45° of an axis, which is alike on every platform."""
+    quarters = (8 * np.arange(length) + length) // (2 * length)
+    angles = (4 * np.arange(length) - quarters * length) * (math.pi / 2 / length)
+    cos = sin = np.ones(length)
+    for power in range(18, 0, -2):
+        cos = 1 - cos * angles * angles / (power * (power - 1))
+        sin = 1 - sin * angles * angles / (power * (power + 1))
+    sin = sin * angles
+    out[0] = np.choose(quarters % 4, [cos, -sin, -cos, sin])
+    out[1] = np.choose(quarters % 4, [-sin, -cos, sin, cos])
+
+
+def _prime_factors(number: int) -> Iterator[int]:
+    factor = 2
+    while number > 1:
+        while number % factor:
+            factor = factor + 1 if factor * factor <= number else number
+        number //= factor
+        yield factor
+
+
+def transform(planes: Array) -> Generator[Launch, None, Array]:
+    """In a step: the transform along the middle axis of float64 `[2, length, columns]` scratch.
+
+    It overwrites `planes`. Each element costs the sum of the length's prime factors.
+    """
+    length, other, done = planes.shape[1], scratch(planes.shape, np.float64), 1
+    roots = yield from PackedArray(_fill_roots, (2, length), np.float64, length)()
+    for radix in _prime_factors(length):
+        yield fourier.stage.on(planes, roots, done, radix, other)
+        planes, other, done = other, planes, done * radix
+    return planes
+
+
+def _prepare(call: "Rfft2d") -> Step:
+    (height, width), bins = call.lengths, call.output.shape[-1]
+    matrices = math.prod(call.input.shape[:-2])
+
+    def step(x: Array, out: Array) -> Launches:
+        rows = scratch((2, width, height * matrices), np.float64)
+        yield fourier.spread.on(x.reshape(matrices, *x.shape[-2:]), height, rows)
+        spectra = yield from transform(rows)
+        if height > 1:
+            columns = scratch((2, height, bins, matrices), np.float64)
+            kept = spectra[:, :bins].reshape(2, bins, height, matrices)
+            yield copying(kept.transpose(0, 2, 1, 3), columns)
+            spectra = yield from transform(columns.reshape(2, height, -1))
+        results = parts(out).reshape(matrices, -1, 2)
+        yield fourier.collect.on(spectra.reshape(2, -1, matrices), results)
+
+    return step
+
+
+class Rfft2d(Operation, name="RFFT2D"):
+    """Computes the Fourier transform of real matrices, over the last two axes.
+
+    Each matrix is first cropped, or padded with zeros, to `lengths`. The transform is computed in
+    float64 and rounded once, as in LiteRT. Only the columns up to the middle are given, as the rest
+    mirror them.
+    """
+
+    input = Tensor("T", "[..., rows, columns].")
+    lengths = Ints("The height and the width of the transform: powers of two.")
+    output = Output(C64, "[..., height, width / 2 + 1].")
+
+    types = (Row(T=F32, level=None, prepare=_prepare),)
+    error = Compound()
+    example = Example({"input": sample(F32, [[1, 2, 0, -1]]), "lengths": sample(I32, [1, 4])})
+
+    @rule
+    def has_matrices(self) -> None:
+        require_rank("input", self.input, 2)
+
+    @rule
+    def lengths_are_powers_of_two(self) -> None:
+        require_equal("lengths", "length", self.length_of("lengths"), 2)
+        for length in self.lengths:
+            is_power = length > 0 and not length & length - 1
+            require(is_power, "lengths", f"has {length}; each must be a power of two")
+
+    def shapes(self) -> list[Shape]:
+        height, width = (UNKNOWN, UNKNOWN) if self.lengths is UNKNOWN else self.lengths
+        return [(*self.input.shape[:-2], height, width // 2 + 1)]
