@@ -8,5 +8,7 @@ PROFILE = xnnpack.PROFILE.but(
     position=50,
     default_for=("onnx",),
     delegated_by=None,
+    extreme=rules.Extreme.NAN_PASSES,
+    search=rules.Search.NAN_PASSES,
     dequantize=rules.Dequantize.DIFFERENCE,
 )

@@ -75,6 +75,7 @@ class Extreme(Enum):
     FIRST = "The element of `a`."
     SECOND = "The element of `b`."
     STREAMED = "The element of `b`, unless `b` alone is stretched along the innermost axis."
+    NAN_PASSES = "A NaN on either side; or else the element of `a`."
 
 
 class Cast(Enum):
@@ -207,6 +208,7 @@ class Search(Enum):
     FINITE = "It starts from the last finite value on the other side, and skips NaN."
     WHOLE_FROM_FIRST = "As `FINITE`; but over all axes it starts from the first element, NaN too."
     RESTARTING = "It starts from the first element, and anew after each NaN. A last NaN stays."
+    NAN_PASSES = "It starts from the infinity on the other side. Any NaN gives NaN."
 
 
 class NanRank(Enum):

@@ -270,6 +270,11 @@ def space_to_batch(draw, types, op):
     return in_some_layout(draw, x, [ints(block), ints(paddings)], result, beyond=beyond)
 
 
+def from_end(draw, indices, limits):
+    """The same places, about half of them by a negative index."""
+    return indices - np.multiply(limits, draw.rng.integers(0, 2, indices.shape))
+
+
 @case("GATHER")
 def gather(draw, types, op):
     x, beyond = some_tensor(draw, types)
@@ -280,17 +285,23 @@ def gather(draw, types, op):
     inputs = [x, axis - draw.choice([0, x.data.ndim]), indices]
     inputs += [draw.choice([batches, -len(own) or batches])] * beyond
     result = oracle.gather(x.data, axis, indices.data, batches)
+    if beyond and draw.chance():
+        inputs[2:] = indices.holding(from_end(draw, indices.data, x.shape[axis])), inputs[3], True
     return moved(inputs, draw.output(x.type), result, beyond=beyond)
 
 
 @case("GATHER_ND")
 def gather_nd(draw, types, op):
     x, _ = some_tensor(draw, types)
-    limits = x.shape[: draw.int(1, x.data.ndim)]
-    indices = draw.rng.integers(0, limits, (*[3] * draw.int(0, 2), len(limits)))
-    slices = x.data[tuple(np.moveaxis(indices, -1, 0))]
-    result = np.broadcast_to(slices, indices.shape[:-1] + x.shape[len(limits) :])
-    return moved([x, ints(indices, types["I"])], x, result)
+    count = draw.int(0, max(x.data.ndim - 1, 0)) * draw.chance()
+    batches, limits = x.shape[:count], x.shape[count:][: draw.int(1, x.data.ndim)]
+    indices = draw.rng.integers(0, limits, (*batches, *[3] * draw.int(0, 2), len(limits)))
+    result = np.empty(indices.shape[:-1] + x.shape[count + len(limits) :], x.data.dtype)
+    for batch in np.ndindex(batches):
+        result[batch] = x.data[batch][tuple(np.moveaxis(indices[batch], -1, 0))]
+    if is_signed := draw.chance():
+        indices = from_end(draw, indices, limits)
+    return moved([x, ints(indices, types["I"]), count, is_signed], x, result)
 
 
 @case("EMBEDDING_LOOKUP")
@@ -370,7 +381,9 @@ def scatter_nd(draw, types, op):
     can_combine = x.data.dtype.name in ("float32", "bool", "int8", "uint8", "int32", "int64")
     combine = draw.int(0, 4) * can_combine
     result = oracle.scatter(x.data, indices, updates.data, combine)
-    return moved([x, ints(indices, types["I"]), updates, combine, skips], x, result)
+    if is_signed := not skips and draw.chance():
+        indices = from_end(draw, indices, limits)
+    return moved([x, ints(indices, types["I"]), updates, combine, skips, is_signed], x, result)
 
 
 @case("REVERSE_SEQUENCE")

@@ -24,8 +24,8 @@ def strided_slice(x, begin, end, strides, *masks):
     return [x, begin, end, strides], "StridedSliceOptions", options
 
 
-def gather(x, axis, indices, batch_dims=0):
-    return [x, indices], "GatherOptions", {"axis": axis, "batchDims": batch_dims}
+def gather(x, axis, indices, batch_dims=0, from_end=False):
+    return not from_end and ([x, indices], "GatherOptions", {"axis": axis, "batchDims": batch_dims})
 
 
 def one_hot(indices, depth, on, off, axis):
@@ -61,7 +61,7 @@ TRANSLATIONS = {
     "DEPTH_TO_SPACE": depth_and_space("DepthToSpaceOptions"),
     "EMBEDDING_LOOKUP": same_inputs,
     "GATHER": gather,
-    "GATHER_ND": same_inputs,
+    "GATHER_ND": lambda x, indices, *options: not any(options) and same_inputs(x, indices),
     "HASHTABLE_LOOKUP": same_inputs,
     "MIRROR_PAD": lambda x, paddings, mode: ([x, paddings], "MirrorPadOptions", {"mode": mode}),
     "ONE_HOT": lambda *inputs: one_hot(*inputs[:-1], inputs[-1] % (inputs[0].data.ndim + 1)),

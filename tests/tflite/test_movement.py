@@ -57,8 +57,11 @@ def gather(draw, type):
 
 @maker(F32, SYMM16, BOOL8)
 def gather_nd(draw, type):
-    inputs, _ = from_case(draw, "GATHER_ND", type, draw.choice([I16, I32, I64]))
-    return single("GATHER_ND", fed_or_constant(draw, *inputs))
+    x = plain(draw, type)
+    limits = x.shape[: draw.int(1, x.data.ndim)]
+    indices = draw.rng.integers(0, limits, (*[3] * draw.int(0, 2), len(limits)))
+    inputs = fed_or_constant(draw, x, ints(indices, draw.choice([I16, I32, I64])))
+    return single("GATHER_ND", inputs)
 
 
 @maker(F32, SYMM16, U32, I64)

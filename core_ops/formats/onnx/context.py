@@ -4,15 +4,15 @@ A translation returns the operands that are its outputs. It may ask for any valu
 If that is not known yet, it is called again when it is: see `deferring`.
 """
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from onnx import NodeProto, helper
 
 from core_ops import ops
-from core_ops.errors import Invalid
+from core_ops.errors import Invalid, either, quote
 from core_ops.formats.builder import NodeInput
 from core_ops.formats.context import ints
 from core_ops.formats.onnx import schemas, tensors
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from core_ops.formats.onnx.builder import Builder
 
 Value = str | Operand  # the name of an operand, or a new constant
+Meaning = TypeVar("Meaning")
 Like = Value | OperandType
 Translate = Callable[["OnnxContext"], Value | Sequence[Value | None]]
 TRANSLATIONS: dict[tuple[str, str], Translate] = {}  # by domain and name
@@ -73,6 +74,13 @@ class OnnxContext:
 
     def flag(self, name: str) -> bool:
         return bool(self.option(name))
+
+    def choice(self, name: str, meanings: Mapping[Any, Meaning]) -> Meaning:
+        """What an attribute's word means. None stands for it in an opset that lacks it."""
+        if (word := self.option(name)) not in meanings:
+            words = either(x for x in meanings if x is not None)
+            raise Invalid(f"its attribute `{name}` is {quote(str(word))}; it must be {words}")
+        return meanings[word]
 
     def no_effect(self, *names: str) -> None:
         """Declare that these attributes cannot change this operator's results."""

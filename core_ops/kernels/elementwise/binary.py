@@ -53,10 +53,11 @@ def _divide(a: Vector, b: Vector, _: NoSettings) -> Vector:
 
 
 @inline
-def _extreme(a: Vector, b: Vector, settings: tuple[bool, bool]) -> Vector:
-    is_maximum, prefers_a = settings  # for a tie or a NaN
+def _extreme(a: Vector, b: Vector, settings: tuple[bool, bool, bool]) -> Vector:
+    is_maximum, prefers_a, passes_nan = settings  # the preference is for a tie or a NaN
     other, preferred = (b, a) if prefers_a else (a, b)
-    return maximum(other, preferred) if is_maximum else minimum(other, preferred)
+    result = maximum(other, preferred) if is_maximum else minimum(other, preferred)
+    return select(other != other, other, result) if passes_nan else result
 
 
 @inline
@@ -120,7 +121,7 @@ def _arctangent(y: Vector, x: Vector, _: NoSettings) -> Vector:
 multiply_complex = pairwise(_multiply_complex, np.uint64)
 arctangent = pairwise(_arctangent, np.float32)
 add, subtract, multiply, divide = map(_activated, (_add, _subtract, _multiply, _divide))
-extreme = pairwise(_extreme, np.float32, settings_type=tuple[bool, bool])
+extreme = pairwise(_extreme, np.float32, settings_type=tuple[bool, bool, bool])
 prelu = pairwise(_prelu, np.float32)
 squared_difference = pairwise(_squared_difference, np.float32)
 floor_divide = pairwise(_floor_divide, np.float32)

@@ -11,16 +11,19 @@ Index = TypeVar("Index", np.int32, np.int64)
 
 
 @kernel
-def locate(indices: In2[Index], limits: In1[np.int64], rows: Out1[np.int64]) -> bool:
+def locate(
+    indices: In2[Index], limits: In1[np.int64], from_end: bool, rows: Out1[np.int64]
+) -> bool:
     """Flattens each row of indices, to -1 if it is out of range. Returns whether one is."""
     count, depth, is_any_outside = len(indices), limits.size, False
     for i in range(count):
         row = 0
         for axis in range(depth):
-            if not 0 <= indices[i, axis] < limits[axis]:
+            index = indices[i, axis] + (limits[axis] if from_end and indices[i, axis] < 0 else 0)
+            if not 0 <= index < limits[axis]:
                 row, is_any_outside = -1, True
                 break
-            row = row * limits[axis] + indices[i, axis]
+            row = row * limits[axis] + index
         rows[i] = row
     return is_any_outside
 

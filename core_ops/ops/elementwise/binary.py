@@ -49,7 +49,7 @@ class Pow(Broadcasting, name="POW"):
     exponent = Tensor("T", "A tensor that broadcasts with `base`.")
     types = (
         *_floats(pairing(power.power), level=3),
-        Row(T=I32, level=None, prepare=on_integers(Function.POWER)),
+        Row(T=(I32, I64), level=None, prepare=on_integers(Function.POWER)),
     )
     error = Elementwise()
     example = Example({"base": sample(F32, [[1, 2], [3, 4]]), "exponent": sample(F32, [2, 0.5])})
@@ -74,8 +74,10 @@ def _float_extreme(call: "_Extreme") -> Step:
         rules.Extreme.FIRST: True,
         rules.Extreme.SECOND: False,
         rules.Extreme.STREAMED: a_stride > b_stride,
+        rules.Extreme.NAN_PASSES: True,
     }[call.profile.extreme]
-    return pair_step(binary.extreme, call.a, call.b, (call.is_maximum, prefers_a))
+    settings = call.is_maximum, prefers_a, call.profile.extreme is rules.Extreme.NAN_PASSES
+    return pair_step(binary.extreme, call.a, call.b, settings)
 
 
 def _extreme_rows(function: Function) -> list[Row]:

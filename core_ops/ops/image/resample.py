@@ -230,6 +230,8 @@ class Resample(Operation, name="RESAMPLE"):
         require(outputs >= 0, "sizes", f"holds {outputs}; each must be 0 or more")
         if self.fit == Fit.STRETCH:
             return outputs, _ratio(outputs, size) if is_known((size, outputs)) else UNKNOWN
+        if not is_known((sizes, self.sizes)):
+            return UNKNOWN, UNKNOWN
         scale = (min if self.fit is Fit.NOT_LARGER else max)(map(_ratio, self.sizes, sizes))
         return math.floor(float(scale * np.float32(size)) + 0.5), scale
 

@@ -12,9 +12,10 @@ from core_ops.kernels.movement import gathering
 from core_ops.model import UNKNOWN, Array, Operand, Shape
 from core_ops.model.types import F16, F32, I32, QU8
 from core_ops.ops.movement.base import Movement, from_level, movement_rows
-from core_ops.ops.movement.indices import guarded, located, require_places
+from core_ops.ops.movement.indices import FROM_END_DOC, guarded, located, require_places
 from core_ops.schema import (
     Axis,
+    Bool,
     Example,
     Int,
     Launches,
@@ -40,26 +41,31 @@ def _taking(x: Array, axes: range, rows: Array, out: Array) -> Launch:
     return gathering.TAKE_ELEMENTS.get(length, gathering.take_runs).on(tables, rows, as_bytes(out))
 
 
-def _gathering(table: Operand, name: str, axes: range, batch_dims: int = 0) -> Step:
+def _gathering(
+    table: Operand, name: str, axes: range, batch_dims: int = 0, from_end: bool = False
+) -> Step:
     """The step `(x, indices, out)`. Each `len(axes)` indices in turn name a place on those axes."""
 
     def step(x: Array, indices: Array, out: Array) -> Launches:
-        rows = yield from located(name, indices, table.shape[axes.start : axes.stop])
+        rows = yield from located(
+            name, indices, table.shape[axes.start : axes.stop], from_end=from_end
+        )
         yield _taking(x, axes, rows.reshape(math.prod(table.shape[:batch_dims]), -1), out)
 
     return step
 
 
 def prepare_gather(call: "Gather") -> Step:
-    return _gathering(call.input, "indices", range(call.axis, call.axis + 1), call.batch_axes)
+    axes = range(call.axis, call.axis + 1)
+    return _gathering(call.input, "indices", axes, call.batch_axes, call.from_end)
 
 
 class Gather(Movement, name="GATHER"):
     """Takes the slices along an axis that `indices` name.
 
-    In the output's shape, that of `indices` stands in place of the axis. An index that is negative
-    or past the end refuses the call. The elements are copied as they are stored: NNAPI's code lets
-    the output declare another quantization, and ignores it.
+    In the output's shape, that of `indices` stands in place of the axis. An index outside the axis
+    refuses the call. The elements are copied as they are stored: NNAPI's code lets the output
+    declare another quantization, and ignores it.
 
     Outside NNAPI, the first `batch_dims` dimensions of both tensors may be batches, each with its
     own indices, as in LiteRT. They appear once in the output.
@@ -68,6 +74,7 @@ class Gather(Movement, name="GATHER"):
     axis = Axis("The axis that is indexed.", of="input")
     indices = Tensor("I", "Positions along the axis, in any shape.")
     batch_dims = Int("How many leading dimensions are batches.", default=0, since=None)
+    from_end = Bool(FROM_END_DOC, default=False, since=None)
     output = Output("T", "The slices.")
     types = movement_rows(prepare_gather, from_level(3, I32), indexed=True)
     example = Example({"input": _TABLE, "axis": 0, "indices": sample(I32, [2, 0])})
@@ -99,7 +106,8 @@ class Gather(Movement, name="GATHER"):
 
 def prepare_gather_nd(call: "GatherNd") -> Step:
     if depth := call.indices.shape[-1]:
-        return _gathering(call.input, "indices", range(depth))
+        axes = range(call.batch_dims, call.batch_dims + depth)
+        return _gathering(call.input, "indices", axes, call.batch_dims, call.from_end)
     return lambda x, _, out: (copying(bits(x.reshape(-1)), bits(out.reshape(-1, x.size))),)
 
 
@@ -107,25 +115,35 @@ class GatherNd(Movement, name="GATHER_ND"):
     """Takes the slices that rows of indices name, each on the input's leading axes.
 
     NNAPI has no such operation; it is LiteRT's. With `indices` of shape `[..., k]`, the output's is
-    `[...]` and then the input's without its first `k` dimensions. An index that
-    is negative or past the end refuses the call.
+    `[...]` and then the input's without its first `k` dimensions. An index outside its axis
+    refuses the call.
+
+    As in ONNX, the first `batch_dims` dimensions of both tensors may be batches, each with its own
+    indices, which then name places on the axes that follow.
     """
 
     indices = Tensor("I", "Coordinates, along the last axis.")
+    batch_dims = Int("How many leading dimensions are batches.", minimum=0, default=0)
+    from_end = Bool(FROM_END_DOC, default=False)
     types = movement_rows(prepare_gather_nd, {}, indexed=True)
     example = Example({"input": _TABLE, "indices": sample(I32, [[2, 0], [0, 1]])})
 
     @rule
     def coordinates_fit(self) -> None:
-        require_rank("indices", self.indices, 1)
-        depth, rank = self.indices.shape[-1], self.input.rank
-        cause = f"has a last dimension of {depth}; it may be {rank} at most, the input's rank"
+        count = self.batch_dims
+        require_rank("indices", self.indices, count + 1)
+        depth, rank = self.indices.shape[-1], self.input.rank - count
+        cause = f"has a last dimension of {depth}; it may be {rank} at most, the axes to index"
         require(depth <= rank, "indices", cause)
-        require_places("indices", self.indices, math.prod(self.input.shape[:depth]))
+        if count:
+            require(depth > 0, "indices", "has a last dimension of 0, which batches do not allow")
+            batches = self.indices.shape[:count], self.input.shape[:count]
+            require_equal("indices", "batch shape", *batches, "as the input has")
+        require_places("indices", self.indices, math.prod(self.input.shape[count:][:depth]))
 
     def shapes(self) -> list[Shape]:
         *leading, depth = self.indices.shape
-        return [(*leading, *self.input.shape[depth:])]
+        return [(*leading, *self.input.shape[self.batch_dims + depth :])]
 
 
 def prepare_reversal(call: "ReverseSequence") -> Step:

@@ -17,7 +17,7 @@ from core_ops.ops.movement.base import (
     require_at_least,
     require_one_for_each_axis,
 )
-from core_ops.ops.movement.indices import guarded, located, require_places
+from core_ops.ops.movement.indices import FROM_END_DOC, guarded, located, require_places
 from core_ops.schema import (
     Bool,
     Choice,
@@ -132,7 +132,9 @@ def prepare_scatter(call: "ScatterNd") -> Step:
         if not count:
             return
         if depth:
-            rows = yield from located("indices", indices, limits, refuses=not call.skip_outside)
+            rows = yield from located(
+                "indices", indices, limits, refuses=not call.skip_outside, from_end=call.from_end
+            )
         else:
             yield clearing(rows := scratch(count, np.int64))
         view = storage if how else as_bytes
@@ -152,14 +154,15 @@ class ScatterNd(Movement, name="SCATTER_ND"):
     applied in order, as they are stored. LiteRT's operator is an `ADD` to zeros.
 
     Any type can be replaced. The other ways take float32, booleans, and integers of 8, 32 or 64
-    bits, which wrap. `MINIMUM` and `MAXIMUM` keep the old element if either is NaN. An index that
-    is negative or past the end refuses the call, unless it is to be skipped.
+    bits, which wrap. `MINIMUM` and `MAXIMUM` keep the old element if either is NaN. An index
+    outside its axis refuses the call, unless it is to be skipped.
     """
 
     indices = Tensor("I", "Coordinates, along the last axis.")
     updates = Tensor("T", "A slice for each row of indices.")
     combine = Choice(Combine, "What an update does to an element.", default=Combine.REPLACE)
     skip_outside = Bool("Whether an update outside the input is left out.", default=False)
+    from_end = Bool(FROM_END_DOC, default=False)
     types = movement_rows(prepare_scatter, {}, indexed=True)
     error = Elementwise(cancels=True)
     example = Example(

@@ -53,11 +53,17 @@ def _prepare_float_extreme(call: Reduction, *, least: bool, lowest: float) -> St
         yield from search(x, out)
         if rule is rules.Search.RESTARTING:
             suspects, repair = x.reshape(-1), in_python(_after_last_nan, x, axes, least, out)
+        elif rule is rules.Search.NAN_PASSES:
+            suspects, repair = x.reshape(-1), in_python(_pass_nan, x, axes, out)
         else:
             suspects, repair = x.reshape(-1)[:1], in_python(np.copyto, out, math.nan)
         yield checked(folds.has_nan.on(suspects), repair)
 
     return step
+
+
+def _pass_nan(x: Array, axes: list[int], out: Array) -> None:
+    np.copyto(out, math.nan, where=np.isnan(x).any(axis=tuple(axes)).reshape(out.shape))
 
 
 def _after_last_nan(x: Array, axes: list[int], least: bool, out: Array) -> None:
@@ -88,6 +94,8 @@ def _extreme_rows(*, least: bool) -> list[Row]:
     def start(call: Reduction) -> Any:
         type = call.input.type
         highest = np.finfo(type.dtype).max if type.is_float else None
+        if highest and call.profile.search is rules.Search.NAN_PASSES:
+            return (-math.inf, math.inf)[least]
         return ((-highest, highest) if highest else type.range)[least]
 
     rows = (
@@ -102,7 +110,7 @@ def _extreme_rows(*, least: bool) -> list[Row]:
 
 _SEARCH = """The rule for `search` says what NaN and infinities give; XNNPACK's own answer for NaN
     depends on the CPU. Of +0 and −0 it takes either. No element gives the type's last finite value
-    on the other side."""
+    on the other side, or with `NAN_PASSES` the infinity there."""
 
 
 class _Extreme(Reduction):

@@ -1,0 +1,58 @@
+"""Operators that make a tensor out of a few values."""
+
+import math
+
+from core_ops.errors import Invalid
+from core_ops.formats.onnx import tensors
+from core_ops.formats.onnx.context import OnnxContext, Value, translates
+from core_ops.formats.onnx.operators.movement import counted
+from core_ops.formats.onnx.operators.terms import Term, formula
+from core_ops.model.types import BOOL8, F32, I64
+
+
+@translates("Size")
+def size(op: OnnxContext) -> Value:
+    return op.tensor(math.prod(op.sizes(0)), I64)
+
+
+@translates("ConstantOfShape")
+def constant_of_shape(op: OnnxContext) -> Value:
+    stated = op.option("value")
+    value = tensors.from_tensor(stated, op.builder.shared.folder) if stated else op.tensor(0, F32)
+    return op.compute("BROADCAST_TO", op.reshape(value, []), op.input(0))
+
+
+@formula("Range")
+def range_(op: OnnxContext, start: Term, limit: Term, delta: Term) -> Term:
+    # The core refuses a step that leads away from the limit, where ONNX gives no element.
+    reached = limit.maximum(start).where(delta > 0, limit.minimum(start))
+    return start.apply("RANGE", reached, delta)
+
+
+@formula("EyeLike")
+def eye_like(op: OnnxContext, x: Term) -> Term:
+    if op.rank(0) != 2:
+        raise Invalid("its input must have rank 2")
+    (rows, columns), code = op.shape(0), op.option("dtype")
+    is_one = (counted(op, columns) - counted(op, rows, 1)).equals(op.option("k"))
+    return is_one.cast(tensors.operand_type(code) if code else x.type)
+
+
+@translates("OneHot")
+def one_hot(op: OnnxContext) -> Value:
+    depth, indices = op.number(1), Term(op, 0).cast(I64)
+    if not 0 <= depth < 2**31:
+        raise Invalid(f"its depth is {depth}; it must lie from 0 to 2**31 - 1")
+    places = (indices + int(depth)).where(indices < 0, indices).value
+    off, on = op.emit("SPLIT", op.input(2), 0, 2, like=[op.type(2)] * 2)
+    return op.compute("ONE_HOT", places, int(depth), on, off, op.option("axis"))
+
+
+@translates("OptionalHasElement")
+def has_element(op: OnnxContext) -> Value:
+    return op.tensor(op.has(0), BOOL8)
+
+
+@translates("OptionalGetElement")
+def get_element(op: OnnxContext) -> Value:
+    return op.input(0)
