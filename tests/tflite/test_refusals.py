@@ -14,7 +14,7 @@ import core_ops
 from core_ops import Invalid, Malformed, formats
 from tests.oracle.tensors import SYMM16, Tensor
 from tests.tflite import fuzz
-from tests.tflite.models import Fed, Net, f32, i32, s8, single, truths
+from tests.tflite.models import Fed, Net, assert_as_litert, f32, i32, s8, single, truths
 from tests.tflite.test_models import sparse_net
 
 
@@ -80,6 +80,13 @@ def test_parts_that_disagree(part, field, value, cause):
     setattr(parts.get(part) or getattr(net, part), field, value)
     with pytest.raises(Malformed, match=re.escape(cause)):
         core_ops.load(net.build())
+
+
+def test_a_padded_buffer_is_read_as_litert_reads_it():
+    net = dense_layer()
+    net.model.buffers[1].data = np.append(net.model.buffers[1].data, np.uint8([7] * 6))
+    assert_as_litert(net)
+    assert "its buffer is longer" in core_ops.load(net.build()).warnings[0]
 
 
 def test_a_sparse_index_out_of_range():

@@ -1,13 +1,16 @@
 """Variables over a sequence of calls, against one LiteRT interpreter."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import core_ops
 from core_ops import Invalid, formats
+from tests.oracle.tensors import SYMM16, Tensor
 from tests.support.litert import interpreter, invoke
 from tests.tflite import streaming, test_models
-from tests.tflite.models import Fed, Net, assert_same, f32, i32, real, s8, truths
+from tests.tflite.models import Fed, Net, assert_same, bias_for, f32, i32, real, s8, truths, u8
 from tests.tflite.streaming import accumulate, assign, handle, initialize, read, resource
 from tests.tflite.test_models import small, subgraph
 
@@ -41,7 +44,18 @@ def cell_in_a_loop():
     return net.giving(net.add("WHILE", [Fed(count), Fed(x)], [count, x], "While", **indices))
 
 
+def basic_lstm():
+    """Its kernel copies two outputs back into the variable tensors among its inputs."""
+    net, x, h = Net(), u8(2, 5, scale=2**-7, zero_point=128), u8(2, 3, scale=2**-7, zero_point=128)
+    cell, weights = Tensor(SYMM16, np.zeros((2, 3), np.int16), 2.0**-11), u8(12, 8, scale=2**-6)
+    inputs = [Fed(x), net.state(h), weights, bias_for(x, weights, 12), net.state(cell)]
+    outputs = [h, cell, x, replace(cell, scale=2.0**-12)]
+    options = {"kernelType": 1, "fusedActivationFunction": test_models.TANH}
+    return net.giving(net.add("LSTM", inputs, outputs, "LSTM", **options)[:2])
+
+
 NETS = {
+    "basic lstm": basic_lstm(),
     "total": streaming.running_total(),
     "window": streaming.window(f32(1, 3), f32(4, 3)),
     "int8 window": streaming.window(s8(1, 3), s8(4, 3)),

@@ -43,7 +43,7 @@ def to_operand(tensor: Tensor, is_input: bool, warn: Warn) -> Operand:
     if tensor.buffer is None and not tensor.is_variable and not tensor.sparsity:
         return _checked(tensor, operand)
     operand = _checked(tensor, operand.shaped(tensor.shape))
-    return operand.holding(_elements(tensor, operand))
+    return operand.holding(_elements(tensor, operand, warn))
 
 
 def unpacked(operand: Operand) -> Operand:
@@ -140,7 +140,7 @@ def _above_zero(scales: Array, each: str, warn: Warn) -> Array:
     return np.where(scales == 0, np.float32(_SMALLEST_SCALE), scales)
 
 
-def _elements(tensor: Tensor, operand: Operand) -> Array:
+def _elements(tensor: Tensor, operand: Operand, warn: Warn) -> Array:
     dtype, stored = operand.type.dtype, tensor.buffer
     if tensor.sparsity:
         if tensor.type == "INT4":
@@ -148,17 +148,20 @@ def _elements(tensor: Tensor, operand: Operand) -> Array:
         stored = np.zeros(0, np.uint8) if stored is None else stored
         values = stored[: stored.size - stored.size % dtype.itemsize].view(dtype)
         return densify(values, operand.shape, tensor.sparsity)
-    if stored is None:  # state, which starts from 0 on every run
+    if stored is None:  # LiteRT starts a variable from its zero point only if it is int8
         state = allocate(operand.shape, dtype, "a variable tensor")
-        state[...] = operand.zero_point
+        state[...] = operand.zero_point * (dtype == np.int8)
         return state
     is_widened = tensor.type == "INT4" and not operand.type.storage.is_packed  # it has no scale
     type = _QUANTIZED["INT4"] if is_widened else operand.type
+    needed = type.storage.nbytes(operand.size)
+    if stored.size > needed:
+        warn("its buffer is longer than its shape takes, and the rest is left out, as in LiteRT")
     try:
-        data = elements.from_bytes(stored.data, type, operand.shape)
+        data = elements.from_bytes(stored[:needed].data, type, operand.shape)
     except Invalid:
         raise Malformed(
             f"its buffer has {stored.size:,} bytes, but {tensor.type} {list(tensor.shape)}"
-            f" takes {type.storage.nbytes(operand.size):,}"
+            f" takes {needed:,}"
         ) from None
     return type.storage.unpack(data, operand.shape) if is_widened else data
