@@ -1,5 +1,6 @@
 """The tests that choose a branch and that end a loop."""
 
+import sys
 import time
 
 import numpy as np
@@ -11,19 +12,27 @@ from core_ops.kernels.jit import In1, Out1, inline, kernel
 _SECONDS, _NANOSECONDS, _NEXT_CHECK, DEADLINE, CLOCK_WORDS = range(5)
 
 _BETWEEN_CHECKS = 2_000_000  # nanoseconds
-_MONOTONIC = time.CLOCK_MONOTONIC
-_get_time = types.ExternalFunction("clock_gettime", types.intc(types.intc, types.voidptr))
+
+if sys.platform == "win32":
+    _milliseconds = types.ExternalFunction("GetTickCount64", types.int64())
+
+    @inline
+    def _now(clock: Out1[np.int64]) -> int:
+        return int(_milliseconds() * 10**6)
+
+else:
+    _MONOTONIC = time.CLOCK_MONOTONIC
+    _get_time = types.ExternalFunction("clock_gettime", types.intc(types.intc, types.voidptr))
+
+    @inline
+    def _now(clock: Out1[np.int64]) -> int:
+        _get_time(_MONOTONIC, clock.ctypes)
+        return int(clock[_SECONDS] * 10**9 + clock[_NANOSECONDS])
 
 
 @kernel
 def is_false(truth: In1[np.uint8]) -> bool:
     return bool(truth[0] == 0)
-
-
-@inline
-def _now(clock: Out1[np.int64]) -> int:
-    _get_time(_MONOTONIC, clock.ctypes)
-    return int(clock[_SECONDS] * 10**9 + clock[_NANOSECONDS])
 
 
 @kernel

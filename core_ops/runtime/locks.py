@@ -1,6 +1,7 @@
 """Locks that are free in a forked child, where the thread that held them no longer exists."""
 
 import os
+import sys
 import threading
 import weakref
 
@@ -19,4 +20,5 @@ def _release_all() -> None:
             lock.release()
 
 
-os.register_at_fork(after_in_child=_release_all)
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_release_all)

@@ -5,6 +5,7 @@ import errno
 import itertools
 import math
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +14,7 @@ import psutil
 
 from service.settings import MIB
 
-_LIBC = ctypes.CDLL(None)
+_LIBC = None if sys.platform == "win32" else ctypes.CDLL(None)
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 
 
@@ -68,14 +69,14 @@ def address(host: str, port: int) -> str:
 
 def keep_freed_memory() -> None:
     """By default glibc unmaps each freed megabyte, and every request pays to fault it back in."""
-    if hasattr(_LIBC, "mallopt"):
+    if _LIBC and hasattr(_LIBC, "mallopt"):
         _LIBC.mallopt(_M_MMAP_THRESHOLD, 32 * MIB)
         _LIBC.mallopt(_M_TRIM_THRESHOLD, 64 * MIB)
         _LIBC.mallopt(_M_ARENA_MAX, 1)  # or each of gRPC's threads would keep that much
 
 
 def release_freed_memory() -> None:
-    if hasattr(_LIBC, "malloc_trim"):
+    if _LIBC and hasattr(_LIBC, "malloc_trim"):
         _LIBC.malloc_trim(0)
 
 

@@ -35,7 +35,7 @@ _LONGEST_WAIT = 10.0  # seconds, for a lock whose holder may have frozen
 def folders() -> tuple[Path, ...]:
     """Where to look, in order: the configured folder, then a private temporary one."""
     chosen = os.environ.get("OPSERVE_CACHE_DIR") or platformdirs.user_cache_dir("opserve")
-    if _can_write(Path(chosen)):
+    if _can_write(Path(chosen)) or sys.platform == "win32":  # which has no owners to check
         return (Path(chosen),)
     with suppress(OSError):
         spare = Path(tempfile.gettempdir(), f"opserve-kernels-{os.getuid()}")
