@@ -3,6 +3,7 @@
 import ast
 import os
 import re
+import sys
 from pathlib import Path
 
 import llvmlite.binding as llvm
@@ -26,7 +27,8 @@ SKYLAKE = f"{HASWELL} avx512f avx512bw"
         ("x86_64-unknown-linux-gnu", f"{SKYLAKE} avx512vnni avxvnni", "avx512-vnni", 16, 4),
         ("x86_64-unknown-linux-gnu", f"{SKYLAKE} avx512vnni avx512vbmi", "avx512-vbmi", 16, 4),
         ("aarch64-unknown-linux-gnu", "neon", "arm64", 4, 2),
-        ("arm64-apple-darwin", "", "arm64", 4, 2),
+        ("aarch64-unknown-linux-gnu", "neon dotprod", "arm64-dot", 4, 4),
+        ("arm64-apple-darwin", "dotprod", "arm64-dot", 4, 4),
         ("riscv64-unknown-linux-gnu", "fma", "generic", 4, 2),
     ],
 )
@@ -39,6 +41,8 @@ def test_a_cpu_gets_the_fastest_target_that_it_can_run(triple, features, name, l
 def test_kernels_are_compiled_for_the_intended_target():
     """That of one of CI's slices, or else this machine's."""
     features = [name for name, is_there in llvm.get_host_cpu_features().items() if is_there]
+    if sys.platform == "linux" and "asimddp" in Path("/proc/cpuinfo").read_text():
+        features.append("dotprod")
     own = choose(llvm.get_process_triple(), features).name
     slices = {"generic": "generic", "haswell": "avx2"}
     assert TARGET.name == slices.get(os.environ.get("NUMBA_CPU_NAME"), own)
@@ -61,5 +65,6 @@ def test_nothing_outside_the_vector_layer_tests_the_cpu():
     for source in "ROWS = 8 if LANES == 16 else 6", "f = a if TARGET.has_fma else b":
         assert list(cpu_tests(source))
     for path in *ROOT.glob("core_ops/**/*.py"), *ROOT.glob("service/**/*.py"):
-        if path.parent != ROOT / "core_ops/kernels/vector":
+        is_host = path == ROOT / "core_ops/kernels/jit/host.py"  # it only tells Numba
+        if path.parent != ROOT / "core_ops/kernels/vector" and not is_host:
             assert not list(cpu_tests(path.read_text("utf-8"))), path

@@ -1,6 +1,7 @@
 """The `@kernel` and `@inline` decorators."""
 
 import os
+import sys
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -8,21 +9,24 @@ import numba
 from llvmlite.binding import ffi
 from numba.core.compiler_lock import global_compiler_lock
 
-from core_ops.kernels.jit import cache, callers, clock
+from core_ops.kernels.jit import cache, callers, clock, host
 from core_ops.kernels.jit.signatures import Signatures
 from core_ops.model.launch import Compiled, Launch
 
 # No fastmath, which changes results. No runtime: a kernel cannot allocate, and calls cost less.
-_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 KERNELS: dict[str, "Kernel"] = {}
+
+host.declare_features()
 
 # A fork waits for a compilation to end, as the child could neither finish it nor take its locks.
 # Hooks that were registered last run first, so these are taken in the compiler's own order.
 for _lock in ffi.lib._lock._lock, global_compiler_lock:
-    os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-    )
+    if sys.platform != "win32":
+        os.register_at_fork(
+            before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+        )
 
 
 class Kernel:
@@ -31,7 +35,7 @@ class Kernel:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._modules = _name_uniquely(function)
         self.name = f"{function.__module__}.{function.__qualname__}"
-        self._function = function
+        self.function = function
         self._signatures: Signatures | None = None
         self._compiled: dict[Hashable, Compiled] = {}
         self._dispatchers: list[object] = []  # they own the machine code
@@ -41,7 +45,7 @@ class Kernel:
     @property
     def signatures(self) -> Signatures:
         if self._signatures is None:  # Python 3.11's cached_property has a lock that a fork keeps
-            self._signatures = Signatures(self._function)
+            self._signatures = Signatures(self.function)
         return self._signatures
 
     def __call__(self, *arguments: Any) -> Any:
@@ -74,7 +78,7 @@ class Kernel:
         return self._compiled[key]
 
     def _build(self, signature: tuple[Any, ...]) -> Compiled:
-        dispatcher = numba.njit(nogil=True, **_OPTIONS)(self._function)
+        dispatcher = numba.njit(nogil=True, **OPTIONS)(self.function)
         dispatcher._cache = cache.Entry(self.name, cache.source_hash(self._modules), signature)
         self._dispatchers.append(dispatcher)
         with dispatcher._cache.lock():
@@ -97,7 +101,7 @@ def kernel(function: Callable[..., Any]) -> Kernel:
 def inline(function: Callable[..., Any]) -> Callable[..., Any]:
     """Declare a function for kernels to call. It is typed by each call, and inlined."""
     modules = _name_uniquely(function)
-    options = {"forceinline": True, "no_cpython_wrapper": True, **_OPTIONS}
+    options = {"forceinline": True, "no_cpython_wrapper": True, **OPTIONS}
     dispatcher = numba.njit(**options)(function)
     dispatcher.source_modules = modules
     compiled: Callable[..., Any] = dispatcher

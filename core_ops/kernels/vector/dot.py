@@ -53,6 +53,13 @@ def emit_dot(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
         return builder.add(sums, builder.mul(inputs, weights))
     if inputs.type.count == 4 * lanes and "dot fours" in INSTRUCTIONS:
         return call_llvm(builder, INSTRUCTIONS["dot fours"], sums.type, sums, inputs, weights)
+    if inputs.type.count == 2 * lanes and "wide product" in INSTRUCTIONS:
+        pairs = inputs, builder.sext(weights, inputs.type)
+        for place in 0, 1:
+            halves = (shuffle(builder, x, x, range(place, 2 * lanes, 2)) for x in pairs)
+            products = call_llvm(builder, INSTRUCTIONS["wide product"], sums.type, *halves)
+            sums = builder.add(sums, products)
+        return sums
     if inputs.type.count == 4 * lanes or "dot pairs" not in INSTRUCTIONS:
         return builder.add(sums, _portable_dot(builder, lanes, inputs, weights))
     pairs = inputs, builder.sext(weights, inputs.type)
@@ -91,6 +98,10 @@ def emit_groups(builder: Any, taps: list[Any], group: int) -> list[Any]:
         words = builder.bitcast(turned, kind)
         low, high = builder.and_(words, _all(kind, 255)), builder.lshr(words, _all(kind, 8))
         return [low, high] * 2
+    if group == 2 and "wide product" in INSTRUCTIONS:  # a form that `emit_dot`'s shuffles cancel
+        first, second = (builder.zext(tap, _integers(16, 16)) for tap in taps)
+        order = [i + side for i in range(16) for side in (0, 16)]
+        return [shuffle(builder, first, second, order[i : i + 8]) for i in range(0, 32, 8)]
     pairs = _unpack(builder, 8, *taps[:2])
     if group == 4:
         halves = [(16, *both) for both in zip(pairs, _unpack(builder, 8, *taps[2:]), strict=True)]

@@ -28,6 +28,7 @@ class Target:
     # LLVM's intrinsics, by the job that they do. Without one, a portable form gives the same:
     #   "dot fours"                sums + the dot products of four bytes, as (sums, inputs, weights)
     #   "dot pairs"                the dot products of two int16
+    #   "wide product"             half a register of int16 times another, as int32
     #   "to words", "to bytes"     two registers narrowed to one, saturating, in each 128 bits
     #   "times power of two"       x * 2**power, as AVX-512 has it
     #   "pick of 128", "pick of 16"  bytes from a table of that many
@@ -51,7 +52,21 @@ class Target:
 
 
 GENERIC = Target("generic")
-ARM64 = Target("arm64", ("aarch64", "arm64"), has_fma=True, has_float16=True)
+ARM64 = Target(
+    "arm64",
+    ("aarch64", "arm64"),
+    dense_rows=8,  # it has 32 registers
+    depthwise_rows=4,
+    has_fma=True,
+    has_float16=True,
+    instructions={"wide product": "llvm.aarch64.neon.smull.v4i32"},
+)
+ARM64_DOT = ARM64.extended(
+    "arm64-dot",
+    "dotprod",
+    dot_input=np.int8,
+    instructions={"dot fours": "llvm.aarch64.neon.sdot.v4i32.v16i8"},
+)
 F16C = Target("f16c", ("x86_64",), ("f16c",), has_float16=True)
 FMA = F16C.extended("fma", "fma", has_fma=True)
 AVX2 = FMA.extended(
@@ -96,7 +111,7 @@ AVX512_VBMI = AVX512_VNNI.extended(
 )
 
 # The fastest first.
-TARGETS = AVX512_VBMI, AVX512_VNNI, AVX512, AVX2_VNNI, AVX2, FMA, F16C, ARM64, GENERIC
+TARGETS = AVX512_VBMI, AVX512_VNNI, AVX512, AVX2_VNNI, AVX2, FMA, F16C, ARM64_DOT, ARM64, GENERIC
 
 
 def choose(triple: str, features: Collection[str]) -> Target:
