@@ -10,5 +10,10 @@ PROFILE = xnnpack.PROFILE.but(
     delegated_by=None,
     extreme=rules.Extreme.NAN_PASSES,
     search=rules.Search.NAN_PASSES,
+    add=rules.Add.FUSED,
+    multiply=rules.Multiply.FLOAT32_OFFSET,
+    quantize=rules.Quantize.QUOTIENT_EVEN,
+    quantize_overflow=rules.QuantizeOverflow.NAN_TO_LOWEST,
+    mean=rules.Mean.FLOAT32_STEPS,
     dequantize=rules.Dequantize.DIFFERENCE,
 )

@@ -59,6 +59,7 @@ class Add(Enum):
     FIXED_POINT = "Each input is rescaled to a common scale, and the sum to the output's."
     VECTORIZED = "As `FIXED_POINT`, but whole blocks of elements shift their inputs otherwise."
     WEIGHTED = "Each input is weighted to 21 bits, and the sum is rounded once, with ties upward."
+    FUSED = "Two fused multiply-adds in float32, with all zero points in one offset; ties to even."
 
 
 class Multiply(Enum):
@@ -67,6 +68,7 @@ class Multiply(Enum):
     FIXED_POINT = "The product is rescaled in fixed point, with two roundings."
     VECTORIZED = "As `FIXED_POINT`, but a factor of 2³¹ or more gives the zero point."
     FLOAT32 = "One float32 product, with ties to even."
+    FLOAT32_OFFSET = "As `FLOAT32`, but the zero point is added before the rounding."
 
 
 class Extreme(Enum):
@@ -154,6 +156,7 @@ class Quantize(Enum):
     """From floats."""
 
     QUOTIENT = "Divided by the scale in float32, and rounded half away from zero."
+    QUOTIENT_EVEN = "Divided by the scale in float32, with ties to even."
     RECIPROCAL = "Multiplied by the scale's float32 reciprocal, with ties to even."
     RECIPROCAL_IN_BLOCKS = "`RECIPROCAL` in whole eights; the rest are divided in float64."
 
@@ -162,6 +165,7 @@ class QuantizeOverflow(Enum):
     """Of NaN, and of a float that is 2³¹ steps or more from 0."""
 
     SATURATE = "It is clamped, and NaN gives the highest value."
+    NAN_TO_LOWEST = "It is clamped, and NaN gives the lowest value."
     WRAPS = "As on x86-64: the lowest value, or the highest if the zero point is negative."
 
 
@@ -185,6 +189,7 @@ class Mean(Enum):
     FIXED_POINT = "S − n × zero point, times a fixed-point factor that was divided by n."
     SPATIAL = "As `FIXED_POINT`, but over an image S and the zero point are rescaled apart."
     FLOAT32 = "S × factor + offset in float32, with both zero points in the offset; ties to even."
+    FLOAT32_STEPS = "S − n × zero point, times a float32 factor, with ties to even."
 
 
 class Sum(Enum):

@@ -150,7 +150,8 @@ def integer_step(
     with each run. `zero_points` are int32: one, or one for each image, or for each pixel.
 
     With `scales` of None, `out` gets the int32 sums and there is no bias. With
-    `has_filter_zero_points` the step takes those last: one, or one for each output channel.
+    `has_filter_zero_points` the step takes those next, and last it may take the filter's scales:
+    one, or one for each output channel.
     """
     flip = sign_flip(conv.filter)
     excess = has_filter_zero_points or conv.filter.zero_point != flip
@@ -159,8 +160,9 @@ def integer_step(
     lift = conv.zero_point - conv.input.zero_point
     ranges = integer.Ranges(per_image, per_pixel, conv.flip, lift)
     how = dynamic.Scaling(order, *conv.bounds)
-    filter_scales = np.array(conv.filter.channel_scales or [conv.filter.scale], np.float32)
-    factors, biases = lane_numbers(filter_scales, columns), np.zeros(columns.lanes, np.float32)
+    own_scales = np.array(conv.filter.channel_scales or [conv.filter.scale], np.float32)
+    factors, biases = lane_numbers(own_scales, columns), np.zeros(columns.lanes, np.float32)
+    in_lanes = PackedArray(_pack_lanes, columns.lanes, np.float32, columns)
     shape, options = (2, columns.lanes), (conv.view, columns, flip)
     totals = PackedArray(_pack_own_totals, shape, np.int32, conv.filter.zero_point, *options)
     if has_filter_zero_points:
@@ -168,13 +170,12 @@ def integer_step(
 
     def step(
         x: Array, scales: Array | None, zero_points: Array, filter: Array, bias: Array | None,
-        out: Array, *filter_zero_points: Array,
+        out: Array, filter_zeros: Array | None = None, filter_scales: Array | None = None,
     ) -> Launches:  # fmt: skip
-        tables = [*(yield from totals(filter, *filter_zero_points)), factors, biases]
-        if bias is not None:
-            tables[-1] = yield from PackedArray(_pack_lanes, columns.lanes, np.float32, columns)(
-                bias
-            )
+        zeros = [filter_zeros] if has_filter_zero_points else []
+        tables = [*(yield from totals(filter, *zeros))]
+        for numbers, default in (filter_scales, factors), (bias, biases):
+            tables.append(default if numbers is None else (yield from in_lanes(numbers)))
         given = bits(x).reshape(-1), factors[:0] if scales is None else scales, zero_points
         memory, results = layer.byte_memory(np.float32), out.reshape(-1).view(np.float32)
 

@@ -16,14 +16,17 @@ from core_ops.kernels.vector import (
     bitcast,
     concatenate,
     convert,
+    fma,
+    if_fused,
     maximum,
     minimum,
     rint,
     select,
+    splat,
     strided_lanes,
 )
 
-_TWO, _THREE = 2 * LANES, 3 * LANES
+_TWO, _THREE, _FOUR = 2 * LANES, 3 * LANES, 4 * LANES
 
 
 class ByteOutput(NamedTuple):
@@ -123,11 +126,42 @@ def _add(a: Vector, b: Vector, plan: Sum) -> Vector:
     return _collect(_rescale(x + y * plan.b_sign, plan.factor), plan.target)
 
 
+class FusedSum(NamedTuple):
+    """a * a_ratio + (b * b_ratio + offset), of the elements as their type has them."""
+
+    a_ratio: np.float32
+    b_ratio: np.float32
+    offset: np.float32
+    target: ByteOutput
+
+
+@inline
+def _fma_in_float64(x: Vector, factor: np.float32, addend: Vector) -> Vector:
+    """A byte times a float32 is exact there."""
+    return convert(convert(x, np.float64) * factor + convert(addend, np.float64), np.float32)
+
+
+_fused = if_fused(fma, _fma_in_float64)
+
+
+@inline
+def _add_fused(a: Vector, b: Vector, plan: FusedSum) -> Vector:
+    flip = plan.target.flip
+    x, y = (
+        convert(_spread(a, flip) - flip, np.float32),
+        convert(_spread(b, flip) - flip, np.float32),
+    )
+    total = _fused(x, plan.a_ratio, _fused(y, plan.b_ratio, splat(plan.offset, _FOUR)))
+    levels = convert(rint(minimum(maximum(total, -256.0), 256.0)), np.int32)
+    return _collect(levels + (flip - plan.target.zero_point), plan.target)
+
+
 class Product(NamedTuple):
     a_zero_point: int
     b_zero_point: int
     factor: Factor
     float_factor: float  # if not 0, it replaces `factor`, and ties go to even
+    offset: int  # takes part in that rounding, and is taken off again
     target: ByteOutput
 
 
@@ -136,7 +170,8 @@ def _multiply(a: Vector, b: Vector, plan: Product) -> Vector:
     x = _spread(a, plan.target.flip) - plan.a_zero_point
     product = x * (_spread(b, plan.target.flip) - plan.b_zero_point)
     if plan.float_factor:
-        steps = convert(rint(convert(product, np.float32) * plan.float_factor), np.int32)
+        real = convert(product, np.float32) * plan.float_factor + np.float32(plan.offset)
+        steps = convert(rint(real), np.int32) - plan.offset
     else:
         steps = _rescale(product, plan.factor)
     return _collect(steps, plan.target)
@@ -159,5 +194,6 @@ def _prelu(a: Vector, b: Vector, plan: Slopes) -> Vector:
 
 
 add = pairwise(_add, np.uint8, settings_type=Sum)
+add_fused = pairwise(_add_fused, np.uint8, settings_type=FusedSum)
 multiply = pairwise(_multiply, np.uint8, settings_type=Product)
 prelu = pairwise(_prelu, np.uint8, settings_type=Slopes)

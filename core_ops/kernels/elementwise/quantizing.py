@@ -46,6 +46,11 @@ def _by_quotient(x: Vector, settings: Scaled) -> Vector:
 
 
 @inline
+def _by_quotient_to_even(x: Vector, settings: Scaled) -> Vector:
+    return rint(_bounded(x / settings.scale, settings))
+
+
+@inline
 def _by_float64_quotient(x: Vector, settings: Scaled) -> Vector:
     steps = _bounded(convert(x, np.float64) / settings.scale, settings)
     return select(steps < 0.0, steps - 0.5, steps + 0.5)
@@ -74,8 +79,8 @@ def _quantizers(steps: Callable[[Vector, Scaled], Vector]) -> dict[int, Kernel]:
     }
 
 
-by_quotient, by_float64_quotient, by_reciprocal = map(
-    _quantizers, (_by_quotient, _by_float64_quotient, _by_reciprocal)
+by_quotient, by_quotient_to_even, by_float64_quotient, by_reciprocal = map(
+    _quantizers, (_by_quotient, _by_quotient_to_even, _by_float64_quotient, _by_reciprocal)
 )
 
 

@@ -140,6 +140,26 @@ def quantize_rows(
         scales[row], zero_points[row] = quantize_row(x, at, length, method, out, at)
 
 
+@kernel
+def quantize_whole(
+    x: In1[np.float32], out: Out1[np.uint8], scales: Out1[np.float32], zero_points: Out1[np.uint8]
+) -> None:
+    """By one scale and zero point, with a true division and ties to even."""
+    below, above = _range(x, 0, x.size)
+    low, high = np.int32(below).view(np.float32), np.int32(above).view(np.float32)
+    scale = (high + low) / np.float32(255) if max(below, above) else np.float32(1)
+    if max(below, above) >= _INFINITY_BITS:
+        scale = np.float32(np.nan)
+    origin = low / scale
+    zero_point = np.rint(min(origin, np.float32(255))) if origin > 0 else np.float32(0)
+    scales[0], zero_points[0] = scale, zero_point
+    for at in range(0, x.size, _RUN):
+        keep_rolled()
+        levels = rint(load_upto(x, at, x.size - at, _RUN) / scale) + zero_point
+        levels = convert(minimum(maximum(levels, 0.0), 255.0), np.int32)
+        store_upto(out, at, x.size - at, convert(levels, np.uint8))
+
+
 @inline
 def scaled(sums: Vector, scale: Any, filter_scales: Vector, biases: Vector, how: Scaling) -> Vector:
     """NaN stays NaN."""

@@ -22,7 +22,7 @@ from core_ops.blocks.quantization.rescaling import (
     unsigned_zero_point,
 )
 from core_ops.kernels.elementwise import quantized_binary
-from core_ops.kernels.elementwise.quantized_binary import Estimate, Factor, Product, Sum
+from core_ops.kernels.elementwise.quantized_binary import Estimate, Factor, FusedSum, Product, Sum
 from core_ops.kernels.math import fixed_tables
 from core_ops.model import Array
 from core_ops.model.types import QS8
@@ -41,6 +41,8 @@ _VECTORIZED_BROADCASTS = re.compile("=?(a=?b?|b=?a?)?=?")
 
 
 def sum_step(call: Any, sign: int) -> Step:
+    if call.profile.add is rules.Add.FUSED:
+        return _fused_sum(call, sign)
     a, b, output = call.a, call.b, call.output
     common = 2 * max(a.scale, b.scale)
     plan = Sum(
@@ -62,6 +64,23 @@ def sum_step(call: Any, sign: int) -> Step:
 
 def _sum(call: Any, plan: Sum) -> Step:
     return pair_step(quantized_binary.add, call.a, call.b, plan)
+
+
+def _fused_sum(call: Any, sign: int) -> Step:
+    """If `a` alone is stretched along the innermost axis, the two change places."""
+    is_swapped = not collapsed_axes(call.a.shape, call.b.shape)[0][1] or call.output.size == 1
+    terms = [(call.a, 1), (call.b, sign)][:: -1 if is_swapped else 1]
+    (a, _), (b, _) = terms
+    # Capped far beyond saturation, so that no sum is infinite.
+    a_ratio, b_ratio = (
+        np.float32(own * min(float32_quotient(x.scale, call.output.scale), 2.0**80))
+        for x, own in terms
+    )
+    origin = np.float32(float(a_ratio) * a.zero_point + float(b_ratio * np.float32(b.zero_point)))
+    offset = np.float32(call.output.zero_point) - origin
+    plan = FusedSum(a_ratio, b_ratio, offset, target(call.output, call.activation))
+    step = pair_step(quantized_binary.add_fused, a, b, plan)
+    return (lambda x, y, out: step(y, x, out)) if is_swapped else step
 
 
 def _estimate(call: Any, sign: int) -> Estimate:
@@ -114,13 +133,16 @@ def product_step(call: Any) -> Step:
     a, b, output = call.a, call.b, call.output
     real = product_ratio(call.profile.scales, a, b, output)
     float_factor = float32_quotient(float32_product(a.scale, b.scale), output.scale)
-    if call.profile.multiply is not rules.Multiply.FLOAT32 or not 2**-16 <= float_factor < 2**8:
+    offset = 0
+    if call.profile.multiply is rules.Multiply.FLOAT32_OFFSET:
+        float_factor, offset = min(float_factor, 2.0**9), output.zero_point  # more only saturates
+    elif call.profile.multiply is not rules.Multiply.FLOAT32 or not 2**-16 <= float_factor < 2**8:
         float_factor = 0.0
     if call.profile.declining().multiply is rules.Multiply.VECTORIZED and real >= 2**31:
         real = 0.0  # a vector's lanes are shifted out altogether
     limits = target(output, call.activation)
     plan = Product(
-        unsigned_zero_point(a), unsigned_zero_point(b), factor(real), float_factor, limits
+        unsigned_zero_point(a), unsigned_zero_point(b), factor(real), float_factor, offset, limits
     )
     return pair_step(quantized_binary.multiply, a, b, plan)
 

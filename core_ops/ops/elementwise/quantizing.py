@@ -46,6 +46,8 @@ def _from_floats(call: Unary) -> Step:
     reach, beyond = math.inf, quantizing.FAR
     if profile.quantize_overflow is rules.QuantizeOverflow.WRAPS:
         reach, beyond = 2.0**31 - 128, beyond if output.zero_point < 0 else -beyond
+    elif profile.quantize_overflow is rules.QuantizeOverflow.NAN_TO_LOWEST:
+        beyond = -beyond
 
     def by(kernels: dict[int, Kernel], scale: float) -> Step:
         settings = quantizing.Scaled(scale, reach, beyond, target(output))
@@ -53,6 +55,8 @@ def _from_floats(call: Unary) -> Step:
 
     if profile.quantize is rules.Quantize.QUOTIENT:
         return by(quantizing.by_quotient, output.scale)
+    if profile.quantize is rules.Quantize.QUOTIENT_EVEN:
+        return by(quantizing.by_quotient_to_even, output.scale)
     by_reciprocal = by(quantizing.by_reciprocal, float32_quotient(1, output.scale))
     if profile.quantize is rules.Quantize.RECIPROCAL:
         return by_reciprocal

@@ -19,6 +19,7 @@ from core_ops.ops.linear.weighted import (
     level_for_scales,
     require_bias_scale,
     require_channels,
+    require_groups,
     require_symmetric,
     require_taps,
     rounded_layer,
@@ -38,7 +39,6 @@ from core_ops.schema import (
     Tensor,
     Weighted,
     nnapi_rule,
-    require,
     require_elements,
     require_equal,
     rule,
@@ -272,10 +272,7 @@ class GroupedConv2d(_Filtered, name="GROUPED_CONV_2D"):
 
     @rule
     def groups_share_the_channels(self) -> None:
-        depth, why = self.filter.shape[3] * self.groups, "that of `filter` times `groups`"
-        require_equal("input", "depth", self.image.depth, depth, why)
-        cause = f"is {self.groups}; it must divide the {self.filter.shape[0]} output channels"
-        require(self.filter.shape[0] % self.groups == 0, "groups", cause)
+        require_groups(self.image.depth, self.filter, self.groups)
 
     def lowered(self) -> Convolution:
         return self.grouped(self.groups, self.rules_profile().grouped_convolution)

@@ -63,7 +63,7 @@ _BLOCKS = OperandType.TENSOR_QUANT4_ASYMM_SIGNED_PER_BLOCK
 _ASYMMETRIC_DOC = "With dynamic range, whether each row of the input asks for a zero point."
 
 
-def _product_shapes(matrices: int, rows: int, depth: int, channels: int) -> dict[str, Any]:
+def product_shapes(matrices: int, rows: int, depth: int, channels: int) -> dict[str, Any]:
     return {
         "image": Image(matrices, rows, 1, depth),
         "rows": WindowAxis(rows, 1, 1, 1, 0, 0),
@@ -73,7 +73,7 @@ def _product_shapes(matrices: int, rows: int, depth: int, channels: int) -> dict
 
 
 @dataclass(frozen=True)
-class _Filters:
+class MatrixFilters:
     """Matrices as filters, repeated to fill `batches`."""
 
     batches: Shape = ()
@@ -119,9 +119,9 @@ def _prepare_fully_connected(call: "FullyConnected") -> Step:
             weights = _with_bfloat16_scales(weights)
     elif call.input.type is SYMM16 and sums_in_64_bits(weights, call.bias):
         rounding = Rounding.TWICE_AWAY if weights.type is SYMM16 else Rounding.FLOAT64
-    shapes = _product_shapes(1, rows, weights.shape[1], units)
+    shapes = product_shapes(1, rows, weights.shape[1], units)
     return rounded_layer(
-        weighted_convolution(call, weights, rounding, _Filters(), dynamic=how, **shapes)
+        weighted_convolution(call, weights, rounding, MatrixFilters(), dynamic=how, **shapes)
     )
 
 
@@ -231,11 +231,11 @@ def _prepare_batch_matmul(call: "BatchMatmul") -> Step:
             bounds=call.a.type.range if call.a.type is I32 else Activation.NONE.bounds,
             rounding=profile.batch_matmul,
             view=unpacking(
-                call.b, _Filters(tuple(batches) if per_image else (), not call.transpose_b)
+                call.b, MatrixFilters(tuple(batches) if per_image else (), not call.transpose_b)
             ),
             per_image=per_image,
             dynamic=how,
-            **_product_shapes(*matrices, depth, channels),
+            **product_shapes(*matrices, depth, channels),
         )
     )
 

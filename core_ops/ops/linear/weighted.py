@@ -89,6 +89,13 @@ def require_taps(filter: Operand) -> None:
     require(filter.shape[1] * filter.shape[2] > 0, "filter", cause)
 
 
+def require_groups(depth: int, filter: Operand, groups: int) -> None:
+    why = "that of `filter` times `groups`"
+    require_equal("input", "depth", depth, filter.shape[3] * groups, why)
+    cause = f"is {groups}; it must divide the {filter.shape[0]} output channels"
+    require(filter.shape[0] % groups == 0, "groups", cause)
+
+
 def require_bias_scale(name: str, input: Operand, filter: Operand, bias: Operand) -> None:
     """NNAPI checks this as it computes, so not for an empty input."""
     if not input.type.is_quantized:

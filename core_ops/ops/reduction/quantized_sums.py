@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from core_ops.blocks.quantization.conversion import fixed_point
-from core_ops.blocks.quantization.rescaling import factor, float32_quotient, target
+from core_ops.blocks.quantization.rescaling import factor, float32_product, float32_quotient, target
 from core_ops.blocks.quantization.words import rescaling_step
 from core_ops.blocks.steps import bits
 from core_ops.kernels.elementwise.quantized_binary import Factor
@@ -31,6 +31,10 @@ def finish_mean(call: Any, count: int, is_spatial: bool) -> Step:
         return _step(means.truncate, _excess(x, count), count)
     if call.profile.mean is rules.Mean.FLOAT32:
         return _float32_to_even(x, y, count, divisor=count)
+    if call.profile.mean is rules.Mean.FLOAT32_STEPS:
+        scale = np.float32(min(float32_quotient(x.scale, float32_product(y.scale, count)), 2.0**80))
+        excess = _excess(x, count) + x.zero_point * count
+        return _step(means.rescale_float, excess, scale, np.float32(0), True, target(y))
     if call.profile.mean is rules.Mean.SPATIAL and is_spatial:
         return _spatial_mean(x, y, count)
     return _fixed_point(x, y, count, _divided_factor(x, y, count))
