@@ -1,23 +1,29 @@
 """Mutates generated models, in their bytes and in their fields, and loads and runs each.
 
-For a long run: `NUMBA_BOUNDSCHECK=1 python -m tests.tflite.fuzz 50000 [SEED]`.
+For a long run: `NUMBA_BOUNDSCHECK=1 python -m tests.tflite.fuzz 50000 [SEED]`. That starts from
+the first model of each test in this folder, so a new operator is covered once it is tested.
 """
 
 import copy
+import io
 import json
 import random
 import struct
 import sys
 from collections import Counter
+from contextlib import redirect_stdout
 from functools import cache
+from pathlib import Path
+from unittest import mock
 
 import numpy as np
+import pytest
 
 import core_ops
 from core_ops import formats
 from core_ops.model.limits import Limits, limited
 from tests.tflite import streaming, test_models, test_operators
-from tests.tflite.models import s8
+from tests.tflite.models import Net, s8
 
 LIMITS = Limits(max_bytes=2**23, loop_seconds=0.05)
 EDGES = [0, 1, -1, 2, 3, 5, 127, 255, 2**15, 2**31 - 1, -(2**31)]
@@ -32,6 +38,25 @@ def nets():
     others += [streaming.running_total(), streaming.window(s8(1, 3), s8(4, 3))]
     others += [streaming.branching(), streaming.looping(), streaming.counter()]
     return test_operators.NETS + 8 * others + 24 * [streaming.classifier()]
+
+
+def nets_of_the_tests():
+    """Each test is stopped as it builds its first model."""
+    found = []
+
+    def stop(net):
+        found.append(net)
+        pytest.skip()
+
+    class Collector:
+        @pytest.hookimpl(wrapper=True)
+        def pytest_runtest_call(self):
+            with mock.patch.object(Net, "build", stop):
+                return (yield)
+
+    with redirect_stdout(io.StringIO()):
+        pytest.main([str(Path(__file__).parent), "-p", "no:cacheprovider"], [Collector()])
+    return [net for net in found if min((len(x.operators) for x in net.model.subgraphs), default=0)]
 
 
 def built(net):
@@ -68,7 +93,9 @@ def mutate_field(rng, net):
         *listed[:1],
         *rng.sample(listed, len(listed) // 3),
     ]
-    owner = rng.choice([x for x in [*owners, *[operator.builtinOptions] * 3] if x])
+    details = tensor.quantization and tensor.quantization.details
+    options = [operator.builtinOptions, operator.builtinOptions2]
+    owner = rng.choice([x for x in [*owners, details, *options * 3] if x])
     plain = [name for name, value in vars(owner).items() if isinstance(value, int | float | list)]
     if plain:
         name = rng.choice(plain)
@@ -90,7 +117,13 @@ def mutated(rng, value):
     return rng.choice([rng.choice(EDGES), rng.randrange(8), rng.randrange(160)])
 
 
-def attempt(data):
+def filled(rng, operand):
+    """Integers may be indices and sizes."""
+    number = rng.choice([1, 1, *EDGES]) if operand.type.dtype.kind == "i" else 1
+    return np.full(operand.shape, number).astype(operand.type.dtype)
+
+
+def attempt(rng, data):
     try:
         json.dumps(formats.inspect(data), allow_nan=False)
         model = core_ops.Model(formats.read(data))
@@ -98,25 +131,26 @@ def attempt(data):
         for name in None, *model.signatures[:3]:
             inputs = model._program.signature(name).plan().usual_inputs
             if sum(x.nbytes for x in inputs) < LIMITS.max_bytes:
-                ones = [np.ones(x.shape, x.type.dtype) for x in inputs]
-                session.run(ones, signature=name)
+                arrays = [filled(rng, x) for x in inputs]
+                session.run(arrays, signature=name)
                 if model.state and name is None:
-                    model.run(ones)
-                    session.trace(ones)
+                    model.run(arrays)
+                    session.trace(arrays)
     except core_ops.OpserveError:
         return "refused"
     return "ran"
 
 
-def run(seed, count):
+def run(seed, count, more=()):
     rng, outcomes = random.Random(seed), Counter()
+    corpus = [*nets(), *more]
     with limited(LIMITS):
         for _ in range(count):
-            net = rng.choice(nets())
+            net = rng.choice(corpus)
             data = mutate_bytes(rng, built(net)) if rng.random() < 0.4 else mutate_field(rng, net)
-            outcomes[attempt(data) if data else "not built"] += 1
+            outcomes[attempt(rng, data) if data else "not built"] += 1
     return outcomes
 
 
 if __name__ == "__main__":
-    print(dict(run(int(sys.argv[2]) if sys.argv[2:] else 0, int(sys.argv[1]))))
+    print(dict(run(int(sys.argv[2]) if sys.argv[2:] else 0, int(sys.argv[1]), nets_of_the_tests())))

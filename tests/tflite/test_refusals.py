@@ -14,7 +14,7 @@ import core_ops
 from core_ops import Invalid, Malformed, formats
 from tests.oracle.tensors import SYMM16, Tensor
 from tests.tflite import fuzz
-from tests.tflite.models import Fed, Net, assert_as_litert, f32, i32, s8, single, truths
+from tests.tflite.models import Fed, Net, assert_as_litert, f32, i32, single, truths
 from tests.tflite.test_models import sparse_net
 
 
@@ -102,7 +102,7 @@ def test_all_that_is_unsupported_is_listed():
     wide = Tensor(SYMM16, np.zeros((2, 4), np.int16), 0.1)
     outputs = [
         net.add("SKIP_GRAM", [Fed(truths(4))], i32(0)),
-        net.add("FULLY_CONNECTED", [x, s8(3, 4), None], f32(1), "FullyConnected"),
+        net.add("FULLY_CONNECTED", [x, truths(3, 4), None], f32(1), "FullyConnected"),
         net.custom("MyOp", [x], f32(1), b""),
         net.add("ADD", [x, x], f32(1), "Add", fusedActivationFunction=4),
         net.add("SKIP_GRAM", [Fed(truths(4))], i32(0)),
@@ -123,7 +123,7 @@ def test_all_that_is_unsupported_is_listed():
         "HARD_SWISH (operator 5)",
         "the custom 'FlexErf' (operator 6)",
     ]
-    causes = "STRING", "no such", "hybrid", "no such", "TANH", "QUANT16_SYMM", "TensorFlow"
+    causes = "STRING", "no such", "BOOL8", "no such", "TANH", "QUANT16_SYMM", "TensorFlow"
     assert all(cause in line for cause, line in zip(causes, lines, strict=True))
 
 
