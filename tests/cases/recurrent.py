@@ -1,7 +1,8 @@
 """Calls of the recurrent layers. Inputs are drawn by name, and put in NNAPI's order here."""
 
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import partial, wraps
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from tests.oracle.recurrent import floats as oracle
 from tests.oracle.recurrent import quantized as integer
 from tests.oracle.recurrent import stacked
 from tests.oracle.recurrent.floats import GATES
-from tests.oracle.tensors import F16, F32, I32, QS8, QU8, SYMM8, SYMM16, Tensor
+from tests.oracle.tensors import F16, F32, I32, I64, QS8, QU8, SYMM8, SYMM16, Tensor
 
 
 def each(pattern, gates=GATES):
@@ -52,11 +53,13 @@ ORDER = {
         *("hidden_state_zero_point", "hidden_state_scale"),
     ],
     "QUANTIZED_16BIT_LSTM": ["input", *MATRICES, *BIASES, *reversed(STATES)],
+    "QUANTIZED_16X8_LSTM": ["input", *MATRICES, *BIASES, *STATES, "cell_clip", "time_major"],
 }
 
 
 def in_order(op, named):
-    return [named.get(name) for name in ORDER[op]]
+    flag = [named["asymmetric"]] if "asymmetric" in named else []
+    return [named.get(name) for name in ORDER[op]] + flag
 
 
 def lstm_shapes(draw, batches, width, aux_width=0, *, normalized=None):
@@ -109,7 +112,19 @@ def float_input(draw, type, shape, special):
     return x
 
 
-def real(tensor):
+def as_bytes(weights):
+    scale = float(np.float32(np.abs(weights.data).max(initial=1e-3) / 127))
+    return Tensor(SYMM8, np.rint(weights.data / scale).astype(np.int8), scale)
+
+
+def with_byte_matrices(tensors):
+    is_matrix = {name: name.endswith("weights") and x.data.ndim == 2 for name, x in tensors.items()}
+    return {name: as_bytes(x) if is_matrix[name] else x for name, x in tensors.items()}
+
+
+def real(tensor, asymmetric=False):
+    if tensor and tensor.type == SYMM8:
+        return oracle.Bytes(tensor.steps() * tensor.scale, asymmetric)
     return None if tensor is None else tensor.data.astype(np.float64)
 
 
@@ -120,7 +135,18 @@ def float_case(inputs, results):
     return Case(inputs, [inputs[0].holding(y) for y in results], max_ulp, 1e-5 * largest)
 
 
-def draw_layers(draw, op, type=F32, *, special=True, alike=False):
+def without_near_ties(function):
+    @wraps(function)
+    def drawing_again(*arguments, **options):
+        while True:
+            with suppress(oracle.NearTie):
+                return function(*arguments, **options)
+
+    return drawing_again
+
+
+@without_near_ties
+def draw_layers(draw, op, type=F32, *, special=True, alike=False, matrices=None):
     """A call of a float LSTM or RNN by name, with its sequences and its last states.
 
     With `alike`, both directions have the same shapes.
@@ -128,9 +154,12 @@ def draw_layers(draw, op, type=F32, *, special=True, alike=False):
     is_lstm, is_bidirectional = op.endswith("LSTM"), op.startswith("BI")
     shapes, step = (lstm_shapes, oracle.lstm_step) if is_lstm else (rnn_shapes, oracle.rnn_step)
     batches, width = draw.choice([1, 1, 2, 3, 4, 7, 13]), draw.choice([1, 2, 7, 16, 35])
+    flags = {}
+    if matrices == SYMM8:  # few elements, so that most draws have no near tie
+        batches, special, flags = min(batches, 2), False, {"asymmetric": draw.chance()}
     steps, time_major = draw.int(1, 4) if "SEQUENCE" in op else 1, draw.chance()
     leading = (steps, batches) if time_major else (batches, steps)
-    named = {"input": float_input(draw, type, (*leading, width), special)}
+    named = {"input": float_input(draw, type, (*leading, width), special)} | flags
     scalars = {"activation": draw.choice(SMOOTH_ACTIVATIONS)}
     if is_lstm:
         scalars |= {name: draw.choice([0.0, 0.25, 1.5]) for name in CLIPS}
@@ -145,8 +174,9 @@ def draw_layers(draw, op, type=F32, *, special=True, alike=False):
         if not (alike and sizes):
             sizes = shapes(draw, batches, x.shape[2], aux.shape[2] if aux else 0)
         tensors = floats(draw, type, sizes)
+        tensors = with_byte_matrices(tensors) if flags else tensors
         named |= {prefix + name: tensor for name, tensor in tensors.items()}
-        cell = {name: real(tensor) for name, tensor in tensors.items()}
+        cell = {name: real(tensor, **flags) for name, tensor in tensors.items()}
         initial = [cell[name] for name in cell if name.endswith("state_in")]
         arguments = step, cell, real(x), real(aux), initial, *scalars.values()
         outputs, last = oracle.unroll(*arguments, time_major=time_major, backward=prefix == "bw_")
@@ -164,9 +194,9 @@ def draw_layers(draw, op, type=F32, *, special=True, alike=False):
 
 @case("LSTM")
 def lstm(draw, types, op):
-    named, outputs, states = draw_layers(draw, op, types["T"])
+    named, outputs, states = draw_layers(draw, op, types["T"], matrices=types["W"])
     inputs = in_order(op, named)
-    if NORMS[-1] not in named and draw.chance():
+    if not named.keys() & {NORMS[-1], "asymmetric"} and draw.chance():
         del inputs[23:]
     cleared = np.tile(np.zeros_like(states[1]), 4 if BIASES[0] in named else 3)
     return float_case(inputs, [cleared, *states, *outputs])
@@ -174,17 +204,18 @@ def lstm(draw, types, op):
 
 @case("RNN")
 def rnn(draw, types, op):
-    named, outputs, states = draw_layers(draw, op, types["T"])
+    named, outputs, states = draw_layers(draw, op, types["T"], matrices=types["W"])
     return float_case(in_order(op, named), states + outputs)
 
 
 @case(*(op for op in ORDER if "SEQUENCE" in op))
 def sequence(draw, types, op):
-    named, outputs, states = draw_layers(draw, op, types["T"])
+    named, outputs, states = draw_layers(draw, op, types["T"], matrices=types["W"])
     return float_case(in_order(op, named), outputs + states * draw.chance())
 
 
 @case("SVDF")
+@without_near_ties
 def svdf(draw, types, op, special=True):
     batches, width, memory_size = draw.int(1, 3), draw.length(), draw.choice([1, 2, 8, 9, 10, 35])
     units, rank = draw.choice([1, 4, 9, 33]), draw.int(1, 3)
@@ -194,12 +225,30 @@ def svdf(draw, types, op, special=True):
         "bias": (units,),
         "state": (batches, units * rank * memory_size),
     }
-    x = float_input(draw, types["T"], (batches, width), special)
+    if types["T"] == QS8:
+        return quantized_svdf(draw, (batches, width), *shapes.values(), rank)
+    flag = [draw.chance()] if types.get("W") == SYMM8 else []
+    x = float_input(draw, types["T"], (batches, width), special and not flag)
     tensors = [x, *floats(draw, types["T"], shapes).values()]
     if draw.chance():
         tensors[3] = None
     scalars = [rank, draw.choice(SMOOTH_ACTIVATIONS)]
-    return float_case(tensors + scalars, oracle.svdf(*map(real, tensors), *scalars))
+    if flag:
+        tensors[1] = as_bytes(tensors[1])
+    reals = [real(tensor, *flag) for tensor in tensors]
+    return float_case(tensors + scalars + flag, oracle.svdf(*reals, *scalars))
+
+
+def quantized_svdf(draw, input, features, times, bias, state, rank):
+    tensors = [
+        draw.tensor(QS8, input, scale=near(draw, -7)),
+        draw.tensor(SYMM8, features, scale=near(draw, -8)),
+        draw.tensor(SYMM16, times, scale=near(draw, -14), special=False),
+        Tensor(I32, draw.tensor(I32, bias).data >> 10) if draw.chance() else None,
+        draw.tensor(SYMM16, state, scale=near(draw, draw.int(-14, -11)), special=False),
+    ]
+    output = draw.output(QS8, scale=near(draw, draw.int(-7, -3)))
+    return Case([*tensors, rank, 0], integer.svdf(*tensors, rank, output))
 
 
 def near(draw, exponent):
@@ -257,6 +306,26 @@ def draw_16bit_lstm(draw):
 def quantized_16bit_lstm(draw, types, op):
     named = draw_16bit_lstm(draw)
     return Case(in_order(op, named), list(integer.quantized_16bit_lstm(named)))
+
+
+def draw_word_lstm(draw):
+    steps, batches, width, units = draw.int(1, 3), draw.int(1, 2), draw.length(), draw.int(1, 19)
+    named = {"time_major": draw.chance(), "cell_clip": draw.choice([0.0, 0.125, 10.0, 1e9])}
+    leading = (steps, batches) if named["time_major"] else (batches, steps)
+    named["input"] = draw.tensor(SYMM16, (*leading, width), scale=near(draw, -14))
+    scales = near(draw, -15), 2.0 ** draw.int(-15, -9)
+    for name, scale in zip(STATES, scales, strict=True):
+        named[name] = draw.tensor(SYMM16, (batches, units), scale=scale)
+    for name in MATRICES:
+        shape = units, width if name.startswith("input") else units
+        named[name] = draw.tensor(SYMM8, shape, scale=near(draw, draw.int(-10, -7)))
+    return named | {name: Tensor(I64, draw.rng.integers(-(2**22), 2**22, units)) for name in BIASES}
+
+
+@case("QUANTIZED_16X8_LSTM")
+def word_lstm(draw, types, op):
+    named = draw_word_lstm(draw)
+    return Case(in_order(op, named), integer.word_lstm(named))
 
 
 @case("STACKED_RNN", "STACKED_GRU", "STACKED_LSTM")

@@ -52,3 +52,29 @@ def interpolated(points: Array, x: Array) -> Array:
     index = (x >> 7) + 256
     rise = np.diff(points)[index].astype(np.int32) * (x & 127)
     return np.asarray(points[index] + ((rise + 64) >> 7)).astype(np.int16)
+
+
+def _sigmoid_breakpoints() -> Array:
+    """The logistic function of 0/24 to 255/24 in Q0.16, raised by half the sag of each chord."""
+    exact = 2**16 / (1 + np.exp(np.arange(513) / -48))
+    sag = exact[1::2] - (exact[:-1:2] + exact[2::2]) / 2
+    return np.append(np.rint(exact[:-1:2] + sag / 2)[:-1], 2**16 - 1).astype(np.int64)
+
+
+def interpolated_sigmoid(x: Array, scale: float, *, is_tanh: bool) -> Array:
+    """In Q0.15. tanh(x) is 2 logistic(2x) - 1, so it reads the same breakpoints twice as fast."""
+    multiplier, shift = min(scale * 4096 * 3, 2**31 - 1), 0
+    while multiplier <= (2**15 - 1) / 2 and shift <= 30:
+        multiplier, shift = 2 * multiplier, shift + 1
+    x = (x.astype(np.int64) * int(multiplier) + (1 << shift >> 1)).astype(np.int32).astype(
+        np.int64
+    ) >> shift
+    points, bits = _sigmoid_breakpoints(), 9 - is_tanh
+    index, rest = np.minimum(np.abs(x) >> bits, 254), np.abs(x) & (1 << bits) - 1
+    level = (points[index] << bits) + rest * (points[index + 1] - points[index])
+    is_far = np.abs(x) >> bits >= 255
+    if is_tanh:
+        level = np.where(is_far, 0xFFFF << 8, level) - 2**23
+        return np.asarray(np.where(x >= 0, level + 128, 127 - level) >> 8, np.int16)
+    level = np.where(is_far, 0x7FFF << 10, level)
+    return np.asarray(np.where(x >= 0, level + 512, 2**25 + 511 - level) >> 10, np.int16)

@@ -1,13 +1,13 @@
-"""The stages of the two quantized LSTMs. Sums wrap at 32 bits, as NNAPI's do."""
+"""The stages of the quantized LSTMs and SVDF. Sums wrap at 32 bits, as NNAPI's do."""
 
 from typing import TypeVar
 
 import numpy as np
 
-from core_ops.kernels.jit import In1, In2, Out1, Out2, inline, kernel
+from core_ops.kernels.jit import In1, In2, In3, Out1, Out2, Out3, inline, kernel
 from core_ops.kernels.math.fixed_point import inverse_sqrt
 from core_ops.kernels.math.rounding import clamp, rescale, rounding_shift, wrap_int32
-from core_ops.kernels.recurrent.squashing import multiply, saturate
+from core_ops.kernels.recurrent.squashing import ONE, multiply, saturate
 from core_ops.kernels.vector import LANES, Vector, convert, load, reduce_sum, splat, strided_lanes
 from core_ops.model import Array
 
@@ -80,6 +80,21 @@ def add_rescaled(sums: In1[np.int32], scale: Scale, gate: Out1[np.int16]) -> Non
         gate[i] = saturate(gate[i] + rescale(np.int64(sums[i]), scale[0], scale[1]))
 
 
+@kernel
+def widened_products(first: In2[np.int16], second: In2[np.int16], out: Out2[np.int32]) -> None:
+    """`second` has a row for each batch, or one for all."""
+    for batch in range(len(out)):
+        factors = second[batch % len(second)]
+        for unit in range(factors.size):
+            out[batch, unit] = first[batch, unit] * factors[unit]
+
+
+@kernel
+def complement(gate: In1[np.int16], out: Out1[np.int16]) -> None:
+    for i in range(out.size):
+        out[i] = ONE - gate[i]
+
+
 @inline
 def _divide(x: int, divisor: int) -> int:
     """Toward zero, as in C."""
@@ -136,3 +151,28 @@ def finish_16bit(
         cell[i] = state = saturate(rounding_shift(admitted, 4) + kept)
         hidden = multiply(logistic[np.uint16(gates[3, i])], tanh[np.uint16(saturate(state << 1))])
         out[i] = clamp(rounding_shift(hidden, 8) + 128, 0, 255)
+
+
+@kernel
+def svdf(
+    features: In2[np.int32],
+    scale: Scale,
+    weights: In2[np.int16],
+    state: In3[np.int16],
+    state_out: Out3[np.int16],
+    sums: Out2[np.int32],
+) -> None:
+    """Adds each filter's products over time to its unit's sum, and moves the state on."""
+    batches, filters, memory = state.shape
+    rank, past = filters // sums.shape[1], memory - 1
+    for batch in range(batches):
+        for own in range(filters):
+            before, after = state[batch, own], state_out[batch, own]
+            newest = saturate(rescale(np.int64(features[batch, own]), scale[0], scale[1]))
+            total = newest * weights[own, past]
+            for i in range(past):
+                total += before[i] * weights[own, i]
+                after[i] = before[i + 1]
+            after[max(past - 1, 0)] = newest
+            after[past] = 0
+            sums[batch, own // rank] += total

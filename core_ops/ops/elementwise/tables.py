@@ -18,7 +18,12 @@ from core_ops.blocks.quantization.rescaling import (
     steps,
     stored,
 )
-from core_ops.blocks.quantization.words import breakpoints, interpolated, power_of_two
+from core_ops.blocks.quantization.words import (
+    breakpoints,
+    interpolated,
+    interpolated_sigmoid,
+    power_of_two,
+)
 from core_ops.kernels.jit import Kernel
 from core_ops.kernels.math import fixed_tables
 from core_ops.kernels.recurrent import squashing
@@ -76,36 +81,15 @@ def through_fixed_point(call: Any, function: Kernel, fraction_bits: int) -> Arra
     return stored(np.select([x <= -reach, x >= reach], [-256, 256], results), call.output)
 
 
-def _sigmoid_breakpoints() -> Array:
-    """The logistic function of 0/24 to 255/24 in Q0.16, raised by half the sag of each chord."""
-    exact = 2**16 / (1 + np.exp(np.arange(513) / -48))
-    sag = exact[1::2] - (exact[:-1:2] + exact[2::2]) / 2
-    return np.append(np.rint(exact[:-1:2] + sag / 2)[:-1], 2**16 - 1).astype(np.int64)
-
-
 def word_sigmoid(call: Any, *, is_tanh: bool) -> Array:
-    """In Q0.15. tanh(x) is 2 logistic(2x) - 1, so it reads the same breakpoints twice as fast."""
-    x, power = every_element(call.input).astype(np.int64), power_of_two(call.input.scale)
-    if power == -12 or (is_tanh and power == -11):
-        x = x << power + 12
-        if call.profile.word_sigmoid is rules.WordSigmoid.FIXED_POINT:
-            table = squashing.tanh_table(3) if is_tanh else squashing.logistic_table()
-            return np.asarray(table[np.clip(x, *_INT16)])
-        x *= 3
-    else:
-        multiplier, shift = min(call.input.scale * 4096 * 3, 2**31 - 1), 0
-        while multiplier <= _INT16[1] / 2 and shift <= 30:
-            multiplier, shift = 2 * multiplier, shift + 1
-        x = (x * int(multiplier) + (1 << shift >> 1)).astype(np.int32).astype(np.int64) >> shift
-    points, bits = _sigmoid_breakpoints(), 9 - is_tanh
-    index, rest = np.minimum(np.abs(x) >> bits, 254), np.abs(x) & (1 << bits) - 1
-    level = (points[index] << bits) + rest * (points[index + 1] - points[index])
-    is_far = np.abs(x) >> bits >= 255
-    if is_tanh:
-        level = np.where(is_far, 0xFFFF << 8, level) - 2**23
-        return np.asarray(np.where(x >= 0, level + 128, 127 - level) >> 8, np.int16)
-    level = np.where(is_far, 0x7FFF << 10, level)
-    return np.asarray(np.where(x >= 0, level + 512, 2**25 + 511 - level) >> 10, np.int16)
+    """In Q0.15."""
+    x, power = every_element(call.input), power_of_two(call.input.scale)
+    if power is None or not (power == -12 or (is_tanh and power == -11)):
+        return interpolated_sigmoid(x, call.input.scale, is_tanh=is_tanh)
+    if call.profile.word_sigmoid is rules.WordSigmoid.FIXED_POINT:
+        table = squashing.tanh_table(3) if is_tanh else squashing.logistic_table()
+        return np.asarray(table[np.clip(x.astype(np.int64) << power + 12, *_INT16)])
+    return interpolated_sigmoid(x, 2.0**power, is_tanh=is_tanh)
 
 
 def leaky_relu(call: Any) -> Array:

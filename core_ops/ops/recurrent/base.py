@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from core_ops.model import UNKNOWN, Array, Operand
-from core_ops.schema import Operation, OptionalTensor, Tensor, require, rule
+from core_ops.model.types import SYMM8
+from core_ops.schema import Bool, Operation, OptionalTensor, Tensor, require, require_elements, rule
 from core_ops.schema.parameters import Input, TypeSpec
 
 Parameters = dict[str, Input[Any]]  # in a class body, `vars().update(...)` declares them in order
@@ -89,3 +90,16 @@ class Recurrent(Operation):
         rows = math.prod(self.input.shape[:-1])
         given = [vars(self)[name] for name in self.input_parameters]
         return rows * sum(operand.size for operand in given if isinstance(operand, Operand))
+
+
+class MaybeDynamic(Recurrent):
+    """A layer whose matrices, of type W, may be 8-bit beside float32."""
+
+    asymmetric: Bool
+    profile_fields = ("dynamic_range", "dynamic_scaling")
+
+    @rule
+    def has_a_range_to_quantize(self) -> None:
+        if self.row.types["W"] == (SYMM8,):
+            for name in filter(self.has, ("input", "aux_input")):
+                require_elements(name, self.tensor(name))

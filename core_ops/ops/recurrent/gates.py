@@ -31,7 +31,7 @@ class CellParameters:
     optional_gates: Sequence[str] = ("input",)
 
     def gates(
-        self, matrix: TypeSpec = "T", peephole: TypeSpec | None = "T", bias: TypeSpec = "T"
+        self, matrix: TypeSpec = "W", peephole: TypeSpec | None = "T", bias: TypeSpec = "T"
     ) -> Parameters:
         units, optional = self._units, self.optional_gates
         of_input, of_state = f"{units} {self.input_size}", f"{units} {self._output_size}"
@@ -41,7 +41,7 @@ class CellParameters:
             parameters |= self._each(PEEPHOLE, peephole, units, "peephole", GATES, PEEPHOLE_GATES)
         return parameters | self._each(BIAS, bias, units, "bias", optional)
 
-    def projection(self, matrix: TypeSpec = "T", bias: TypeSpec = "T") -> Parameters:
+    def projection(self, matrix: TypeSpec = "W", bias: TypeSpec = "T") -> Parameters:
         return {
             f"{self.prefix}projection_weights": OptionalSized(
                 matrix, f"{self._output_size} {self._units}", "The projection's weights"
@@ -63,7 +63,7 @@ class CellParameters:
 
     def aux_weights(self) -> Parameters:
         dimensions = f"{self._units} aux_size"
-        return self._each(AUX_WEIGHTS, "T", dimensions, "weights for `aux_input`", GATES)
+        return self._each(AUX_WEIGHTS, "W", dimensions, "weights for `aux_input`", GATES)
 
     def layer_norms(self, type: TypeSpec = "T") -> Parameters:
         what = "layer normalization weights"

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from core_ops.kernels.recurrent.floats import GATE_ORDER, Nonlinearity
 from core_ops.model import Array, Operand, Shape
 from core_ops.model.types import F32
 from core_ops.ops.recurrent.base import Arrays, Parameters, Sized
+from core_ops.ops.recurrent.dynamic import ByteMatrices, Steps
 from core_ops.ops.recurrent.gates import (
     AUX_WEIGHTS,
     BIAS,
@@ -35,12 +36,13 @@ from core_ops.ops.recurrent.sequences import (
     Direction,
     FloatRecurrent,
     Unidirectional,
+    asymmetric_flag,
     auxiliary_input,
     float_rows,
     prepare_directions,
     sequence_input,
 )
-from core_ops.ops.recurrent.weights import Matrices, Vectors, padded
+from core_ops.ops.recurrent.weights import Matrices, Vectors, padded, side_by_side
 from core_ops.schema import (
     Bool,
     Choice,
@@ -50,6 +52,7 @@ from core_ops.schema import (
     Launches,
     Output,
     Outputs,
+    Prepare,
     Step,
     nnapi_rule,
     require,
@@ -63,9 +66,11 @@ _VECTORS = [pattern.format(gate) for pattern in (PEEPHOLE, LAYER_NORM, BIAS) for
 _NO_PROJECTION = np.empty((0, 0, 0), np.float32)
 
 
-class _LstmCell:
+class _Gates:
+    """All of a cell but its matrices."""
+
     def __init__(self, direction: Direction) -> None:
-        self.direction, scalars = direction, vars(direction.call)
+        self.walk, scalars = direction.walk, vars(direction.call)
         self.options = floats.LstmOptions(
             activation=int(scalars["activation"]),
             has_input_gate=direction.has(INPUT_WEIGHTS.format("input")),
@@ -74,20 +79,28 @@ class _LstmCell:
             cell_clip=_bound(scalars["cell_clip"]),
             projection_clip=_bound(scalars["projection_clip"]),
         )
-        gates = GATE_ORDER if self.options.has_input_gate else GATE_ORDER[:-1]
-        patterns = (INPUT_WEIGHTS, AUX_WEIGHTS)[: len(direction.sources)]
-        self.of_input = Matrices(direction.tensor, [[p.format(g) for p in patterns] for g in gates])
-        self.of_state = Matrices(direction.tensor, [[RECURRENT_WEIGHTS.format(g)] for g in gates])
+        self.gates = GATE_ORDER if self.options.has_input_gate else GATE_ORDER[:-1]
+        self.patterns = (INPUT_WEIGHTS, AUX_WEIGHTS)[: len(direction.sources)]
         width = max(direction.size("units"), direction.size("output_size"))
         self.vectors = Vectors([*_VECTORS, "projection_bias"], width)
+
+
+class _LstmCell(_Gates):
+    def __init__(self, direction: Direction) -> None:
+        super().__init__(direction)
+        gates, patterns = self.gates, self.patterns
+        self.of_input = Matrices(direction.tensor, [[p.format(g) for p in patterns] for g in gates])
+        self.of_state = Matrices(direction.tensor, [[RECURRENT_WEIGHTS.format(g)] for g in gates])
         self.projection = None
         if direction.has("projection_weights"):
             self.projection = Matrices(direction.tensor, [["projection_weights"]])
 
-    def launches(self, arrays: Arrays, x: Array, out: Array, states: Sequence[Array]) -> Launches:
+    def launches(
+        self, arrays: Arrays, xs: Sequence[Array], out: Array, states: Sequence[Array]
+    ) -> Launches:
         initial = arrays["output_state_in"], arrays["cell_state_in"]
         batches, units = initial[1].shape
-        sums = yield from self.of_input.times(arrays, x)
+        sums = yield from self.of_input.times(arrays, (yield from side_by_side(xs)))
         recurrent = yield from self.of_state.packed(arrays)
         vectors = yield from self.vectors.rows(arrays)
         gates = scratch((batches, self.of_state.width), np.float32)
@@ -97,11 +110,48 @@ class _LstmCell:
             projection = yield from self.projection.packed(arrays)
             state = scratch((batches, self.projection.width), np.float32)
         weights, memory = (recurrent, vectors, projection), (gates, hidden, state, cell)
-        yield floats.lstm.on(
-            sums, *weights, *initial, self.direction.walk, self.options, *memory, out
-        )
+        yield floats.lstm.on(sums, *weights, *initial, self.walk, self.options, *memory, out)
         for last, target in zip((state, cell), states, strict=False):
             yield copying(last[:, : target.shape[1]], target)
+
+
+class _DynamicLstmCell(_Gates):
+    def __init__(self, direction: Direction) -> None:
+        super().__init__(direction)
+        *of_inputs, of_state = (
+            [pattern.format(gate) for gate in self.gates]
+            for pattern in (*self.patterns, RECURRENT_WEIGHTS)
+        )
+        self.steps, self.projection = Steps(direction, of_inputs, of_state), None
+        if direction.has("projection_weights"):
+            width = direction.size("output_size")
+            self.projection = ByteMatrices(
+                direction.call, ["projection_weights"], width, direction.prefix
+            )
+
+    def launches(
+        self, arrays: Arrays, xs: Sequence[Array], out: Array, states: Sequence[Array]
+    ) -> Launches:
+        initial = arrays["output_state_in"], arrays["cell_state_in"]
+        state, cell = (scratch(x.shape, np.float32) for x in initial)
+        yield from map(copying, initial, (state, cell))
+        vectors, (batches, units) = (yield from self.vectors.rows(arrays)), cell.shape
+
+        def finish(sums: Array) -> Launches:
+            hidden = scratch(cell.shape, np.float32) if self.projection else state
+            wide_hidden, wide_cell = scratch((2, batches, padded(units)), np.float32)
+            weights = self.steps.no_matrix, vectors, _NO_PROJECTION
+            memory = scratch(sums.shape, np.float32), wide_hidden, wide_hidden, wide_cell
+            yield floats.lstm.on(
+                sums, *weights, hidden, cell, Steps.ONE, self.options, *memory, hidden
+            )
+            yield copying(wide_cell[:, :units], cell)
+            if self.projection:
+                bias, clip = arrays.get("projection_bias"), float(self.options.projection_clip)
+                yield from self.projection.product(arrays, hidden, state, bias, clip)
+
+        yield from self.steps.launches(arrays, xs, state, finish, out)
+        yield from map(copying, (state, cell), states)
 
 
 def _bound(clip: float) -> np.float32:
@@ -136,7 +186,7 @@ def _all_inputs(members: Mapping[str, object]) -> str:
 _CELL = CellParameters()
 _FW, _BW = (CellParameters(prefix, INPUT_SIZES[prefix]) for prefix in DIRECTIONS)
 _SEQUENCE = [[[1.0, 2.0]], [[-1.0, 0.5]], [[0.0, 1.0]]]
-_prepare = partial(prepare_directions, _LstmCell)
+_PREPARES = [partial(prepare_directions, cell) for cell in (_LstmCell, _DynamicLstmCell)]
 
 
 class _FloatLstm(FloatRecurrent):
@@ -153,8 +203,8 @@ class _FloatLstm(FloatRecurrent):
             require(is_fine, bias, f"is given, but `{weights}` is omitted; omit it too")
 
 
-def _prepare_one_step(call: "Lstm") -> Step:
-    step = _prepare(call)
+def _one_step(prepare: Prepare, call: "Lstm") -> Step:
+    step = cast(Step, prepare(call))
 
     def clearing_scratch(*arrays: Any) -> Launches:
         return [*step(*arrays), clearing(arrays[len(call.sources)])]
@@ -191,18 +241,23 @@ class Lstm(_FloatLstm, name="LSTM"):
     Sums are float32, in another order than NNAPI's. float16 is computed in float32, and rounded
     once. A NaN passes through the activations and clips, where NNAPI may give a bound. NNAPI
     leaves working values in `scratch_buffer`; here it holds zeros.
+
+    Outside NNAPI the matrices may be 8-bit beside float32 ("dynamic range"). Each row of what a
+    matrix multiplies is then quantized by its own range on every step, as in `FULLY_CONNECTED`. A
+    delegate declines all such layers.
     """
 
     input = Sized("T", "batches input_size", "The input")
     vars().update(_CELL.gates() | _CELL.projection() | _CELL.states() | _scalars(minimum=0))
-    forms = (f"{_all_inputs(vars())} [{' '.join(_CELL.layer_norms())}]",)
+    forms = (f"{_all_inputs(vars())} [{' '.join(_CELL.layer_norms())} [asymmetric]]",)
     vars().update(_CELL.layer_norms())
+    asymmetric = asymmetric_flag()
     scratch_buffer = Output("T", "Zeros: `[batches, 4 × units]`, or 3 × without an input gate.")
     output_state_out = Output("T", "A copy of `output`.")
     cell_state_out = Output("T", "The new cell state: `[batches, units]`.")
     output = Output("T", "The output: `[batches, output_size]`.")
 
-    types = float_rows(_prepare_one_step, level=1)
+    types = float_rows([partial(_one_step, prepare) for prepare in _PREPARES], level=1)
     example = _example(_SEQUENCE[0])
 
     def shapes(self) -> list[Shape]:
@@ -228,8 +283,9 @@ class UnidirectionalLstm(_FloatLstm, Unidirectional, name="UNIDIRECTIONAL_SEQUEN
     output = Output("T", "Each step's output, laid out like `input`, and `output_size` wide.")
     states = Outputs("T", "Optional, together: the last output state, and the last cell state.")
 
-    forms = (_all_inputs(vars()),)
-    types = float_rows(_prepare, level=3)
+    forms = (f"{_all_inputs(vars())} [asymmetric]",)
+    asymmetric = asymmetric_flag()
+    types = float_rows(_PREPARES, level=3)
     example = _example(_SEQUENCE, time_major=True)
     ignores_lone_projection_bias = True
 
@@ -269,8 +325,9 @@ class BidirectionalLstm(_FloatLstm, Bidirectional, name="BIDIRECTIONAL_SEQUENCE_
         " forward cell's last output state and cell state, and the backward cell's.",
     )
 
-    forms = (_all_inputs(vars()),)
-    types = float_rows(_prepare, level=3)
+    forms = (f"{_all_inputs(vars())} [asymmetric]",)
+    asymmetric = asymmetric_flag()
+    types = float_rows(_PREPARES, level=3)
     example = _example(_SEQUENCE, DIRECTIONS, merge_outputs=True, time_major=True)
     aux_weights = AUX_WEIGHTS.format("forget")
 

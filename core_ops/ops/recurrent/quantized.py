@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from core_ops.blocks.memory import scratch
 from core_ops.blocks.quantization.conversion import fixed_point
 from core_ops.blocks.quantization.rescaling import float32_quotient, scale_ratio
 from core_ops.blocks.steps import clearing, copying, flat
-from core_ops.kernels.jit import Launch, in_python
 from core_ops.kernels.recurrent import integer, squashing
 from core_ops.model import UNKNOWN, Array, Operand, Shape
 from core_ops.model.types import I32, QS8, QU8, SYMM8, SYMM16
@@ -45,7 +43,7 @@ from core_ops.schema import (
 _INTERMEDIATE_SCALE = "{}_intermediate_scale"
 
 
-def _cell_exponent(cell_state: Operand, allowed: range) -> int:
+def cell_exponent(cell_state: Operand, allowed: range) -> int:
     """The power of two that the cell state's scale is, to NNAPI's tolerance."""
     exact = math.log2(cell_state.scale)
     wanted = f"2^{allowed[0]}"
@@ -59,24 +57,20 @@ def _cell_exponent(cell_state: Operand, allowed: range) -> int:
     return round(exact)
 
 
-def _multiplier(name: str, real: float) -> integer.Scale:
+def multiplier(name: str, real: float) -> integer.Scale:
     """A factor that NNAPI holds in float32, in fixed point."""
     factor = float32_quotient(real, 1)
     require(math.isfinite(factor), name, "has a scale that makes its multiplier overflow float32")
     return fixed_point(factor)
 
 
-def _ratio(first: float, second: float, divisor: float) -> float:
+def ratio(first: float, second: float, divisor: float) -> float:
     return scale_ratio(rules.ScalePrecision.FLOAT32, (first, second), divisor)
 
 
 def _clip_bounds(clip: float, scale: float, limits: tuple[int, int]) -> tuple[int, int]:
     steps = int(min(float32_quotient(clip, scale), limits[1])) if clip > 0 else 0
     return (-steps, steps) if steps else limits
-
-
-def _multiplying(first: Array, second: Array, products: Array) -> Launch:
-    return in_python(partial(np.multiply, dtype=np.int32), first, second, products)
 
 
 class _QuantizedCell:
@@ -101,7 +95,7 @@ class _QuantizedCell:
         if call.has(INPUT_WEIGHTS.format("input")):
             yield from self._gate("input", arrays, previous, sums, input_gate)
         else:
-            yield in_python(np.subtract, squashing.ONE, forget_gate, input_gate)
+            yield integer.complement.on(flat(forget_gate), flat(input_gate))
         clip = _clip_bounds(call.cell_clip, call.cell_state_in.scale, SYMM16.range)
         rows = gates.reshape(len(GATES), -1)
         yield integer.update_cell.on(rows, flat(previous), 30 + self.exponent, clip, flat(cell))
@@ -110,7 +104,7 @@ class _QuantizedCell:
         if self.exponent >= -15:
             tanh = squashing.tanh_table(15 + self.exponent)
             yield squashing.look_up.on(tanh, flat(cell), flat(squashed))
-        yield _multiplying(output_gate, squashed, sums)
+        yield integer.widened_products.on(output_gate, squashed, sums)
         hidden = scratch(self.shape, np.int8) if call.has("projection_weights") else out
         scale, offset = self.scales["hidden_state_scale"], self.hidden_offset
         yield integer.requantize.on(flat(sums), scale, offset, *QS8.range, flat(hidden))
@@ -129,7 +123,7 @@ class _QuantizedCell:
             yield integer.add_products.on(arrays[source], 0, zero_point, arrays[name], 0, sums)
             yield integer.add_rescaled.on(flat(sums), self.scales[name], flat(out))
         if (name := PEEPHOLE.format(gate)) in arrays:
-            yield _multiplying(cell, arrays[name], sums)
+            yield integer.widened_products.on(cell, arrays[name][None], sums)
             yield integer.add_rescaled.on(flat(sums), self.scales[name], flat(out))
         if (name := LAYER_NORM.format(gate)) in arrays:
             bias = arrays[BIAS.format(gate)]
@@ -228,7 +222,7 @@ class QuantizedLstm(Recurrent, name="QUANTIZED_LSTM"):
         self.multipliers()
 
     def cell_exponent(self) -> int:
-        return _cell_exponent(self.cell_state_in, range(-30, -8))
+        return cell_exponent(self.cell_state_in, range(-30, -8))
 
     def multipliers(self) -> dict[str, integer.Scale]:
         """By the name of the input whose products each rescales."""
@@ -242,14 +236,14 @@ class QuantizedLstm(Recurrent, name="QUANTIZED_LSTM"):
                 (RECURRENT_WEIGHTS, state_scale),
             ):
                 name = pattern.format(gate)
-                reals[name] = _ratio(self.tensor(name).scale, scale, target)
+                reals[name] = ratio(self.tensor(name).scale, scale, target)
             if self.has(name := PEEPHOLE.format(gate)):
                 reals[name] = cell_scale * self.tensor(name).scale / target
             if self.has(name := LAYER_NORM.format(gate)):
                 reals[name] = self.tensor(name).scale
         if self.has(name := "projection_weights"):
-            reals[name] = _ratio(self.tensor(name).scale, hidden_scale, state_scale)
-        return {name: _multiplier(name, real) for name, real in reals.items()}
+            reals[name] = ratio(self.tensor(name).scale, hidden_scale, state_scale)
+        return {name: multiplier(name, real) for name, real in reals.items()}
 
     def _scale(self, name: str) -> float:
         scale: float = vars(self)[name]
@@ -330,7 +324,7 @@ class Quantized16BitLstm(Recurrent, name="QUANTIZED_16BIT_LSTM"):
     @rule
     def quantization_is_fixed(self) -> None:
         self._require_quantization(("input", "output_state_in"), 1 / 128, 128)
-        _cell_exponent(self.cell_state_in, range(-11, -10))
+        cell_exponent(self.cell_state_in, range(-11, -10))
         matrices = [p.format(gate) for p in (INPUT_WEIGHTS, RECURRENT_WEIGHTS) for gate in GATES]
         first = self.tensor(matrices[0])
         self._require_quantization(matrices, first.scale, first.zero_point)
@@ -349,7 +343,7 @@ class Quantized16BitLstm(Recurrent, name="QUANTIZED_16BIT_LSTM"):
 
     def multiplier(self) -> integer.Scale:
         name = BIAS.format("input")
-        return _multiplier(name, 2**12 * self.tensor(name).scale)
+        return multiplier(name, 2**12 * self.tensor(name).scale)
 
     def shapes(self) -> list[Shape]:
         return [(self.sizes["batches"], self.sizes["units"])] * 2

@@ -13,6 +13,7 @@ from core_ops.kernels.recurrent.floats import Nonlinearity
 from core_ops.model import Array, Operand, Shape
 from core_ops.model.types import F32
 from core_ops.ops.recurrent.base import Arrays, OptionalSized, Parameters, Sized
+from core_ops.ops.recurrent.dynamic import Steps
 from core_ops.ops.recurrent.sequences import (
     ACTIVATION_DOC,
     DIRECTIONS,
@@ -23,12 +24,13 @@ from core_ops.ops.recurrent.sequences import (
     Direction,
     FloatRecurrent,
     Unidirectional,
+    asymmetric_flag,
     auxiliary_input,
     float_rows,
     prepare_directions,
     sequence_input,
 )
-from core_ops.ops.recurrent.weights import Matrices, Vectors
+from core_ops.ops.recurrent.weights import Matrices, Vectors, side_by_side
 from core_ops.schema import Bool, Choice, Compound, Example, Int, Launches, Output, Outputs, sample
 
 
@@ -40,9 +42,11 @@ class _RnnCell:
         self.of_state = Matrices(direction.tensor, [["recurrent_weights"]])
         self.bias = Vectors(["bias"], direction.size("units"))
 
-    def launches(self, arrays: Arrays, x: Array, out: Array, states: Sequence[Array]) -> Launches:
+    def launches(
+        self, arrays: Arrays, xs: Sequence[Array], out: Array, states: Sequence[Array]
+    ) -> Launches:
         initial = arrays["hidden_state_in"]
-        sums = yield from self.of_input.times(arrays, x)
+        sums = yield from self.of_input.times(arrays, (yield from side_by_side(xs)))
         recurrent = yield from self.of_state.packed(arrays)
         bias = yield from self.bias.rows(arrays)
         products, state = scratch((2, len(initial), self.of_state.width), np.float32)
@@ -54,11 +58,33 @@ class _RnnCell:
             yield copying(state[:, : target.shape[1]], target)
 
 
+class _DynamicRnnCell:
+    def __init__(self, direction: Direction) -> None:
+        self.activation = int(vars(direction.call)["activation"])
+        of_inputs = [["weights"], ["aux_weights"]][: len(direction.sources)]
+        self.steps = Steps(direction, of_inputs, ["recurrent_weights"])
+        self.bias = Vectors(["bias"], direction.size("units"))
+
+    def launches(
+        self, arrays: Arrays, xs: Sequence[Array], out: Array, states: Sequence[Array]
+    ) -> Launches:
+        state = scratch(arrays["hidden_state_in"].shape, np.float32)
+        yield copying(arrays["hidden_state_in"], state)
+        weights = self.steps.no_matrix, (yield from self.bias.rows(arrays))
+
+        def finish(sums: Array) -> Launches:
+            memory = scratch((2, *sums.shape), np.float32)
+            yield floats.rnn.on(sums, *weights, state, Steps.ONE, self.activation, *memory, state)
+
+        yield from self.steps.launches(arrays, xs, state, finish, out)
+        yield from (copying(state, target) for target in states)
+
+
 def _cell(prefix: str = "") -> Parameters:
     units, input_size = f"{prefix}units", INPUT_SIZES.get(prefix, "input_size")
     return {
-        f"{prefix}weights": Sized("T", f"{units} {input_size}", "The input weights"),
-        f"{prefix}recurrent_weights": Sized("T", f"{units} {units}", "The recurrent weights"),
+        f"{prefix}weights": Sized("W", f"{units} {input_size}", "The input weights"),
+        f"{prefix}recurrent_weights": Sized("W", f"{units} {units}", "The recurrent weights"),
         f"{prefix}bias": Sized("T", units, "The bias"),
         f"{prefix}hidden_state_in": Sized("T", f"batches {units}", "The previous output"),
     }
@@ -80,7 +106,7 @@ def _example(input: Any, prefixes: Sequence[str] = ("",), **flags: int) -> Examp
 
 
 _SEQUENCE = [[[1.0, 2.0]], [[-1.0, 0.5]], [[0.0, 1.0]]]
-_prepare = partial(prepare_directions, _RnnCell)
+_PREPARES = [partial(prepare_directions, cell) for cell in (_RnnCell, _DynamicRnnCell)]
 
 
 class _PlainRnn(FloatRecurrent):
@@ -97,15 +123,18 @@ class Rnn(_PlainRnn, name="RNN"):
     once, where NNAPI rounds every partial sum. A NaN passes through every activation. NNAPI's
     documentation lists the four fuse codes; its code also has `TANH` and `LOGISTIC`, and stops
     the process on `RELU1`. All six work here.
+
+    Outside NNAPI the matrices may be 8-bit beside float32, as in `LSTM`.
     """
 
     input = Sized("T", "batches input_size", "The input")
     vars().update(_cell())
     activation = _activation()
+    asymmetric = asymmetric_flag()
     hidden_state_out = Output("T", "A copy of `output`.")
     output = Output("T", "The output: `[batches, units]`.")
 
-    types = float_rows(_prepare, level=1)
+    types = float_rows(_PREPARES, level=1)
     example = _example(_SEQUENCE[0])
 
     def shapes(self) -> list[Shape]:
@@ -124,10 +153,11 @@ class UnidirectionalRnn(_PlainRnn, Unidirectional, name="UNIDIRECTIONAL_SEQUENCE
     vars().update(_cell())
     activation = _activation()
     time_major = Int(f"{TIME_MAJOR_DOC} 1 or 0.", minimum=0, maximum=1)
+    asymmetric = asymmetric_flag()
     output = Output("T", "Each step's output, laid out like `input`, and `units` wide.")
     states = Outputs("T", "Optional: the last hidden state.")
 
-    types = float_rows(_prepare, level=3)
+    types = float_rows(_PREPARES, level=3)
     example = _example(_SEQUENCE, time_major=1)
 
 
@@ -151,11 +181,12 @@ class BidirectionalRnn(_PlainRnn, Bidirectional, name="BIDIRECTIONAL_SEQUENCE_RN
     input = sequence_input()
     vars().update(_cell("fw_") | _cell("bw_"))
     aux_input = auxiliary_input()
-    fw_aux_weights = OptionalSized("T", "fw_units aux_size", "The weights for `aux_input`")
-    bw_aux_weights = OptionalSized("T", "bw_units aux_size", "The weights for `aux_input`")
+    fw_aux_weights = OptionalSized("W", "fw_units aux_size", "The weights for `aux_input`")
+    bw_aux_weights = OptionalSized("W", "bw_units aux_size", "The weights for `aux_input`")
     activation = _activation()
     time_major = Bool(TIME_MAJOR_DOC)
     merge_outputs = Bool(MERGE_DOC)
+    asymmetric = asymmetric_flag()
     fw_output = Output("T", "The forward layer's outputs, or both layers', laid out like `input`.")
     other_outputs = Outputs(
         "T",
@@ -163,6 +194,6 @@ class BidirectionalRnn(_PlainRnn, Bidirectional, name="BIDIRECTIONAL_SEQUENCE_RN
         " forward layer's last hidden state, and the backward layer's.",
     )
 
-    types = float_rows(_prepare, level=3)
+    types = float_rows(_PREPARES, level=3)
     example = _example(_SEQUENCE, DIRECTIONS, time_major=True, merge_outputs=True)
     aux_weights = "aux_weights"

@@ -8,17 +8,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol
 
-import numpy as np
-
 from core_ops.blocks.float16 import via_float32
-from core_ops.blocks.memory import scratch
-from core_ops.blocks.steps import copying
 from core_ops.errors import Invalid, either
 from core_ops.kernels.recurrent.floats import Walk
 from core_ops.model import UNKNOWN, Array, Operand, Shape
-from core_ops.model.types import F16, F32, FLOAT16, FLOAT32
-from core_ops.ops.recurrent.base import Arrays, OptionalSized, Recurrent, Sized
-from core_ops.schema import Launches, Prepare, Row, Step, require, rule
+from core_ops.model.types import F16, F32, FLOAT16, FLOAT32, SYMM8
+from core_ops.ops.recurrent.base import Arrays, MaybeDynamic, OptionalSized, Recurrent, Sized
+from core_ops.schema import Bool, Launches, Prepare, Row, Step, require, rule
 
 TIME_MAJOR_DOC = "Whether sequences are `[steps, batches, ...]`, not `[batches, steps, ...]`."
 MERGE_DOC = "Whether the backward output follows the forward one in the first output's last axis."
@@ -31,8 +27,30 @@ def sequence_input() -> Sized:
     return Sized("T", "steps batches input_size", "The sequence, as `time_major` lays it out")
 
 
+def asymmetric_flag() -> Bool:
+    doc = "With 8-bit matrices, whether what they multiply is quantized with a zero point."
+    return Bool(doc, default=False, since=None)
+
+
 def auxiliary_input() -> OptionalSized:
     return OptionalSized("T", "steps batches aux_size", "A second sequence, laid out like `input`")
+
+
+def as_laid_out(dimensions: Sequence[str], time_major: bool) -> Sequence[str]:
+    """The names of a tensor's dimensions. Those of a sequence are declared time-major."""
+    if dimensions[0] != "steps":
+        return dimensions
+    if time_major is UNKNOWN:
+        return "outer", "inner", dimensions[2]
+    return dimensions if time_major else ("batches", "steps", dimensions[2])
+
+
+def walk_of(call: Recurrent, *, backward: bool = False, column: int = 0) -> Walk:
+    steps, batches = call.sizes.get("steps", 1), call.sizes["batches"]
+    step, batch = (batches, 1) if vars(call).get("time_major") else (1, steps)
+    if backward:
+        return Walk(steps, (steps - 1) * step, -step, batch, column)
+    return Walk(steps, 0, step, batch, column)
 
 
 @dataclass(frozen=True)
@@ -55,26 +73,21 @@ class Direction:
 
 
 class Cell(Protocol):
-    def launches(self, arrays: Arrays, x: Array, out: Array, states: Sequence[Array]) -> Launches:
-        """`x` and `out` have a row for each step of each batch. `states` is empty, or gets the
-        last ones. The names of `arrays` lack the layer's prefix."""
+    def launches(
+        self, arrays: Arrays, xs: Sequence[Array], out: Array, states: Sequence[Array]
+    ) -> Launches:
+        """Each of `xs`, and `out`, has a row for each step of each batch. `states` is empty, or
+        gets the last ones. The names of `arrays` lack the layer's prefix."""
 
 
-class FloatRecurrent(Recurrent):
+class FloatRecurrent(MaybeDynamic):
     """One step of one direction, unless a subclass says more."""
 
     state_sizes: ClassVar[Sequence[str]]  # the width of each state; the first is the output's
     prefixes: ClassVar[Sequence[str]] = ("",)
 
     def directions(self) -> list[Direction]:
-        return [Direction(self, "", ("input",), self.walk())]
-
-    def walk(self, *, backward: bool = False, column: int = 0) -> Walk:
-        steps, batches = self.sizes.get("steps", 1), self.sizes["batches"]
-        step, batch = (batches, 1) if vars(self).get("time_major") else (1, steps)
-        if backward:
-            return Walk(steps, (steps - 1) * step, -step, batch, column)
-        return Walk(steps, 0, step, batch, column)
+        return [Direction(self, "", ("input",), walk_of(self))]
 
     def targets(self, outputs: Sequence[Any]) -> list[tuple[Array, Sequence[Array]]]:
         """Among a step's outputs, each layer's output and last states."""
@@ -93,11 +106,7 @@ class Unidirectional(FloatRecurrent):
     """A sequence. The last states are optional outputs."""
 
     def dimensions(self, declared: Sequence[str]) -> Sequence[str]:
-        if declared[0] != "steps":
-            return declared
-        if (time_major := vars(self)["time_major"]) is UNKNOWN:
-            return "outer", "inner", declared[2]
-        return declared if time_major else ("batches", "steps", declared[2])
+        return as_laid_out(declared, vars(self)["time_major"])
 
     def sequence_counts(self) -> Sequence[int]:
         """How many of the outputs may be sequences."""
@@ -176,9 +185,9 @@ class Bidirectional(Unidirectional):
     def directions(self) -> list[Direction]:
         sources = ("input", "aux_input") if self.is_cross_linked else ("input",)
         column = self.output_shape("fw_")[-1] if self.is_merged else 0
-        walk = self.walk(backward=True, column=column)
+        walk = walk_of(self, backward=True, column=column)
         return [
-            Direction(self, "fw_", sources, self.walk()),
+            Direction(self, "fw_", sources, walk_of(self)),
             Direction(self, "bw_", ("aux_input",) if self.is_parallel else sources, walk),
         ]
 
@@ -189,10 +198,13 @@ class Bidirectional(Unidirectional):
         return [(forward, states[:half]), (backward, states[half:])]
 
 
-def float_rows(prepare: Prepare, level: int) -> tuple[Row, Row]:
+def float_rows(prepares: Sequence[Prepare], level: int) -> tuple[Row, ...]:
+    """For float matrices, and for 8-bit ones. W is their type."""
+    prepare, dynamic = prepares
     return (
-        Row(T=F32, S=FLOAT32, level=level, prepare=prepare),
-        Row(T=F16, S=FLOAT16, level=3, prepare=via_float32(prepare)),
+        Row(T=F32, W=F32, S=FLOAT32, level=level, prepare=prepare),
+        Row(T=F16, W=F16, S=FLOAT16, level=3, prepare=via_float32(prepare)),
+        Row(T=F32, W=SYMM8, S=FLOAT32, level=None, prepare=dynamic),
     )
 
 
@@ -204,16 +216,11 @@ def prepare_directions(cell: Callable[[Direction], Cell], call: FloatRecurrent) 
         arrays, targets = call.by_name(arguments), call.targets(arguments[len(call.sources) :])
         for direction, prepared, (out, states) in zip(directions, cells, targets, strict=True):
             own = {name.removeprefix(direction.prefix): array for name, array in arrays.items()}
-            x, *others = [_rows(arrays[name]) for name in direction.sources]
-            for other in others:
-                first, width = x, x.shape[1]
-                x = scratch((len(x), width + other.shape[1]), np.float32)
-                yield copying(first, x[:, :width])
-                yield copying(other, x[:, width:])
-            yield from prepared.launches(own, x, _rows(out), states)
+            xs = [rows_of(arrays[name]) for name in direction.sources]
+            yield from prepared.launches(own, xs, rows_of(out), states)
 
     return step
 
 
-def _rows(array: Array) -> Array:
+def rows_of(array: Array) -> Array:
     return array.reshape(math.prod(array.shape[:-1]), array.shape[-1])

@@ -4,12 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from core_ops.kernels.recurrent import floats
+from core_ops.blocks.float16 import via_float32
+from core_ops.blocks.memory import scratch
+from core_ops.blocks.steps import clearing, copying, flat
+from core_ops.kernels.recurrent import floats, integer
 from core_ops.kernels.recurrent.floats import Nonlinearity
-from core_ops.model import Shape
-from core_ops.model.types import F32
-from core_ops.ops.recurrent.base import OptionalSized, Recurrent, Sized
-from core_ops.ops.recurrent.sequences import ACTIVATION_DOC, float_rows
+from core_ops.model import Array, Shape
+from core_ops.model.types import F16, F32, I32, QS8, SYMM8, SYMM16
+from core_ops.ops.recurrent.base import MaybeDynamic, OptionalSized, Sized
+from core_ops.ops.recurrent.dynamic import ByteMatrices
+from core_ops.ops.recurrent.quantized import multiplier, ratio
+from core_ops.ops.recurrent.sequences import ACTIVATION_DOC, asymmetric_flag
 from core_ops.ops.recurrent.weights import Matrices
 from core_ops.schema import (
     Choice,
@@ -18,6 +23,7 @@ from core_ops.schema import (
     Int,
     Launches,
     Output,
+    Row,
     Step,
     require,
     require_equal,
@@ -29,20 +35,46 @@ _NO_BIAS = np.empty(0, np.float32)
 
 
 def _prepare(call: "Svdf") -> Step:
-    of_input = Matrices(call.tensor, [["feature_weights"]])
-    memory = call.sizes["batches"], call.sizes["filters"], call.sizes["memory_size"]
+    names = ["feature_weights"]
+    is_dynamic = call.feature_weights.type is SYMM8
+    of_input = ByteMatrices(call, names) if is_dynamic else Matrices(call.tensor, [names])
 
     def step(*arguments: Any) -> Launches:
         arrays, (state_out, out) = call.by_name(arguments), arguments[-2:]
         features = yield from of_input.times(arrays, arrays["input"])
         weights = arrays["time_weights"], arrays.get("bias", _NO_BIAS)
-        state, state_out = arrays["state_in"].reshape(memory), state_out.reshape(memory)
+        state, state_out = (x.reshape(call.memory) for x in (arrays["state_in"], state_out))
         yield floats.svdf.on(features, *weights, state, int(call.activation), state_out, out)
 
     return step
 
 
-class Svdf(Recurrent, name="SVDF"):
+def _prepare_quantized(call: "Svdf") -> Step:
+    to_state, to_output = call.multipliers()
+
+    def step(
+        x: Array,
+        weights: Array,
+        time_weights: Array,
+        bias: Array | None,
+        state: Array,
+        state_out: Array,
+        out: Array,
+    ) -> Launches:
+        features, sums = scratch(call.memory[:2], np.int32), scratch(out.shape, np.int32)
+        yield clearing(features)
+        yield integer.add_products.on(x, 0, call.input.zero_point, weights, 0, features)
+        yield clearing(sums) if bias is None else copying(bias, sums)
+        states = state.reshape(call.memory), state_out.reshape(call.memory)
+        yield integer.svdf.on(features, to_state, time_weights, *states, sums)
+        yield integer.requantize.on(
+            flat(sums), to_output, call.output.zero_point, *QS8.range, flat(out)
+        )
+
+    return step
+
+
+class Svdf(MaybeDynamic, name="SVDF"):
     """Filters the recent features of an input over time, as a low-rank dense layer.
 
     The state holds `memory_size` features for each filter, oldest first. Each filter's last place
@@ -53,19 +85,31 @@ class Svdf(Recurrent, name="SVDF"):
 
     Sums are float32, in another order than NNAPI's. float16 is computed in float32, and rounded
     once. A NaN passes through the activations, where NNAPI may give a bound.
+
+    Outside NNAPI, `feature_weights` may be 8-bit beside float32, as an `LSTM`'s matrices may.
+
+    The whole layer may also be quantized, bit for bit as in LiteRT. Features are summed in 32 bits,
+    rescaled to the 16-bit state with two roundings, and saturated; the output likewise. It has no
+    activation but the output's range.
     """
 
     input = Sized("T", "batches input_size", "The input")
-    feature_weights = Sized("T", "filters input_size", "Each filter's weights for the input")
-    time_weights = Sized("T", "filters memory_size", "Each filter's weights over time")
-    bias = OptionalSized("T", "units", "The bias")
-    state_in = Sized("T", "batches state_size", "The state, `filters × memory_size` wide")
+    feature_weights = Sized("W", "filters input_size", "Each filter's weights for the input")
+    time_weights = Sized("M", "filters memory_size", "Each filter's weights over time")
+    bias = OptionalSized("B", "units", "The bias")
+    state_in = Sized("M", "batches state_size", "The state, `filters × memory_size` wide")
     rank = Int("The number of filters for each unit.", minimum=1)
     activation = Choice(Nonlinearity, ACTIVATION_DOC)
-    state_out = Output("T", "The new state, shaped like `state_in`.")
+    asymmetric = asymmetric_flag()
+    state_out = Output("M", "The new state, shaped like `state_in`.", like="state_in")
     output = Output("T", "The output: `[batches, units]`.")
 
-    types = float_rows(_prepare, level=1)
+    types = (
+        Row(T=F32, W=F32, M=F32, B=F32, level=1, prepare=_prepare),
+        Row(T=F16, W=F16, M=F16, B=F16, level=3, prepare=via_float32(_prepare)),
+        Row(T=F32, W=SYMM8, M=F32, B=F32, level=None, prepare=_prepare),
+        Row(T=QS8, W=SYMM8, M=SYMM16, B=I32, level=None, prepare=_prepare_quantized),
+    )
     error = Compound()
     example = Example(
         {
@@ -89,6 +133,30 @@ class Svdf(Recurrent, name="SVDF"):
             require_equal("bias", "length", self.sizes["units"], units, "filters / rank")
         width = self.sizes["state_size"]
         require_equal("state_in", "width", width, filters * memory_size, "filters × memory_size")
+
+    @rule
+    def quantized_layer_only_rescales(self) -> None:
+        if self.input.type is QS8:
+            self.multipliers()
+            require(
+                self.activation == Nonlinearity.NONE,
+                "activation",
+                "must be 0 (NONE) in a quantized layer",
+            )
+
+    @property
+    def memory(self) -> Shape:
+        return self.sizes["batches"], self.sizes["filters"], self.sizes["memory_size"]
+
+    def multipliers(self) -> tuple[integer.Scale, integer.Scale]:
+        """From the features' sums to the state, and from the state's to the output."""
+        state = self.state_in.scale
+        return (
+            multiplier(
+                "feature_weights", ratio(self.input.scale, self.feature_weights.scale, state)
+            ),
+            multiplier("time_weights", ratio(state, self.time_weights.scale, self.output.scale)),
+        )
 
     def shapes(self) -> list[Shape]:
         batches, filters = self.sizes["batches"], self.sizes["filters"]

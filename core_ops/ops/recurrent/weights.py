@@ -1,12 +1,13 @@
 """The float layers' weights, as their kernels take them."""
 
 from collections.abc import Callable, Generator, Sequence
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
 from core_ops.blocks.memory import PackedArray, scratch
-from core_ops.blocks.steps import bits
+from core_ops.blocks.steps import bits, copying
 from core_ops.kernels.jit import Launch
 from core_ops.kernels.movement import transpose
 from core_ops.kernels.recurrent import products
@@ -23,6 +24,10 @@ def padded(size: int) -> int:
     return round_up(size, LANES)
 
 
+def stacked_width(gates: int, units: int) -> int:
+    return max(gates * padded(units), products.FEWEST_COLUMNS * LANES)
+
+
 def _pack(*arguments: Any) -> None:
     *matrices, across, out = arguments
     columns, depth, _ = out.shape
@@ -33,13 +38,23 @@ def _pack(*arguments: Any) -> None:
     transpose.swap_inner_axes(bits(stacked).reshape(columns, LANES, depth), bits(out))
 
 
+def side_by_side(xs: Sequence[Array]) -> Packing:
+    if len(xs) == 1:
+        return xs[0]
+    edges = list(accumulate((x.shape[1] for x in xs), initial=0))
+    joined = scratch((len(xs[0]), edges[-1]), np.float32)
+    for x, (start, stop) in zip(xs, pairwise(edges), strict=True):
+        yield copying(x, joined[:, start:stop])
+    return joined
+
+
 class Matrices:
     """Several matrices as one. Each row of `names` is a gate's, and they lie side by side."""
 
     def __init__(self, operand: Callable[[str], Operand], names: Sequence[Sequence[str]]) -> None:
         self._names = [name for gate in names for name in gate]
         shapes = [operand(name).shape for name in names[0]]
-        self.width = max(len(names) * padded(shapes[0][0]), products.FEWEST_COLUMNS * LANES)
+        self.width = stacked_width(len(names), shapes[0][0])
         shape = self.width // LANES, sum(depth for _, depth in shapes), LANES
         self._packed = PackedArray(_pack, shape, np.float32, len(shapes))
 

@@ -1,6 +1,10 @@
 """The float recurrent layers in float64, a step at a time. A cell is a dict of its arrays."""
 
+from typing import NamedTuple
+
 import numpy as np
+
+from tests.oracle.tensors import half_away
 
 GATES = ("input", "forget", "cell", "output")
 
@@ -20,8 +24,36 @@ ACTIVATIONS = {
 }
 
 
+class Bytes(NamedTuple):
+    """A matrix that quantizes each row that it multiplies."""
+
+    reals: np.ndarray
+    asymmetric: bool
+
+
+class NearTie(Exception):
+    """A float32's last bit could decide a whole step."""
+
+
+def nearest(x):
+    if (np.abs(x % 1 - 0.5) < 2e-4).any():
+        raise NearTie
+    return half_away(x)
+
+
+def requantized(rows, asymmetric):
+    """The numbers that are left of each row once it has been through 8 bits."""
+    low, high = rows.min(1, keepdims=True, initial=0), rows.max(1, keepdims=True, initial=0)
+    scale = (high - low) / 255 if asymmetric else np.maximum(high, -low) / 127
+    scale = np.where(scale, scale, 1)
+    zero_point = nearest(-128 - low / scale) if asymmetric else 0
+    return (np.clip(nearest(zero_point + rows / scale), -128, 127) - zero_point) * scale
+
+
 def dense(x, weights):
     """Without BLAS, which may skip the zeros that meet an infinity."""
+    if isinstance(weights, Bytes):
+        x, weights = requantized(x, weights.asymmetric), weights.reals
     return (x[:, None, :] * weights).sum(-1)
 
 

@@ -1,9 +1,11 @@
-"""The two quantized LSTMs on int64 arrays. A cell is a dict of its tensors and scalars."""
+"""The quantized LSTMs and SVDF on int64 arrays. A cell is a dict of its tensors and scalars."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
+from tests.oracle.elementwise.words import sigmoid
 from tests.oracle.fixed_functions import inverse_sqrt
 from tests.oracle.fixed_point import divide_by_power_of_two, multiplier_and_shift, rescale
 from tests.oracle.recurrent.floats import GATES
@@ -135,3 +137,49 @@ def quantized_16bit_lstm(cell):
     state = saturate(added + times(logistic(gates["forget"]), c.steps()))
     out = times(logistic(gates["output"]), tanh(saturate(2 * state)))
     return c.holding(state), h.holding(saturate(divide_by_power_of_two(out, 8), np.int8) + 128)
+
+
+def svdf(x, feature_weights, time_weights, bias, state, rank, output):
+    """The new state, and the output."""
+
+    def rescaled(sums, first, second, target):
+        factor = f32(first.scale) * f32(second.scale) / f32(target.scale)
+        return rescale(wrap(sums, np.int32), *multiplier_and_shift(float(factor)))
+
+    memory = state.steps().reshape(len(x.data), *time_weights.shape)
+    features = x.steps() @ feature_weights.steps().T
+    memory[..., -1] = saturate(rescaled(features, x, feature_weights, state))
+    total = (memory * time_weights.steps()).sum(-1).reshape(len(memory), -1, rank).sum(-1)
+    total = rescaled(total + (0 if bias is None else bias.data), state, time_weights, output)
+    moved = np.concatenate([memory[..., 1:], np.zeros_like(memory[..., :1])], -1)
+    result = saturate(total + output.zero_point, np.int8)
+    return [state.holding(moved.reshape(state.shape)), output.holding(result)]
+
+
+def word_lstm(cell):
+    """Every step's output, and the last states."""
+
+    def product(x, name):
+        real = f32(x.scale) * f32(cell[name].scale) * 2**12
+        multiplier, shift = multiplier_and_shift(float(real))
+        bias = cell[name.split("_")[2] + "_gate_bias"].data if name.startswith("input") else 0
+        total = (x.steps() @ cell[name].steps().T + bias) * min((multiplier + 2**15) >> 16, 32767)
+        return saturate((total + 2 ** (14 - shift)) >> (15 - shift))
+
+    def gate(name, x):
+        total = product(x, f"input_to_{name}_weights") + product(h, f"recurrent_to_{name}_weights")
+        sums = replace(x, scale=2.0**-12).holding(saturate(total))
+        return sigmoid("TANH" if name == "cell" else "LOGISTIC", sums)
+
+    def through(products, real):
+        return saturate(rescale(products, *multiplier_and_shift(real)))
+
+    x, h, c, outputs = cell["input"], cell["output_state_in"], cell["cell_state_in"], []
+    axis, bound = 0 if cell["time_major"] else 1, min(cell["cell_clip"] // c.scale, 32767)
+    for row in np.moveaxis(x.data, axis, 0):
+        i, f, g, o = (gate(name, x.holding(row)) for name in GATES)
+        total = saturate(through(f * c.steps(), 2.0**-15) + through(i * g, 2.0**-30 / c.scale))
+        c = c.holding(np.clip(total, -bound, bound) if cell["cell_clip"] > 0 else total)
+        h = h.holding(through(o * sigmoid("TANH", c), 2.0**-30 / h.scale))
+        outputs.append(h.data)
+    return [h.holding(np.stack(outputs, axis)), h, c]

@@ -31,15 +31,6 @@ def window(context: TfliteContext) -> list[int]:
     return [padding(context), context.option("stride_w"), context.option("stride_h")]
 
 
-def refuse_hybrid(context: TfliteContext, weights: int, input: int = 0) -> None:
-    if context.type(input).is_float and not context.type(weights).is_float:
-        raise Invalid(
-            "it is hybrid (float input, integer weights), for which LiteRT's back ends have no one"
-            " answer; convert the model with full integer or float16 quantization"
-        )
-    context.no_effect("asymmetric_quantize_inputs")
-
-
 def only_for_int16(context: TfliteContext, option: str, input: int = 0) -> None:
     """Declare an option that LiteRT reads only where the input is int16."""
     if context.stored(input).type != "INT16":
