@@ -1,10 +1,11 @@
 """How often `compare` names exactly the layers in which faults were planted.
 
-python -m benchmarks.faults [--trials N] [MODEL.tflite ...]
+python -m benchmarks.faults [--trials N] [--beyond-int8] [MODEL.tflite ...]
 
 LiteRT plays the device, on each of its back ends in turn. A fault counts if it changes its layer's
-output by more than rounding could. By default the models are the example's and the quantized
-classifiers in OPSERVE_SHARED.
+output by more than rounding could. For floats that is 1/255 of the tensor's range. By default the
+models are the example's and the quantized classifiers in OPSERVE_SHARED; with `--beyond-int8`,
+they are its dynamic-range and 16x8 ones.
 """
 
 import argparse
@@ -22,6 +23,14 @@ from tests.support.devices import FAULTS, Device, random_inputs, with_faults
 from tests.support.litert import BACK_ENDS
 from tests.support.shared import MODELS, QUANTIZED_CLASSIFIERS
 
+BEYOND_INT8 = [
+    *(
+        f"converted/{name}_{kind}.tflite"
+        for name in ("keras_cnn", "keras_mbconv", "torch_cnn")
+        for kind in ("dynamic-range", "16x8")
+    ),
+    "published/kws_dynamic_range.tflite",
+]
 METHODS = "opserve compare", "First layer that differs", "Largest difference"
 
 
@@ -45,7 +54,9 @@ def trials(data, count, rng):
         clean, reference = device.run(inputs), devices["litert-reference"].run(inputs)
         report = core_ops.compare(model, clean)
         differs = any((clean[i] != reference[i]).any() for i in device.outputs)
-        is_right = not report["faults"] and back_end in report["arithmetic"]
+        # No profile predicts the last bits of float sums.
+        is_named = back_end in report["arithmetic"] or report["precision"] is not None
+        is_right = not report["faults"] and is_named
         yield "None (and the back end named)", (is_right, not differs, not differs)
         planted = {}
         for kind in kinds:
@@ -71,10 +82,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("models", nargs="*", type=Path)
     parser.add_argument("--trials", type=int, default=24, help="of each fault, on each model")
+    parser.add_argument("--beyond-int8", action="store_true", help="dynamic range and 16x8")
     arguments = parser.parse_args()
-    shared = [MODELS / name for name in QUANTIZED_CLASSIFIERS if (MODELS / name).exists()]
+    names = BEYOND_INT8 if arguments.beyond_int8 else QUANTIZED_CLASSIFIERS
+    shared = [MODELS / name for name in names if (MODELS / name).exists()]
     models = {path.stem: path.read_bytes() for path in arguments.models or shared}
-    if not arguments.models:
+    if not arguments.models and not arguments.beyond_int8:
         models["the example's"] = Classifier().model
     print(machine(), end="\n\n")
     rng, by_fault, by_model = np.random.default_rng(0), defaultdict(list), defaultdict(list)

@@ -16,6 +16,7 @@ from tests.support.drawing import Draw
 from tests.support.litert import interpreter, invoke, one_operator
 
 KINDS = {"float32": (F32, F32), "int8": (QS8, PER_CHANNEL), "uint8": (QU8, QU8)}
+KINDS["dynamic range"] = F32, PER_CHANNEL
 RELU6 = 3
 
 
@@ -92,7 +93,10 @@ def operands(layer, kind):
     x, y = (draw.tensor(type, s, special=False) for s in ((*shape, layer.depth), result))
     if type == F32:
         weights = (draw.tensor(F32, s, special=False) for s in (filter_shape, (layer.channels,)))
-        return x, *weights, y
+        filter, bias = weights
+        if filter_type == PER_CHANNEL:
+            filter = draw.tensor(PER_CHANNEL, filter_shape, channel_dim=axis)
+        return x, filter, bias, y
     x, y = (replace(t, scale=6 / 255, zero_point=t.range[0]) for t in (x, y))
     y = y if layer.activation else replace(y, zero_point=y.zero_point + 128)
     scale = 0.01 / (np.prod(filter_shape) / layer.channels) ** 0.5
@@ -105,7 +109,7 @@ def operands(layer, kind):
 
 
 def model_file(layer, x, filter, bias, y):
-    if filter.channel_scales:
+    if filter.channel_scales and x.is_quantized:
         bias = replace(bias, channel_scales=tuple(x.scale * s for s in filter.channel_scales))
     fields, inputs = {"fusedActivationFunction": layer.activation}, [x, filter, bias]
     if layer.op == "product":

@@ -1,6 +1,7 @@
 """Whole models beside LiteRT: speed on one thread and on two, load time and memory.
 
 python -m benchmarks.models [MODEL.tflite ...]   # the shared models by default
+python -m benchmarks.models --dynamic-range      # the published ones, and three generated
 """
 
 import argparse
@@ -16,6 +17,7 @@ from pathlib import Path
 import numpy as np
 
 import core_ops
+from benchmarks.networks import NETWORKS
 from benchmarks.timing import best_times, geometric_mean, machine, print_table
 from core_ops import formats
 from tests.support.litert import interpreter, invoke
@@ -125,6 +127,27 @@ def report_speed(paths, rounds):
     print()
 
 
+def report_dynamic_range(rounds):
+    """Under two profiles, since they do different work."""
+    paths = sorted((MODELS / "published").glob("*dynamic_range*.tflite"))
+    files = {path.stem: path.read_bytes() for path in paths}
+    files |= {f"{network.__name__} (generated)": network().build() for network in NETWORKS}
+    rows, ratios = [], []
+    for name, data in files.items():
+        peer = interpreter(data, "xnnpack")
+        inputs = random_inputs(peer)
+        models = {x: core_ops.load(data, arithmetic=x) for x in ("litert-reference", "xnnpack")}
+        contestants = {x: partial(model.run, inputs) for x, model in models.items()}
+        *ours, theirs = best_times(
+            contestants | {"peer": partial(invoke, peer, inputs)}, rounds
+        ).values()
+        ratios.append([theirs / own for own in ours])
+        rows.append([name, f"{1e3 * theirs:.3f}", *(f"{x:.2f}x" for x in ratios[-1])])
+    means = (f"{geometric_mean(column):.2f}x" for column in zip(*ratios, strict=True))
+    header = "model", "LiteRT's default, ms", "that / ours, by default", "that / ours as `xnnpack`"
+    print_table(header, [*rows, ["geometric mean", "", *means]])
+
+
 def report_loading(paths):
     rows = []
     for path in paths:
@@ -140,7 +163,12 @@ def main():
     parser.add_argument("models", nargs="*", type=Path, default=sorted(MODELS.glob("*.tflite")))
     parser.add_argument("--rounds", type=int, default=50, help="turns that each contestant takes")
     parser.add_argument("--only", choices=["speed", "loading"])
+    parser.add_argument("--dynamic-range", action="store_true", help="time such models instead")
     arguments = parser.parse_args()
+    if arguments.dynamic_range:
+        print(f"{machine()}\n")
+        report_dynamic_range(arguments.rounds)
+        return
     if not arguments.models:
         parser.error(f"there are no models in {MODELS}; name some, or set OPSERVE_SHARED")
     print(f"{machine()}\n")

@@ -78,7 +78,13 @@ def _sum_of_magnitudes(layer: Layer, values: Values, key: str, profile: Profile)
     """Σ|x·w| + |b|, which is the layer itself on magnitudes, without its activation."""
 
     def magnitudes(operand: Operand) -> Operand:
-        return operand.holding(np.abs(elements(operand))) if operand.type.is_float else operand
+        type = operand.type
+        if type.is_float:
+            return operand.holding(np.abs(elements(operand)))
+        if not type.scheme.per:
+            return operand
+        levels = np.minimum(np.abs(np.asarray(operand, np.int32)), type.range[1])
+        return operand.holding(type.storage.pack(levels.astype(type.storage.element)))
 
     constants = layer.constants
     altered = {name: magnitudes(x) for name, x in constants.items() if x.type.is_tensor}
@@ -115,6 +121,26 @@ def _length(layer: Layer, values: Values, result: Operand) -> float:
     return max(taps, inputs / max(result.size, 1))
 
 
+def dynamic_range_bound(layer: Layer, values: Values, key: str, profile: Profile) -> float:
+    """What another way of quantizing its float inputs does to a result, or not quantizing them.
+
+    It is measured, by moving each input by up to half a step of a symmetric range.
+    """
+    rng, expected, effect = np.random.default_rng(0), wide(values[key]), 0.0
+
+    def disturbed(operand: Operand) -> Operand:
+        if not operand.type.is_float:
+            return operand
+        data = elements(operand)
+        noise = rng.uniform(-0.5, 0.5, data.shape) * (data != 0) * largest(data) / 127
+        return operand.holding(np.asarray(data + noise, data.dtype))
+
+    for _ in range(_TRIALS):
+        inputs = {name: disturbed(values[name]) for name in layer.graph.inputs}
+        effect = max(effect, largest(wide(layer.run(inputs, profile)[key]) - expected))
+    return _MARGIN * effect
+
+
 def inherited_bound(
     span: Span, key: str, profile: Profile, precision: Precision, is_coarse: bool
 ) -> tuple[float, float]:
@@ -137,6 +163,8 @@ def inherited_bound(
         if operand.type.is_float:
             if name not in bounds or bounds[name].shape != data.shape:
                 bounds[name] = own_bound(layer, values, name, profile, precision)
+                if layer.quantizes_its_input:
+                    bounds[name] += dynamic_range_bound(layer, values, name, profile)
             noise = rng.uniform(-0.25, 0.25, data.shape) * bounds[name] * (data != 0)
             return operand.holding(np.asarray(data + noise, data.dtype))
         if not operand.type.is_quantized:

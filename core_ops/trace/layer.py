@@ -42,6 +42,16 @@ class Layer:
         return [ops.find(node.op) for node in self.graph.nodes]
 
     @property
+    def quantizes_its_input(self) -> bool:
+        """Whether it is a dynamic-range layer: floats in and out, and quantized weights."""
+        inputs = [self.graph.operands[key].type for key in self.graph.inputs]
+        return (
+            any("dynamic_range" in x.profile_fields for x in self.operations)
+            and any(type.is_float for type in inputs)
+            and any(x.type.scheme.per for x in self.graph.operands.values())
+        )
+
+    @property
     def constants(self) -> dict[str, Operand]:
         return {key: x for key, x in self.graph.operands.items() if x.data is not None}
 

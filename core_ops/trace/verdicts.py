@@ -124,6 +124,8 @@ def _judge(
     actual = defined(span.last, results[next(reversed(fitting))], key, actual)
     mismatches = {p: _mismatches(elements(y), actual) for p, y in fitting.items()}
     nearest = min(mismatches, key=mismatches.__getitem__)
+    if span.last.quantizes_its_input:  # the rules differ by far more than the last bits
+        nearest = min(fitting, key=lambda p: difference(fitting[p], actual)["mean"])
     exact_under = [profile for profile, count in mismatches.items() if not count]
     expected = fitting[nearest]
     finding = Finding(span, key, Verdict.EXACT, exact_under, nearest, mismatches)
@@ -179,6 +181,10 @@ def _beyond_rounding(
     own = bound = bounds.own_bound(span.last, values, key, profile, precision)
     errors = actual - wide(expected)
     is_drifting = np.zeros((), bool)
+    if span.last.quantizes_its_input and not _follows_the_rule(
+        expected, np.abs(errors) > own, span
+    ):
+        own = bound = own + bounds.dynamic_range_bound(span.last, values, key, profile)
     if span.hidden and not standard.is_strict and not _is_confined(expected, errors):
         of_element, of_mean = bounds.inherited_bound(
             span, key, profile, precision, standard.is_coarse
@@ -200,6 +206,14 @@ def _beyond_rounding(
     if is_close and all(_is_offset(elements(rival), actual) for rival in rivals):
         return np.zeros(()), sizes > 0
     return bound, wrong
+
+
+def _follows_the_rule(expected: Operand, differs: Array, span: Span) -> bool:
+    """Whether the device quantized the layer's input as the profile does. An input that is a step
+    away moves all channels, so most of them would not agree everywhere."""
+    is_live = (bounds.by_channel(wide(expected)) != 0).any(0)
+    agrees = ~bounds.by_channel(differs).any(0)
+    return not span.hidden and 4 * np.count_nonzero(agrees & is_live) >= 3 * is_live.sum() >= 12
 
 
 def _is_confined(expected: Operand, errors: Array) -> bool:

@@ -5,12 +5,14 @@ import numpy as np
 from tests.cases import Case, case
 from tests.oracle.linear import (
     convolve,
+    convolve_volumes,
     finished,
     multiply,
     numbers,
     real_weights,
     same_padding,
     spread,
+    spread_volumes,
     through_8_bits,
 )
 from tests.oracle.tensors import DTYPES, F32, I32, QS8, SYMM16, Tensor
@@ -195,6 +197,32 @@ def transposed_convolution(draw, types, op):
     shape = Tensor(I32, np.array(drawn.expected[0].shape, np.int32))
     padding = [shape, scheme] if scheme else [before[1], after[1], before[0], after[0]]
     drawn.inputs += [*padding, *strides[::-1], activation, nchw]
+    return drawn
+
+
+@case("CONV_3D", "TRANSPOSE_CONV_3D")
+def volumes(draw, types, op):
+    arithmetic, activation, scheme = draw.choice(ARITHMETICS[1:]), draw.int(0, 3), draw.int(1, 2)
+    taps, strides, dilations = (np.array([draw.int(1, 3) for _ in "zyx"]) for _ in range(3))
+    extents = (taps - 1) * dilations + 1
+    size = np.array([draw.int(1, 6) for _ in "zyx"]) + (extents - 1) * (scheme == 2)
+    paddings = np.array(list(map(same_padding, size, extents, strides))) * (scheme == 1)
+    windows = (size + paddings.sum(1) - extents) // strides + 1
+    batches, depth, channels = draw.int(1, 2), draw.choice(CHANNELS), draw.choice(CHANNELS)
+    is_transposed = op != "CONV_3D"
+    x = draw.tensor(F32, (batches, *(windows if is_transposed else size), depth), special=False)
+    shape = (*taps, *(depth, channels)[:: -1 if is_transposed else 1])
+    filter, bias = (draw.tensor(F32, own, special=False) for own in (shape, (channels,)))
+
+    def product(x, filters):
+        if is_transposed:
+            return spread_volumes(x, filters, paddings, strides, dilations, size)
+        return convolve_volumes(x, filters, paddings, strides, dilations, windows)
+
+    drawn = weighted_case(draw, op, product, x, filter, bias, activation, arithmetic)
+    steps = [Tensor(I32, np.int32(own)) for own in (strides, dilations)]
+    drawn.inputs = [x, filter, bias, scheme, *steps, activation]
+    drawn.inputs += [Tensor(I32, np.int32(drawn.expected[0].shape))] * is_transposed
     return drawn
 
 

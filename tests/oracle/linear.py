@@ -53,6 +53,27 @@ def spread(x, filters, cropped, strides, size):
     return sums
 
 
+def _under_tap(padded, tap, strides, dilations, windows):
+    starts = np.multiply(tap, dilations)
+    return padded[:, *map(slice, starts, starts + strides * (windows - 1) + 1, strides)]
+
+
+def convolve_volumes(x, filters, paddings, strides, dilations, windows):
+    padded = np.pad(x, [(0, 0), *paddings, (0, 0)])
+    taps = np.ndindex(*filters.shape[:3])
+    terms = (_under_tap(padded, tap, strides, dilations, windows) @ filters[tap] for tap in taps)
+    return sum(terms, np.zeros((len(x), *windows, filters.shape[4])))
+
+
+def spread_volumes(x, filters, paddings, strides, dilations, size):
+    padded = np.zeros((len(x), *(size + paddings.sum(1)), filters.shape[3]))
+    for tap in np.ndindex(*filters.shape[:3]):
+        _under_tap(padded, tap, strides, dilations, np.array(x.shape[1:4]))[...] += (
+            x @ filters[tap].T
+        )
+    return padded[:, *map(slice, paddings[:, 0], paddings[:, 0] + size)]
+
+
 @np.errstate(invalid="ignore")
 def multiply(a, b):
     return (a[..., None] * b[..., None, :, :]).sum(-2)

@@ -10,7 +10,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 from tests.support.litert import interpreter, invoke
 
-OPS = schema.BuiltinOperator
+OPS, TYPES = schema.BuiltinOperator, schema.TensorType
 WEIGHTED = OPS.CONV_2D, OPS.DEPTHWISE_CONV_2D, OPS.FULLY_CONNECTED
 ROUNDING_STEPS = {OPS.MEAN: 2, OPS.SOFTMAX: 2}  # by which LiteRT and NNAPI disagree; otherwise 1
 
@@ -83,9 +83,13 @@ class Device:
         index = self.outputs[fault.position]
         wrong = FAULTS[fault.kind][1](self, fault.position, tensors, rng)
         change = np.abs(wrong.astype(np.float64) - tensors[index]).max()
-        if change <= ROUNDING_STEPS.get(self.code(fault.position), 1):
+        if change <= ROUNDING_STEPS.get(self.code(fault.position), 1) * self._step(index, tensors):
             return None
         return self.resume(tensors | {index: wrong}, fault.position + 1)
+
+    def _step(self, index, tensors):
+        """Floats count in the steps that they would have in 8 bits."""
+        return np.ptp(tensors[index]) / 255 if tensors[index].dtype.kind == "f" else 1
 
     def _entry(self, index):
         return copy.deepcopy(self.graph.tensors[index])
@@ -101,19 +105,26 @@ class Device:
     def with_wrong_bias(self, position, tensors, rng):
         """One channel moves by 4 to 12 output steps."""
         x, weights, bias = (self._entry(index) for index in self.operators[position].inputs)
-        values = np.frombuffer(self.model.buffers[bias.buffer].data, np.int32).copy()
-        channel = rng.integers(len(values))
-        scale = x.quantization.scale[0] * weights.quantization.scale.take(channel, mode="wrap")
-        step = self.graph.tensors[self.outputs[position]].quantization.scale[0] / float(scale)
-        moved = values[channel] + rng.choice([-1, 1]) * rng.integers(4, 13) * np.ceil(step)
-        values[channel] = np.clip(moved, -(2**30), 2**30)
+        dtype = {TYPES.INT32: np.int32, TYPES.INT64: np.int64, TYPES.FLOAT32: np.float32}[bias.type]
+        values = np.frombuffer(self.model.buffers[bias.buffer].data, dtype).copy()
+        channel, output = rng.integers(len(values)), self.outputs[position]
+        step = self._step(output, tensors)
+        if dtype != np.float32:
+            scale = x.quantization.scale[0] * weights.quantization.scale.take(channel, mode="wrap")
+            step = np.ceil(self.graph.tensors[output].quantization.scale[0] / float(scale))
+        moved = values[channel] + rng.choice([-1, 1]) * rng.integers(4, 13) * step
+        values[channel] = np.clip(moved, -(2**30), 2**30) if dtype == np.int32 else moved
         buffer, bias.buffer = schema.BufferT(), len(self.model.buffers)
         buffer.data = values.view(np.uint8)
         changed = {self.operators[position].inputs[2]: bias}
         return self._alone(position, tensors, changed=changed, buffers=[buffer])
 
     def is_requantizing(self, position):
-        return self.code(position) in (*WEIGHTED, OPS.ADD)
+        has_zero_point = self.graph.tensors[self.outputs[position]].type in (
+            TYPES.INT8,
+            TYPES.UINT8,
+        )
+        return has_zero_point and self.code(position) in (*WEIGHTED, OPS.ADD)
 
     def with_wrong_zero_point(self, position, tensors, rng):
         """That of the output or of the input, by 2 to 8."""
@@ -155,7 +166,7 @@ class Device:
         operator.builtinOptions.padding = schema.Padding.VALID
         index = int(operator.inputs[0])
         entry, margins = self._entry(index), [(total, 0) for total in self._paddings(position)]
-        fill = entry.quantization.zeroPoint[0]
+        fill = 0 if entry.type == TYPES.FLOAT32 else entry.quantization.zeroPoint[0]
         padded = np.pad(tensors[index], [(0, 0), *margins, (0, 0)], constant_values=fill)
         entry.shape, entry.shapeSignature = padded.shape, None
         return self._alone(position, {index: padded}, operator, changed={index: entry})

@@ -115,7 +115,7 @@ def test_details_of_quantization(details):
     quantization = net.graph.tensors[1].quantization
     quantization.detailsType = getattr(schema.QuantizationDetails, details)
     quantization.details = getattr(schema, f"{details}T")()
-    assert_refused(net, f"`quantization.{details}`")
+    assert_refused(net, "its blocks" if "Block" in details else f"`quantization.{details}`")
 
 
 def test_data_in_another_file():

@@ -274,7 +274,7 @@ def test_mediapipe_transposed_convolution(padding, taps):
 
 
 def test_every_translation_has_a_test():
-    in_other_files = {"DENSIFY", "IF", "WHILE", "SVDF"}
+    in_other_files = {"DENSIFY", "IF", "WHILE", "SVDF", "CONV_3D", "CONV_3D_TRANSPOSE"}
     in_other_files |= {"STABLEHLO_CASE", "STABLEHLO_COMPOSITE", *test_movement.OPERATORS}
     in_other_files |= {"VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "CALL_ONCE"}
     in_other_files |= test_one_layer.OPERATORS

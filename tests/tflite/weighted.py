@@ -22,6 +22,7 @@ class Kind:
 
 
 KINDS = {
+    "float": Kind(F32),
     "dynamic": Kind(F32),
     "dynamic int4": Kind(F32, 4),
     "blockwise": Kind(F32, 4, block=32),
@@ -163,6 +164,36 @@ def transposed(net):
     return net.finish("TRANSPOSE_CONV", inputs, shape, "TransposeConv", **window, **net.options())
 
 
+def _volumes(net, op, is_transposed):
+    draw, padding = net.draw, net.draw.int(0, 1)
+    taps, strides, dilations = (np.array([draw.int(1, 3) for _ in "dhw"]) for _ in range(3))
+    size = np.array([draw.int(7, 9) for _ in "dhw"])
+    windows = (size - 1 - padding * (taps - 1) * dilations) // strides + 1
+    depth, channels = draw.choice(SIZES[:5]), draw.choice(SIZES[:5])
+    shapes = [(2, *own.tolist()) for own in (size, windows)[:: -1 if is_transposed else 1]]
+    filter = draw.tensor(
+        F32, (*taps, *(depth, channels)[:: -1 if is_transposed else 1]), special=False, spread=0.5
+    )
+    inputs, shape, net.terms = (
+        [net.x(*shapes[0], depth), filter],
+        (*shapes[1], channels),
+        taps.prod() * depth,
+    )
+    inputs = [i32(shape), *inputs[::-1]] if is_transposed else inputs
+    inputs += [net.bias(channels)] * draw.chance()
+    fields = {f"stride{axis}": step for axis, step in zip("DHW", strides, strict=True)}
+    fields |= {f"dilation{axis}Factor": step for axis, step in zip("DHW", dilations, strict=True)}
+    return net.finish(op, inputs, shape, "Conv3D", padding=padding, **fields, **net.options())
+
+
+def volumes(net):
+    return _volumes(net, "CONV_3D", False)
+
+
+def transposed_volumes(net):
+    return _volumes(net, "CONV_3D_TRANSPOSE", True)
+
+
 def batch_matmul(net):
     draw = net.draw
     (rows, depth, columns), count = (draw.choice(SIZES) for _ in range(3)), draw.int(1, 3)
@@ -184,10 +215,12 @@ def embedding(net):
 _EVERYWHERE = ["dynamic", "weight-only", "weight-only int4", "int8", "16x8"]
 _INT4 = ["dynamic int4", "int8 by int4", "16x4"]
 LAYERS = {
-    fully_connected: list(KINDS),
+    fully_connected: list(KINDS)[1:],
     convolution: [*_EVERYWHERE, *_INT4, "16x8 with int32 bias"],
     depthwise: [*_EVERYWHERE, "int8 by int4"],
     transposed: [*_EVERYWHERE, "16x8 with int32 bias"],
     batch_matmul: [*_EVERYWHERE, "16x16"],
+    volumes: ["float"],
+    transposed_volumes: ["float"],
     embedding: ["dynamic", "dynamic int4", "blockwise"],
 }

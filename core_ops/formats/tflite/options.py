@@ -15,6 +15,7 @@ _SHARED = {
         *("MEAN", "SUM", "REDUCE_PROD", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_ANY", "REDUCE_ALL"),
     ),
     "RandomOptions": ("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL"),
+    "Conv3DOptions": ("CONV_3D_TRANSPOSE",),
     "L2NormOptions": ("L2_NORMALIZATION",),
     "SequenceRNNOptions": ("UNIDIRECTIONAL_SEQUENCE_RNN",),
 }

@@ -183,6 +183,24 @@ def group_target(bands: Bands, groups: Groups, image: int, row: int, group: int,
     return band_target(bands, image, row, group * groups.channels, groups.channels, limit)
 
 
+@inline
+def _lone_pixel(
+    x: Any, base: int, offsets: Any, steps: int, weights: Any, biases: Any, first: int,
+    channels: int, bounds: Any, out: Any, at: int,
+) -> int:  # fmt: skip
+    """Four columns at a time, as two sums would wait on each other. Returns the columns done."""
+    whole = channels // LANES - (channels % LANES > 0)  # a last column that moves back needs two
+    for done in range(0, whole - 3, 4):
+        column = first + done
+        initial = (
+            _biases(biases, column), _biases(biases, column + 1),
+            _biases(biases, column + 2), _biases(biases, column + 3),
+        )  # fmt: skip
+        tile = _tile(initial, 1, x, base, offsets, steps, 0, weights, column)
+        _store_clamped(tile, 0, column, bounds, out, at + done * LANES, 0, LANES)
+    return max(whole, 0) // 4 * 4
+
+
 @kernel
 def plain(
     x: In1[Number], weights: In1[Number], biases: In1[Number], offsets: In1[np.intp],
@@ -201,10 +219,18 @@ def plain(
                 base = image * bands.height + row * bands.stride - bands.top
                 base *= bands.width * bands.depth
             for group in range(groups.number):
+                start, done = base + group * groups.depth, 0
+                column = (image * groups.per_image + group) * groups.columns
+                at, pitch, lanes, limit = group_target(bands, groups, image, row, group, out.size)
+                if pixels == 1:
+                    done = _lone_pixel(
+                        source, start, offsets, bands.steps, weights, biases, column,
+                        groups.channels, bounds, out, at,
+                    )  # fmt: skip
                 _clamped_group(
-                    source, base + group * groups.depth, offsets, bands.steps, pixels, weights,
-                    biases, (image * groups.per_image + group) * groups.columns, groups.channels,
-                    bounds, spare, out, group_target(bands, groups, image, row, group, out.size),
+                    source, start, offsets, bands.steps, pixels, weights, biases, column + done,
+                    groups.channels - done * LANES, bounds, spare, out,
+                    Destination(at + done * LANES, pitch, lanes, limit),
                 )  # fmt: skip
 
 

@@ -7,6 +7,7 @@ two numbers of taps, and those with the same number are computed together, as mo
 
 import itertools
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -14,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from core_ops.blocks.layout import NCHW_DOC, Image, via_nhwc
-from core_ops.blocks.linear.lowering import DynamicRange
+from core_ops.blocks.linear.lowering import FilterView
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.steps import copying
 from core_ops.blocks.window import EXPLICIT, IMPLICIT, Padding, WindowAxis, Windowed
@@ -58,7 +59,7 @@ from core_ops.schema import (
 )
 
 
-class _Spread(NamedTuple):
+class Spread(NamedTuple):
     """One axis."""
 
     size: int  # of the input
@@ -75,7 +76,7 @@ class _Phases(NamedTuple):
     stride: int
 
     @classmethod
-    def of(cls, axis: _Spread) -> list["_Phases"]:
+    def of(cls, axis: Spread) -> list["_Phases"]:
         taps, longer = divmod(axis.taps, axis.stride)
         kinds = (0, longer, taps + 1), (longer, axis.stride - longer, taps)
         return [cls(*kind, axis.stride) for kind in kinds if kind[1] and kind[2]]
@@ -85,7 +86,7 @@ class _Phases(NamedTuple):
         phases = np.arange(self.first, self.first + self.number)
         return phases[:, None] + self.stride * np.arange(self.taps)[::-1]
 
-    def plan(self, axis: _Spread) -> tuple[WindowAxis, Weave]:
+    def plan(self, axis: Spread) -> tuple[WindowAxis, Weave]:
         first = axis.cropped // self.stride
         cells = (axis.cropped + axis.outputs - 1) // self.stride + 1 - first
         window = WindowAxis(
@@ -97,32 +98,37 @@ class _Phases(NamedTuple):
 
 @dataclass(frozen=True)
 class _PhaseFilters:
+    view: FilterView
     down: _Phases
     across: _Phases
 
     def __call__(self, filter: Array) -> Array:
         rows, columns = self.down.filter_taps(), self.across.filter_taps()
-        taps = filter[:, rows[:, None, :, None], columns[None, :, None, :]]
+        taps = self.view(filter)[:, rows[:, None, :, None], columns[None, :, None, :]]
         return np.moveaxis(taps, 0, 2).reshape(math.prod(taps.shape[:3]), *taps.shape[3:])
 
 
-def _woven_step(call: "TransposeConv2d", how: DynamicRange | None, rounding: Rounding) -> Step:
-    image, channels = call.image, call.filter.shape[0]
-    down, across = call.spreads(call.output.shape)
-
-    def convolution(**shapes: Any) -> Step:
-        return layer_step(weighted_convolution(call, call.filter, rounding, dynamic=how, **shapes))
-
+def woven_step(
+    convolution: Callable[..., Step],
+    view: FilterView,
+    image: Image,
+    channels: int,
+    down: Spread,
+    across: Spread,
+) -> Step:
+    """`convolution` prepares an ordinary one, given a `Convolution`'s view and shapes by name."""
     bias_alone = None
     if down.taps < down.stride or across.taps < across.stride:
         # One window for each image, in the padding.
         above, beside = (WindowAxis(x.size, 1, 1, 1, 1, -x.size) for x in (down, across))
-        bias_alone = convolution(image=image, rows=above, columns=beside, channels=channels)
+        bias_alone = convolution(
+            image=image, rows=above, columns=beside, channels=channels, view=view
+        )
     parts = []
     for kinds in itertools.product(_Phases.of(down), _Phases.of(across)):
         (rows, vertical), (columns, horizontal) = kinds[0].plan(down), kinds[1].plan(across)
-        depth, view = vertical.phases * horizontal.phases * channels, _PhaseFilters(*kinds)
-        part = convolution(image=image, rows=rows, columns=columns, channels=depth, view=view)
+        depth, own = vertical.phases * horizontal.phases * channels, _PhaseFilters(view, *kinds)
+        part = convolution(image=image, rows=rows, columns=columns, channels=depth, view=own)
         size = image.batches * vertical.cells * horizontal.cells * depth
         parts.append((part, size, vertical, horizontal))
 
@@ -145,7 +151,15 @@ def _prepare(call: "TransposeConv2d") -> Step:
     profile = rounding_profile(call, is_sparse and call.padding == Padding.SAME)
     how = convolution_range(profile, asymmetric=True, per_pixel=False) if is_dynamic(call) else None
     rounding = profile.transposed_convolution.of(call.input.type is not QU8)
-    return rounded_step(call.output, rounding, partial(_woven_step, call, how))
+
+    def convolution(rounding: Rounding, **shapes: Any) -> Step:
+        return layer_step(weighted_convolution(call, call.filter, rounding, dynamic=how, **shapes))
+
+    down, across = call.spreads(call.output.shape)
+    shapes = np.asarray, call.image, call.filter.shape[0], down, across
+    return rounded_step(
+        call.output, rounding, lambda x: woven_step(partial(convolution, x), *shapes)
+    )
 
 
 class TransposeConv2d(Windowed, name="TRANSPOSE_CONV_2D"):
@@ -194,7 +208,7 @@ class TransposeConv2d(Windowed, name="TRANSPOSE_CONV_2D"):
         }
     )
 
-    def spreads(self, shape: Shape) -> list[_Spread]:
+    def spreads(self, shape: Shape) -> list[Spread]:
         """Down and across. Only implicit padding reads the output's `shape`."""
         axes = (
             (self.image.height, self.filter.shape[1], self.stride_height),
@@ -203,14 +217,14 @@ class TransposeConv2d(Windowed, name="TRANSPOSE_CONV_2D"):
         if self.padding is None:
             crops = (self.padding_top, self.padding_bottom), (self.padding_left, self.padding_right)
             return [
-                _Spread(size, taps, stride, before, (size - 1) * stride + taps - before - after)
+                Spread(size, taps, stride, before, (size - 1) * stride + taps - before - after)
                 for (size, taps, stride), (before, after) in zip(axes, crops, strict=True)
             ]
         spreads = []
         for (size, taps, stride), asked in zip(axes, Image.of(shape, self.nchw)[1:3], strict=True):
             window = WindowAxis(asked, taps, stride, 1, 0, 0)
             cropped = window.padded_to_same().before if self.padding == Padding.SAME else 0
-            spreads.append(_Spread(size, taps, stride, cropped, asked))
+            spreads.append(Spread(size, taps, stride, cropped, asked))
         return spreads
 
     @nnapi_rule

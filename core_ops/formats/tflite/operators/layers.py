@@ -10,7 +10,7 @@ from core_ops.formats.builder import NodeInput
 from core_ops.formats.context import ints
 from core_ops.formats.tflite import flatbuffer
 from core_ops.formats.tflite.context import TfliteContext, translates
-from core_ops.formats.tflite.operators.common import NHWC, fused_activation, window
+from core_ops.formats.tflite.operators.common import NHWC, fused_activation, padding, window
 from core_ops.model import UNKNOWN, Operand, OperandType, is_known
 from core_ops.model.limits import allocate
 from core_ops.model.quantization import per_channel
@@ -162,6 +162,25 @@ def _transposed_convolution(context: TfliteContext) -> None:
     context.emit("TRANSPOSE_CONV_2D", *tensors, *options)
 
 
+def _volume_options(context: TfliteContext) -> list[NodeInput]:
+    strides = ints([context.option(f"stride_{axis}") for axis in "dhw"])
+    dilations = ints([context.option(f"dilation_{axis}_factor", 1) for axis in "dhw"])
+    return [padding(context), strides, dilations, fused_activation(context)]
+
+
+@translates("CONV_3D")
+def _volume_convolution(context: TfliteContext) -> None:
+    bias = _bias(context, 2, 0, _dimension(context, 1, 4, rank=5))
+    context.emit("CONV_3D", context.input(0), context.input(1), bias, *_volume_options(context))
+
+
+@translates("CONV_3D_TRANSPOSE")
+def _transposed_volume_convolution(context: TfliteContext) -> None:
+    bias = _bias(context, 3, 2, _dimension(context, 1, 3, rank=5))
+    inputs = context.input(2), context.input(1), bias, *_volume_options(context)
+    context.emit("TRANSPOSE_CONV_3D", *inputs, context.indices(0))
+
+
 @translates("Convolution2DTransposeBias", custom=True)
 def _mediapipe_transposed_convolution(context: TfliteContext) -> None:
     """Its options are a C struct: the padding, as NNAPI numbers it, and the strides."""
@@ -203,6 +222,12 @@ def _fully_connected(context: TfliteContext) -> None:
 
 @translates("BATCH_MATMUL")
 def _batch_matmul(context: TfliteContext) -> None:
+    if context.type(0).dtype == np.int8 and context.operand(context.output).type is I32:
+        context.no_effect("asymmetric_quantize_inputs")
+        context.rewrite("the stored elements are cast to int32, as LiteRT ignores zero points here")
+        sides = (context.compute("CAST", context.input(side), like=I32) for side in (0, 1))
+        context.emit("BATCH_MATMUL", *sides, context.flag("adj_x"), context.flag("adj_y"))
+        return
     b = _weights(context) if _is_dynamic(context) else context.input(1)
     options = context.flag("adj_x"), context.flag("adj_y"), *_asymmetric(context)
     context.emit("BATCH_MATMUL", context.input(0), b, *options)
