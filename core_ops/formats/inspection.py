@@ -49,7 +49,7 @@ def inspect(
     plan = None if graph.refusals else program.warm()
     if plan:
         operands |= plan.operands
-        calls = [(bound.node, bound.call) for bound in (*plan.folded, *plan.nodes)]
+        calls = [(bound.node, bound.call) for bound in (*plan.folded, *plan.needed_nodes)]
         with suppress(OpserveError):  # the file's shapes need not suit a model that varies
             arena = _tensor_bytes(plan)
     by_position = defaultdict(list)

@@ -55,6 +55,9 @@ class Graph:
     state: Mapping[str, Variable] = field(default_factory=dict)
     stepping: "Graph | None" = None  # the same, but it carries the variables that it uses
     carried: tuple[str, ...] = ()  # the variables that are its last inputs and its last outputs
+    # The nodes before an import rewrote them, if it did: each operator's own, as `compare` runs
+    # them. `nodes` then has some that only a trace needs.
+    as_translated: tuple[Node, ...] = ()
     # For a template, which is a subgraph without nodes: the graph to run on some inputs. Those
     # that are constants have their data. It raises NotYetKnown if it needs more.
     specialize: "Callable[[Sequence[Operand]], Graph] | None" = None

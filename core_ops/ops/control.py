@@ -251,7 +251,7 @@ class Call(_ControlFlow, name="CALL"):
     def find_routines(self) -> None:
         return None
 
-    def inlined(self) -> Subgraph:
+    def inlined(self, inputs: Sequence[Operand | None]) -> Subgraph:
         return self.subgraph
 
     @rule
@@ -296,6 +296,11 @@ class If(_ControlFlow, name="IF"):
 
     def output_count(self, declared: int | None) -> int:
         return len(self.then_branch.outputs)
+
+    def inlined(self, inputs: Sequence[Operand | None]) -> Subgraph | None:
+        if not inputs[0] or inputs[0].data is None:
+            return None
+        return self.then_branch if inputs[0].data.item() else self.else_branch
 
     def find_routines(self) -> tuple[Routine, Routine] | None:
         then = self.then_branch.routine(self.inputs)

@@ -16,10 +16,10 @@ from core_ops.profiles import Profile
 from core_ops.runtime import passes
 from core_ops.runtime.caches import BoundedCache
 from core_ops.runtime.calls import CallCache
-from core_ops.runtime.nodes import BoundGraph
+from core_ops.runtime.nodes import BoundGraph, BoundNode
 from core_ops.runtime.routines import LONGEST_CHAIN, ScheduledRoutine
 from core_ops.runtime.schedule import Observer, Schedule
-from core_ops.runtime.structure import at_node, execution_order
+from core_ops.runtime.structure import at_node, execution_order, needed
 from core_ops.runtime.weights import WeightStore
 from core_ops.schema import Routine
 from core_ops.schema.binding import highest
@@ -59,6 +59,10 @@ class Plan:
         self._bound = BoundGraph(graph, profile, self.weights, self.operands, {None, *constants})
         nodes = self._bound.bind(order, undecided=set(graph.inputs) - set(inputs or ()))
         self.nodes = passes.apply(passes.ON_LOADING if weights else (), nodes, self._bound)
+        self.needed_nodes = self.nodes
+        if graph.as_translated:
+            are_needed = set(needed([bound.node for bound in self.nodes], graph.outputs))
+            self.needed_nodes = [bound for bound in self.nodes if bound.node in are_needed]
         self.folded, self.constants = self._bound.folded, self._bound.constants
         self.weights.nbytes += self._bound.folded_bytes
         if not subgraphs:
@@ -123,15 +127,21 @@ class Plan:
         name = self.graph.name_of_input(name)
         raise Invalid(f"input {quote(name)} {cause}", operand=name)
 
-    def schedule(self, inputs: Sequence[Operand | None]) -> Schedule:
-        """Prepared, packed and compiled for inputs like these, which need no data."""
-        key = tuple([operand and operand.signature for operand in inputs])
+    def schedule(self, inputs: Sequence[Operand | None], *, whole: bool = False) -> Schedule:
+        """Prepared, packed and compiled for inputs like these, which need no data.
+
+        With `whole`, it also has the nodes that only a trace needs.
+        """
+        key: Hashable = tuple([operand and operand.signature for operand in inputs])
+        nodes = self.needed_nodes
+        if whole and len(nodes) < len(self.nodes):
+            key, nodes = (key, "whole"), self.nodes
         newest = self._newest
         if newest and newest[0] == key:
             return newest[1]
         schedule = self._schedules.get(key)
         if schedule is None:
-            schedule = self._schedules[key] = self._new_schedule(inputs)
+            schedule = self._schedules[key] = self._new_schedule(inputs, nodes)
             entry, capacity = (weakref.ref(self), key), LIMITS.get().plan_cache_bytes
             for owner, old in _SCHEDULES.put((id(self), key), entry, schedule.nbytes, capacity):
                 if plan := owner():
@@ -141,10 +151,10 @@ class Plan:
         self._newest = key, schedule
         return schedule
 
-    def _new_schedule(self, inputs: Sequence[Operand | None]) -> Schedule:
+    def _new_schedule(self, inputs: Sequence[Operand | None], nodes: list[BoundNode]) -> Schedule:
         pairs = zip(self.graph.inputs, inputs, strict=True)
         graph = self._bound.given({name: x and self._admit(name, x) for name, x in pairs})
-        nodes = passes.apply(passes.FOR_EACH_SHAPE, graph.rebind(self.nodes), graph)
+        nodes = passes.apply(passes.FOR_EACH_SHAPE, graph.rebind(nodes), graph)
         return Schedule(graph, nodes, self._late_calls)
 
     def run(
@@ -158,7 +168,7 @@ class Plan:
                     f"input {quote(name)} is only metadata; give `data`, `values` or `value`",
                     operand=name,
                 )
-        schedule = self.schedule(inputs)
+        schedule = self.schedule(inputs, whole=observer is not None)
         if observer:
             for bound in (*self.folded, *schedule.folded):
                 names = bound.node.outputs

@@ -1,5 +1,6 @@
 """The rules of a graph that need no operation's declaration, and an order to run it in."""
 
+from collections.abc import Iterable, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from core_ops.errors import Invalid, OpserveError, quote, suggest
@@ -37,6 +38,17 @@ def execution_order(graph: Graph) -> list[Node]:
     path = " -> ".join(str(graph.nodes[index].position) for index in cycle[:12])
     cause = f"it depends on its own result, by a cycle through the operations {path}"
     raise at_node(Invalid(cause), reader, name)
+
+
+def needed(nodes: Sequence[Node], outputs: Iterable[str]) -> list[Node]:
+    """Those of the nodes, which are in order, that these tensors depend on."""
+    wanted: set[str | None] = set(outputs)
+    kept = []
+    for node in reversed(nodes):
+        if not wanted.isdisjoint(node.outputs):
+            wanted.update(node.inputs)
+            kept.append(node)
+    return kept[::-1]
 
 
 def _has_any_outputs(graph: Graph) -> bool:

@@ -125,8 +125,8 @@ class Operation:
         """For each input of its subgraphs that is always one of its own, that one's position."""
         return {}
 
-    def inlined(self) -> Subgraph | None:
-        """The subgraph whose nodes may take its place, if it passes all other inputs to one."""
+    def inlined(self, inputs: Sequence[Operand | None]) -> Subgraph | None:
+        """The subgraph that it is certain to run on its last inputs. Constants have their data."""
         return None
 
     def dequantizes(self) -> bool:

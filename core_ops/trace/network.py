@@ -106,11 +106,12 @@ class Network:
     def layers(self) -> list[Layer]:
         """The operators that are not constant, each after those that it reads from."""
         by_position: dict[int, list[Node]] = defaultdict(list)
-        for node in execution_order(self.graph):
+        in_order = self.graph.as_translated or execution_order(self.graph)
+        for node in in_order:
             if any(self.operands[key].data is None for key in node.outputs):
                 by_position[node.position].append(node)
         # Beside an operator's own outputs, the state that it leaves for another.
-        readers = {key: node.position for node in self.graph.nodes for key in node.inputs}
+        readers = {key: node.position for node in in_order for key in node.inputs}
         layers = []
         for position, nodes in by_position.items():
             operator = self.operators[position]

@@ -273,9 +273,17 @@ def batch_matmul(draw, types, op):
             *(m.swapaxes(-1, -2) if s else m for m, s in zip(sides, swaps, strict=True))
         )
 
-    options = None, None, arithmetic, b.zero_point != 0, lambda rules: (-1 - swaps[0], asymmetric)
-    drawn = weighted_case(draw, op, product, a, b, *options)
-    drawn.inputs = [a, b, *swaps, *[True] * asymmetric]
+    bias = activation = None
+    if arithmetic == "xnnpack" and a.type == b.type == "TENSOR_FLOAT32":
+        bias, activation = draw.tensor(a.type, (columns,), special=False), draw.int(0, 3)
+    options = arithmetic, b.zero_point != 0, lambda rules: (-1 - swaps[0], asymmetric)
+    drawn = weighted_case(draw, op, product, a, b, bias, activation, *options)
+    drawn.inputs = [
+        a,
+        b,
+        *swaps,
+        *([asymmetric, bias, activation] if bias else [True] * asymmetric),
+    ]
     return drawn
 
 

@@ -1,22 +1,26 @@
 """Translating the nodes of one ONNX graph."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import numpy as np
 from onnx import FunctionProto, GraphProto, NodeProto, TypeProto
 
 from core_ops.errors import Invalid, OpserveError, TooLarge, quote
+from core_ops.formats import passes
 from core_ops.formats.builder import GraphBuilder, NodeInput
 from core_ops.formats.format import Translation
 from core_ops.formats.onnx import FORMAT, deferring, functions, schemas, tensors
-from core_ops.formats.onnx.context import OnnxContext, Translate, Value
-from core_ops.formats.onnx.listing import Listing
+from core_ops.formats.onnx.context import OnnxContext, Translate, Value, Waiting
+from core_ops.formats.onnx.listing import Listing, captured
 from core_ops.formats.onnx.operators import translation_of
-from core_ops.model import Graph, NotYetKnown, Operand
+from core_ops.formats.onnx.sizes import Sizes, has_codes
+from core_ops.model import Graph, Node, NotYetKnown, Operand
 from core_ops.model.operand import merge_shapes
 from core_ops.runtime.calls import Prepared
+from core_ops.runtime.structure import needed
+from core_ops.schema import Operation
 
 MAX_DEPTH = 32  # of functions and subgraphs inside each other
 _SMALL_CONSTANT = 64 * 1024  # bytes by which folding may outgrow its inputs
@@ -32,10 +36,13 @@ class Shared:
     bytes_left: int  # that folding may yet produce
     depth: int = 0
     subgraphs: list["Builder"] = field(default_factory=list)
-    templates: dict[str, Graph] = field(default_factory=dict)
+    templates: dict[Hashable, tuple[str, Graph]] = field(default_factory=dict)  # with names
+    named: int = 0
 
     def new_name(self) -> str:
-        return str(1 + len(self.subgraphs) + len(self.templates))
+        """For a subgraph."""
+        self.named += 1
+        return str(self.named)
 
 
 class Builder(GraphBuilder):
@@ -52,7 +59,9 @@ class Builder(GraphBuilder):
         super().__init__(FORMAT, self.listing.source, name)
         self.opsets, self.shared, self._given = opsets, shared, given or {}
         self.position = 0  # of the file's operator that is being translated
-        self.scope: Mapping[str, str] = {}  # what its subgraphs read: operands by the file's names
+        self.sizes = Sizes()
+        self._is_traced = given is None
+        self._as_translated: tuple[Node, ...] = ()
         self._lost: set[int] = set()  # tensors of unknown type, as their writers were refused
 
     def read_tensor(self, index: int) -> Operand:
@@ -75,18 +84,21 @@ class Builder(GraphBuilder):
         if not self._lost.isdisjoint(operator.inputs):
             return
         keys = [None if index is None else self.key(index) for index in operator.inputs]
-        names = [self.source.tensors[i].name for i in operator.inputs[len(node.input) :]]  # type: ignore[index]
-        self.scope = dict(zip(names, map(str, keys[len(node.input) :]), strict=True))
-        results = self.apply(node, keys[: len(node.input)], self.opsets)
+        scope = dict(zip(captured(node), map(str, keys[len(node.input) :]), strict=True))
+        results = self.apply(node, keys[: len(node.input)], self.opsets, scope)
         for index, result in zip(operator.outputs, filter(None, results), strict=True):
             self._assign(index, result, start)
         self._lost.difference_update(operator.outputs)
 
     def apply(
-        self, node: NodeProto, inputs: Sequence[str | None], opsets: schemas.Opsets
+        self,
+        node: NodeProto,
+        inputs: Sequence[str | None],
+        opsets: schemas.Opsets,
+        scope: Mapping[str, str] | None = None,
     ) -> list[str | None]:
         """Add the nodes that compute an operator. An output that it does not name is None."""
-        op, shared = OnnxContext(self, node, inputs, opsets), self.shared
+        op, shared = OnnxContext(self, node, inputs, opsets, scope), self.shared
         shared.nodes_left -= 1
         if shared.nodes_left < 0:
             raise TooLarge("the model's functions expand to far more operators than it has bytes")
@@ -115,7 +127,7 @@ class Builder(GraphBuilder):
     ) -> Sequence[Value | None]:
         """In place of the nodes from `start` on."""
         del self.calls[start:]
-        return deferring.call(op, expected)
+        return deferring.call(op, missing.outputs if isinstance(missing, Waiting) else expected)
 
     def _translation(self, op: OnnxContext) -> Translate:
         """A function of the file, or else opserve's own, or else the standard's function body."""
@@ -153,6 +165,8 @@ class Builder(GraphBuilder):
         self.declared[key], self.inferred[key] = self.declared[result], operand
         if operand.data is not None:
             return
+        if result in self.sizes.coded:
+            self.sizes.coded[key] = self.sizes.coded[result]
         own = self.calls[start:]
         if result in self._taken or not any(result in node.outputs for node, _ in own):
             self.add_node("CAST", [result], [key], self.position)
@@ -168,25 +182,77 @@ class Builder(GraphBuilder):
         """A node of constants is run at once, so that later translations see its results."""
         super().add_node(op, inputs, outputs, position)
         node, call = self.calls[-1]
-        if not call or not call.foldable or not call.is_complete:
+        if not call or not call.foldable:
             return
         given = [None if name is None else self.inferred[name] for name in node.inputs]
-        if call.reads_elements and any(x and x.data is None for x in given):
-            return
-        read = sum(x.nbytes for x in given if x)
-        written = sum(y.nbytes if y.is_shaped else read for y in call.results)
-        if written > min(read + _SMALL_CONSTANT, self.shared.bytes_left):
-            return
-        with suppress(OpserveError):  # it is refused if it runs, which an untaken branch does not
-            results = Prepared(call, given).run([x.data if x else None for x in given])
-            self.shared.bytes_left -= written
+        coded = self.sizes.stand_ins(node, given, call.results[0])
+        results = self._fold(call, coded or given) if call.is_complete else None
+        if results is None:
+            if op == "SHAPE" and given[0]:
+                self.sizes.measure(node, given[0], call.results[0])
+        elif coded and has_codes(data := np.asarray(results[0])):
+            self.sizes.coded[outputs[0]] = data
+        else:
             self.declared.update(zip(outputs, results, strict=True))
             self.inferred.update(zip(outputs, results, strict=True))
             self.calls.pop()
+
+    def _fold(self, call: Operation, inputs: Sequence[Operand | None]) -> list[Operand] | None:
+        if call.reads_elements and any(x and x.data is None for x in inputs):
+            return None
+        read = sum(x.nbytes for x in inputs if x)
+        written = sum(y.nbytes if y.is_shaped else read for y in call.results)
+        if written > min(read + _SMALL_CONSTANT, self.shared.bytes_left):
+            return None
+        if call.is_copy() and (first := inputs[0]) and first.data is not None:
+            return [call.results[0].holding(first.data.reshape(call.results[0].array_shape))]
+        self.shared.bytes_left -= written
+        try:
+            return Prepared(call, inputs).run([x.data if x else None for x in inputs])
+        except OpserveError:
+            return None  # it is refused if and when it runs, which an untaken branch never does
+
+    def subgraph(
+        self, graph: GraphProto, opsets: schemas.Opsets, given: Mapping[str, Operand]
+    ) -> tuple[str, list[Operand]]:
+        """Translates one. Returns its name and its outputs."""
+        builder = Builder(graph, opsets, self.shared, given, self.shared.new_name())
+        self.shared.subgraphs.append(builder)
+        builder.translate()
+        return str(builder.name), [builder.inferred.get(x, deferring.ANY) for x in builder._outputs]
+
+    @property
+    def _outputs(self) -> list[str]:
+        return [self.source.tensors[index].key for index in self.source.outputs]
+
+    @property
+    def is_refused(self) -> bool:
+        return bool(self._unsupported)
+
+    def translate(self) -> None:
+        super().translate()
+        if self.is_refused:
+            return
+        self._as_translated = tuple(node for node, _ in self.calls)
+        for rewrite in passes.ALL:
+            passes.Rewriter(self, self._outputs).run(rewrite)
+        traced = [name for node in self._as_translated for name in node.outputs]
+        kept = set(needed([x for x, _ in self.calls], self._outputs + traced * self._is_traced))
+        self.calls = [call for call in self.calls if call[0] in kept]
+
+    def _graph(self) -> Graph:
+        graph = super()._graph()
+        if not self._is_traced:
+            return graph
+        keys = {x for node in self._as_translated for x in (*node.inputs, *node.outputs) if x}
+        operands = {key: x for key, x in self.declared.items() if key in keys} | dict(
+            graph.operands
+        )
+        return replace(graph, operands=operands, as_translated=self._as_translated)
 
     def translation(self) -> Translation:
         """Translate a main graph, with all that it calls."""
         self.translate()
         whole = self.finish(self.shared.subgraphs)
-        subgraphs = {**whole.graph.subgraphs, **self.shared.templates}
+        subgraphs = {**whole.graph.subgraphs, **dict(self.shared.templates.values())}
         return replace(whole, graph=replace(whole.graph, subgraphs=subgraphs))

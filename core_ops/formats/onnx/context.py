@@ -17,6 +17,7 @@ from core_ops.formats.builder import NodeInput
 from core_ops.formats.context import ints
 from core_ops.formats.onnx import schemas, tensors
 from core_ops.model import UNKNOWN, Array, NotYetKnown, Operand, OperandType, Shape, is_known
+from core_ops.model.types import F32
 from core_ops.schema.forms import match
 
 if TYPE_CHECKING:
@@ -35,6 +36,31 @@ def translates(*names: str, domain: str = "") -> Callable[[Translate], Translate
         return function
 
     return register
+
+
+def in_float32(translate: Translate) -> Translate:
+    """For operations that lack bfloat16: such inputs are widened, and the results rounded."""
+
+    def widened(op: "OnnxContext") -> Value | Sequence[Value | None]:
+        given, narrow = op.given, OperandType.TENSOR_BFLOAT16
+        if op.type(0) is not narrow:
+            return translate(op)
+        op.given = [op.key(op.cast(x, F32)) if x and op.type(x) is narrow else x for x in given]
+        try:
+            found = translate(op)
+        finally:
+            op.given = given
+        results = [found] if isinstance(found, Value) else found
+        return [op.cast(y, narrow) if y and op.type(y) is F32 else y for y in results]
+
+    return widened
+
+
+class Waiting(NotYetKnown):
+    """A translation cannot go on yet, but knows its outputs better than the standard does."""
+
+    def __init__(self, outputs: Sequence[Operand]) -> None:
+        self.outputs = outputs
 
 
 class ValueWanted(NotYetKnown):
@@ -56,7 +82,9 @@ class OnnxContext:
         node: NodeProto,
         inputs: Sequence[str | None],
         opsets: schemas.Opsets,
+        scope: Mapping[str, str] | None = None,
     ) -> None:
+        self.scope = dict(scope or {})  # what its subgraphs read: operands by the file's names
         self.builder, self.node, self.opsets = builder, node, opsets
         self.name, self.domain = node.op_type, schemas.domain_of(node.domain)
         self.given = list(inputs)  # None for one that is omitted

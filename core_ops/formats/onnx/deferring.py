@@ -5,7 +5,7 @@ a CALL of a template. If what it waits for follows from the shapes of the model'
 runtime puts its nodes in place as it prepares for those shapes. Otherwise it does so on every run.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 from onnx import NodeProto
@@ -17,17 +17,25 @@ from core_ops.model import UNKNOWN, Graph, Operand
 from core_ops.model.types import F32, SUBGRAPH
 
 ANY = Operand(F32)
+_SHORT = 64  # elements of a constant that is compared by them
 
 
 def naming(subgraph: str) -> Operand:
     return Operand(SUBGRAPH, (), np.array(subgraph, object))
 
 
+def _likeness(operand: Operand) -> Hashable:
+    """Operators that look alike share a template, and so what it has translated."""
+    if operand.data is None:
+        return operand.type, str(operand), operand.quantization
+    return operand if operand.size > _SHORT else (operand.signature, operand.data.tobytes())
+
+
 def call(op: OnnxContext, expected: Sequence[Operand | None]) -> list[Value | None]:
     """`expected` has what the standard's inference says of the outputs."""
     from core_ops.formats.onnx.template import Template
 
-    shared, scope = op.builder.shared, {name: op.builder.scope[name] for name in captured(op.node)}
+    shared, scope = op.builder.shared, {name: op.scope[name] for name in captured(op.node)}
     node = NodeProto()
     node.CopyFrom(op.node)  # a part of the file's message would keep all of it in memory
     names = [f"input {i}" if key else "" for i, key in enumerate(op.given)]
@@ -44,11 +52,17 @@ def call(op: OnnxContext, expected: Sequence[Operand | None]) -> list[Value | No
         for name, like in zip(node.output, expected, strict=True)
         if name
     }
-    name = shared.new_name()
-    template = Template(node, op.opsets, shared, given)
-    shared.templates[name] = Graph(
-        inputs | outputs, (), tuple(inputs), tuple(outputs), specialize=template
+    node.ClearField("name")
+    alike = (
+        node.SerializeToString(),
+        tuple(op.opsets.items()),
+        tuple(map(_likeness, given.values())),
     )
+    if alike not in shared.templates:
+        template = Template(node, op.opsets, shared, given)
+        graph = Graph(inputs | outputs, (), tuple(inputs), tuple(outputs), specialize=template)
+        shared.templates[alike] = shared.new_name(), graph
+    name = shared.templates[alike][0]
     results = {name: op.key(like) for name, like in outputs.items()}
     arguments = [naming(name), *(keys[name] for name in inputs)]
     op.builder.add_node("CALL", arguments, list(results.values()), op.builder.position)  # type: ignore[arg-type]

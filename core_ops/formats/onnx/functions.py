@@ -44,9 +44,10 @@ def inline(
         for name in (*node.input, *outer):
             if name and name not in scope:
                 raise Malformed(f"{quote(name)} is read before anything writes it")
-        op.builder.scope = {name: key for name in outer if (key := scope[name])}
+        inputs = [scope.get(name) for name in node.input]
+        visible = {name: key for name in outer if (key := scope[name])}
         try:
-            results = op.builder.apply(node, [scope.get(name) for name in node.input], opsets)
+            results = op.builder.apply(node, inputs, opsets, visible)
         except Invalid as error:
             error.locate(f"it needs {quote(node.op_type)}")
             raise

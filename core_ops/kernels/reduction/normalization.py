@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from core_ops.kernels.jit import In2, In3, Out1, Out2, Out3, inline, kernel
+from core_ops.kernels.jit import In1, In2, In3, Out1, Out2, Out3, inline, kernel
 from core_ops.kernels.math.fixed_point import inverse_sqrt
 from core_ops.kernels.math.rounding import clamp, rescale
 from core_ops.kernels.vector import (
@@ -130,3 +130,35 @@ def instances(
                 room = x.size - at - c
                 centred = load_upto(x, at + c, room, 8) - load(means, c, 8)
                 store_upto(out, at + c, room, centred * gamma / load(deviations, c, 8) + beta)
+
+
+@kernel
+def layers(
+    x: In2[np.float32],
+    scale: In1[np.float32],
+    bias: In1[np.float32],
+    epsilon: np.float32,
+    out: Out2[np.float32],
+) -> None:
+    rows, count = x.shape
+    whole, zeros = count - count % WIDTH, splat(np.float32(0), WIDTH)
+    rest = count - whole
+    for row in range(rows):
+        at = row * count
+        last = load_upto(x, at + whole, rest, WIDTH) if rest else zeros
+        sums = select(iota(WIDTH) < rest, last, zeros)
+        for i in range(at, at + whole, WIDTH):
+            sums += load(x, i, WIDTH)
+        mean = reduce_sum(sums) / np.float32(count)
+        last = select(iota(WIDTH) < rest, last - mean, zeros)
+        sums = last * last
+        for i in range(at, at + whole, WIDTH):
+            centred = load(x, i, WIDTH) - mean
+            sums += centred * centred
+        factor = np.float32(1) / np.sqrt(reduce_sum(sums) / np.float32(count) + epsilon)
+        for i in range(0, whole, WIDTH):
+            standard = (load(x, at + i, WIDTH) - mean) * factor
+            store(out, at + i, standard * load(scale, i, WIDTH) + load(bias, i, WIDTH))
+        if rest:
+            last = last * factor * load_upto(scale, whole, rest, WIDTH)
+            store_upto(out, at + whole, rest, last + load_upto(bias, whole, rest, WIDTH))

@@ -44,6 +44,7 @@ from core_ops.schema import (
     Example,
     Launches,
     Operation,
+    OptionalTensor,
     Output,
     Row,
     Step,
@@ -225,10 +226,10 @@ def _prepare_batch_matmul(call: "BatchMatmul") -> Step:
         Convolution(
             call.a,
             call.b,
-            None,
+            call.bias,
             call.output,
-            activation=Activation.NONE,
-            bounds=call.a.type.range if call.a.type is I32 else Activation.NONE.bounds,
+            activation=call.activation,
+            bounds=call.a.type.range if call.a.type is I32 else call.activation.bounds,
             rounding=profile.batch_matmul,
             view=unpacking(
                 call.b, MatrixFilters(tuple(batches) if per_image else (), not call.transpose_b)
@@ -239,7 +240,7 @@ def _prepare_batch_matmul(call: "BatchMatmul") -> Step:
         )
     )
 
-    def step(a: Array, b: Array, out: Array) -> Launches:
+    def step(a: Array, b: Array, bias: Array | None, out: Array) -> Launches:
         if call.transpose_a and depth:
             stored, a = a, scratch((*a.shape[:-2], rows, depth), a.dtype)
             source, target = bits(stored).reshape(-1, depth, rows), bits(a).reshape(-1, rows, depth)
@@ -247,7 +248,7 @@ def _prepare_batch_matmul(call: "BatchMatmul") -> Step:
         if a.size < count * rows * depth:
             stored, a = a, scratch((*batches, rows, depth), a.dtype)
             yield copying(stored, a)
-        yield from product(a, b, None, out)
+        yield from product(a, b, bias, out)
 
     return step
 
@@ -269,6 +270,8 @@ class BatchMatmul(Operation, name="BATCH_MATMUL"):
     transpose_a = Bool("Whether the last two dimensions of `a` are swapped (NNAPI's adj_x).")
     transpose_b = Bool("Whether the last two dimensions of `b` are swapped (NNAPI's adj_y).")
     asymmetric = Bool(_ASYMMETRIC_DOC, default=False, since=None)
+    bias = OptionalTensor(F32, "Added to each row; only for float32.", rank=1, since=None)
+    activation = Choice(Activation, ACTIVATION_DOC, default=Activation.NONE, since=None)
     output = Output("T", "`[..., rows, columns]`.")
 
     types = (
@@ -277,10 +280,10 @@ class BatchMatmul(Operation, name="BATCH_MATMUL"):
         Row(T=SYMM16, W=(SYMM16, QS8), level=None, prepare=_prepare_batch_matmul),
         Row(T=F32, W=SIGNED_8, level=None, prepare=_prepare_batch_matmul),
     )
-    forms = ("a b transpose_a transpose_b [asymmetric]",)
+    forms = ("a b transpose_a transpose_b [asymmetric [bias activation]]",)
     profile_fields = ("batch_matmul", *DYNAMIC_FIELDS)
     error = SumOfProducts()
-    weighted = Weighted("a", "b", None, stacked=True)
+    weighted = Weighted("a", "b", "bias", stacked=True)
     example = Example(
         {
             "a": sample(F32, [[[1, 2, 3], [4, 5, 6]]]),
@@ -304,6 +307,16 @@ class BatchMatmul(Operation, name="BATCH_MATMUL"):
         if self.b.channel_scales:
             axis = self.columns_axis
             require_equal("b", "channel_dim", self.b.channel_dim, axis, "that of its columns")
+
+    @rule
+    def only_floats_are_finished(self) -> None:
+        are_floats = self.a.type is F32 and self.b.type is F32
+        require(are_floats or not self.activation, "activation", "must be 0 unless all is float32")
+        if self.bias:
+            require(are_floats, "bias", "must be omitted unless all is float32")
+            require_rank("b", self.b, 2)
+            columns = self.b.shape[self.columns_axis]
+            require_equal("bias", "length", self.bias.shape[0], columns, "the columns of `b`")
 
     @nnapi_rule
     def batches_are_equal(self) -> None:

@@ -9,7 +9,8 @@ from core_ops.blocks.steps import bits
 from core_ops.blocks.unary import Unary
 from core_ops.kernels.reduction import normalization
 from core_ops.kernels.reduction.normalization import WIDTH
-from core_ops.model import Array
+from core_ops.model import Array, Shape
+from core_ops.model.limits import allocate
 from core_ops.model.types import F32, QS8, QU8
 from core_ops.ops.reduction.axes import order_flip, via_rows
 from core_ops.profiles import rules
@@ -21,10 +22,15 @@ from core_ops.schema import (
     Float,
     Int,
     Launches,
+    Operation,
+    OptionalTensor,
     Output,
     Row,
     Step,
     Tensor,
+    require_equal,
+    require_rank,
+    rule,
     sample,
 )
 
@@ -140,3 +146,53 @@ class InstanceNormalization(Unary, name="INSTANCE_NORMALIZATION"):
     types = float_rows(via_nhwc(_prepare_instances), level=3, scalars=True)
     error = Compound()
     example = Example({"input": _PIXELS, "gamma": 1.0, "beta": 0.0, "epsilon": 1e-4, "nchw": False})
+
+
+def _prepare_layers(call: "LayerNormalization") -> Step:
+    depth = call.input.shape[-1]
+
+    def filled(value: float) -> Array:
+        array = allocate(depth, np.float32)
+        array[:] = value
+        return array
+
+    ones, zeros = None if call.scale else filled(1), None if call.bias else filled(0)
+
+    def step(x: Array, scale: Array | None, bias: Array | None, out: Array) -> Launches:
+        affine = ones if scale is None else scale, zeros if bias is None else bias
+        rows, results = x.reshape(-1, depth), out.reshape(-1, depth)
+        yield normalization.layers.on(rows, *affine, call.epsilon, results)
+
+    return step
+
+
+class LayerNormalization(Operation, name="LAYER_NORMALIZATION"):
+    """Standardizes each line along the last axis.
+
+    NNAPI has no such operation. The result is (x − mean) × (1 / sqrt(variance + epsilon)) × scale
+    + bias. The variance is the mean of (x − mean)², and both are summed in float32, in 16 parts.
+    """
+
+    input = Tensor("T", "A tensor of rank 1 or more.")
+    scale = OptionalTensor("T", "A factor for each place along the axis; 1 if omitted.", rank=1)
+    bias = OptionalTensor("T", "What is added at each place; 0 if omitted.", rank=1)
+    epsilon = Float("What is added to the variance.", minimum=0)
+    output = Output("T", "The standardized tensor.")
+
+    types = float_rows(_prepare_layers, level=None)
+    error = Compound()
+    example = Example({"input": _PIXELS, "scale": sample(F32, [1, 2]), "epsilon": 1e-5})
+
+    @rule
+    def one_value_for_each_place(self) -> None:
+        require_rank("input", self.input, 1)
+        for name, tensor in ("scale", self.scale), ("bias", self.bias):
+            if tensor:
+                why = "the last dimension of `input`"
+                require_equal(name, "length", tensor.shape[0], self.input.shape[-1], why)
+
+    def shapes(self) -> list[Shape]:
+        return [self.input.shape]
+
+    def work(self) -> float:
+        return self.input.size

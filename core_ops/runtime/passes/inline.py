@@ -1,7 +1,7 @@
 """Putting a subgraph's nodes in the place of a call that is known to run it."""
 
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, cast
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from core_ops.errors import OpserveError
 from core_ops.model import Node, Operand
@@ -10,6 +10,8 @@ from core_ops.schema.binding import settle
 
 if TYPE_CHECKING:
     from core_ops.runtime.plan import Callee, Plan
+
+Given = TypeVar("Given")
 
 
 def inline(nodes: Iterable[BoundNode], graph: BoundGraph) -> Iterator[BoundNode]:
@@ -26,10 +28,14 @@ def inline(nodes: Iterable[BoundNode], graph: BoundGraph) -> Iterator[BoundNode]
         _check_outputs(bound, graph)
 
 
+def _last(inputs: Sequence[Given | None], count: int) -> list[Given]:
+    return cast(list[Given], inputs[len(inputs) - count :])
+
+
 def _plan(bound: BoundNode) -> "Plan | None":
-    callee = cast("Callee | None", bound.call and bound.call.inlined())
-    plan = callee.plan_for(cast(list[Operand], bound.inputs[1:])) if callee else None
-    if plan is None:
+    callee = cast("Callee | None", bound.call and bound.call.inlined(bound.inputs))
+    plan = callee and callee.plan_for(_last(bound.inputs, len(callee.inputs)))
+    if not plan:
         return None
     outputs = plan.graph.outputs
     has_own_outputs = len({*outputs} - {*plan.graph.inputs}) == len(outputs)
@@ -49,7 +55,7 @@ def _renamed(plan: "Plan", bound: BoundNode, graph: BoundGraph) -> list[BoundNod
             graph.operands[names[name]] = operand
             if name in plan.constants:
                 graph.constants.add(names[name])
-    names |= dict(zip(plan.graph.inputs, map(str, outer.inputs[1:]), strict=True))
+    names |= dict(zip(plan.graph.inputs, _last(outer.inputs, len(plan.graph.inputs)), strict=True))
 
     def rename(node: Node) -> Node:
         inputs = tuple(name and names[name] for name in node.inputs)

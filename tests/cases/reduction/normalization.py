@@ -37,3 +37,12 @@ def instance(draw, types, op):
     if nchw:
         x, y = (image.holding(image.data.transpose(0, 3, 1, 2)) for image in (x, y))
     return Case([x, *settings, nchw], [y])
+
+
+@case("LAYER_NORMALIZATION")
+def layer(draw, types, op):
+    x = draw.tensor(types["T"], special=False)
+    scale, bias = (draw.tensor(x.type, x.shape[-1:], special=False) for _ in range(2))
+    scale, bias = (given if draw.chance(0.7) else None for given in (scale, bias))
+    expected = oracle.layer(x, scale, bias, 2**-7)
+    return Case([x, scale, bias, 2**-7], [expected], max_ulp=2, absolute=3e-5)

@@ -40,3 +40,12 @@ def instance(x, gamma, beta, epsilon):
     centred = pixels - mean(pixels)
     result = centred * gamma / np.sqrt(mean(centred * centred) + epsilon) + beta
     return x.holding(result.reshape(x.shape))
+
+
+@np.errstate(all="ignore")
+def layer(x, scale, bias, epsilon):
+    """In float64."""
+    lines = x.real().astype(np.float64)
+    centred = lines - lines.mean(-1, keepdims=True)
+    standard = centred / np.sqrt((centred**2).mean(-1, keepdims=True) + epsilon)
+    return x.holding(standard * (scale.real() if scale else 1) + (bias.real() if bias else 0))

@@ -7,8 +7,9 @@ import numpy as np
 from core_ops.errors import Invalid
 from core_ops.formats.context import ints
 from core_ops.formats.onnx import tensors
-from core_ops.formats.onnx.context import OnnxContext, Value, translates
-from core_ops.model import is_known
+from core_ops.formats.onnx.context import OnnxContext, Value, Waiting, translates
+from core_ops.formats.onnx.sizes import SizeOf
+from core_ops.model import UNKNOWN, NotYetKnown, is_known
 from core_ops.model.types import F32, I64
 
 _LITERALS = {"value_float": F32, "value_floats": F32, "value_int": I64, "value_ints": I64}
@@ -44,12 +45,27 @@ def shape(op: OnnxContext) -> Value:
 
 @translates("Reshape")
 def reshape(op: OnnxContext) -> Value:
-    sizes = op.integers(1)
-    if not op.flag("allowzero") and 0 in sizes:
-        if any(not size for size in sizes[op.rank(0) :]):
-            raise Invalid(f"its shape {sizes} copies a size that the input lacks")
-        sizes = [size or int(op.shape(0)[axis]) for axis, size in enumerate(sizes)]
-    return op.reshape(op.input(0), sizes)
+    x, zeros_copy = op.input(0), not op.flag("allowzero")
+    entries = op.builder.sizes.of(op.input(1)) or op.integers(1)
+    stated: list[int] = []  # with 0 for the input's size, and UNKNOWN for another tensor's
+    for axis, entry in enumerate(entries):
+        is_own = entry == SizeOf(x, axis) and (zeros_copy or 0 not in entries)
+        stated.append(0 if is_own else UNKNOWN if isinstance(entry, SizeOf) else entry)
+    sizes = list(stated)
+    for axis, entry in enumerate(entries):
+        if entry == SizeOf(x, axis):
+            sizes[axis] = UNKNOWN
+        elif entry == 0 and zeros_copy:
+            sizes[axis] = op.shape(x)[op.axis(axis, op.rank(x))]
+    known = [size for size in sizes if size is not UNKNOWN]
+    if len(known) == len(sizes) or (len(known) == len(sizes) - 1 and min(known, default=1) > 0):
+        return op.reshape(x, [-1 if size is UNKNOWN else size for size in sizes])
+    if op.constant(1) is not None:
+        raise NotYetKnown
+    if is_known(stated) and (zeros_copy or 0 not in entries):
+        return op.onnx("Reshape", x, op.tensor(stated, I64))  # it needs no shape arithmetic
+    shape = tuple(size if size is UNKNOWN or size >= 0 else UNKNOWN for size in sizes)
+    raise Waiting([op.operand(x).shaped(shape)])
 
 
 @translates("Flatten")
