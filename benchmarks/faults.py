@@ -34,9 +34,12 @@ BEYOND_INT8 = [
 METHODS = "opserve compare", "First layer that differs", "Largest difference"
 
 
+@np.errstate(invalid="ignore")  # a tensor may be padded with infinities
 def named_by_each_method(report, device, dump, reference, count):
     """The two rivals compare with a whole reference run, and are told how many faults there are."""
-    sizes = np.array([np.abs(dump[i].astype(float) - reference[i]).max() for i in device.outputs])
+    sizes = np.array(
+        [np.nanmax(np.abs(dump[i].astype(float) - reference[i])) for i in device.outputs]
+    )
     return (
         [fault["operation"] for fault in report["faults"]],
         np.flatnonzero(sizes)[:count].tolist(),

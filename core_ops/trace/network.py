@@ -97,8 +97,10 @@ class Network:
         for bound in self.plan.nodes:
             if bound.call and bound.call.is_copy():
                 source, copy = str(bound.node.inputs[0]), bound.node.outputs[0]
-                is_same = self.operands[source].signature == self.operands[copy].signature
-                if source in before and copy in own and is_same:
+                if source not in before or copy not in own:
+                    continue
+                x, y = self.operands[source], self.operands[copy]
+                if x.is_shaped and y.is_shaped and x.signature == y.signature:
                     copies.setdefault(source, copy)
         return copies
 

@@ -172,7 +172,8 @@ class Device:
         return self._alone(position, {index: padded}, operator, changed={index: entry})
 
     def has_channels(self, position):
-        return self.graph.tensors[self.outputs[position]].shape[-1] > 1
+        shape = self.graph.tensors[self.outputs[position]].shape
+        return shape is not None and len(shape) > 1 and shape[-1] > 1
 
     def with_channels_swapped(self, position, tensors, rng):
         result = tensors[self.outputs[position]].copy()

@@ -48,7 +48,7 @@ def _weights(context: TfliteContext, x: int = 0, *, reads_zero_point: bool = Tru
     context.decline(weights.data is None and not weights.type.is_float)
     if is_dynamic and weights.type is QU8 and not weights.zero_point:
         return _as_signed(context)
-    is_ignored = is_dynamic or not reads_zero_point or bool(weights.channel_scales)
+    is_ignored = not is_dynamic and (not reads_zero_point or bool(weights.channel_scales))
     if not (is_ignored and weights.type.dtype == np.int8 and any(context.stored(1).zero_points)):
         return context.input(1)
     if weights.data is None:
