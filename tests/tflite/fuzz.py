@@ -22,7 +22,14 @@ import pytest
 import core_ops
 from core_ops import formats
 from core_ops.model.limits import Limits, limited
-from tests.tflite import streaming, test_models, test_operators
+from tests.tflite import (
+    loops,
+    streaming,
+    test_models,
+    test_movement,
+    test_operators,
+    test_recurrent,
+)
 from tests.tflite.models import Net, s8
 
 LIMITS = Limits(max_bytes=2**23, loop_seconds=0.05)
@@ -37,7 +44,9 @@ def nets():
     others += [test_models.int8_lstm("UNIDIRECTIONAL_SEQUENCE_LSTM", True, True)]
     others += [streaming.running_total(), streaming.window(s8(1, 3), s8(4, 3))]
     others += [streaming.branching(), streaming.looping(), streaming.counter()]
-    return test_operators.NETS + 8 * others + 24 * [streaming.classifier()]
+    indexed = test_movement.samples()
+    others += [loops.keras_layer("gru", 3, 1, 2, 2, sequences=True), *test_recurrent.samples()[::3]]
+    return test_operators.NETS + 2 * indexed + 8 * others + 24 * [streaming.classifier()]
 
 
 def nets_of_the_tests():

@@ -60,6 +60,17 @@ def sliding(net, i, x, total):
     return net.add("DYNAMIC_UPDATE_SLICE", [x, total, start], f32(6)), total
 
 
+def indexing(net, i, x, total):
+    """`x[-1 - i, :, i]`, and two of its elements from `i` on."""
+    back = net.add("SUB", [i32(-1), i], i32(0), "Sub")
+    begin = net.add("PACK", [back, i32(7), i], i32([0] * 3), "Pack", valuesCount=3)
+    masks = {"beginMask": 2, "endMask": 2, "shrinkAxisMask": 5}
+    row = net.add("STRIDED_SLICE", [x, begin, begin, i32([1] * 3)], f32(6), "StridedSlice", **masks)
+    lists = net.add("RESHAPE", [i, i32([1])], i32([0])), i32([2]), i32([1])
+    pair = net.add("STRIDED_SLICE", [row, *lists], f32(2), "StridedSlice", offset=True)
+    return x, net.add("ADD", [total, pair], f32(2), "Add")
+
+
 def branching(net, i, x, y):
     then, other = (
         subgraph(net, lambda z, op=op: net.add(op, [z], f32(3)), f32(3)) for op in ("NEG", "SIN")
@@ -68,6 +79,10 @@ def branching(net, i, x, y):
     return y, net.add(
         "IF", [is_early, x], f32(3), "If", thenSubgraphIndex=then, elseSubgraphIndex=other
     )
+
+
+def test_indices_that_move(monkeypatch):
+    assert_stays_in_machine_code(counted_loop(indexing, f32(5, 6, 5), f32(2)), monkeypatch)
 
 
 def test_boxes_that_move(monkeypatch):

@@ -243,6 +243,10 @@ def test_equals_litert(name, type):
             np.testing.assert_array_equal(mine, np.atleast_1d(theirs), strict=True)
 
 
+def samples():
+    return [make(Draw(1), types[0]) for make, types in MAKERS.values()]
+
+
 def test_every_operator_here_is_listed():
     nets = [make(Draw(seed), types[0]) for make, types in MAKERS.values() for seed in range(4)]
     codes = {net.model.operatorCodes[-1].builtinCode for net in nets}

@@ -1,6 +1,7 @@
 """Dynamic-range and quantized recurrent operators, beside each of LiteRT's back ends."""
 
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -52,9 +53,7 @@ def assert_steps_as_litert(net, back_end):
             assert_same(got, want)
 
 
-@pytest.mark.parametrize("back_end", BACK_ENDS)
-@pytest.mark.parametrize("op", [op for op in LAYOUTS if op != "SVDF"])
-def test_dynamic_range_layers(op, back_end):
+def dynamic_range_nets(op):
     draws = (
         cases.draw_layers(Draw(seed), op, special=False, alike=True, matrices=SYMM8)
         for seed in range(200)
@@ -62,30 +61,42 @@ def test_dynamic_range_layers(op, back_end):
     usable = (call for call in draws if litert_has(call[0]))
     if op == BOTH_WAYS:
         usable = (call for call in usable if not call[0]["time_major"])
-    for index in range(8):
-        named, sequences, _ = next(usable)
+    for index, (named, sequences, _) in enumerate(usable):
         outputs = [named["input"].holding(y) for y in sequences]
-        assert_steps_as_litert(as_file(op, named, outputs, legacy=index == 0), back_end)
+        yield as_file(op, named, outputs, legacy=index == 1)
+
+
+@pytest.mark.parametrize("back_end", BACK_ENDS)
+@pytest.mark.parametrize("op", [op for op in LAYOUTS if op != "SVDF"])
+def test_dynamic_range_layers(op, back_end):
+    for net in islice(dynamic_range_nets(op), 8):
+        assert_steps_as_litert(net, back_end)
+
+
+def svdf(seed, type, activation):
+    case = cases.svdf(Draw(seed), {"T": type, "W": SYMM8}, "SVDF", special=False)
+    names = *LAYOUTS["SVDF"][1], "rank", "activation", "asymmetric"
+    named = dict(zip(names, case.inputs, strict=False)) | {"activation": activation}
+    if type == F32:
+        named["time_weights"] = cases.as_bytes(named["time_weights"])
+    return as_file("SVDF", named, case.expected[1:])
+
+
+def samples():
+    layers = [next(dynamic_range_nets(op)) for op in LAYOUTS if op != "SVDF"]
+    return [*layers, svdf(0, F32, 0), svdf(0, QS8, 1)]
 
 
 @pytest.mark.parametrize("back_end", BACK_ENDS)
 @pytest.mark.parametrize("type", [F32, QS8])
 def test_svdf_with_8_bit_weights(type, back_end):
     for seed in range(10):
-        case = cases.svdf(Draw(seed), {"T": type, "W": SYMM8}, "SVDF", special=False)
-        names = *LAYOUTS["SVDF"][1], "rank", "activation", "asymmetric"
-        named = dict(zip(names, case.inputs, strict=False))
-        named["activation"] = 1 if type == QS8 else seed % 5
-        if type == F32:
-            named["time_weights"] = cases.as_bytes(named["time_weights"])
-        assert_steps_as_litert(as_file("SVDF", named, case.expected[1:]), back_end)
+        assert_steps_as_litert(svdf(seed, type, 1 if type == QS8 else seed % 5), back_end)
 
 
 def test_a_quantized_svdf_with_another_activation_is_refused():
-    case = cases.svdf(Draw(0), {"T": QS8, "W": SYMM8}, "SVDF")
-    named = dict(zip([*LAYOUTS["SVDF"][1], "rank"], case.inputs, strict=False)) | {"activation": 4}
     with pytest.raises(core_ops.Invalid, match="`activation` must be 0"):
-        core_ops.load(as_file("SVDF", named, case.expected[1:]).build())
+        core_ops.load(svdf(0, QS8, 4).build())
 
 
 def both_ways(matrices, time_major):

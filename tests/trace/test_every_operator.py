@@ -8,6 +8,7 @@ import pytest
 import core_ops
 from tests.support.devices import litert_dump
 from tests.support.litert import BACK_ENDS
+from tests.tflite import test_movement, test_recurrent
 from tests.tflite.test_models import detector, looping, recurrent_nets
 from tests.tflite.test_operators import NETS, name_of
 
@@ -15,6 +16,7 @@ CONSTANT = "SHAPE", "RANK", "ZEROS_LIKE"
 BY_KIND = {(name_of(net), net.feed[0].dtype): net for net in NETS if name_of(net) not in CONSTANT}
 MISSTATED = "CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV"
 OTHERS = [*recurrent_nets(), detector(True, 4), detector(False, 4), looping(3)]
+OTHERS += [*test_recurrent.samples(), *test_movement.samples()]
 
 
 @pytest.mark.parametrize("net", [*BY_KIND.values(), *OTHERS], ids=name_of)

@@ -1,5 +1,7 @@
 """Operators that move elements, or make them from shapes."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from core_ops.errors import Invalid
@@ -71,12 +73,43 @@ def _tensor_then_sizes(context: TfliteContext) -> None:
     context.emit(context.name, context.input(0), *sizes)
 
 
+def _is_moving(context: TfliteContext) -> bool:
+    """Whether a slice may begin elsewhere on each round of a loop, and so be prepared for each."""
+    return bool(context.builder.name) and context.constant(1) is None
+
+
+def _is_box_size(context: TfliteContext) -> bool:
+    size = context.constant(2)
+    return size is not None and size.shape == (len(context.shape(0)),) and bool((size > 0).all())
+
+
+def _moving_box(context: TfliteContext) -> None:
+    context.rewrite("in a subgraph, a box that moves becomes a DYNAMIC_SLICE")
+    context.emit("DYNAMIC_SLICE", *context.inputs[:3])
+
+
+def _indexed_axes(context: TfliteContext, masks: Sequence[int]) -> list[int]:
+    """Those that a strided slice takes one index on, as `x[:, i]` does, if the rest are whole."""
+    (begin, end, shrink), count = masks, context.operand(context.input(3)).size
+    axes = [axis for axis in range(count) if shrink >> axis & 1]
+    is_whole = all((begin & end | shrink) >> axis & 1 for axis in range(count))
+    return axes if is_whole and not begin & shrink and count <= len(context.shape(0)) else []
+
+
+def _index_axes(context: TfliteContext, axes: Sequence[int]) -> None:
+    context.rewrite("in a subgraph, an index that moves becomes a GATHER")
+    x = context.input(0)
+    for axis in reversed(axes):
+        index = context.compute("GATHER", context.input(1), 0, ints(axis), like=context.input(1))
+        result = context.output if axis == axes[0] else context.temporary(x)
+        context.emit("GATHER", x, axis, index, 0, True, to=[result])
+        x = result
+
+
 @translates("SLICE")
 def _slice(context: TfliteContext) -> None:
-    is_moving, size = context.constant(1) is None, context.constant(2)
-    if context.builder.name and is_moving and size is not None and (size > 0).all():
-        context.rewrite("in a subgraph, a box that moves becomes a DYNAMIC_SLICE")
-        context.emit("DYNAMIC_SLICE", *context.inputs)
+    if _is_moving(context) and _is_box_size(context):
+        _moving_box(context)
     else:
         _tensor_then_sizes(context)
 
@@ -183,17 +216,20 @@ def _reverse(context: TfliteContext) -> None:
 
 @translates("STRIDED_SLICE")
 def _strided_slice(context: TfliteContext) -> None:
-    begin, end, strides = map(context.indices, (1, 2, 3))
     masks = [context.option(f"{name}_mask") for name in ("begin", "end", "shrink_axis")]
-    extras = [
-        context.option("ellipsis_mask"),
-        context.option("new_axis_mask"),
-        context.flag("offset"),
-    ]
+    ellipsis, new_axes = context.option("ellipsis_mask"), context.option("new_axis_mask")
+    offset, steps = context.flag("offset"), context.constant(3)
+    is_simple = steps is not None and (steps == 1).all() and not (ellipsis or new_axes)
+    is_moving = is_simple and _is_moving(context)
     if _adds_axis_to_rank_0(context, "RESHAPE"):
-        context.emit("RESHAPE", context.input(0), ints([1] * int(extras[1]).bit_count()))
-        return
-    context.emit(context.name, context.input(0), begin, end, strides, *masks, *extras * any(extras))
+        context.emit("RESHAPE", context.input(0), ints([1] * int(new_axes).bit_count()))
+    elif is_moving and not offset and (axes := _indexed_axes(context, masks)):
+        _index_axes(context, axes)
+    elif is_moving and offset and not any(masks) and _is_box_size(context):
+        _moving_box(context)
+    else:
+        lists, extras = map(context.indices, (1, 2, 3)), [ellipsis, new_axes, offset]
+        context.emit(context.name, context.input(0), *lists, *masks, *extras * any(extras))
 
 
 @translates("SPACE_TO_DEPTH", "DEPTH_TO_SPACE")
