@@ -76,7 +76,7 @@ class Extreme(Enum):
 
     FIRST = "The element of `a`."
     SECOND = "The element of `b`."
-    STREAMED = "The element of `b`, unless `b` alone is stretched along the innermost axis."
+    STRETCHED = "That of `b`, or of an input stretched innermost; never a lone constant's."
     NAN_PASSES = "A NaN on either side; or else the element of `a`."
 
 

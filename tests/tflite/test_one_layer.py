@@ -141,26 +141,30 @@ def test_windows(type, draws):
         assert_as_each_back_end(net)
 
 
+def padded_windows(body, **fields):
+    inputs = [f32(4, 5, 6), real(0.5)]
+    net = single(
+        "STABLEHLO_REDUCE_WINDOW",
+        inputs,
+        None,
+        "StablehloReduceWindow",
+        bodySubgraphIndex=1,
+        **fields,
+    )
+    inner = single(body, [Fed(real(0)), Fed(real(0))], None, "Add" * (body == "ADD") or None)
+    inner.graph.operators[0].opcodeIndex = 1
+    net.model.operatorCodes += inner.model.operatorCodes
+    net.model.subgraphs.append(inner.graph)
+    return net
+
+
 @pytest.mark.parametrize("body", ["ADD", "STABLEHLO_MULTIPLY", "MINIMUM", "STABLEHLO_MAXIMUM"])
 def test_padded_windows(body, draws):
     for draw in draws:
         names = "windowDimensions", "windowStrides", "windowDilations"
         fields = {name: draw.rng.integers(1, 3, 3).tolist() for name in names}
         fields |= {"baseDilations": [1] * 3, "padding": draw.rng.integers(0, 3, 6).tolist()}
-        inputs = [f32(4, 5, 6), real(0.5)]
-        net = single(
-            "STABLEHLO_REDUCE_WINDOW",
-            inputs,
-            None,
-            "StablehloReduceWindow",
-            bodySubgraphIndex=1,
-            **fields,
-        )
-        inner = single(body, [Fed(real(0)), Fed(real(0))], None, "Add" * (body == "ADD") or None)
-        inner.graph.operators[0].opcodeIndex = 1
-        net.model.operatorCodes += inner.model.operatorCodes
-        net.model.subgraphs.append(inner.graph)
-        assert_as_each_back_end(net)
+        assert_as_each_back_end(padded_windows(body, **fields))
 
 
 @pytest.mark.parametrize("sigma", [None, 0.0, 0.5])

@@ -73,7 +73,7 @@ def _float_extreme(call: "_Extreme") -> Step:
     prefers_a = {
         rules.Extreme.FIRST: True,
         rules.Extreme.SECOND: False,
-        rules.Extreme.STREAMED: a_stride > b_stride,
+        rules.Extreme.STRETCHED: call.b.size == 1 or (a_stride < b_stride and call.a.size > 1),
         rules.Extreme.NAN_PASSES: True,
     }[call.profile.extreme]
     settings = call.is_maximum, prefers_a, call.profile.extreme is rules.Extreme.NAN_PASSES

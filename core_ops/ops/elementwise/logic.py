@@ -8,7 +8,7 @@ from core_ops.blocks.steps import bits, copying, mapping
 from core_ops.blocks.unary import Unary
 from core_ops.blocks.widening import NARROW_INTEGERS
 from core_ops.kernels.elementwise import logic
-from core_ops.model import Array, Shape
+from core_ops.model import Array, OperandType, Shape
 from core_ops.model.types import BOOL8, F16, F32, I32, I64, QS8, QU8, SYMM16
 from core_ops.profiles import rules
 from core_ops.schema import (
@@ -102,7 +102,11 @@ class Select(Operation, name="SELECT"):
     types = (
         Row(T=(F32, F16, I32, QU8), level=3, prepare=_select),
         Row(T=QS8, level=4, prepare=_select),
-        Row(T=(I64, BOOL8, *NARROW_INTEGERS, SYMM16), level=None, prepare=_select),
+        Row(
+            T=(I64, BOOL8, *NARROW_INTEGERS, OperandType.TENSOR_UINT64, SYMM16),
+            level=None,
+            prepare=_select,
+        ),
     )
     profile_fields = ("copy",)
     error = Elementwise()

@@ -10,10 +10,11 @@ from core_ops.blocks.float_rows import float_rows
 from core_ops.blocks.layout import NCHW_DOC, Image, require_only_batches_empty, via_nhwc
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.quantization.rescaling import float32_product
+from core_ops.blocks.widening import UINT16, UINT32
 from core_ops.kernels.image import resize
 from core_ops.kernels.jit import Kernel
 from core_ops.model import Array, Shape
-from core_ops.model.types import F16, F32, FLOAT16, FLOAT32, I32, QS8, QU8, SYMM16
+from core_ops.model.types import BOOL8, F16, F32, FLOAT16, FLOAT32, I32, QS8, QU8, SYMM16
 from core_ops.ops.image.sampling import Sampling
 from core_ops.profiles import rules
 from core_ops.schema import (
@@ -108,7 +109,7 @@ def _scaled(name: str, scale: float, size: int) -> int:
 def _prepare_nearest(call: _Resize) -> Step:
     is_plain = not (call.align_corners or call.half_pixel_centers)
     is_short = call.profile.nearest is rules.Nearest.IN_16_BITS
-    is_fixed = is_plain and call.input.type in (QU8, QS8) and is_short
+    is_fixed = is_plain and call.input.type.dtype.itemsize == 1 and is_short
     rows, columns = map(
         Sampling.nearest_in_16_bits if is_fixed else Sampling.nearest, call.samplings()
     )
@@ -191,7 +192,12 @@ class ResizeNearestNeighbor(_Resize, name="RESIZE_NEAREST_NEIGHBOR"):
         Row(T=(F32, QU8), S=FLOAT32, level=3, prepare=via_nhwc(_prepare_nearest)),
         Row(T=F16, S=FLOAT16, level=3, prepare=via_nhwc(_prepare_nearest)),
         Row(T=QS8, S=FLOAT32, level=4, prepare=via_nhwc(_prepare_nearest)),
-        Row(T=(SYMM16, I32), S=FLOAT32, level=None, prepare=via_nhwc(_prepare_nearest)),
+        Row(
+            T=(SYMM16, I32, BOOL8, UINT16, UINT32),
+            S=FLOAT32,
+            level=None,
+            prepare=via_nhwc(_prepare_nearest),
+        ),
     )
     profile_fields = ("nearest",)
     error = Elementwise()

@@ -94,7 +94,7 @@ def _extreme_rows(*, least: bool) -> list[Row]:
     def start(call: Reduction) -> Any:
         type = call.input.type
         highest = np.finfo(type.dtype).max if type.is_float else None
-        if highest and call.profile.search is rules.Search.NAN_PASSES:
+        if highest and call.profile.clamp is rules.Clamp.INFINITE:
             return (-math.inf, math.inf)[least]
         return ((-highest, highest) if highest else type.range)[least]
 
@@ -110,11 +110,11 @@ def _extreme_rows(*, least: bool) -> list[Row]:
 
 _SEARCH = """The rule for `search` says what NaN and infinities give; XNNPACK's own answer for NaN
     depends on the CPU. Of +0 and −0 it takes either. No element gives the type's last finite value
-    on the other side, or with `NAN_PASSES` the infinity there."""
+    on the other side, or the infinity there if the rule for `clamp` allows it."""
 
 
 class _Extreme(Reduction):
-    profile_fields = ("search",)
+    profile_fields = ("search", "clamp")
 
     @rule
     def quantization_is_kept(self) -> None:

@@ -107,7 +107,8 @@ class ReduceSum(Reduction, name="REDUCE_SUM"):
     """Adds the elements along some axes.
 
     Floats are added in float32, in no fixed order. float16 is rounded once, at the end, where
-    NNAPI's CPU code rounds each partial sum. Integers wrap. The sum of no elements is 0.
+    NNAPI's CPU code rounds each partial sum. Integers wrap. The sum of no elements is 0;
+    with `FIXED_POINT` a stored 0, as in LiteRT.
 
     Quantized elements are added in 32 bits and rescaled to the output by the rule for `sum`. For
     16-bit tensors, `FLOAT32_EVEN` gives way to `FLOAT32_AWAY`.
@@ -119,7 +120,7 @@ class ReduceSum(Reduction, name="REDUCE_SUM"):
             Row(T=(QU8, QS8, SYMM16), level=None, prepare=_prepare_quantized_sum),
             integer_row(_prepare_sum),
         ],
-        lambda call: call.output.zero_point if call.output.type.is_quantized else 0,
+        lambda call: 0 if call.profile.sum is rules.Sum.FIXED_POINT else call.output.zero_point,
     )
     profile_fields = ("sum",)
     error = SumOfProducts(steps=2)

@@ -5,6 +5,7 @@ from core_ops.formats.tflite import flatbuffer
 from core_ops.formats.tflite.context import TfliteContext
 
 NHWC = False
+DELEGATED_RANK = 6  # the highest that XNNPACK takes
 
 _NOT_CLAMPS = {4: "TANH", 5: "SIGN_BIT"}  # the codes before them are NNAPI's
 

@@ -7,7 +7,7 @@ from core_ops.blocks.quantization.words import power_of_two
 from core_ops.errors import Invalid
 from core_ops.formats.context import ints, real
 from core_ops.formats.tflite.context import TfliteContext, translates
-from core_ops.formats.tflite.operators.common import fused_activation
+from core_ops.formats.tflite.operators.common import DELEGATED_RANK, fused_activation
 from core_ops.formats.tflite.operators.retyping import (
     AS_FLOAT32,
     AS_STORED,
@@ -31,6 +31,10 @@ _STABLEHLO = {
 }
 
 
+def _decline_high_ranks(context: TfliteContext) -> None:
+    context.decline(any(len(context.shape(i)) > DELEGATED_RANK for i in range(len(context.inputs))))
+
+
 @translates(
     *("RSQRT", "LOGISTIC", "TANH", "RELU", "RELU6", "HARD_SWISH", "PRELU", "QUANTIZE", *_RENAMED),
     *("ABS", "EXP", "LOG", "SQRT", "SIN", "COS", "NEG", "SIGN", "FLOOR", "CEIL", "ROUND"),
@@ -39,6 +43,7 @@ _STABLEHLO = {
     *("LOGICAL_AND", "LOGICAL_OR", "LOGICAL_NOT"),
 )
 def _same_inputs(context: TfliteContext) -> None:
+    _decline_high_ranks(context)
     emit_retyped(context, AS_FLOAT32, _RENAMED.get(context.name, context.name), *context.inputs)
 
 
@@ -52,6 +57,7 @@ def _stablehlo(context: TfliteContext) -> None:
     """LiteRT computes these on the stored elements, whatever their scales."""
     op, logical = _STABLEHLO[context.name]
     a, b = context.input(0), context.input(1)
+    context.decline()
     if context.type(0) is BOOL8 and logical:
         context.emit(logical, a, b)
     elif op in ("MAXIMUM", "MINIMUM"):
@@ -108,6 +114,7 @@ def _clamp_to_unit(context: TfliteContext) -> None:
 @translates("ADD", "SUB", "MUL", "DIV")
 def _arithmetic(context: TfliteContext) -> None:
     require_quantization(context, "INT8", "UINT8", *["INT16"] * (context.name in ("SUB", "DIV")))
+    _decline_high_ranks(context)
     inputs = [context.input(0), context.input(1)]
     if context.flag("pot_scale_int16") and context.type(0) is SYMM16:
         inputs = _shifted_to_output(context, inputs)
@@ -144,11 +151,13 @@ def _sum_of_many(context: TfliteContext) -> None:
 
 @translates("ELU")
 def _elu(context: TfliteContext) -> None:
+    _decline_high_ranks(context)
     context.emit("ELU", context.input(0), 1.0)
 
 
 @translates("LEAKY_RELU")
 def _leaky_relu(context: TfliteContext) -> None:
+    _decline_high_ranks(context)
     context.emit("LEAKY_RELU", context.input(0), float(context.option("alpha")))
 
 
@@ -184,6 +193,7 @@ def _cast(context: TfliteContext) -> None:
 
 @translates("DEQUANTIZE")
 def _dequantize(context: TfliteContext) -> None:
+    _decline_high_ranks(context)
     if context.type(0) is F16:
         context.rewrite("widening float16 is a CAST in NNAPI")
     context.emit("CAST" if context.type(0) is F16 else "DEQUANTIZE", context.input(0))

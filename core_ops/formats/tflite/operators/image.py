@@ -26,6 +26,7 @@ def _pooling(context: TfliteContext) -> None:
 def _resize(context: TfliteContext) -> None:
     size = context.constant(1)
     if size is None:
+        context.decline()
         context.rewrite("the computed size is split into a height and a width")
         height, width = context.temporary(I32), context.temporary(I32)
         context.emit("SPLIT", context.input(1), 0, 2, to=[height, width])

@@ -3,20 +3,32 @@
 from core_ops.formats.builder import NodeInput
 from core_ops.formats.context import ints
 from core_ops.formats.tflite.context import TfliteContext, translates
-from core_ops.formats.tflite.operators.common import require_no_activation, require_output_type
+from core_ops.formats.tflite.operators.common import (
+    DELEGATED_RANK,
+    require_no_activation,
+    require_output_type,
+)
 from core_ops.formats.tflite.operators.retyping import require_quantization
 from core_ops.model import Operand
-from core_ops.model.types import I32, QS8, QU8, SYMM16
+from core_ops.model.types import BOOL8, I32, QS8, QU8, SYMM16
 
 _RENAMED = {"SUM": "REDUCE_SUM", "ARG_MAX": "ARGMAX", "ARG_MIN": "ARGMIN"}
+_LOGICAL = {
+    "REDUCE_SUM": "REDUCE_ANY",
+    "REDUCE_MAX": "REDUCE_ANY",
+    "REDUCE_PROD": "REDUCE_ALL",
+    "REDUCE_MIN": "REDUCE_ALL",
+}
 
 
 def _axes(context: TfliteContext) -> NodeInput:
     """LiteRT reads them as a flat list, whatever their rank."""
+    axes = context.constant(1)
+    context.decline(axes is None or axes.ndim > 1 or not 0 < axes.size <= DELEGATED_RANK)
     if len(context.shape(1)) < 2:
         return context.indices(1)
     context.rewrite("its axes are flattened")
-    if (axes := context.constant(1)) is not None:
+    if axes is not None:
         return ints(axes.reshape(-1))
     return context.compute("RESHAPE", context.input(1), ints([-1]), like=I32)
 
@@ -30,6 +42,9 @@ def _mean(context: TfliteContext) -> None:
 @translates("SUM", "REDUCE_PROD", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_ANY", "REDUCE_ALL")
 def _reduction(context: TfliteContext) -> None:
     op = _RENAMED.get(context.name, context.name)
+    if context.type(0) is BOOL8 and op in _LOGICAL:
+        op = _LOGICAL[op]
+        context.rewrite(f"on booleans it is {op}")
     if context.name == "SUM":
         require_quantization(context, "INT8", "UINT8", "INT16")
     context.emit(op, context.input(0), _axes(context), context.flag("keep_dims"))

@@ -23,9 +23,10 @@ def emit_retyped(context: TfliteContext, retyping: Retyping, op: str, *inputs: N
         like = retyping.get(context.operand(name).type) if isinstance(name, str) else None
         return context.compute("CAST", name, like=like) if like else name
 
-    converted = [*map(retyped, inputs)]
     if like := retyping.get(context.type(0)):
         context.rewrite(f"it is computed on {like.type}, between casts")
+        context.decline()
+    converted = [*map(retyped, inputs)]
     if like := retyping.get(context.operand(context.output).type):
         context.emit("CAST", context.compute(op, *converted, like=like))
     else:
