@@ -453,3 +453,13 @@ def unique(draw, types, op):
     distinct = list(dict.fromkeys(x.data))
     positions = ints([distinct.index(element) for element in x.data], draw.choice([I32, I64]))
     return Case([x], [x.holding(distinct), positions])
+
+
+@case("UNIQUE_SLICES")
+def unique_slices(draw, types, op):
+    shape = [draw.int(1, 2) for _ in range(draw.int(1, 3))]
+    shape[axis := draw.axis(len(shape))] = draw.length()
+    x, sorts = draw.tensor(types["T"], (3,), special=False), draw.chance()
+    x = x.holding(draw.rng.choice(x.data, shape))
+    found, *lists = oracle.unique_slices(x.data, axis, sorts)
+    return Case([x, axis, sorts], [x.holding(found), *(ints(each, I64) for each in lists)])

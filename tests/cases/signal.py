@@ -16,3 +16,9 @@ def from_complex(draw, types, op):
     x = draw.tensor(C64, spread=draw.choice([1e-30, 4, 1e30]))
     expected = draw.output(F32).holding(oracle.from_complex(op, x.data))
     return Case([x], [expected], max_ulp=int(op == "COMPLEX_ABS"))
+
+
+@case("DFT")
+def dft(draw, types, op):
+    x = draw.tensor(F32, (*draw.shape()[1:-1], draw.length(), 2), special=False)
+    return Case([x], [x.holding(oracle.dft(x.data))], max_ulp=1, absolute=1e-11)

@@ -113,3 +113,12 @@ def with_diagonals(matrices, diagonals):
     for i in range(diagonals.shape[-1]):
         out[..., i, i] = diagonals[..., i]
     return out
+
+
+def unique_slices(x, axis, sorts):
+    """The distinct slices, their first places, each slice's place among them, and their counts."""
+    keys = [tuple(part.ravel().tolist()) for part in np.moveaxis(x, axis, 0)]
+    distinct = sorted(set(keys)) if sorts else list(dict.fromkeys(keys))
+    lists = map(keys.index, distinct), map(distinct.index, keys), map(keys.count, distinct)
+    firsts, *others = (np.fromiter(each, np.int64) for each in lists)
+    return np.take(x, firsts, axis), firsts, *others

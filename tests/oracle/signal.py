@@ -13,3 +13,8 @@ def rfft2d(x, lengths):
 @np.errstate(all="ignore")
 def from_complex(op, x):
     return {"REAL": np.real, "IMAG": np.imag, "COMPLEX_ABS": np.abs}[op](x.astype(np.complex128))
+
+
+def dft(pairs):
+    spectra = np.fft.fft(pairs.astype(np.float64) @ [1, 1j])
+    return np.stack([spectra.real, spectra.imag], -1)

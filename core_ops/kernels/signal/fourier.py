@@ -67,6 +67,14 @@ def spread(x: In3[np.float32], height: int, out: Out3[np.float64]) -> None:
 
 
 @kernel
+def separate(x: In3[np.float32], out: Out3[np.float64]) -> None:
+    """From `[columns, rows, 2]` to `[2, rows, columns]`."""
+    for row in range(x.shape[1]):
+        for column in range(x.shape[0]):
+            out[0, row, column], out[1, row, column] = x[column, row, 0], x[column, row, 1]
+
+
+@kernel
 def collect(x: In3[np.float64], out: Out3[np.float32]) -> None:
     """From `[2, rows, columns]` to `[columns, rows, 2]`."""
     for column in range(out.shape[0]):

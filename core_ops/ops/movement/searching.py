@@ -1,5 +1,7 @@
 """Finding elements, so that the number found shapes the output."""
 
+import math
+
 import numpy as np
 
 from core_ops.model import UNKNOWN, Array, Operand, Shape
@@ -7,6 +9,8 @@ from core_ops.model.limits import check_bytes
 from core_ops.model.types import F32, I32, I64
 from core_ops.ops.movement.base import MOVABLE
 from core_ops.schema import (
+    Axis,
+    Bool,
     Computed,
     Elementwise,
     Example,
@@ -75,3 +79,46 @@ class Unique(Operation, name="UNIQUE"):
 
     def shapes(self) -> list[Shape]:
         return [(UNKNOWN,), self.input.shape]
+
+
+def prepare_unique_slices(call: "UniqueSlices") -> Computed:
+    def unique(x: Array) -> list[Array]:
+        check_bytes(64 * max(x.size, x.shape[call.axis]), "working memory")
+        require(not np.isnan(x).any(), "input", "holds a NaN, which has no place in an order")
+        slices = np.moveaxis(x, call.axis, 0)
+        rows = slices.reshape(len(slices), math.prod(slices.shape[1:]))
+        _, firsts, positions, counts = np.unique(rows, True, True, True, axis=0)
+        order = np.arange(firsts.size) if call.sorts else np.argsort(firsts)
+        lists = firsts[order], np.argsort(order)[positions.reshape(-1)], counts[order]
+        return [np.take(x, firsts[order], call.axis), *(y.astype(np.int64) for y in lists)]
+
+    return Computed(unique)
+
+
+class UniqueSlices(Operation, name="UNIQUE_SLICES"):
+    """Gives the distinct slices along an axis, where each first stands, and how often.
+
+    This is ONNX's Unique. Slices are compared element by element, in row-major order. 0 and −0 are
+    one element, and a NaN refuses the call.
+    """
+
+    input = Tensor("T", "A tensor of rank 1 or more.")
+    axis = Axis("The axis that the slices lie along.", of="input")
+    sorts = Bool("Whether they ascend, rather than stand as they first appear.", default=True)
+    output = Output("T", "The distinct slices.", like="input")
+    firsts = Output(I64, "Where each of those first stands in the input.")
+    positions = Output(I64, "Where each of the input's slices stands in `output`.")
+    counts = Output(I64, "How often each distinct slice appears.")
+    types = (Row(T=_ORDERED, level=None, prepare=prepare_unique_slices),)
+    error = Elementwise()
+    keeps_quantization = True
+    example = Example({"input": sample(F32, [[3, 1], [2, 2], [3, 1]]), "axis": 0})
+
+    def shapes(self) -> list[Shape]:
+        shape, axis = tuple(self.input.shape), self.axis
+        return [
+            (*shape[:axis], UNKNOWN, *shape[axis + 1 :]),
+            (UNKNOWN,),
+            (shape[axis],),
+            (UNKNOWN,),
+        ]

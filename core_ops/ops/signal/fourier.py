@@ -7,6 +7,7 @@ import numpy as np
 
 from core_ops.blocks.memory import PackedArray, scratch
 from core_ops.blocks.steps import copying
+from core_ops.blocks.unary import Unary
 from core_ops.kernels.jit import Launch
 from core_ops.kernels.signal import fourier
 from core_ops.model import UNKNOWN, Array, Shape
@@ -28,6 +29,8 @@ from core_ops.schema import (
     rule,
     sample,
 )
+
+_MOST_STEPS = 2**33  # seconds of work
 
 
 def _fill_roots(length: int, out: Array) -> None:
@@ -114,3 +117,37 @@ class Rfft2d(Operation, name="RFFT2D"):
     def shapes(self) -> list[Shape]:
         height, width = (UNKNOWN, UNKNOWN) if self.lengths is UNKNOWN else self.lengths
         return [(*self.input.shape[:-2], height, width // 2 + 1)]
+
+
+def _transform_pairs(x: Array, out: Array) -> Launches:
+    signals = x.reshape(-1, *x.shape[-2:])
+    planes = scratch(signals.shape[::-1], np.float64)
+    yield fourier.separate.on(signals, planes)
+    spectra = yield from transform(planes)
+    yield fourier.collect.on(spectra, out.reshape(signals.shape))
+
+
+class Dft(Unary, name="DFT"):
+    """Computes the discrete Fourier transform of complex signals of any length.
+
+    It is computed in float64 and rounded once. Each element takes as many steps as the length's
+    prime factors add up to, and a call may take 2³³ in all.
+    """
+
+    input = Tensor("T", "[..., length, 2]: real and imaginary parts.")
+    output = Output("T", "The spectra, laid out alike.")
+
+    types = (Row(T=F32, level=None, prepare=lambda call: _transform_pairs),)
+    error = Compound()
+    example = Example({"input": sample(F32, [[1, 0], [2, 0], [0, -1]])})
+
+    @rule
+    def has_signals(self) -> None:
+        require_rank("input", self.input, 2)
+        require_equal("input", "a last dimension of", self.input.shape[-1], 2)
+        length = self.input.shape[-2]
+        cause = f"has length {length}, whose prime factors make the transform too slow"
+        require(self.work() <= _MOST_STEPS, "input", cause)
+
+    def work(self) -> float:
+        return self.input.size // 2 * sum(_prime_factors(self.input.shape[-2]))

@@ -3,6 +3,7 @@ import math
 import numpy as np
 
 from tests.cases import Case, case
+from tests.oracle.image import grid
 from tests.oracle.image import resample as oracle
 from tests.oracle.tensors import F16, F32, I32, I64, Tensor
 
@@ -35,3 +36,14 @@ def resample(draw, types, op):
     named = Tensor(I32, np.int32(axes) - draw.choice([0, x.data.ndim]))
     options = [mode, coordinates, rounding, fit, *filter, Tensor(F32, crop.ravel()), 1.0]
     return Case([x, named, *lists, *options], [x.holding(y)], min(mode, 1), 2e-5 * mode)
+
+
+@case("GRID_SAMPLE")
+def grid_sample(draw, types, op):
+    batches, rank = draw.int(1, 2), draw.choice([1, 2, 2, 3])
+    shape = batches, *(draw.int(1, 5) for _ in range(rank)), draw.choice([1, 3, 8, 19])
+    x = draw.tensor(types["T"], shape, special=False)
+    points = x.holding(draw.rng.uniform(-2.5, 2.5, (batches, *[draw.int(1, 3)] * rank, rank)))
+    options = draw.int(0, 2), draw.int(0, 2), draw.chance()
+    y = grid.grid_sample(x.data.astype(np.float64), points.real(), *options)
+    return Case([x, points, *options], [x.holding(y)], max_ulp=1, absolute=1e-5)

@@ -1,13 +1,14 @@
-"""Operators that make a tensor out of a few values."""
+"""Operators that make a tensor out of a few values, or at random."""
 
 import math
 
 from core_ops.errors import Invalid
+from core_ops.formats.context import ints
 from core_ops.formats.onnx import tensors
 from core_ops.formats.onnx.context import OnnxContext, Value, translates
 from core_ops.formats.onnx.operators.movement import counted
 from core_ops.formats.onnx.operators.terms import Term, formula
-from core_ops.model.types import BOOL8, F32, I64
+from core_ops.model.types import BOOL8, F32, I32, I64
 
 
 @translates("Size")
@@ -56,3 +57,28 @@ def has_element(op: OnnxContext) -> Value:
 @translates("OptionalGetElement")
 def get_element(op: OnnxContext) -> Value:
     return op.input(0)
+
+
+def _refuse_seed(op: OnnxContext) -> None:
+    if op.option("seed") is not None:
+        raise Invalid("its `seed` asks for a sequence that each runtime defines for itself")
+
+
+@translates("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")
+def random(op: OnnxContext) -> Value:
+    _refuse_seed(op)
+    code, is_normal = op.option("dtype"), "Normal" in op.name
+    shape = op.cast(op.onnx("Shape", op.input(0)), I32) if op.has(0) else ints(op.option("shape"))
+    stream = op.tensor([0, 0], I64), op.tensor([0], I64)
+    drawn = Term(op, op.emit("RANDOM_FLOATS", *stream, shape, is_normal, like=[F32, I64])[0])
+    offset: float = op.option("mean" if is_normal else "low")
+    factor: float = op.option("scale") if is_normal else op.option("high") - offset
+    return (drawn * factor + offset).cast(tensors.operand_type(code) if code else op.type(0)).value
+
+
+@translates("Multinomial")
+def multinomial(op: OnnxContext) -> Value:
+    _refuse_seed(op)
+    logits, count = Term(op, 0).widened().value, op.option("sample_size")
+    drawn = op.compute("RANDOM_MULTINOMIAL", logits, count, op.tensor([0, 0], I32))
+    return op.cast(drawn, tensors.operand_type(op.option("dtype")))

@@ -1,9 +1,11 @@
 """Reading and writing the places that a tensor's elements name."""
 
+import math
+
 from core_ops.errors import Invalid
 from core_ops.formats.context import ints
 from core_ops.formats.onnx.context import OnnxContext, Value, translates
-from core_ops.formats.onnx.operators.movement import counted
+from core_ops.formats.onnx.operators.movement import counted, sliced
 from core_ops.formats.onnx.operators.terms import Term, formula
 from core_ops.kernels.movement.scattering import Combine
 from core_ops.model.types import BOOL8, F32, I64
@@ -97,3 +99,59 @@ def compress(op: OnnxContext) -> Value:
     )
     x = op.reshape(op.input(0), [-1]) if axis is None else op.input(0)
     return op.compute("GATHER", x, axis or 0, kept)
+
+
+@translates("Unique")
+def unique(op: OnnxContext) -> list[Value]:
+    axis, x = op.option("axis"), Term(op, 0).widened()
+    slices = op.reshape(x.value, [-1]) if axis is None else x.value
+    like = [x.type, I64, I64, I64]
+    found, *lists = op.emit("UNIQUE_SLICES", slices, axis or 0, op.flag("sorted"), like=like)
+    return [op.cast(found, op.type(0)), *lists]
+
+
+def _for_each_axis(op: OnnxContext, name: str, count: int, default: int) -> tuple[int, ...]:
+    values: tuple[int, ...] = op.option(name, (default,) * count)
+    if len(values) != count or not all(default <= value < 2**31 for value in values):
+        raise Invalid(f"its `{name}` must have {count} entries, each {default} or more")
+    return values
+
+
+@translates("MaxUnpool")
+def max_unpool(op: OnnxContext) -> Value:
+    batches, channels, *sizes = op.sizes(0)
+    rank = len(sizes)
+    windows, strides = (_for_each_axis(op, name, rank, 1) for name in ("kernel_shape", "strides"))
+    pads = _for_each_axis(op, "pads", 2 * rank, 0)
+    spans = [(n - 1) * strides[i] + windows[i] - sum(pads[i::rank]) for i, n in enumerate(sizes)]
+    shape = op.integers(2) if op.has(2) else [batches, channels, *spans]
+    zeros = op.reshape(op.compute("BROADCAST_TO", op.tensor(0, 0), ints(shape)), [-1])
+    places, values = op.reshape(op.input(1), [-1, 1]), op.reshape(op.input(0), [-1])
+    return op.reshape(op.compute("SCATTER_ND", zeros, places, values), shape)
+
+
+@formula("Col2Im")
+def columns_to_image(op: OnnxContext, x: Term, *_: Term) -> Term:
+    """Each element is added to its pixel of an image that still has its padding."""
+    sizes, block, rank = op.integers(1), op.integers(2), len(op.integers(1))
+    if op.rank(0) != 3 or len(block) != rank or min([*sizes, *block], default=0) < 1:
+        raise Invalid("it needs an input of rank 3, and a size of 1 or more for each axis")
+    strides, dilations = (_for_each_axis(op, name, rank, 1) for name in ("strides", "dilations"))
+    pads = _for_each_axis(op, "pads", 2 * rank, 0)
+    padded = [size + sum(pads[i::rank]) for i, size in enumerate(sizes)]
+    pixels = Term(op, op.tensor(0, I64))  # has the block's axes, and then those of its positions
+    for i, size in enumerate(padded):
+        positions = counted(
+            op, (size - dilations[i] * (block[i] - 1) - 1) // strides[i] + 1, rank - 1 - i
+        )
+        within = counted(op, block[i], 2 * rank - 1 - i)
+        pixels = pixels * size + within * dilations[i] + positions * strides[i]
+    (batches, rows, count), area = op.sizes(0), math.prod(block)
+    planes, wide = [batches, rows // area], x.widened()
+    updates = op.transpose(op.reshape(wide.value, [*planes, area * count]), [2, 0, 1])
+    zeros = wide.like(0).move("BROADCAST_TO", ints([math.prod(padded), *planes]))
+    places = op.reshape(pixels.value, [-1, 1])
+    sums = op.onnx("ScatterND", zeros.value, places, updates, reduction="add")
+    image = op.reshape(op.transpose(sums, [1, 2, 0]), [*planes, *padded])
+    kept = {2 + i: (pads[i], pads[i] + size, 1) for i, size in enumerate(sizes)}
+    return Term(op, sliced(op, image, kept)).cast(x.type)
