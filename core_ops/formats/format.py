@@ -32,3 +32,5 @@ class Format:
     magic: str | None = None  # the bytes that prove it, in words; such formats are tried first
     # Takes the file, and the folder that its external data may be read from, if there is one.
     translate: Callable[[memoryview, Path | None], Translation]
+    # The paths that a file gives for its external data. They are unchecked, and may lead anywhere.
+    companions: Callable[[memoryview], list[str]] = lambda data: []

@@ -52,6 +52,7 @@ class BoundGraph:
     weights: WeightStore
     operands: dict[str, Operand | None]  # None is a graph input that the caller omitted
     constants: set[str | None]  # with the omitted inputs, and None itself
+    room_to_fold: int  # bytes, so that a small file cannot take much memory as it loads
     folded: list[BoundNode] = field(default_factory=list)
     folded_bytes: int = 0
     aliases: dict[str, str] = field(default_factory=dict)  # the tensor whose memory each shares
@@ -60,7 +61,9 @@ class BoundGraph:
         """A fresh start from here, with more known of the graph's inputs."""
         omitted = {name for name, operand in inputs.items() if operand is None}
         operands, constants = self.operands | inputs, self.constants | omitted
-        return BoundGraph(self.graph, self.profile, self.weights, operands, constants)
+        return BoundGraph(
+            self.graph, self.profile, self.weights, operands, constants, self.room_to_fold
+        )
 
     def bind(self, order: Iterable[Node], undecided: Collection[str]) -> Iterator[BoundNode]:
         """One at a time, so that each node sees what a pass has made of those before it.

@@ -25,6 +25,7 @@ from core_ops.schema import Routine
 from core_ops.schema.binding import highest
 
 MAX_SUBGRAPH_DEPTH = 32
+_FOLDED_BYTES, _FOLDED_PER_BYTE = 64 * 2**20, 32  # room to widen 4-bit weights, and transpose them
 _LATE_CALL_BYTES = 8 * 2**20
 
 # The schedules of all plans, by age. Each plan holds its own, so that they go when it does.
@@ -56,7 +57,11 @@ class Plan:
             self.operands[name] = operand and self._admit(name, operand)
         constants = {name for name, x in self.operands.items() if x is None or x.data is not None}
         self.weights = weights or WeightStore()
-        self._bound = BoundGraph(graph, profile, self.weights, self.operands, {None, *constants})
+        stored = sum(x.nbytes for x in graph.operands.values() if x.data is not None)
+        room = _FOLDED_BYTES + _FOLDED_PER_BYTE * stored
+        self._bound = BoundGraph(
+            graph, profile, self.weights, self.operands, {None, *constants}, room
+        )
         nodes = self._bound.bind(order, undecided=set(graph.inputs) - set(inputs or ()))
         self.nodes = passes.apply(passes.ON_LOADING if weights else (), nodes, self._bound)
         self.needed_nodes = self.nodes

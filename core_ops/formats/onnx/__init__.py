@@ -12,12 +12,23 @@ from core_ops.profiles import Dialect
 _START = re.compile(rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]")
 
 
-def _translate(data: memoryview, folder: Path | None) -> Translation:
+def _require_extra() -> None:
     if find_spec("onnx") is None:
         raise Invalid("reading an ONNX model needs an extra: pip install 'opserve[onnx]'")
+
+
+def _translate(data: memoryview, folder: Path | None) -> Translation:
+    _require_extra()
     from core_ops.formats.onnx import importing
 
     return importing.translate(data, folder)
+
+
+def _companions(data: memoryview) -> list[str]:
+    _require_extra()
+    from core_ops.formats.onnx import importing
+
+    return importing.companions(data)
 
 
 FORMAT = Format(
@@ -30,4 +41,5 @@ FORMAT = Format(
     ),
     recognizes=lambda data: bool(_START.match(data)),
     translate=_translate,
+    companions=_companions,
 )

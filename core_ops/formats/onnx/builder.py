@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
-from onnx import FunctionProto, GraphProto, NodeProto, TypeProto
+from onnx import FunctionProto, GraphProto, NodeProto, TensorProto, TypeProto
 
 from core_ops.errors import Invalid, OpserveError, TooLarge, quote
 from core_ops.formats import passes
@@ -19,10 +19,12 @@ from core_ops.formats.onnx.sizes import Sizes, has_codes
 from core_ops.model import Graph, Node, NotYetKnown, Operand
 from core_ops.model.operand import merge_shapes
 from core_ops.runtime.calls import Prepared
+from core_ops.runtime.passes.fold import is_slow
 from core_ops.runtime.structure import needed
 from core_ops.schema import Operation
 
 MAX_DEPTH = 32  # of functions and subgraphs inside each other
+FOLDED_PER_BYTE = 4  # of a model's constants: what folding may produce
 _SMALL_CONSTANT = 64 * 1024  # bytes by which folding may outgrow its inputs
 
 
@@ -34,10 +36,21 @@ class Shared:
     functions: Mapping[tuple[str, str, str], FunctionProto]  # by domain, name and overload
     nodes_left: int  # that may yet be translated, with those of every call of a function
     bytes_left: int  # that folding may yet produce
+    stored_left: int  # bytes of constants that may yet be read; each call of a function has its own
     depth: int = 0
     subgraphs: list["Builder"] = field(default_factory=list)
     templates: dict[Hashable, tuple[str, Graph]] = field(default_factory=dict)  # with names
     named: int = 0
+
+    def constant(self, tensor: TensorProto) -> Operand:
+        operand = tensors.from_tensor(tensor, self.folder)
+        if tensors.is_external(tensor):
+            self.bytes_left += FOLDED_PER_BYTE * operand.nbytes
+        else:
+            self.stored_left -= operand.nbytes
+        if self.stored_left < 0:
+            raise TooLarge("the model's functions expand to far more constants than it has bytes")
+        return operand
 
     def new_name(self) -> str:
         """For a subgraph."""
@@ -69,7 +82,7 @@ class Builder(GraphBuilder):
         if name in self._given:
             return self._given[name]
         if name in self.listing.initializers:
-            return tensors.from_tensor(self.listing.initializers[name], self.shared.folder)
+            return self.shared.constant(self.listing.initializers[name])
         stated = self.listing.stated.get(name, TypeProto())
         if index in self.source.inputs:
             return tensors.from_type(stated)
@@ -135,6 +148,9 @@ class Builder(GraphBuilder):
             return functions.expand
         if op.domain == "" and op.schema is None:
             raise Invalid(f"opset {op.opset} has no such operator")
+        if op.domain == "" and schemas.is_outdated(op.name, op.opset):
+            cause = f"it changed between opsets {op.opset} and {schemas.OLDEST}"
+            raise Invalid(f"{cause}; convert the model with onnx.version_converter")
         if found := translation_of(op.domain, op.name):
             return found
         if op.schema and schemas.has_body(op.schema):
@@ -202,7 +218,7 @@ class Builder(GraphBuilder):
             return None
         read = sum(x.nbytes for x in inputs if x)
         written = sum(y.nbytes if y.is_shaped else read for y in call.results)
-        if written > min(read + _SMALL_CONSTANT, self.shared.bytes_left):
+        if written > min(read + _SMALL_CONSTANT, self.shared.bytes_left) or is_slow(call, inputs):
             return None
         if call.is_copy() and (first := inputs[0]) and first.data is not None:
             return [call.results[0].holding(first.data.reshape(call.results[0].array_shape))]

@@ -11,11 +11,12 @@ from onnx.defs import OpSchema
 from core_ops.errors import Invalid
 from core_ops.formats.onnx.tensors import to_type
 from core_ops.model import Operand
+from core_ops.model.types import I32
 
 Opsets = Mapping[str, int]  # a version for each domain
 
+OLDEST = 7  # an operator that changed by then had other rules before, such as for broadcasting
 NEWEST = onnx.defs.onnx_opset_version()
-OLDEST = 7  # before it, operators broadcast by other rules
 _READ_BY_INFERENCE = 64  # elements of a constant: sizes and axes, never weights
 _REFUSALS = (
     onnx.checker.ValidationError,
@@ -70,7 +71,7 @@ def infer(
     values = {
         name: numpy_helper.from_array(x.data)
         for name, x in given.items()
-        if x.data is not None and x.data.size <= _READ_BY_INFERENCE
+        if x.data is not None and x.data.size <= _READ_BY_INFERENCE and x.type is not I32
     }
     types = {name: to_type(x) for name, x in given.items()}
     imports = [helper.make_opsetid(*entry) for entry in opsets.items()]
@@ -110,3 +111,8 @@ def body(
 def has_body(schema: OpSchema) -> bool:
     untyped: Any = schema
     return bool(untyped.has_function or untyped.has_context_dependent_function)
+
+
+def is_outdated(name: str, version: int) -> bool:
+    later = find(name, "", OLDEST) if version < OLDEST else None
+    return later is not None and later.since_version > version

@@ -70,7 +70,7 @@ def from_tensor(tensor: TensorProto, folder: Path | None) -> Operand:
     check_operand_size(operand, "a constant")
     if tensor.HasField("segment"):
         raise Invalid("tensors in segments are not supported")
-    if tensor.data_location == TensorProto.EXTERNAL:
+    if is_external(tensor):
         return operand.holding(_external(tensor, operand, folder))
     try:
         return constant(numpy_helper.to_array(tensor))
@@ -79,13 +79,20 @@ def from_tensor(tensor: TensorProto, folder: Path | None) -> Operand:
         raise Malformed(cause) from None
 
 
+def is_external(tensor: TensorProto) -> bool:
+    return bool(tensor.data_location == TensorProto.EXTERNAL)
+
+
+def location(tensor: TensorProto) -> str:
+    return next((str(x.value) for x in tensor.external_data if x.key == "location"), "")
+
+
 def _external(tensor: TensorProto, operand: Operand, folder: Path | None) -> Array:
     entries = {entry.key: str(entry.value) for entry in tensor.external_data}
-    location = entries.get("location", "")
-    where = f"its data lies in the file {quote(location)}"
+    where = f"its data lies in the file {quote(location(tensor))}"
     if folder is None:
         raise Invalid(f"{where}, and only the model's own bytes were given; save it as one file")
-    path = _beside(folder, location)
+    path = _beside(folder, location(tensor))
     try:
         offset, length = int(entries.get("offset", 0)), int(entries.get("length", operand.nbytes))
     except ValueError:

@@ -20,13 +20,14 @@ _WEIGHTS = {
 
 
 def fold_into_weights(graph: Rewriter, call: Call) -> None:
-    if call.op not in ("MUL", "ADD") or not is_plain(call):
+    if call.op not in ("MUL", "ADD") or not is_plain(call) or graph.room < 0:
         return
     for x, other in either_way(call):
         values, layer = graph.constant(other), Layer.before(graph, x)
         if values is None or not layer or not keeps_rank(graph, x, call):
             continue
         if changes := _folded(graph, layer.call, values, is_factor=call.op == "MUL"):
+            graph.room -= sum(x.nbytes for x in changes.values())
             graph.report(call, "it is folded into the weights of the operator before it")
             layer.again(graph, call.output, **changes)
             return

@@ -30,6 +30,7 @@ _FOR_EACH_AXIS = {
     "PAD": ("paddings",),
     "PAD_V2": ("paddings",),
     "MIRROR_PAD": ("paddings",),
+    "DILATE": ("dilations", "paddings"),
     "SLICE": ("begin", "size"),
     "STRIDED_SLICE": ("begin", "end", "strides"),
     "TILE": ("multiples",),
@@ -164,7 +165,7 @@ def _for_each_axis(graph: Rewriter, call: Call) -> None:
         return
     (source, order), changes = found, {}
     for name in _FOR_EACH_AXIS[call.op]:
-        entries = graph.constant(arguments[name])
+        entries = graph.constant(arguments.get(name))
         if entries is None or entries.shape[:1] != (len(order),):
             return
         changes[name] = graph.operand(str(arguments[name])).holding(entries[_inverse(order)])

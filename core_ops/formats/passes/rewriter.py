@@ -41,6 +41,8 @@ class Rewriter:
         self._readers = Counter([*outputs, *(x for node in self._needed for x in node.inputs)])
         self.notes: dict[str, bool] = {}  # what the pass has found out about tensors
         self._writers: dict[str, Call] = {}
+        read = map(self.operand, filter(None, self._readers))
+        self.room = 2 * sum(x.nbytes for x in read if x.data is not None)  # for new constants
         self.position = 0  # that new nodes are given
 
     def run(self, rewrite: Pass) -> None:

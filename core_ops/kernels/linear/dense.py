@@ -29,6 +29,7 @@ from core_ops.kernels.vector.tile import (
     Tile,
     add_shared_products,
     clamp_tile,
+    for_each_vector,
     keep_rolled,
     load_tile,
     repeated,
@@ -103,11 +104,21 @@ def columns_to(finish: Callable[..., None]) -> Callable[..., None]:
 
 
 @inline
+def _plus_bias(sums: Any, biases: Any, column: int) -> Any:
+    return sums + load(biases, column * LANES, LANES)
+
+
+# Floats get their bias last: a large one would coarsen the rounding of every term after it.
+add_biases = for_each_vector(_plus_bias)
+
+
+@inline
 def _store_clamped(
-    tile: Tile, pixel: int, column: int, bounds: Any, out: Any, at: int, pitch: int, gap: int
+    tile: Tile, pixel: int, column: int, settings: Any, out: Any, at: int, pitch: int, gap: int
 ) -> None:
-    if bounds is not None:
-        tile = clamp_tile(tile, bounds[0], bounds[1])
+    if settings is not None:
+        biases, bounds = settings
+        tile = clamp_tile(add_biases(tile, biases, column), bounds[0], bounds[1])
     store_tile(out, at, pitch, gap, tile)
 
 
@@ -139,6 +150,11 @@ def sum_column(
 @inline
 def _biases(biases: Any, column: int) -> Any:
     return load(biases, column * LANES, LANES)
+
+
+@inline
+def _zeros(biases: Any, column: int) -> Any:
+    return splat(biases.dtype.type(0), LANES)
 
 
 def group_by(
@@ -174,7 +190,8 @@ def group_by(
     return group
 
 
-_clamped_group, _requantized_group = map(group_by, (_clamped_columns, _requantized_columns))
+_clamped_group = group_by(_clamped_columns, _zeros)
+_requantized_group = group_by(_requantized_columns)
 
 
 @inline
@@ -191,13 +208,9 @@ def _lone_pixel(
     """Four columns at a time, as two sums would wait on each other. Returns the columns done."""
     whole = channels // LANES - (channels % LANES > 0)  # a last column that moves back needs two
     for done in range(0, whole - 3, 4):
-        column = first + done
-        initial = (
-            _biases(biases, column), _biases(biases, column + 1),
-            _biases(biases, column + 2), _biases(biases, column + 3),
-        )  # fmt: skip
-        tile = _tile(initial, 1, x, base, offsets, steps, 0, weights, column)
-        _store_clamped(tile, 0, column, bounds, out, at + done * LANES, 0, LANES)
+        column, zeros = first + done, _zeros(biases, 0)
+        tile = _tile((zeros, zeros, zeros, zeros), 1, x, base, offsets, steps, 0, weights, column)
+        _store_clamped(tile, 0, column, (biases, bounds), out, at + done * LANES, 0, LANES)
     return max(whole, 0) // 4 * 4
 
 
@@ -229,7 +242,7 @@ def plain(
                     )  # fmt: skip
                 _clamped_group(
                     source, start, offsets, bands.steps, pixels, weights, biases, column + done,
-                    groups.channels - done * LANES, bounds, spare, out,
+                    groups.channels - done * LANES, (biases, bounds), spare, out,
                     Destination(at + done * LANES, pitch, lanes, limit),
                 )  # fmt: skip
 

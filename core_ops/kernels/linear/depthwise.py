@@ -11,7 +11,8 @@ import numpy as np
 
 from core_ops.kernels.jit import In1, Out1, inline, kernel
 from core_ops.kernels.linear.bands import column_start
-from core_ops.kernels.vector import LANES, load, splat, store_upto
+from core_ops.kernels.linear.dense import add_biases
+from core_ops.kernels.vector import LANES, splat, store_upto
 from core_ops.kernels.vector.sliding import sliding_products, store_first_rows
 from core_ops.kernels.vector.tile import clamp_tile, keep_rolled, repeated
 
@@ -65,7 +66,7 @@ def _row_by(taps: int, stride: int) -> Callable[..., None]:
             is_inside = first >= 0 and first + reach < across.size
             for column in range(biases.size // LANES):
                 channel = column_start(column, depth)
-                tile = repeated((load(biases, column * LANES, LANES),), ROWS)
+                tile = repeated((splat(np.float32(0), LANES),), ROWS)
                 for y in range(lines[0], lines[1]):
                     line = origin + (y - lines[0]) * rise + channel, depth, across.size
                     own = (column * lines[2] + y) * across.taps
@@ -76,7 +77,7 @@ def _row_by(taps: int, stride: int) -> Callable[..., None]:
                             tile = inner(tile, x, line, pixel, step, weights, own + tap)
                         else:
                             tile = outer(tile, x, line, pixel, step, weights, own + tap)
-                tile = clamp_tile(tile, bounds[0], bounds[1])
+                tile = clamp_tile(add_biases(tile, biases, column), bounds[0], bounds[1])
                 store_first_rows(out, at + left * depth + channel, depth, count, tile)
 
     return row

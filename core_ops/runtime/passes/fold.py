@@ -1,15 +1,18 @@
 """Running, once, the nodes whose results cannot change."""
 
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from core_ops.errors import OpserveError
 from core_ops.model import Array, Operand
 from core_ops.model.limits import check_bytes
 from core_ops.runtime.calls import Prepared
 from core_ops.runtime.nodes import BoundGraph, BoundNode
+from core_ops.schema import Elementwise, Operation
 
 _WORTH_FORGETTING = 4096  # bytes
+_ALWAYS_FOLDED = 1024  # bytes, as of sizes
+_MOST_TERMS = 2**30
 
 
 class Recomputed(Operand):
@@ -60,11 +63,21 @@ def _shared_results(bound: BoundNode, graph: BoundGraph) -> list[Operand] | None
     return results
 
 
+def is_slow(call: Operation, inputs: Sequence[Operand | None]) -> bool:
+    """Whether folding might hold up a model's loading: each result may read a whole input."""
+    if isinstance(call.error, Elementwise):
+        return False
+    results = sum(y.size for y in call.results if y.is_shaped)
+    return results * max((x.size for x in inputs if x), default=0) > _MOST_TERMS
+
+
 def _constant_results(bound: BoundNode, graph: BoundGraph) -> list[Operand] | None:
     call, inputs = bound.call, bound.inputs
     if not call or not call.foldable or not call.is_complete:
         return None
     if call.reads_elements and len(bound.constants) < len(inputs):
+        return None
+    if is_slow(call, inputs):
         return None
     if call.is_copy() and type(inputs[0]) is Operand and inputs[0].data is not None:
         return [call.results[0].holding(inputs[0].data.reshape(call.results[0].shape))]
@@ -77,6 +90,8 @@ def _constant_results(bound: BoundNode, graph: BoundGraph) -> list[Operand] | No
     try:
         planned = sum(result.nbytes for result in bound.results if result.is_shaped)
         check_bytes(graph.folded_bytes + planned, "the graph's constants")
+        if planned > _ALWAYS_FOLDED and graph.folded_bytes + planned > graph.room_to_fold:
+            return None
         results = run()
     except OpserveError:
         return None  # it is refused if and when it runs, which an untaken branch never does

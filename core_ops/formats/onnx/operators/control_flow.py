@@ -7,7 +7,7 @@ from onnx import GraphProto, ValueInfoProto, helper
 
 from core_ops.errors import Invalid
 from core_ops.formats.context import ints
-from core_ops.formats.onnx import functions, tensors
+from core_ops.formats.onnx import functions
 from core_ops.formats.onnx.context import OnnxContext, Value, Waiting, translates
 from core_ops.formats.onnx.deferring import naming
 from core_ops.model import UNKNOWN, Operand, Shape
@@ -62,7 +62,7 @@ def if_(op: OnnxContext) -> Sequence[Value | None]:
 def _inlined(op: OnnxContext, graph: GraphProto) -> list[str | None]:
     scope: dict[str, str | None] = dict(op.scope)
     for stored in graph.initializer:
-        scope[stored.name] = op.key(tensors.from_tensor(stored, op.builder.shared.folder))
+        scope[stored.name] = op.key(op.builder.shared.constant(stored))
     functions.inline(op, graph.node, scope, op.opsets)
     return [scope.get(output.name) for output in graph.output]
 

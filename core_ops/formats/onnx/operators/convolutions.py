@@ -3,8 +3,6 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from core_ops.blocks.window import WindowAxis
 from core_ops.errors import Invalid
 from core_ops.formats.context import ints
@@ -72,7 +70,8 @@ def _by_slices(
     """A sum of convolutions with one axis fewer, one for each tap along the first."""
     if math.prod(axis.taps for axis in axes[:-2]) > _MOST_SLICES:
         raise Invalid(f"its window may have {_MOST_SLICES} planes at most")
-    (first, *others), (batches, _, *rest) = axes, op.sizes(x)
+    batches, size, *rest = op.sizes(x)
+    first, others = axes[0]._replace(size=size), axes[1:]
     if first.outputs < 1:
         raise Invalid("its window does not fit into the padded input")
     x = windows.padded(op, x, [(first.before, first.after), *[(0, 0)] * len(others)])
@@ -139,24 +138,10 @@ def _spread_and_convolve(
     op: OnnxContext, x: Value, filters: Value, bias: Value, axes: list[WindowAxis], groups: int
 ) -> str:
     """Zeros between the input's elements, and an ordinary convolution with mirrored filters."""
-    plain = []
-    for index, axis in enumerate(axes, 1):
-        shape = op.sizes(x)
-        if axis.stride > 1:
-            outer, inner = math.prod(shape[: index + 1]), math.prod(shape[index + 1 :])
-            x = windows.padded(op, op.reshape(x, [outer, 1, inner]), [(0, axis.stride - 1)])
-            x = op.reshape(x, [*shape[:index], shape[index] * axis.stride, *shape[index + 1 :]])
-        size = shape[index] * axis.stride
-        before = axis.extent - 1 - axis.before
-        after = axis.extent - axis.stride - axis.after
-        if min(before, after) < 0:
-            margins = np.zeros((len(axes), 2), np.int64)
-            margins[index - 1] = max(before, 0), max(after, 0)
-            start, size = max(-before, 0), size + before + after
-            x = _along(
-                op, windows.padded(op, x, margins.tolist()), index, range(start, start + size)
-            )
-            before = after = 0
-        plain.append(WindowAxis(size, axis.taps, 1, axis.dilation, before, after))
-        filters = op.compute("REVERSE", filters, ints([index]))
+    margins = [(axis.extent - 1 - axis.before, axis.extent - 1 - axis.after) for axis in axes]
+    strides = ints([1, *(axis.stride for axis in axes), 1])
+    x = op.compute("DILATE", x, strides, op.tensor(0, x), ints([(0, 0), *margins, (0, 0)]))
+    for index in range(len(axes)):
+        filters = op.compute("REVERSE", filters, ints([1 + index]))
+    plain = [axis._replace(stride=1, before=0, after=0) for axis in axes]
     return convolve(op, x, filters, bias, plain, groups)

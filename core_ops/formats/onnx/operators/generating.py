@@ -19,7 +19,7 @@ def size(op: OnnxContext) -> Value:
 @translates("ConstantOfShape")
 def constant_of_shape(op: OnnxContext) -> Value:
     stated = op.option("value")
-    value = tensors.from_tensor(stated, op.builder.shared.folder) if stated else op.tensor(0, F32)
+    value = op.builder.shared.constant(stated) if stated else op.tensor(0, F32)
     return op.compute("BROADCAST_TO", op.reshape(value, []), op.input(0))
 
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from core_ops.errors import Invalid
 from core_ops.formats.context import ints
-from core_ops.formats.onnx import tensors
 from core_ops.formats.onnx.context import OnnxContext, Value, Waiting, translates
 from core_ops.formats.onnx.sizes import SizeOf
 from core_ops.model import UNKNOWN, NotYetKnown, is_known
@@ -20,7 +19,7 @@ def constant(op: OnnxContext) -> Value:
     for attribute in op.node.attribute:
         if attribute.name == "value":
             op.no_effect("value")
-            return tensors.from_tensor(attribute.t, op.builder.shared.folder)
+            return op.builder.shared.constant(attribute.t)
         if attribute.name in _LITERALS and np.asarray(op.option(attribute.name)).dtype.kind in "if":
             return op.tensor(op.option(attribute.name), _LITERALS[attribute.name])
     raise Invalid("its value is not a dense tensor of numbers")
