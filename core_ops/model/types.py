@@ -38,6 +38,7 @@ class OperandType(Enum):
     TENSOR_INT64 = Storage(np.int64), Scheme.NONE
     TENSOR_UINT64 = Storage(np.uint64), Scheme.NONE
     TENSOR_BFLOAT16 = Storage(ml_dtypes.bfloat16), Scheme.NONE
+    TENSOR_QUANT16_ASYMM_SIGNED = Storage(np.int16), Scheme.ASYMMETRIC
     TENSOR_COMPLEX64 = Storage(np.complex64), Scheme.NONE
     TENSOR_QUANT8_ASYMM_PER_CHANNEL = UINT8, Scheme.ASYMMETRIC_PER_CHANNEL
     TENSOR_QUANT8_ASYMM_SIGNED_PER_CHANNEL = INT8, Scheme.ASYMMETRIC_PER_CHANNEL
@@ -91,8 +92,8 @@ def canonical_name(name: str) -> str:
 
 
 _BY_NAME = {**OperandType.__members__, "MODEL": OperandType.SUBGRAPH}
-# The quantized types that NNAPI lacks are for weights. An operation takes one only by naming it.
-WEIGHT_TYPES = tuple(type for type in OperandType if type.scheme.per and type.level is None)
+# The narrow quantized types that NNAPI lacks are for weights. Operations take them only by name.
+WEIGHT_TYPES = tuple(t for t in OperandType if t.scheme.per and not t.level and t.storage.bits <= 8)
 TENSOR_TYPES = tuple(type for type in OperandType if type.is_tensor and type not in WEIGHT_TYPES)
 PLAIN_TYPE_OF = {type.dtype: type for type in OperandType if type.kind == "plain"}
 
@@ -107,6 +108,7 @@ QS8 = OperandType.TENSOR_QUANT8_ASYMM_SIGNED
 SYMM8 = OperandType.TENSOR_QUANT8_SYMM
 PER_CHANNEL = OperandType.TENSOR_QUANT8_SYMM_PER_CHANNEL
 QU16 = OperandType.TENSOR_QUANT16_ASYMM
+QS16 = OperandType.TENSOR_QUANT16_ASYMM_SIGNED
 SYMM16 = OperandType.TENSOR_QUANT16_SYMM
 FLOAT32 = OperandType.FLOAT32
 FLOAT16 = OperandType.FLOAT16

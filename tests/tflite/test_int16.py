@@ -8,7 +8,7 @@ import pytest
 
 from tests.cases.elementwise.arithmetic import broadcasting_shapes
 from tests.oracle.elementwise.arithmetic import COMPARISONS
-from tests.oracle.tensors import F32, I32, QS8, QU8, SYMM16, Tensor
+from tests.oracle.tensors import F32, I32, QS8, QS16, QU8, SYMM16, Tensor
 from tests.support.drawing import Draw
 from tests.support.litert import run_litert
 from tests.tflite.models import Fed, assert_as_each_back_end, i32, ours, single, truths
@@ -134,6 +134,26 @@ def test_softmax(draws):
         x = words(draw, (9, draw.length()), 1 / 8)
         beta = draw.choice([1.0, 1.0, 0.3, 2.5])
         check("SOFTMAX", [x], replace(x, scale=2.0**-15), "Softmax", beta=beta)
+
+
+@pytest.mark.parametrize("type", [QU8, QS8])
+def test_softmax_of_bytes_into_words_and_odd_scales(type, draws):
+    for draw in draws:
+        x = draw.tensor(type, (9, draw.length()), scale=draw.scale() / 8)
+        odd = replace(x, scale=1 / 255 if type == QU8 else 1.0005 / 256, zero_point=x.range[0])
+        for like in draw.output(QS16, scale=2.0**-16, zero_point=-(2**15)), words(draw), odd:
+            check("SOFTMAX", [x], like, "Softmax", beta=draw.choice([1.0, 0.3]))
+
+
+def test_words_with_a_zero_point(draws):
+    for draw in draws:
+        x, small = draw.tensor(QS16, (1007,)), draw.tensor(QS8, (99,))
+        check("QUANTIZE", [draw.tensor(F32, x.shape, spread=1e4)], x)
+        check("QUANTIZE", [small], x)
+        wide = draw.tensor(I32, (99,), scale=x.scale / 3, zero_point=draw.int(-999, 999))
+        for like in small, wide:
+            check("QUANTIZE", [x], like)
+        check("QUANTIZE", [wide.holding(wide.data >> 16)], x)
 
 
 @pytest.mark.parametrize("op", ["MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN"])

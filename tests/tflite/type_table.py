@@ -41,7 +41,7 @@ PAGE = """# TFLite operators
 <!-- Written by `python -m tests.tflite.type_table`, which tries each type on the loader. -->
 
 These load in [a `.tflite` model](models.md). `q8`, `qu8`, `q16` and `q4` are int8, uint8, int16 and
-int4 with a scale; `q16` has no zero point. float64, complex128 and strings are refused.
+int4 with a scale; `q16` is without a zero point. float64, complex128 and strings are refused.
 
 ## Without weights
 

@@ -88,6 +88,8 @@ def _typed(tensor: Tensor, warn: Warn) -> Operand:
     if len(scales) > 1:
         return _per_channel(tensor, warn)
     type = _QUANTIZED.get(tensor.type, I32)
+    if type is SYMM16 and zero_points[0]:
+        type = OperandType.TENSOR_QUANT16_ASYMM_SIGNED
     return Operand(type, scale=scales[0], zero_point=0 if type is I32 else zero_points[0])
 
 

@@ -29,7 +29,7 @@ class Scaled(NamedTuple):
     scale: float  # the output's, or its reciprocal
     reach: float  # NaN, and more steps than this on either side, count as `beyond`
     beyond: float
-    target: ByteOutput  # of which 16-bit outputs need nothing
+    target: ByteOutput  # 16-bit outputs need only its zero point
 
 
 @inline
@@ -70,7 +70,8 @@ def _quantizers(steps: Callable[[Vector, Scaled], Vector]) -> dict[int, Kernel]:
 
     @inline
     def as_words(x: Vector, settings: Scaled) -> Vector:
-        levels = convert(steps(x, settings), np.int32)
+        zero_point = settings.target.zero_point - settings.target.flip
+        levels = convert(steps(x, settings), np.int32) + zero_point
         return convert(minimum(maximum(levels, -(2**15)), 2**15 - 1), np.int16)
 
     return {

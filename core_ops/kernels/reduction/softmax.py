@@ -5,7 +5,7 @@ unsigned, and tables are indexed by how far an element lies below its row's grea
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -30,6 +30,8 @@ from core_ops.kernels.vector import (
     splat,
     store_upto,
 )
+
+Level = TypeVar("Level", np.uint8, np.uint16)
 
 _WIDTH = 16
 
@@ -110,18 +112,22 @@ def _fixed_sum(line: Any, powers: Any, top: int, flip: int) -> int:
 
 
 @kernel
-def fixed_bytes(x: In2[np.uint8], flip: int, powers: In1[np.int32], out: Out2[np.uint8]) -> None:
+def fixed_bytes(
+    x: In2[np.uint8], flip: int, powers: In1[np.int32], output_flip: int, out: Out2[Level]
+) -> None:
+    width = 8 * out.itemsize
+    most = min(2 << width + 19, INT32_MAX)  # from there on, all are 0, or the sum is undefined
     for row in range(x.shape[0]):
         line, results, top = x[row], out[row], _top(x, row, flip)
-        total = min(_fixed_sum(line, powers, top, flip), 512 << 19)  # from there on, all are 0
+        total = min(_fixed_sum(line, powers, top, flip), most)
         zeros = leading_zeros(total)
         scale = one_over_one_plus((total << zeros) - 2**31)
         # Nothing is negative, so the product's rounding and the shift's become one addition.
-        shift = 66 - zeros
+        shift = 74 - width - zeros
         nudge = 2**30 + (1 << (shift - 1))
         for i in range(line.size):
             level = (_entry(powers, top, line[i], flip) * scale + nudge) >> shift
-            results[i] = min(level, 255) ^ flip
+            results[i] = min(level, (1 << width) - 1) ^ output_flip
 
 
 @kernel
@@ -145,17 +151,28 @@ def _float_sum(line: Any, powers: Any, top: int, flip: int) -> Any:
     return total
 
 
+class Levels(NamedTuple):
+    """An output, made unsigned. It is rounded by adding `half` and truncating."""
+
+    scale: np.float32
+    half: np.float32
+    zero_point: int
+    flip: int
+
+
 @kernel
 def float_bytes(
-    x: In2[np.uint8], flip: int, powers: In1[np.float32], half: np.float32, out: Out2[np.uint8]
+    x: In2[np.uint8], flip: int, powers: In1[np.float32], to: Levels, out: Out2[Level]
 ) -> None:
-    """Rounds by adding `half` and truncating."""
+    highest = (1 << 8 * out.itemsize) - 1
     for row in range(x.shape[0]):
         line, results, top = x[row], out[row], _top(x, row, flip)
-        scale = np.float32(256) / _float_sum(line, powers, top, flip)
+        scale = np.float32(1) / (_float_sum(line, powers, top, flip) * to.scale)
         for i in range(line.size):
-            level = np.int32(_entry(powers, top, line[i], flip) * scale + half)
-            results[i] = np.minimum(level, 255) ^ flip
+            real = np.minimum(
+                _entry(powers, top, line[i], flip) * scale + to.half, np.float32(highest)
+            )
+            results[i] = np.minimum(np.int32(real) + to.zero_point, highest) ^ to.flip
 
 
 @kernel

@@ -23,7 +23,18 @@ from core_ops.kernels.jit import Kernel
 from core_ops.model import Array, Operand
 from core_ops.model.limits import allocate
 from core_ops.model.quantization import PerAxis
-from core_ops.model.types import F16, F32, I32, PER_CHANNEL, QS8, QU8, SYMM8, SYMM16, WEIGHT_TYPES
+from core_ops.model.types import (
+    F16,
+    F32,
+    I32,
+    PER_CHANNEL,
+    QS8,
+    QS16,
+    QU8,
+    SYMM8,
+    SYMM16,
+    WEIGHT_TYPES,
+)
 from core_ops.ops.elementwise.steps import adjusted, byte_step
 from core_ops.profiles import rules
 from core_ops.schema import (
@@ -40,9 +51,11 @@ from core_ops.schema import (
     sample,
 )
 
+_WORDS = SYMM16, QS16
+
 
 def _from_floats(call: Unary) -> Step:
-    output, profile = call.output, call.profile.declining(call.output.type is SYMM16)
+    output, profile = call.output, call.profile.declining(call.output.type in _WORDS)
     reach, beyond = math.inf, quantizing.FAR
     if profile.quantize_overflow is rules.QuantizeOverflow.WRAPS:
         reach, beyond = 2.0**31 - 128, beyond if output.zero_point < 0 else -beyond
@@ -111,10 +124,10 @@ class Quantize(Unary, name="QUANTIZE"):
         Row(T=F32, Q=QS8, level=4, prepare=_from_floats),
         Row(T=F16, Q=QS8, level=4, prepare=via_float32(_from_floats)),
         Row(T=(QU8, QS8), Q=(QU8, QS8), level=None, prepare=_requantize),
-        Row(T=F32, Q=SYMM16, level=None, prepare=_from_floats),
-        Row(T=(QU8, QS8, SYMM16, I32), Q=SYMM16, level=None, prepare=_requantize_wide),
-        Row(T=(SYMM16, I32), Q=QS8, level=None, prepare=_requantize_wide),
-        Row(T=SYMM16, Q=I32, level=None, prepare=_requantize_wide),
+        Row(T=F32, Q=_WORDS, level=None, prepare=_from_floats),
+        Row(T=(QU8, QS8, *_WORDS, I32), Q=_WORDS, level=None, prepare=_requantize_wide),
+        Row(T=(*_WORDS, I32), Q=QS8, level=None, prepare=_requantize_wide),
+        Row(T=_WORDS, Q=I32, level=None, prepare=_requantize_wide),
     )
     profile_fields = ("quantize", "quantize_overflow", "requantize")
     error = Elementwise()
@@ -190,7 +203,7 @@ class Dequantize(Unary, name="DEQUANTIZE"):
         Row(Q=(QU8, SYMM8, PER_CHANNEL), T=F16, level=3, prepare=via_float32(_dequantize)),
         Row(Q=QS8, T=F32, level=4, prepare=_dequantize),
         Row(Q=QS8, T=F16, level=4, prepare=via_float32(_dequantize)),
-        Row(Q=SYMM16, T=F32, level=None, prepare=_dequantize),
+        Row(Q=_WORDS, T=F32, level=None, prepare=_dequantize),
         Row(Q=WEIGHT_TYPES, T=F32, level=None, prepare=_dequantize),
         Row(Q=WEIGHT_TYPES, T=F16, level=None, prepare=via_float32(_dequantize)),
     )

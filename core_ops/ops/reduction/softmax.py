@@ -7,7 +7,7 @@ import numpy as np
 
 from core_ops.blocks.float_rows import float_rows
 from core_ops.blocks.quantization.conversion import fixed_point
-from core_ops.blocks.quantization.rescaling import float32_product
+from core_ops.blocks.quantization.rescaling import float32_product, unsigned_zero_point
 from core_ops.blocks.quantization.words import breakpoints, interpolated
 from core_ops.blocks.steps import bits, run_now
 from core_ops.blocks.unary import Unary
@@ -15,7 +15,7 @@ from core_ops.kernels.jit import Kernel
 from core_ops.kernels.reduction import softmax
 from core_ops.model import Array
 from core_ops.model.limits import allocate
-from core_ops.model.types import F32, FLOAT32, QS8, QU8, SYMM16
+from core_ops.model.types import F32, FLOAT32, QS8, QS16, QU8, SYMM16
 from core_ops.ops.reduction.axes import order_flip, via_rows
 from core_ops.profiles import rules
 from core_ops.schema import (
@@ -83,12 +83,16 @@ def _prepare_bytes(call: "Softmax") -> Step:
     return step
 
 
-def _rows_of_bytes(call: "Softmax") -> Step:
+def _rows_of_bytes(call: "Softmax | QuantizedSoftmax") -> Step:
+    output, flip = call.output, -call.output.type.range[0]
     if call.profile.softmax is rules.Softmax.FIXED_POINT:
-        return _on_bytes(softmax.fixed_bytes, _fixed_tables(call)[1])
-    # LiteRT adds 0.5 for uint8. It rounds int8 properly, as adding the float below 0.5 does.
-    half = 0.5 if call.input.type is QU8 else 0.5 - 2**-25
-    return _on_bytes(softmax.float_bytes, _float_powers(call), half)
+        return _on_bytes(softmax.fixed_bytes, _fixed_tables(call)[1], flip)
+    # LiteRT adds 0.5 for uint8. It rounds the rest properly, as adding the float below 0.5 does.
+    half, zero_point = (0.5 - 2**-25, unsigned_zero_point(output)) if flip else (0.5, 0)
+    levels = softmax.Levels(
+        np.float32(max(output.scale, 2**-100)), np.float32(half), zero_point, flip
+    )
+    return _on_bytes(softmax.float_bytes, _float_powers(call), levels)
 
 
 @cache
@@ -157,6 +161,31 @@ class Softmax(Unary, name="SOFTMAX"):
 
     def extra_level(self) -> int:
         return 1 if self.input.rank in (2, 4) else 3
+
+
+class QuantizedSoftmax(Unary, name="QUANTIZED_SOFTMAX"):
+    """Computes `SOFTMAX` of 8-bit logits for an output that NNAPI would not allow.
+
+    As in LiteRT, `FIXED_POINT` ignores the output's quantization: it spreads 0 to 1 over the whole
+    range of the type. `FLOAT32` divides by the output's scale, and adds its zero point unless it is
+    uint8.
+    """
+
+    input = Tensor("T", "The logits.")
+    beta = Float("The factor of the logits.", above=0)
+    axis = Axis("The axis along which the results add up to 1.", of="input", default=-1)
+    output = Output("U", "The probabilities, in the quantization that the caller declares.")
+
+    types = (
+        Row(T=QU8, U=(QU8, QS16, SYMM16), level=None, prepare=via_rows(_rows_of_bytes)),
+        Row(T=QS8, U=(QS8, QS16, SYMM16), level=None, prepare=via_rows(_rows_of_bytes)),
+    )
+    profile_fields = ("softmax",)
+    error = Compound(steps=2)
+    example = Example(
+        {"input": sample(QS8, [0, 2, 4], scale=0.5), "beta": 1.0},
+        [sample(QS16, scale=2**-16, zero_point=-(2**15))],
+    )
 
 
 class LogSoftmax(Unary, name="LOG_SOFTMAX"):

@@ -20,6 +20,13 @@ def softmax(draw, types, op):
     return Case(inputs, [oracle.softmax(x, beta, axis)], max_ulp=1 if x.type == F16 else 8)
 
 
+@case("QUANTIZED_SOFTMAX")
+def quantized_softmax(draw, types, op):
+    x, beta = draw.tensor(types["T"]), draw.choice([1.0, 0.125, 2.5])
+    axis = draw.axis(x.data.ndim)
+    return Case([x, beta, axis], [oracle.quantized_softmax(x, beta, axis, draw.output(types["U"]))])
+
+
 @case("LOG_SOFTMAX")
 def log_softmax(draw, types, op):
     x = draw.tensor(types["T"], draw.shape(draw.int(1, 5)), special=draw.chance(0.3))

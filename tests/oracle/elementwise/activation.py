@@ -129,8 +129,9 @@ def quantize(x, output):
     if x.is_quantized or x.type == I32:
         return _saturated(times(x.steps(), x.scale / output.scale), output)
     steps = half_away(x.real() / np.float32(output.scale))
-    if output.type == SYMM16:  # only LiteRT has it
-        return _saturated(np.where(np.abs(steps) < 2**31, steps, -np.inf), output)
+    if output.data.itemsize == 2:  # only LiteRT has it
+        beyond = np.inf if output.zero_point < 0 else -np.inf
+        return _saturated(np.where(np.abs(steps) < 2**31, steps, beyond), output)
     return _saturated(np.where(np.isnan(steps), np.inf, steps), output)
 
 

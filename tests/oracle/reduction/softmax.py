@@ -38,6 +38,10 @@ def softmax(x, beta, axis):
         return _word_softmax(x, beta, axis)
     if not x.is_quantized:
         return x.holding(np.exp(log_softmax(x, beta, axis)))
+    return quantized_softmax(x, beta, axis, Tensor(x.type, x.data, 1 / 256, x.range[0]))
+
+
+def quantized_softmax(x, beta, axis, output):
     multiplier, shift = multiplier_and_shift(min(beta * x.scale * 2**26, 2**31 - 1))
     below = x.steps() - x.steps().max(axis, keepdims=True)
     counts = -below <= 31 * 2**26 // 2**shift
@@ -45,9 +49,10 @@ def softmax(x, beta, axis):
     total = divide_by_power_of_two(powers, 12).sum(axis, keepdims=True)
     length = bit_length(total)
     scale = one_over_one_plus((total << (32 - length)) - 2**31)
-    levels = divide_by_power_of_two(doubling_high_multiply(scale, powers), length + 3)
-    low = x.range[0]
-    return Tensor(x.type, x.data, 1 / 256, low).holding(np.minimum(levels, 255) + low)
+    low, high = output.range
+    shift = length + 11 - (high - low).bit_length()
+    levels = divide_by_power_of_two(doubling_high_multiply(scale, powers), shift)
+    return output.holding(np.minimum(levels + low, high))
 
 
 def quantized_log_softmax(x, axis):

@@ -36,7 +36,7 @@ def _decline_high_ranks(context: TfliteContext) -> None:
 
 
 @translates(
-    *("RSQRT", "LOGISTIC", "TANH", "RELU", "RELU6", "HARD_SWISH", "PRELU", "QUANTIZE", *_RENAMED),
+    *("RSQRT", "LOGISTIC", "TANH", "RELU", "RELU6", "HARD_SWISH", "PRELU", *_RENAMED),
     *("ABS", "EXP", "LOG", "SQRT", "SIN", "COS", "NEG", "SIGN", "FLOOR", "CEIL", "ROUND"),
     *("MAXIMUM", "MINIMUM", "POW", "ATAN2", "SQUARED_DIFFERENCE"),
     *("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL"),
@@ -189,6 +189,25 @@ def _cast(context: TfliteContext) -> None:
     fits = target.range[0] <= source.range[0] and source.range[1] <= target.range[1]
     narrows = {source.dtype.kind, target.dtype.kind} <= {"i", "u"} and not fits
     context.emit("CAST", context.input(0), *[_WRAP] * narrows)
+
+
+@translates("QUANTIZE")
+def _quantize(context: TfliteContext) -> None:
+    """An int32 operand has no zero point, so the file's is applied apart."""
+    _decline_high_ranks(context)
+    x, output = context.input(0), context.output
+    before, after = (
+        tensor.zero_points[0] if tensor.type == "INT32" and tensor.zero_points else 0
+        for tensor in (context.stored(0), context.tensors[context.operator.outputs[0]])
+    )
+    if before or after:
+        context.rewrite("the zero point of its int32 tensor becomes a SUB or an ADD")
+    if before:
+        x = context.compute("SUB", x, ints(before), 0, like=x)
+    if after:
+        context.emit("ADD", context.compute("QUANTIZE", x, like=output), ints(after), 0)
+    else:
+        emit_retyped(context, AS_FLOAT32, "QUANTIZE", x)
 
 
 @translates("DEQUANTIZE")

@@ -10,7 +10,7 @@ from core_ops.formats.tflite.operators.common import (
 )
 from core_ops.formats.tflite.operators.retyping import require_quantization
 from core_ops.model import Operand
-from core_ops.model.types import BOOL8, I32, QS8, QU8, SYMM16
+from core_ops.model.types import BOOL8, I32, SYMM16
 
 _RENAMED = {"SUM": "REDUCE_SUM", "ARG_MAX": "ARGMAX", "ARG_MIN": "ARGMIN"}
 _LOGICAL = {
@@ -79,18 +79,24 @@ def _running_sum(context: TfliteContext) -> None:
 
 @translates("SOFTMAX")
 def _softmax(context: TfliteContext) -> None:
-    inputs, output = (
-        (context.input(0), float(context.option("beta"))),
-        context.operand(context.output),
-    )
-    steps, zero_point = (32768, 0) if output.type is SYMM16 else (256, output.type.range[0])
-    standard = Operand(output.type, scale=1 / steps, zero_point=zero_point)
-    if output.type not in (QU8, QS8, SYMM16) or output.quantization == standard.quantization:
+    inputs, source = (context.input(0), float(context.option("beta"))), context.type(0)
+    output = context.operand(context.output)
+    steps, zero_point = (2**15, 0) if source is SYMM16 else (256, source.range[0])
+    standard = Operand(source, scale=1 / steps, zero_point=zero_point)
+    is_standard = output.type is source and output.quantization == standard.quantization
+    if is_standard or not source.is_quantized:
         context.emit("SOFTMAX", *inputs)
         return
-    context.warn(f"SOFTMAX writes it in steps of 1/{steps} from {zero_point}, whatever it declares")
-    context.rewrite(f"the output is computed with scale 1/{steps}, and a CAST gives it the file's")
-    context.emit("CAST", context.compute("SOFTMAX", *inputs, like=standard))
+    if output.type is source:
+        context.warn(
+            f"the reference SOFTMAX writes it in steps of 1/{steps} from {zero_point}, whatever it"
+            " declares"
+        )
+    if source is output.type is SYMM16:
+        context.rewrite("the output is computed with scale 2^-15, and a CAST gives it the file's")
+        context.emit("CAST", context.compute("SOFTMAX", *inputs, like=standard))
+    else:
+        context.emit("QUANTIZED_SOFTMAX", *inputs)
 
 
 @translates("LOG_SOFTMAX")
