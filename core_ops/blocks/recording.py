@@ -73,6 +73,10 @@ class Recorder:
         self._scratch_bytes += round_up(nbytes, ALIGNMENT)
         return self._placeholder(shape, dtype, SCRATCH_SLOT, offset)
 
+    def is_constant(self, array: Array) -> bool:
+        view = self._as_view(array)
+        return not isinstance(view, View) or view.slot in self._constants
+
     def constant(
         self,
         fill: Callable[..., object],

@@ -8,8 +8,8 @@ from core_ops.blocks.linear.lowering import (
     Columns,
     Convolution,
     FilterView,
+    in_lanes,
     lane_numbers,
-    packed_biases,
     padded_width,
     plan_bands,
     plan_offsets,
@@ -77,11 +77,11 @@ class _Layer:
 
 def _plain_step(layer: _Layer) -> Step:
     conv, dtype = layer.conv, layer.staged_type
-    biases = packed_biases(conv, layer.columns)
     padding = max(conv.rows.before, conv.rows.after, conv.columns.before, conv.columns.after)
 
     def step(x: Array, filter: Array, bias: Array | None, out: Array) -> Launches:
-        initial = yield from biases(filter, bias)
+        packed = yield from layer.weights.packed(filter)
+        initial = yield from in_lanes(bias, layer.columns, dtype)
         staged = scratch(layer.staged_size * (padding > 0), dtype)
         spare = scratch(layer.column_size, dtype)
 
@@ -90,24 +90,25 @@ def _plain_step(layer: _Layer) -> Step:
             arrays = x.reshape(-1), weights, initial[first:]
             return dense.plain.on(*arrays, *plan, out.reshape(-1)[first:])
 
-        yield from layer.weights.launches(filter, launch)
+        yield from layer.weights.launches(packed, launch)
 
     return step
 
 
 def _quantized_step(layer: _Layer) -> Step:
     conv = layer.conv
-    biases, (how, table) = packed_biases(conv, layer.columns), conv.requantization(layer.columns)
+    how, table = conv.requantization(layer.columns)
 
     def step(x: Array, filter: Array, bias: Array | None, out: Array) -> Launches:
-        initial, memory = (yield from biases(filter, bias)), layer.byte_memory(np.uint8)
+        packed, memory = (yield from layer.weights.packed(filter)), layer.byte_memory(np.uint8)
+        initial = yield from layer.weights.byte_biases(filter, packed, bias)
 
         def launch(weights: Array, first: int, groups: Groups) -> Launch:
             arrays = bits(x).reshape(-1), weights, initial[first:], table[first * TABLE_ROWS :]
             plan = layer.offsets, layer.bands, groups, conv.flip, conv.zero_point, how
             return dense.quantized.on(*arrays, *plan, *memory, bits(out).reshape(-1)[first:])
 
-        yield from layer.weights.launches(filter, launch)
+        yield from layer.weights.launches(packed, launch)
 
     return step
 
@@ -134,10 +135,6 @@ def _pack_own_totals(
     _pack_totals(filter, np.array([zero_point]), view, columns, flip, out)
 
 
-def _pack_lanes(numbers: Array, columns: Columns, out: Array) -> None:
-    out[...] = lane_numbers(numbers, columns)
-
-
 def integer_step(
     conv: Convolution,
     *,
@@ -161,8 +158,7 @@ def integer_step(
     ranges = integer.Ranges(per_image, per_pixel, conv.flip, lift)
     how = dynamic.Scaling(order, *conv.bounds)
     own_scales = np.array(conv.filter.channel_scales or [conv.filter.scale], np.float32)
-    factors, biases = lane_numbers(own_scales, columns), np.zeros(columns.lanes, np.float32)
-    in_lanes = PackedArray(_pack_lanes, columns.lanes, np.float32, columns)
+    factors = lane_numbers(own_scales, columns)
     shape, options = (2, columns.lanes), (conv.view, columns, flip)
     totals = PackedArray(_pack_own_totals, shape, np.int32, conv.filter.zero_point, *options)
     if has_filter_zero_points:
@@ -173,9 +169,14 @@ def integer_step(
         out: Array, filter_zeros: Array | None = None, filter_scales: Array | None = None,
     ) -> Launches:  # fmt: skip
         zeros = [filter_zeros] if has_filter_zero_points else []
+        packed = yield from layer.weights.packed(filter)
         tables = [*(yield from totals(filter, *zeros))]
-        for numbers, default in (filter_scales, factors), (bias, biases):
-            tables.append(default if numbers is None else (yield from in_lanes(numbers)))
+        tables.append(
+            factors
+            if filter_scales is None
+            else (yield from in_lanes(filter_scales, columns, np.float32))
+        )
+        tables.append((yield from in_lanes(bias, columns, np.float32)))
         given = bits(x).reshape(-1), factors[:0] if scales is None else scales, zero_points
         memory, results = layer.byte_memory(np.float32), out.reshape(-1).view(np.float32)
 
@@ -184,6 +185,6 @@ def integer_step(
             own = [table[first:] for table in tables]
             return integer.sums.on(*given, weights, *own, *plan, *memory, results[first:])
 
-        yield from layer.weights.launches(filter, launch)
+        yield from layer.weights.launches(packed, launch)
 
     return step

@@ -1,12 +1,12 @@
 """A convolution or a matrix product as the kernels see it, and how it is cut into bands."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from core_ops.blocks.layout import Image
 from core_ops.blocks.memory import PackedArray
@@ -14,6 +14,7 @@ from core_ops.blocks.quantization.conversion import Activation
 from core_ops.blocks.quantization.requantization import plan_requantization
 from core_ops.blocks.steps import bits
 from core_ops.blocks.window import WindowAxis
+from core_ops.kernels.jit import Launch
 from core_ops.kernels.linear.bands import Bands
 from core_ops.kernels.linear.dense import sum_rows
 from core_ops.kernels.linear.requantize import Requantization
@@ -25,6 +26,7 @@ from core_ops.profiles.rules import Rounding
 
 # From the filter's array to `[..., channels, height, width, depth]`. Pickle can write it.
 FilterView = Callable[[Array], Array]
+Packed = Generator[Launch, None, Array]  # in a step: `array = yield from ...`
 
 
 class Lanes(Protocol):
@@ -110,7 +112,9 @@ class Convolution:
     def trimmed(self) -> "Convolution":
         """Without the taps that meet nothing but padding, which a huge dilation leaves."""
         (rows, down), (columns, across) = _trim(self.rows), _trim(self.columns)
-        return replace(self, rows=rows, columns=columns, view=_Taps(self.view, down, across))
+        is_whole = (rows.taps, columns.taps) == (self.rows.taps, self.columns.taps)
+        view = self.view if is_whole else _Taps(self.view, down, across)
+        return replace(self, rows=rows, columns=columns, view=view)
 
     def stacked(self) -> "Convolution":
         """With the images as one tall one, if no window reaches from a row to another."""
@@ -134,6 +138,20 @@ class Convolution:
         return plan_requantization(
             *operands, self.activation, self.rounding, columns.lane_channels(), depth
         )
+
+
+@dataclass(frozen=True)
+class MatrixFilters:
+    """Matrices as filters, repeated to fill `batches`."""
+
+    batches: Shape = ()
+    by_column: bool = False
+
+    def __call__(self, matrices: Array) -> Array:
+        rows = matrices.swapaxes(-1, -2) if self.by_column else matrices
+        if self.batches:
+            rows = np.broadcast_to(rows, (*self.batches, *rows.shape[-2:]))
+        return rows[..., None, None, :]
 
 
 @dataclass(frozen=True)
@@ -256,6 +274,17 @@ def repeat_into(numbers: Array, out: Array) -> None:
     out[...] = np.resize(numbers, out.size)
 
 
+def _pack_lanes(numbers: Array, columns: Lanes, out: Array) -> None:
+    out[...] = lane_numbers(numbers, columns)
+
+
+def in_lanes(numbers: Array | None, columns: Lanes, dtype: DTypeLike) -> Packed:
+    """`lane_numbers` in a step, or zeros."""
+    if numbers is None:
+        return np.zeros(columns.lanes, dtype)
+    return (yield from PackedArray(_pack_lanes, columns.lanes, dtype, columns)(numbers))
+
+
 def _pack_biases(
     filter: Array,
     bias: Array | None,
@@ -265,15 +294,13 @@ def _pack_biases(
     out: Array,
 ) -> None:
     input_zero, filter_zero = zero_points
-    if input_zero:  # the kernels multiply the inputs with their zero point still in them
-        totals = weight_totals(filter, view, filter_zero) * -input_zero
-        bias = totals if bias is None else totals + np.resize(bias, totals.size)
-    out[...] = 0 if bias is None else lane_numbers(bias, columns)
+    totals = weight_totals(filter, view, filter_zero) * -input_zero
+    out[...] = lane_numbers(
+        totals if bias is None else totals + np.resize(bias, totals.size), columns
+    )
 
 
-def packed_biases(conv: Convolution, columns: Lanes) -> PackedArray:
-    """What each lane's sum starts from, given `(filter, bias)`."""
-    dtype, zero_points = conv.input.type.dtype, (0, 0)
-    if conv.takes_bytes:
-        dtype, zero_points = np.dtype(np.int32), (conv.zero_point, conv.filter.zero_point)
-    return PackedArray(_pack_biases, columns.lanes, dtype, conv.view, columns, zero_points)
+def byte_biases(conv: Convolution, columns: Lanes, filter: Array, bias: Array | None) -> Packed:
+    """What each lane's sum starts from, as the kernels leave the input's zero point in it."""
+    options = conv.view, columns, (conv.zero_point, conv.filter.zero_point)
+    return PackedArray(_pack_biases, columns.lanes, np.int32, *options)(filter, bias)

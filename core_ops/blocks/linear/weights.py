@@ -6,11 +6,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core_ops.blocks.linear.lowering import Columns, Convolution, FilterView, filter_rows
+from core_ops.blocks.linear.lowering import (
+    Columns,
+    Convolution,
+    FilterView,
+    MatrixFilters,
+    Packed,
+    byte_biases,
+    filter_rows,
+    in_lanes,
+)
 from core_ops.blocks.memory import PackedArray, scratch
+from core_ops.blocks.recording import RECORDER
+from core_ops.blocks.steps import bits
 from core_ops.kernels.jit import Launch
 from core_ops.kernels.linear import narrow
 from core_ops.kernels.linear.dense import Groups
+from core_ops.kernels.linear.packing import Matrix, fold_zero_point, pack_bytes, pack_words
 from core_ops.kernels.movement.transpose import swap_inner_axes
 from core_ops.kernels.vector import LANES
 from core_ops.kernels.vector.dot import GROUP
@@ -130,6 +142,7 @@ class Weights:
     """
 
     def __init__(self, conv: Convolution, excess: int = 0) -> None:
+        self._conv = conv
         self.packing = packing = _packing(conv, excess)
         columns, type = packing.columns, conv.filter.type
         depth = conv.image.depth // conv.groups
@@ -157,9 +170,49 @@ class Weights:
             for a, b in pairwise(edges)
         ]
 
-    def launches(self, filter: Array, launch: Callable[[Array, int, Groups], Launch]) -> Launches:
+    def _computed_matrices(self, filter: Array) -> MatrixFilters | None:
+        """Attention's are computed, so packing them in Python would cost more than the product."""
+        view = self.packing.view
+        return (
+            view
+            if isinstance(view, MatrixFilters) and not RECORDER.get().is_constant(filter)
+            else None
+        )
+
+    def packed(self, filter: Array) -> Packed:
+        view, packing = self._computed_matrices(filter), self.packing
+        if view is None:
+            return (yield from self._packed(filter))
+        depth, columns, x = packing.length, packing.columns, bits(filter)
+        if not view.by_column:
+            stored, x = x, scratch(x.size, x.dtype)
+            shapes = (-1, columns.channels, depth), (-1, depth, columns.channels)
+            yield swap_inner_axes.on(stored.reshape(shapes[0]), x.reshape(shapes[1]))
+        starts = np.arange(0, x.size, depth * columns.channels, dtype=np.intp)
+        if view.batches:
+            starts = np.broadcast_to(starts.reshape(filter.shape[:-2]), view.batches).flatten()
+        matrix = Matrix(
+            depth, columns.channels, columns.per_set, packing.flip, packing.excess % 256
+        )
+        size = columns.sets * columns.per_set * packing.column_size
+        out = scratch(size, np.int8 if x.itemsize == 1 else filter.dtype)
+        if x.itemsize == 1:
+            yield pack_bytes.on(x.reshape(-1), starts, matrix, out)
+        else:
+            yield pack_words.on(x.reshape(-1), starts, matrix, bits(out))
+        return out
+
+    def byte_biases(self, filter: Array, packed: Array, bias: Array | None) -> Packed:
+        conv, columns = self._conv, self.packing.columns
+        if self._computed_matrices(filter) is None:
+            return (yield from byte_biases(conv, columns, filter, bias))
+        biases = yield from in_lanes(bias, columns, np.int32)
+        out, excess = scratch(columns.lanes, np.int32), self.packing.excess * self.packing.length
+        yield fold_zero_point.on(packed, biases, conv.zero_point, excess, out)
+        return out
+
+    def launches(self, packed: Array, launch: Callable[[Array, int, Groups], Launch]) -> Launches:
         """`launch(weights, first channel, groups)` computes the channels of those weights."""
-        packed = yield from self._packed(filter)
         if not self._is_halves and not self._dequantize:
             yield launch(packed, 0, self._groups)
             return

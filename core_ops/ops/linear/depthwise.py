@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from core_ops.blocks.linear.lowering import Columns, Convolution, FilterView, packed_biases
+from core_ops.blocks.linear.lowering import Columns, Convolution, FilterView, in_lanes
 from core_ops.blocks.memory import PackedArray, scratch
 from core_ops.blocks.steps import bits, copying
 from core_ops.kernels.linear import depthwise
@@ -45,11 +45,9 @@ def _float_step(conv: Convolution) -> Step:
     size = columns.lanes * conv.rows.taps * conv.columns.taps
     weights = PackedArray(_pack_weights, size, np.float32, conv.view)
 
-    biases = packed_biases(conv, columns)
-
     def part_step(part: Part) -> Step:
         def step(x: Array, filter: Array, bias: Array | None, out: Array) -> Launches:
-            packed = (yield from weights(filter)), (yield from biases(filter, bias))
+            packed = (yield from weights(filter)), (yield from in_lanes(bias, columns, np.float32))
             settings = part, *axes, conv.channels, conv.bounds
             yield depthwise.plain.on(x.reshape(-1), *packed, *settings, out.reshape(-1))
 

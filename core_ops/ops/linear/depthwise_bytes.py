@@ -8,7 +8,7 @@ import numpy as np
 from core_ops.blocks.linear.lowering import (
     Convolution,
     FilterView,
-    packed_biases,
+    byte_biases,
     padded_width,
     pixel_grid,
     plan_bands,
@@ -123,10 +123,9 @@ def byte_step(conv: Convolution) -> Step:
     plan = table, *offsets, bands, units, conv.flip, conv.zero_point, how
     spare = bands.rows * bands.out_width * conv.channels + BLOCK if units.length < BLOCK else 0
     memory = (staged * (2 if units.phases else 1), np.uint8), (spare, np.uint8), (SPILL, np.int32)
-    biases = packed_biases(conv, blocks)
 
     def step(x: Array, filter: Array, bias: Array, out: Array) -> Launches:
-        packed = (yield from weights(filter)), (yield from biases(filter, bias))
+        packed = (yield from weights(filter)), (yield from byte_biases(conv, blocks, filter, bias))
         spaces = [scratch(*request) for request in memory]
         yield quantized.on(bits(x).reshape(-1), *packed, *plan, *spaces, bits(out).reshape(-1))
 

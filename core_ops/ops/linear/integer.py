@@ -8,7 +8,7 @@ import numpy as np
 
 from core_ops.blocks.broadcasting import broadcast_shape
 from core_ops.blocks.linear.dense import integer_step
-from core_ops.blocks.linear.lowering import Convolution
+from core_ops.blocks.linear.lowering import Convolution, MatrixFilters
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.quantization.conversion import Activation
 from core_ops.blocks.steps import bits, copying
@@ -16,7 +16,7 @@ from core_ops.blocks.window import EXPLICIT, Windowed
 from core_ops.kernels.elementwise import cast
 from core_ops.model import Array, Operand, OperandType, Shape
 from core_ops.model.types import F32, I32
-from core_ops.ops.linear.matrix import MatrixFilters, product_shapes
+from core_ops.ops.linear.matrix import product_shapes
 from core_ops.ops.linear.weighted import require_groups, require_taps
 from core_ops.profiles.rules import Rounding
 from core_ops.schema import (

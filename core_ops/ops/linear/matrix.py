@@ -1,7 +1,6 @@
 """Matrix products, as convolutions with one tap over a column of pixels."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import ml_dtypes
@@ -11,7 +10,7 @@ from core_ops.blocks.broadcasting import broadcast_shape
 from core_ops.blocks.float16 import via_float32
 from core_ops.blocks.layout import Image
 from core_ops.blocks.linear.dynamic import dynamic_range
-from core_ops.blocks.linear.lowering import Convolution, DynamicRange, unpacking
+from core_ops.blocks.linear.lowering import Convolution, DynamicRange, MatrixFilters, unpacking
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.quantization.conversion import ACTIVATION_DOC, Activation
 from core_ops.blocks.steps import bits, copying
@@ -71,20 +70,6 @@ def product_shapes(matrices: int, rows: int, depth: int, channels: int) -> dict[
         "columns": WindowAxis(1, 1, 1, 1, 0, 0),
         "channels": channels,
     }
-
-
-@dataclass(frozen=True)
-class MatrixFilters:
-    """Matrices as filters, repeated to fill `batches`."""
-
-    batches: Shape = ()
-    by_column: bool = False
-
-    def __call__(self, matrices: Array) -> Array:
-        rows = matrices.swapaxes(-1, -2) if self.by_column else matrices
-        if self.batches:
-            rows = np.broadcast_to(rows, (*self.batches, *rows.shape[-2:]))
-        return rows[..., None, None, :]
 
 
 def _is_declined(weights: Operand) -> bool:
