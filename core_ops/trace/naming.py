@@ -31,6 +31,8 @@ class _Directory:
         for spell, table in zip(_SPELLINGS, self._by_spelling, strict=True):
             for tensor in tensors:
                 table[spell(tensor.name)].append(tensor)
+        for name, tensor in network.aliases.items():
+            self._by_spelling[0][name].append(tensor)
 
     def named(self, stem: str) -> list[Tensor]:
         for spell, table in zip(_SPELLINGS, self._by_spelling, strict=True):

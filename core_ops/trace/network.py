@@ -61,6 +61,14 @@ class Network:
             for op in file.operators
         ]
 
+    @cached_property
+    def aliases(self) -> dict[str, Tensor]:
+        """A signature's names for its inputs and outputs, but for those that a tensor has."""
+        graph, taken = self.program.graph, {name for x in self.tensors for name in (x.name, x.key)}
+        names, source = (*graph.input_names, *graph.output_names), graph.source
+        pairs = zip(names, (*source.inputs, *source.outputs), strict=True)
+        return {name: self.tensors[index] for name, index in pairs if name not in taken}
+
     def state_of(self, tensor: Tensor) -> Tensor | None:
         """What a run reads in place of a tensor of the file that is itself a variable."""
         return None if tensor.key in self.graph.operands else self.state.get(tensor.key)

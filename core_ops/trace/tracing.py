@@ -169,6 +169,8 @@ def trace(
 def _find(network: Network, wanted: str | int) -> Tensor:
     tensors, text = network.tensors, str(wanted)
     found = [] if isinstance(wanted, int) else [x for x in tensors if text in (x.name, x.key)]
+    if isinstance(wanted, str) and wanted in network.aliases:
+        found = [network.aliases[wanted]]
     found = found or [x for x in tensors if str(x.number) == text]
     if len(found) > 1:
         cause = f"{len(found)} tensors are called {quote(text)}; give an index, such as"

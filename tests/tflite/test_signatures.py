@@ -29,6 +29,14 @@ def test_a_signature_has_its_own_names_and_order():
         model.run([A[:1], B])
 
 
+def test_a_trace_and_a_dump_take_a_signatures_names():
+    model = core_ops.load(counter().build(), signature="peek")
+    assert list(lists(model.trace([A, B], ["gap"])).values()) == [[29, 48]]
+    for gap, faults in (B - A, []), (A - B, ["SUB"]):
+        report = core_ops.compare(model, {"less": A, "more": B, "gap": gap})
+        assert [fault["op"] for fault in report["faults"]] == faults
+
+
 def test_without_a_signature_the_tensors_keep_their_names():
     net = counter()
     x, y = (net.graph.tensors[i].name for i in (*net.graph.inputs, *net.graph.outputs))
