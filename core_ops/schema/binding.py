@@ -42,7 +42,8 @@ def bind(
     """
     binder = _Binder(operation, profile, dialect or profile.dialect, run_time)
     call = binder.bind(inputs, outputs, form)
-    if call.outside_nnapi and profile.beyond_nnapi:
+    # A dialect within NNAPI lets only the casts past, and they keep their own arithmetic.
+    if call.outside_nnapi and profile.beyond_nnapi and not binder.dialect.within_nnapi:
         call.profile = profile.beyond_nnapi
     return call
 

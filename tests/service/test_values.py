@@ -49,6 +49,16 @@ def test_values_are_flat_and_give_back_the_same_bytes(inference):
     assert list(again.values()) == list(inputs.values())
 
 
+def test_a_complex_element_is_a_pair(inference):
+    x = {"type": "TENSOR_COMPLEX64", "shape": [2], "values": [[1, 2], [0, "NaN"]]}
+    body = {"inputs": [x, {"type": "TENSOR_INT32", "shape": [2], "values": [1, 2]}]}
+    path = "/v1/ops/RESHAPE?values=true"
+    (y,) = inference.http.post(path, json=body | {"arithmetic": "litert-reference"}).json()[
+        "outputs"
+    ]
+    assert y == x | {"shape": [1, 2], "values": [1, 2, 0, "NaN"]}
+
+
 def test_a_reproduced_layer_has_numbers_too(inference):
     dump = [("dump", (name, np.float32([1.5, 2]).tobytes())) for name in ("x.bin", "y.bin")]
     path = "/v1/models/abs/compare?values=true"

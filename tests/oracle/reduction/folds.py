@@ -37,7 +37,7 @@ def reduce(op, x, axes, keep_dims, output):
         result = total / count if is_float else toward_zero(total, count)
     elif op == "REDUCE_SUM" and x.is_quantized:
         steps = rescale(x.steps().sum(**over), *multiplier_and_shift(x.scale / output.scale))
-        result = np.clip(steps + output.zero_point, *output.range)
+        result = np.clip(steps + output.zero_point * (count > 0), *output.range)
     elif op == "REDUCE_SUM":
         result = total
     elif op == "REDUCE_PROD" and x.is_quantized:
