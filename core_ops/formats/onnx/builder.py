@@ -11,7 +11,7 @@ from core_ops.errors import Invalid, OpserveError, TooLarge, quote
 from core_ops.formats import passes
 from core_ops.formats.builder import GraphBuilder, NodeInput
 from core_ops.formats.format import Translation
-from core_ops.formats.onnx import FORMAT, deferring, functions, schemas, tensors
+from core_ops.formats.onnx import FORMAT, deferring, functions, qdq, schemas, tensors
 from core_ops.formats.onnx.context import OnnxContext, Translate, Value, Waiting
 from core_ops.formats.onnx.listing import Listing, captured
 from core_ops.formats.onnx.operators import translation_of
@@ -250,7 +250,8 @@ class Builder(GraphBuilder):
         if self.is_refused:
             return
         self._as_translated = tuple(node for node, _ in self.calls)
-        for rewrite in passes.ALL:
+        groups: passes.Pass = qdq.Groups(self)
+        for rewrite in groups, *passes.ALL:
             passes.Rewriter(self, self._outputs).run(rewrite)
         traced = [name for node in self._as_translated for name in node.outputs]
         kept = set(needed([x for x, _ in self.calls], self._outputs + traced * self._is_traced))

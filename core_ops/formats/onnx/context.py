@@ -93,6 +93,7 @@ class OnnxContext:
         self._attributes = {attribute.name: attribute for attribute in node.attribute}
         self._defaults = schemas.defaults(self.schema) if self.schema else {}
         self._unread = set(self._attributes)
+        self.result_type: OperandType | None = None  # for `deferring`, where no schema gives it
 
     def option(self, name: str, default: Any = None) -> Any:
         """An attribute, or its default in this opset, or else `default`. Lists are tuples."""

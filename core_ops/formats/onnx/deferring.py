@@ -46,9 +46,9 @@ def call(op: OnnxContext, expected: Sequence[Operand | None]) -> list[Value | No
     inputs = {name: x for name, x in given.items() if x.data is None}
     if not inputs:
         raise Invalid("the shapes of its results cannot be worked out")
-    # An operator without a schema is taken to keep its first input's type.
+    # An operator without a schema is taken to keep its first input's type, unless it names one.
     outputs = {
-        name: like or Operand(op.type(0), UNKNOWN)
+        name: like or Operand(op.result_type or op.type(0), UNKNOWN)
         for name, like in zip(node.output, expected, strict=True)
         if name
     }

@@ -14,6 +14,11 @@ from core_ops.model.types import PLAIN_TYPE_OF
 
 _CODES = {type: helper.np_dtype_to_tensor_dtype(dtype) for dtype, type in PLAIN_TYPE_OF.items()}
 _TYPES: dict[int, OperandType] = {code: type for type, code in _CODES.items()}
+# Only constants may have these, which DequantizeLinear reads.
+_PACKED: dict[int, OperandType] = {
+    TensorProto.INT4: OperandType.TENSOR_QUANT4_ASYMM_SIGNED,
+    TensorProto.UINT4: OperandType.TENSOR_QUANT4_ASYMM,
+}
 _NAMES: dict[int, str] = {code: name for name, code in TensorProto.DataType.items()}
 
 
@@ -64,7 +69,9 @@ def to_type(operand: Operand) -> TypeProto:
 
 
 def from_tensor(tensor: TensorProto, folder: Path | None) -> Operand:
-    operand = Operand(operand_type(tensor.data_type), tuple(tensor.dims))
+    packed = _PACKED.get(tensor.data_type)
+    type = packed or operand_type(tensor.data_type)
+    operand = Operand(type, tuple(tensor.dims), scale=1.0 if packed else None)
     if min(operand.shape, default=0) < 0:
         raise Malformed(f"its shape {list(operand.shape[:8])} has a negative size")
     check_operand_size(operand, "a constant")
@@ -73,7 +80,8 @@ def from_tensor(tensor: TensorProto, folder: Path | None) -> Operand:
     if is_external(tensor):
         return operand.holding(_external(tensor, operand, folder))
     try:
-        return constant(numpy_helper.to_array(tensor))
+        array = numpy_helper.to_array(tensor)
+        return operand.holding(type.storage.pack(array)) if packed else constant(array)
     except (ValueError, OverflowError):
         cause = f"its data does not hold the {math.prod(operand.shape)} elements of {operand}"
         raise Malformed(cause) from None
@@ -104,7 +112,7 @@ def _external(tensor: TensorProto, operand: Operand, folder: Path | None) -> Arr
             raise Invalid(f"{where}, which is not beside the model")
         if not 0 <= offset <= path.stat().st_size - length:
             raise Malformed(f"{where}, which is cut short")
-        data = allocate(operand.shape, operand.type.dtype, "the model's constants")
+        data = allocate(operand.array_shape, operand.type.dtype, "the model's constants")
         with path.open("rb") as file:
             file.seek(offset)
             if file.readinto(data.reshape(-1).view(np.uint8).data) != length:

@@ -4,7 +4,7 @@ A pass never removes a tensor: it computes it another way, which may leave other
 reader. A run skips those, and a trace runs them too, so it shows every tensor of the file.
 """
 
-from core_ops.formats.passes import activations, affine, copies, layout, normalization
+from core_ops.formats.passes import activations, affine, copies, integers, layout, normalization
 from core_ops.formats.passes.rewriter import Pass, Rewriter
 
 __all__ = ["ALL", "Pass", "Rewriter"]
@@ -15,6 +15,8 @@ ALL: tuple[Pass, ...] = (
     activations.fuse_gelu,
     layout.sink_transposes,
     copies.skip_copies,
+    integers.scale_sums,
+    integers.add_biases,
     affine.fold_into_weights,
     activations.fuse_clamps,
     copies.absorb_padding,

@@ -46,6 +46,8 @@ def sink_transposes(graph: Rewriter, call: Call) -> None:
 
 
 def _rule(call: Call) -> Callable[[Rewriter, Call], None] | None:
+    if call.op in ("TABLE", "DYNAMIC_QUANTIZE"):
+        return _on_first_input
     is_unary = isinstance(call.bound, Unary) and isinstance(call.bound.error, Elementwise)
     if call.op in _BROADCASTING or (is_unary and "axis" not in call.bound.input_parameters):
         return _elementwise
@@ -144,6 +146,15 @@ def _elementwise(graph: Rewriter, call: Call) -> None:
     if order := _common_order(graph, call, tensors):
         inputs = [_undone(graph, x, order) if x and x in tensors else x for x in call.node.inputs]
         _run_first(graph, call, inputs, order)
+
+
+def _on_first_input(graph: Rewriter, call: Call) -> None:
+    """Only its first input and its first output have a layout."""
+    if found := _transposed(graph, call.input(0)):
+        first, *others = call.node.outputs
+        result = graph.temporary(first, graph.operand(found[0]).shape)
+        graph.emit(call.op, graph.changed(call, input=found[0]), [result, *others])
+        _write(graph, result, found[1], first)
 
 
 def _along_an_axis(graph: Rewriter, call: Call) -> None:

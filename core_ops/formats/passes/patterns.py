@@ -9,6 +9,7 @@ from core_ops.formats.passes.rewriter import Call, Rewriter
 from core_ops.model import is_known
 from core_ops.model.types import F32
 
+INTEGER_LAYERS = "INTEGER_MATMUL", "INTEGER_CONV_2D"
 _MOST_FACTORS = 8
 _CLOSE = 1e-4  # exporters round their constants in several ways
 
@@ -83,6 +84,7 @@ class Layer(NamedTuple):
             return None
         types = {graph.operand(x).type for x in (*call.node.inputs, key) if x}
         is_float32 = {type for type in types if type.is_tensor} == {F32}
+        is_float32 |= call.op in INTEGER_LAYERS  # which is plain only with its scales
         return cls(call, squeeze) if is_float32 and len(call.node.outputs) == 1 else None
 
     def again(self, graph: Rewriter, output: str, **changes: NodeInput) -> None:

@@ -10,7 +10,7 @@ from core_ops.formats.onnx.context import TRANSLATIONS, Translate
 @cache
 def catalogue() -> dict[tuple[str, str], Translate]:
     """Every translation, by domain and name."""
-    for family in pkgutil.iter_modules(__path__, f"{__name__}."):
+    for family in pkgutil.walk_packages(__path__, f"{__name__}."):
         import_module(family.name)
     return TRANSLATIONS
 

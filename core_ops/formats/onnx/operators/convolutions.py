@@ -1,7 +1,7 @@
 """Convolutions. ONNX has the channels first, and the kernels have them last."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from core_ops.blocks.window import WindowAxis
 from core_ops.errors import Invalid
@@ -30,21 +30,30 @@ def _zeros(op: OnnxContext, channels: int, like: Value) -> Value:
     return op.compute("BROADCAST_TO", op.tensor(0, like), ints([channels]))
 
 
+def window_of(op: OnnxContext, x: Value, weights: Value) -> tuple[list[WindowAxis], int]:
+    """The spatial axes and the number of groups, for any operator with Conv's attributes."""
+    axes = windows.window_axes(op, op.shape(x)[2:], _taps(op, weights))
+    return axes, _groups(op, op.sizes(weights)[0])
+
+
 @translates("Conv")
 @in_float32
 def conv(op: OnnxContext) -> Value:
     x, weights = op.input(0), op.input(1)
-    axes = windows.window_axes(op, op.shape(x)[2:], _taps(op, weights))
-    channels = op.sizes(weights)[0]
-    bias = op.optional(2) or _zeros(op, channels, x)
+    axes, groups = window_of(op, x, weights)
+    bias = op.optional(2) or _zeros(op, op.sizes(weights)[0], x)
     last = op.channels_last(x), op.channels_last(weights)
-    return op.channels_first(convolve(op, *last, bias, axes, _groups(op, channels)))
+    return op.channels_first(convolve(op, *last, bias, axes, groups))
 
 
 def convolve(
-    op: OnnxContext, x: Value, filters: Value, bias: Value, axes: list[WindowAxis], groups: int
-) -> str:
-    """The input, the filters and the result have their channels last."""
+    op: OnnxContext, x: Value, filters: Value, bias: Value, axes: list[WindowAxis], groups: int,
+    typed: Callable[[Value, int], Value] = lambda filters, axis: filters, like: Value | None = None,
+) -> str:  # fmt: skip
+    """The input, the filters and the result have their channels last.
+
+    A quantized layer gives its filters their type once the axis of their channels is settled.
+    """
     if len(axes) > 2:
         return _by_slices(op, x, filters, bias, axes, groups)
     if any(max(axis.before, axis.after) >= axis.extent for axis in axes):
@@ -55,12 +64,13 @@ def convolve(
     window, tail = windows.explicit(rows, columns), (0, False, columns.dilation, rows.dilation)
     channels, *_, depth = op.sizes(filters)
     if groups == 1:
-        y = op.compute("CONV_2D", x, filters, bias, *window, *tail)
+        y = op.compute("CONV_2D", x, typed(filters, 0), bias, *window, *tail, like=like)
     elif depth == 1:
-        filters = op.transpose(filters, [3, 1, 2, 0])
-        y = op.compute("DEPTHWISE_CONV_2D", x, filters, bias, *window, channels // groups, *tail)
+        filters, times = typed(op.transpose(filters, [3, 1, 2, 0]), 3), channels // groups
+        y = op.compute("DEPTHWISE_CONV_2D", x, filters, bias, *window, times, *tail, like=like)
     else:
-        y = op.compute("GROUPED_CONV_2D", x, filters, bias, *window, groups, *tail)
+        filters = typed(filters, 0)
+        y = op.compute("GROUPED_CONV_2D", x, filters, bias, *window, groups, *tail, like=like)
     return windows.from_images(op, y, axes)
 
 

@@ -11,7 +11,8 @@ from core_ops.errors import Invalid, TooLarge
 from core_ops.formats.context import ints
 from core_ops.formats.onnx import windows
 from core_ops.formats.onnx.context import OnnxContext, Value, in_float32, translates
-from core_ops.model import Array
+from core_ops.formats.onnx.operators.quantized.scaled import QUANTIZED
+from core_ops.model import Array, Operand
 from core_ops.model.types import BOOL8, I64
 
 _MOST_TAPS = 2**24  # of all windows together, where they are gathered
@@ -88,8 +89,10 @@ class Taps(NamedTuple):
 @in_float32
 def max_pool(op: OnnxContext) -> list[Value]:
     x, axes, is_by_column = op.input(0), pool_axes(op)[1], op.flag("storage_order")
-    if _has_kernel(axes) and op.type(x).is_float and not op.wants(1):
-        return [_pool(op, "MAX_POOL_2D", op.channels_last(x), axes)]
+    if _has_kernel(axes) and not op.wants(1):
+        if type := QUANTIZED.get(op.type(x)):  # the kernel takes bytes only with a scale
+            x = op.compute("CAST", x, like=Operand(type, scale=1.0))
+        return [op.cast(_pool(op, "MAX_POOL_2D", op.channels_last(x), axes), op.type(0))]
     taps, (batches, channels, *sizes) = Taps.of(axes), op.sizes(x)
     if not taps.inside.any(axis=1).all():
         raise Invalid("one of its windows covers nothing but padding")
