@@ -42,6 +42,9 @@ class Settings:
         None, "A key that every route but health requires. Prefer the variable.", secret=True
     )
     models: Path | None = setting(None, "A folder of models to serve.")
+    watch: float | None = setting(
+        None, "Look at the model folder this often, in seconds, and load what changed.", min=0
+    )
     allow_model_changes: bool = setting(
         False, "Let requests store, load, unload and delete models."
     )

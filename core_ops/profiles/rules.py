@@ -291,3 +291,15 @@ class BasicLstm(Enum):
 
     TWICE_AWAY = "Two roundings; the second has ties away from zero."
     TWICE_UPWARD = "Two roundings, both with ties upward."
+
+
+# The rules under which a result depends on where its element lies in the tensor, or on the tensor's
+# shape. A server never batches requests that meet one: for quantized tensors, and for floats.
+BY_POSITION: set[Enum] = {
+    Add.VECTORIZED,
+    Dequantize.PRODUCTS_IN_BLOCKS,
+    Quantize.RECIPROCAL_IN_BLOCKS,
+    Requantize.UPWARD_IN_BLOCKS,
+    Rounding.TWICE_BY_POSITION,
+}
+FLOATS_BY_POSITION: set[Enum] = {Extreme.STREAMED, Search.WHOLE_FROM_FIRST}

@@ -68,6 +68,10 @@ class Schedule:
     def has_late_nodes(self) -> bool:
         return bool(self._late_tasks)
 
+    @property
+    def nodes(self) -> list[BoundNode]:
+        return [task.bound for task in self._tasks]
+
     def operand(self, name: str) -> Operand:
         operand = self.operands[name]
         assert operand is not None

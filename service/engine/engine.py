@@ -6,6 +6,7 @@ import time
 from functools import partial
 from typing import Self
 
+from core_ops.errors import OpserveError
 from core_ops.schema import Operation
 from service.engine import host, inline
 from service.engine.admission import Admission, Ticket
@@ -13,10 +14,13 @@ from service.engine.jobs import operations as jobs
 from service.engine.metrics import Metrics
 from service.engine.pool.channel import LARGE
 from service.engine.pool.job import Bytes, Job, JobResult
-from service.engine.pool.pool import Pool
-from service.engine.record import RequestRecord
-from service.engine.store import ModelStore, ModelVersion, State
-from service.protocol.problems import Unauthorized
+from service.engine.pool.pool import ClientGone, Pool
+from service.engine.record import CLIENT_GONE, RequestRecord
+from service.engine.reloading import Reloader
+from service.engine.statistics import Timed, Timing
+from service.engine.store import ModelStore
+from service.engine.versions import ModelVersion, State
+from service.protocol.problems import Unauthorized, status_of
 from service.protocol.requests import Wire
 from service.settings import BYTES_PER_WORKER, REQUESTS_PER_WORKER, Settings
 
@@ -45,11 +49,13 @@ class Engine:
         self.admit = admission.admit
         self.metrics = Metrics(admission, pool)
         self.models = ModelStore(settings, pool)
+        self.reloader = Reloader(self.models, settings.watch, self.metrics.forget)
 
     async def __aenter__(self) -> Self:
         try:
             self._pool.start()
             self.models.start()
+            self.reloader.start()
         except BaseException:
             await self.__aexit__()
             raise
@@ -57,6 +63,7 @@ class Engine:
 
     async def __aexit__(self, *_: object) -> None:
         self.is_stopping = True
+        self.reloader.stop()
         self.models.stop_loading()
         if self._inline:
             self._inline.close()
@@ -66,10 +73,20 @@ class Engine:
     async def run(
         self, job: Job, ticket: Ticket, model: ModelVersion | None = None
     ) -> JobResult[list[Bytes]]:
-        """Run a job in a worker, which will hold `model` by then."""
+        """Run a job in a worker, which will hold `model` by then, and count it for that."""
         if not model:
             return await self._pool.run(job, f"job {job.function.__name__}", ticket)
-        return await self._pool.run(job, f"model {model.name}", ticket, model.resident)
+        started, statistics = time.perf_counter(), model.statistics
+        try:
+            chunks, info = await self._pool.run(job, f"model {model.name}", ticket, model.resident)
+        except BaseException as error:
+            is_gone = isinstance(error, ClientGone | asyncio.CancelledError)
+            status = status_of(error) if isinstance(error, OpserveError) else 500
+            statistics.failed(time.perf_counter() - started, CLIENT_GONE if is_gone else status)
+            raise
+        info, timing = info if isinstance(info, Timed) else (info, Timing(ticket.stages["run"]))
+        statistics.succeeded(time.perf_counter() - started, ticket.stages["queue"], timing)
+        return JobResult(chunks, info)
 
     @property
     def is_starting(self) -> bool:

@@ -1,16 +1,23 @@
-"""The folder of models: NAME.SUFFIX and NAME/VERSION/model.SUFFIX, with any format's suffix."""
+"""The folder of models: NAME.SUFFIX and NAME/VERSION/model.SUFFIX, with any format's suffix.
+
+A model of the second kind may have Triton's NAME/config.pbtxt.
+"""
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from core_ops import formats
-from core_ops.errors import Invalid, quote
+from core_ops.errors import Invalid, either, quote
 from service.engine import leftovers
 from service.engine.pool.job import Bytes
+from service.engine.versions import Listing, Source
+from service.protocol.open_inference import config_file
+from service.protocol.open_inference.config import ModelConfig, ignored
 from service.protocol.problems import Forbidden
 
 ONLY_VERSION = "1"  # of a model that is a single file
@@ -35,19 +42,56 @@ class ModelFolder:
     def __init__(self, root: Path) -> None:
         self._root = root.absolute()
 
-    def scan(self) -> dict[str, dict[str, Path]]:
-        """Each model's files by version, lowest first. Hidden entries are not models."""
-        entries = [entry for entry in self._root.iterdir() if not entry.name.startswith(".")]
-        names = {e.stem if _is_model_file(e) else e.name for e in entries if e.name.isprintable()}
-        return {name: files for name in sorted(names) if (files := self._files(name))}
+    def scan(self) -> dict[str, Listing]:
+        return {name: listing for name in self._names() if (listing := self.listing(name))}
 
-    def misplaced(self, served: dict[str, dict[str, Path]]) -> Iterator[Misplaced]:
+    def stamps(self) -> dict[str, Hashable]:
+        """For each entry, a value that changes with its files, or with where its links lead."""
+        return {name: self.stamp(name) for name in self._names()}
+
+    def stamp(self, name: str) -> Hashable:
+        """None if there is no such entry."""
+        single, folder = _candidates(self._root, name), self._root / name
+        return _stamp([*single, *_walk(folder, _DEEPEST)]) if single or folder.is_dir() else None
+
+    def config(self, name: str, given: str | None = None) -> ModelConfig:
+        """The folder's, or else one that is given as JSON."""
+        folder = self._root / name
+        return config_file.read(folder) if given is None else config_file.from_json(given, folder)
+
+    def listing(self, name: str, given_config: str | None = None) -> Listing | None:
+        folder, config = self._root / name, self.config(name, given_config)
+        single, numbered = _candidates(self._root, name), self._version_folders(name)
+        files = self._versions(name, config.filename)
+        if single and not files:
+            source = Source(single[0], _stamp(single))
+            config = config if given_config else ModelConfig()
+            return Listing(config, {ONLY_VERSION: source})
+        shared = _stamp(
+            x for x in _walk(folder, _DEEPEST) if not any(map(x.is_relative_to, numbered))
+        )
+        is_configured, sources = bool(config.written or config.is_unreadable), {}
+        for place in numbered or [folder / ONLY_VERSION]:
+            path, stamp = files.get(place.name), (shared, _stamp(_walk(place, _DEEPEST)))
+            foreign = None if path else min(place.glob("model.*"), default=None)
+            if path or foreign or is_configured:
+                refusal = config.refusal or (None if path else _lacks_file(config, foreign))
+                sources[place.name] = Source(path or foreign or place, stamp, refusal)
+        if config.filename and not all(config.filename in str(x) for x in files.values()):
+            cause = f"a version lacks {quote(config.filename)}, and its `model` file is served"
+            warnings = *config.warnings, ignored("default_model_filename", cause)
+            config = replace(config, warnings=warnings)
+        return Listing(config, sources) if sources else None
+
+    def misplaced(self, served: dict[str, Listing]) -> Iterator[Misplaced]:
         """`served` is what `scan` found."""
         by_suffix = {format.suffix: format for format in formats.catalogue().values()}
         for path in _walk(self._root, _DEEPEST):
             (top, *below), suffix = path.relative_to(self._root).parts, path.suffix.lower()
             name, format = top if below else path.stem, by_suffix.get(suffix)
-            versions = served.get(name, {})
+            sources = served[name].sources if name in served else {}
+            versions = {v: x.file for v, x in sources.items() if isinstance(x.file, Path)}
+            versions = {version: file for version, file in versions.items() if file.is_file()}
             if not format or path.name.startswith(".") or path in versions.values():
                 continue
             if below and not format.magic and path.stem.lower() != "model":
@@ -74,7 +118,7 @@ class ModelFolder:
     def store(self, name: str, suffix: str, content: list[Bytes]) -> str:
         """Replace a single file, or add a version above the highest. Returns the version."""
         check_name(name)
-        if versions := self._versions(name):
+        if versions := self._versions(name, self.config(name).filename):
             version = str(max(map(int, versions)) + 1)
             path = self._inside(self._root / name / version / f"model{suffix}")
             path.parent.mkdir(exist_ok=True)
@@ -88,27 +132,32 @@ class ModelFolder:
 
     def delete(self, name: str) -> None:
         """Only model files are removed, and the folders that this leaves empty."""
-        folders = [path.parent for path in map(self._inside, self._versions(name).values())]
-        for path in _candidates(self._root, name):
+        files = list(map(self._inside, self._versions(name, self.config(name).filename).values()))
+        for path in *files, *_candidates(self._root, name):
             path.unlink()
-        for folder in folders:
+        for folder in (path.parent for path in files):
             for path in _candidates(folder, "model"):
                 path.unlink()
             with suppress(OSError):
                 folder.rmdir()
                 folder.parent.rmdir()
 
-    def _files(self, name: str) -> dict[str, Path]:
-        single = _candidates(self._root, name)
-        return self._versions(name) or ({ONLY_VERSION: single[0]} if single else {})
+    def _names(self) -> list[str]:
+        """Hidden entries are not models."""
+        entries = [entry for entry in self._root.iterdir() if not entry.name.startswith(".")]
+        names = {e.stem if _is_model_file(e) else e.name for e in entries if e.name.isprintable()}
+        return sorted(names)
 
-    def _versions(self, name: str) -> dict[str, Path]:
+    def _version_folders(self, name: str) -> list[Path]:
         try:
             folders = [f for f in (self._root / name).iterdir() if _VERSION.fullmatch(f.name)]
         except OSError:
-            return {}
-        folders.sort(key=lambda folder: int(folder.name))
-        return {f.name: files[0] for f in folders if (files := _candidates(f, "model"))}
+            return []
+        return sorted(filter(os.path.isdir, folders), key=lambda folder: int(folder.name))
+
+    def _versions(self, name: str, filename: str | None) -> dict[str, Path]:
+        folders = self._version_folders(name)
+        return {folder.name: file for folder in folders if (file := _model_in(folder, filename))}
 
     def _inside(self, path: Path) -> Path:
         if not path.parent.resolve().is_relative_to(self._root.resolve()):
@@ -122,6 +171,32 @@ def check_name(name: str) -> None:
             f"a model cannot be named {quote(name)}; use up to 128 ASCII letters, digits and"
             " `_.+-`, starting with a letter, a digit or `_`"
         )
+
+
+def _model_in(folder: Path, filename: str | None) -> Path | None:
+    """Triton lets a model of several files be a folder, with the name that its file would have."""
+    if filename and os.path.isfile(folder / filename):
+        return folder / filename
+    names = [filename] if filename else []
+    places = [*names, "", *(f"model{suffix}" for suffix in _suffixes())]
+    return next((file for place in places for file in _candidates(folder / place, "model")), None)
+
+
+def _lacks_file(config: ModelConfig, foreign: Path | None) -> str:
+    wanted = either(f"model{suffix}" for suffix in _suffixes())
+    if foreign:
+        return f"opserve cannot run {quote(foreign.name)}; convert it to {wanted}"
+    return f"the version's folder has no {quote(config.filename) if config.filename else wanted}"
+
+
+def _stamp(paths: Iterable[Path]) -> Hashable:
+    stamps = []
+    for path in paths:
+        with suppress(OSError):  # it has just gone
+            x = path.stat()
+            if not path.name.startswith("."):
+                stamps.append((str(path), x.st_ino, x.st_size, x.st_mtime_ns, x.st_ctime_ns))
+    return tuple(stamps)
 
 
 def _suffixes() -> list[str]:

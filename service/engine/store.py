@@ -1,68 +1,22 @@
 """The models that are served: their versions and states, and changes to them."""
 
 import asyncio
-import itertools
 import logging
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Hashable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
-from dataclasses import dataclass, field
-from enum import StrEnum
-from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
 
 from core_ops import formats
-from core_ops.errors import NotFound, OpserveError, Unavailable, either, quote, suggest
-from service.engine.jobs import models as model_jobs
+from core_ops.errors import Invalid, NotFound, OpserveError, Unavailable, either, quote, suggest
+from service.engine.loading import Loader, on_disk
 from service.engine.model_files import Misplaced, ModelFolder, check_name
-from service.engine.pool.job import Bytes, Job
-from service.engine.pool.pool import Pool, Resident
-from service.engine.snapshots import Snapshot, Snapshots
+from service.engine.pool.job import Bytes
+from service.engine.pool.pool import Pool
+from service.engine.versions import GivenFile, Listing, ModelVersion, Source, State
+from service.protocol.open_inference.config import VersionPolicy
 from service.protocol.problems import Forbidden
 from service.settings import Settings
 
-Result = TypeVar("Result")
-
 _log = logging.getLogger("opserve")
-_keys = itertools.count()
-
-
-class State(StrEnum):
-    """The Open Inference Protocol's names."""
-
-    LOADING = "LOADING"
-    READY = "READY"
-    UNAVAILABLE = "UNAVAILABLE"
-
-
-class GivenFile(NamedTuple):
-    """A model's file that came with a request to load it, and is in no folder."""
-
-    name: str
-    content: bytes
-
-
-@dataclass(eq=False, slots=True)
-class ModelVersion:
-    name: str
-    version: str
-    key: int = field(default_factory=_keys.__next__)  # what jobs pass to `model_jobs.held`
-    description: dict[str, Any] = field(default_factory=dict)
-    resident: Resident | None = None
-    snapshot: Snapshot | None = None
-    failure: str | None = None
-    users: int = 0
-    is_retired: bool = False
-
-    @property
-    def reason(self) -> str | None:
-        """Why it is unavailable."""
-        return self.failure or (self.resident.lost_because if self.resident else None)
-
-    @property
-    def state(self) -> State:
-        if self.reason:
-            return State.UNAVAILABLE
-        return State.READY if self.resident else State.LOADING
 
 
 class ModelStore:
@@ -71,16 +25,18 @@ class ModelStore:
     def __init__(self, settings: Settings, pool: Pool) -> None:
         self._settings, self._pool = settings, pool
         self._folder = ModelFolder(settings.models) if settings.models else None
-        self._snapshots = Snapshots()
+        self._loader = Loader(settings, pool)
         self._models: dict[str, list[ModelVersion]] = {}  # lowest version first
+        self._stamps: dict[str, Hashable] = {}  # of the folder's entries, as last taken up
         self._awaited: set[str] = set()  # found at start-up, and keeping the server from readiness
         self._lock = asyncio.Lock()
         self._first_load: asyncio.Task[None] | None = None
 
     def start(self) -> None:
-        files = self._folder.scan() if self._folder else {}
-        self._models = {name: [ModelVersion(name, v) for v in files[name]] for name in files}
-        self._first_load = asyncio.create_task(self._load_all(files))
+        self._stamps = self._folder.stamps() if self._folder else {}
+        found = self._folder.scan() if self._folder else {}
+        self._models = {x: [ModelVersion(x, v) for v in found[x].sources] for x in found}
+        self._first_load = asyncio.create_task(self._load_all(found))
 
     def stop_loading(self) -> None:
         if self._first_load:
@@ -88,7 +44,7 @@ class ModelStore:
 
     def close(self) -> None:
         """Once no worker is left to write to the snapshots."""
-        self._snapshots.close()
+        self._loader.snapshots.close()
 
     @property
     def not_ready_because(self) -> str | None:
@@ -144,7 +100,7 @@ class ModelStore:
             yield model
         finally:
             model.users -= 1
-            self._drop_if_unused(model)
+            self._loader.drop_if_unused(model)
 
     def changeable_folder(self) -> ModelFolder:
         if not self._settings.allow_model_changes or not self._folder:
@@ -159,44 +115,78 @@ class ModelStore:
         folder, model = self.changeable_folder(), ModelVersion(name, "")
         check_name(name)
         async with self._changing():
-            await self._install(model, content)
+            model.config = await on_disk(folder.config, name)
+            await self._loader.install(model, content, self._settings.queue_timeout)
             try:
                 suffix = formats.catalogue()[model.description["format"]].suffix
-                model.version = await _on_disk(folder.store, name, suffix, content)
+                model.version = await on_disk(folder.store, name, suffix, content)
+                self._stamps[name] = await on_disk(folder.stamp, name)
+                listing = await on_disk(folder.listing, name)
             except BaseException:
-                self._retire([model])
+                self._loader.retire([model])
                 raise
+            if listing and model.version in listing.sources:
+                model.stamp = listing.sources[model.version].stamp
             older = [m for m in self._models.get(name, ()) if int(m.version) < int(model.version)]
-            self._replace(name, [*older, model])
-        return model
+            self._replace(name, _within(model.config.policy, [*older, model]))
+            if model not in self._models[name]:
+                self._loader.retire([model])
+        return self.find(name, model.version)
 
     async def delete(self, name: str) -> None:
         folder = self.changeable_folder()
         async with self._changing():
             self.versions(name)
-            await _on_disk(folder.delete, name)
+            await on_disk(folder.delete, name)
+            self._stamps[name] = await on_disk(folder.stamp, name)
             self._replace(name, [])
 
-    async def load(self, name: str, given: Mapping[str, GivenFile] | None = None) -> None:
-        """Serve the given versions, or else the folder's. If none loads, what is served stays."""
+    async def load(self, name: str, given: Mapping[str, GivenFile], config: str | None) -> None:
+        """Serve the given versions, or else the folder's. If none loads, what is served stays.
+
+        `config` is JSON that takes the place of the folder's configuration.
+        """
         folder = self.changeable_folder()
         if given:
             check_name(name)
         async with self._changing():
-            files: Mapping[str, Path | GivenFile] | None = given
-            if not files:
-                files = await _on_disk(self._files_of, folder, name)
-            fresh = [ModelVersion(name, version) for version in files]
+            if given:
+                sources = {version: Source(file) for version, file in given.items()}
+                listing = Listing(await on_disk(folder.config, name, config or "{}"), sources)
+            else:
+                listing = await on_disk(self._listing, folder, name, config)
+            versions, error = await self._load_versions(name, listing, is_asked=True)
+            if not (error and given):
+                self._replace(name, versions)
+            if error:
+                raise error
+
+    async def changes(self) -> dict[str, Hashable]:
+        """The stamps of the entries whose files have changed. That of one that has gone is None."""
+        now = await on_disk(self._folder.stamps) if self._folder else {}
+        names = sorted(now.keys() | self._stamps.keys())
+        return {name: now.get(name) for name in names if now.get(name) != self._stamps.get(name)}
+
+    async def reload(self, name: str, stamp: Hashable) -> None:
+        """Take up one of the `changes`, unless the files change again meanwhile."""
+        assert self._folder
+        async with self._lock:
+            current = self._models.get(name, [])
+            versions = [] if stamp is None else current  # an empty folder may be filling
+            if listing := await on_disk(self._folder.listing, name):
+                versions, _ = await self._load_versions(name, listing)
             try:
-                errors = [await self._load_file(model, files[model.version]) for model in fresh]
-            except BaseException:
-                self._retire(fresh)
-                raise
-            is_served = not all(model.reason for model in self._models.get(name, ()))
-            if not all(errors) or not (is_served or given):
-                self._replace(name, fresh)
-            if all(errors) and errors[-1]:
-                raise errors[-1]
+                if await on_disk(self._folder.stamp, name) == stamp:
+                    self._stamps[name] = stamp
+                    self._replace(name, versions)
+                    if current or versions:
+                        served = [model.version for model in _serving(versions)]
+                        facts = {"model": name, "serving": served}
+                        _log.info("model reloaded", extra={"facts": facts})
+            finally:
+                self._loader.retire(m for m in versions if m not in self._models.get(name, ()))
+            if stamp is None:
+                self._stamps.pop(name, None)
 
     async def unload(self, name: str) -> None:
         """Stop serving a model, and leave its files."""
@@ -220,34 +210,75 @@ class ModelStore:
         finally:
             self._lock.release()
 
-    async def _load_all(self, files: dict[str, dict[str, Path]]) -> None:
-        waiting = iter(self.index())
+    async def _load_all(self, found: dict[str, Listing]) -> None:
+        waiting = iter(found)
 
         async def load_some() -> None:
-            for model in waiting:
-                await self._load_file(model, files[model.name][model.version])
+            for name in waiting:
+                await self._load_versions(name, found[name])
 
         async with self._lock:
-            self._awaited = {*files, *await asyncio.to_thread(self._tidy_up, files)}
+            self._awaited = {*found, *await asyncio.to_thread(self._tidy_up, found)}
             await asyncio.gather(*(load_some() for _ in range(self._pool.size)))
-            for name in files:
+            for name in found:
                 self._note_readiness(name)
         if self._awaited:
             _log.error("not ready", extra={"facts": {"unserved": sorted(self._awaited)}})
 
-    def _tidy_up(self, files: dict[str, dict[str, Path]]) -> list[str]:
+    async def _load_versions(
+        self, name: str, listing: Listing, *, is_asked: bool = False
+    ) -> tuple[list[ModelVersion], OpserveError | None]:
+        """What should stand for the model now, and the refusal if nothing loaded.
+
+        A version that serves stays if its successor fails. Unless a request asks for the load, one
+        whose files have not changed stays too.
+        """
+        current, config = {m.version: m for m in self._models.get(name, ())}, listing.config
+        served = _serving(list(current.values()))
+        if config.is_unreadable and any(model.config.written for model in served):
+            _keep(served, config.warnings[0])
+            return list(current.values()), Invalid(config.warnings[0])
+        versions: list[ModelVersion] = []
+        errors, patience = [], self._settings.queue_timeout if is_asked else None
+        try:
+            for version, source in reversed(listing.sources.items()):
+                old = current.get(version)
+                model = old if old and old.state is State.LOADING else ModelVersion(name, version)
+                model.config = config
+                if cause := config.policy.excludes_because(version, len(_serving(versions))):
+                    model.failure = cause
+                elif old and old.stamp == source.stamp and not is_asked:
+                    model = old
+                else:
+                    errors.append(await self._loader.load(model, source, patience))
+                    if model.failure and old in served:
+                        _keep([old], model.failure)
+                        model = old
+                    model.stamp = source.stamp
+                versions.insert(0, model)
+        except BaseException:
+            self._loader.retire(model for model in versions if model not in current.values())
+            raise
+        error = errors[0] if errors and all(errors) else None
+        if not _serving(versions):
+            error = error or NotFound(f"model {quote(name)} is not served: {versions[-1].reason}")
+            _keep(served, error.detail)
+            standing = {model.version: model for model in (*versions, *served)}
+            versions = [standing[version] for version in sorted(standing, key=int)]
+        return versions, error
+
+    def _tidy_up(self, found: dict[str, Listing]) -> list[str]:
         """Remove what a killed server left. Returns the names of models that are out of place."""
-        self._snapshots.remove_abandoned()
+        self._loader.snapshots.remove_abandoned()
         if not self._folder:
             return []
         self._folder.remove_drafts()
-        return [_logged(file).name for file in self._folder.misplaced(files)]
+        return [_logged(file).name for file in self._folder.misplaced(found)]
 
-    def _files_of(self, folder: ModelFolder, name: str) -> dict[str, Path]:
-        files = folder.scan()
-        if name in files:
-            return files[name]
-        for file in folder.misplaced(files):
+    def _listing(self, folder: ModelFolder, name: str, config: str | None) -> Listing:
+        if name in folder.stamps() and (listing := folder.listing(name, config)):
+            return listing
+        for file in folder.misplaced(folder.scan()):
             if file.name == name:
                 raise NotFound(f"the file of {quote(name)} is misplaced; {_logged(file).advice}")
         raise self._no_model(name)
@@ -260,59 +291,11 @@ class ModelStore:
         elif is_served or not versions:
             self._awaited.discard(name)
 
-    async def _load_file(self, model: ModelVersion, file: Path | GivenFile) -> OpserveError | None:
-        path = file if isinstance(file, Path) else Path(file.name)
-        facts = {"model": model.name, "version": model.version, "file": str(path)}
-        try:
-            await self._install(model, file if isinstance(file, Path) else [file.content])
-        except Exception as error:
-            is_bug = not isinstance(error, OpserveError)
-            refusal = (
-                error if isinstance(error, OpserveError) else OpserveError("opserve has a bug")
-            )
-            refusal.locate(path.name)
-            model.failure = facts["reason"] = refusal.detail
-            _log.error("model refused", extra={"facts": facts}, exc_info=is_bug)
-            return refusal
-        warnings = model.description["warnings"]
-        _log.info("model ready", extra={"facts": {**facts, "warnings": warnings}})
-        return None
-
-    async def _install(self, model: ModelVersion, source: Path | list[Bytes]) -> None:
-        body: list[Bytes] = []
-        try:
-            model.snapshot = await asyncio.to_thread(self._snapshots.take, source)
-        except OSError as error:
-            body = [await _on_disk(source.read_bytes)] if isinstance(source, Path) else source
-            facts = {"model": model.name, "reason": f"no snapshot on disk: {error.strerror}"}
-            _log.warning("model kept in memory", extra={"facts": facts})
-        resident = Resident(
-            load=Job(model_jobs.load_model, (model.key, model.snapshot), body),
-            unload=Job(model_jobs.unload_model, (model.key,)),
-        )
-        patience = None if self.is_loading else self._settings.queue_timeout
-        try:
-            model.description = await self._pool.install(resident, patience)
-        except BaseException:
-            _remove_snapshot(model)
-            raise
-        model.resident = resident
-
     def _replace(self, name: str, versions: list[ModelVersion]) -> None:
-        self._retire([model for model in self._models.pop(name, ()) if model not in versions])
+        self._loader.retire(model for model in self._models.pop(name, ()) if model not in versions)
         if versions:
             self._models[name] = versions
         self._note_readiness(name)
-
-    def _retire(self, models: list[ModelVersion]) -> None:
-        for model in models:
-            model.is_retired = True
-            self._drop_if_unused(model)
-
-    def _drop_if_unused(self, model: ModelVersion) -> None:
-        if model.is_retired and model.resident and not model.users:
-            self._pool.uninstall(model.resident)
-            _remove_snapshot(model)
 
     def _no_model(self, name: str) -> NotFound:
         advice = "GET /v1/models lists them" if self._folder else "the server has no `--models DIR`"
@@ -326,14 +309,21 @@ def _logged(file: Misplaced) -> Misplaced:
     return file
 
 
-def _remove_snapshot(model: ModelVersion) -> None:
-    if model.snapshot:
-        asyncio.get_running_loop().run_in_executor(None, model.snapshot.remove)
-        model.snapshot = None
+def _serving(versions: list[ModelVersion]) -> list[ModelVersion]:
+    return [model for model in versions if model.state is State.READY]
 
 
-async def _on_disk(action: Callable[..., Result], *arguments: Any) -> Result:
-    try:
-        return await asyncio.to_thread(action, *arguments)
-    except OSError as error:
-        raise Unavailable(f"the models folder cannot be used: {error.strerror}") from None
+def _within(policy: VersionPolicy, versions: list[ModelVersion]) -> list[ModelVersion]:
+    """With those that the policy leaves out marked so."""
+    kept: list[ModelVersion] = []
+    for model in reversed(versions):
+        cause = policy.excludes_because(model.version, len(_serving(kept)))
+        kept.insert(0, ModelVersion(model.name, model.version, failure=cause) if cause else model)
+    return kept
+
+
+def _keep(versions: list[ModelVersion], cause: str) -> None:
+    for model in versions:
+        model.kept_because = cause
+        facts = {"model": model.name, "version": model.version, "reason": cause}
+        _log.warning("model kept", extra={"facts": facts})

@@ -14,7 +14,7 @@ from service.engine.engine import Engine
 from service.engine.pool.job import Bytes, Chunks, Job, JobResult
 from service.engine.pool.pool import ClientGone
 from service.engine.record import RequestRecord
-from service.engine.store import ModelVersion
+from service.engine.versions import ModelVersion
 from service.protocol import framing
 from service.protocol.requests import Query, Wire
 from service.rest.problems import HttpRefusal

@@ -12,7 +12,8 @@ from service.engine.jobs import models as model_jobs
 from service.engine.jobs import operations as jobs
 from service.engine.model_files import check_name
 from service.engine.pool.job import Job
-from service.engine.store import ModelStore, ModelVersion
+from service.engine.store import ModelStore
+from service.engine.versions import ModelVersion
 from service.protocol.answers import ModelResult
 from service.protocol.problems import Forbidden
 from service.protocol.requests import ModelRequest
@@ -122,4 +123,4 @@ def _summary(store: ModelStore, model: ModelVersion) -> dict[str, Any]:
 
 
 def _description(store: ModelStore, model: ModelVersion) -> dict[str, Any]:
-    return _summary(store, model) | model.description
+    return _summary(store, model) | model.description | {"warnings": model.warnings}

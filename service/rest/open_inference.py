@@ -1,4 +1,4 @@
-"""/v2: the Open Inference Protocol, with Triton's binary, configuration and repository parts."""
+"""/v2: the Open Inference Protocol, with Triton's extensions."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from fastapi import APIRouter, Response
 from core_ops.errors import TooLarge, Unavailable, quote
 from core_ops.wire import parse_json
 from service.engine.admission import SMALL
-from service.engine.open_inference import jobs, metadata, repository
+from service.engine.open_inference import jobs, metadata, repository, scheduling
 from service.protocol.answers import InferenceResponse
 from service.protocol.bodies import inflate
 from service.protocol.open_inference.inference import InferenceRequest
@@ -36,8 +36,11 @@ async def infer_version(exchange: Exchange, name: str, version: str) -> Response
     # HTTP libraries list every encoding unasked, and compressing can cost more than the model.
     asked = _ENCODINGS.get(exchange.header(b"accept-encoding", b"").lower())
     with exchange.using(name, version) as model:
-        served = jobs.Served(model.key, name, model.version)
-        reply = await exchange.run(jobs.infer, served, exchange.json_length, asked)
+        form, encoding = jobs.RestForm(exchange.json_length, asked), exchange.encoding
+        body, ticket = await exchange.read()
+        reply = await exchange.engine.run(
+            scheduling.job(model, form, body, encoding), ticket, model
+        )
     json_length, encoding = reply.info
     response = exchange.framed(reply.chunks, json_length)
     if encoding:
@@ -49,6 +52,26 @@ async def infer_version(exchange: Exchange, name: str, version: str) -> Response
 async def server_metadata() -> dict[str, Any]:
     """The server's name, version and extensions."""
     return metadata.of_server()
+
+
+@router.get("/v2/models/stats")
+async def all_statistics(exchange: Exchange) -> dict[str, Any]:
+    """The counts and times of every version that serves."""
+    store = exchange.engine.models
+    named = metadata.of_model(store, "stats", "") if "stats" in store.names() else {}
+    return named | metadata.statistics(store, "", "")  # a model of that name shares the path
+
+
+@router.get(f"{_MODEL}/stats")
+async def model_statistics(exchange: Exchange, name: str) -> dict[str, Any]:
+    """The counts and times of each version of a model."""
+    return metadata.statistics(exchange.engine.models, name, "")
+
+
+@router.get(f"{_VERSION}/stats")
+async def model_version_statistics(exchange: Exchange, name: str, version: str) -> dict[str, Any]:
+    """The same for one version."""
+    return metadata.statistics(exchange.engine.models, name, version)
 
 
 @router.get(_MODEL)
@@ -65,7 +88,7 @@ async def model_version_metadata(exchange: Exchange, name: str, version: str) ->
 
 @router.get(f"{_MODEL}/config")
 async def model_config(exchange: Exchange, name: str) -> dict[str, Any]:
-    """The metadata in the form of Triton's model configuration."""
+    """Triton's model configuration: what was written, completed from the model's file."""
     return await model_version_config(exchange, name, "")
 
 

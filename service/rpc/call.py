@@ -12,7 +12,7 @@ from service.engine.admission import SMALL
 from service.engine.engine import Engine
 from service.engine.pool.job import Bytes, Job, JobResult
 from service.engine.record import CLIENT_GONE, RequestRecord
-from service.engine.store import ModelVersion
+from service.engine.versions import ModelVersion
 from service.protocol.problems import status_of
 from service.rpc.reader import MessageReader
 

@@ -1,8 +1,7 @@
 """The calls of inference.GRPCInferenceService."""
 
 from core_ops.errors import NotFound
-from service.engine.open_inference import metadata, repository
-from service.engine.open_inference.jobs import Served
+from service.engine.open_inference import metadata, repository, scheduling
 from service.engine.pool.job import Bytes, Job
 from service.rpc import jobs
 from service.rpc.call import Handler, RpcCall
@@ -43,9 +42,13 @@ async def model_infer(call: RpcCall) -> bytes:
     body: list[Bytes] = [await call.read()]
     with call.engine.models.using(*model_named_in(body[0])) as model:
         call.target = model.name
-        served = Served(model.key, model.name, model.version)
-        result = await call.run(Job(jobs.infer, (served,), body), model)
+        result = await call.run(scheduling.job(model, jobs.RpcForm(), body), model)
     return b"".join(result.chunks)
+
+
+async def model_statistics(call: RpcCall) -> bytes:
+    statistics = metadata.statistics(call.engine.models, *model_named_in(await call.read()))
+    return serialize("ModelStatisticsResponse", statistics)
 
 
 async def repository_index(call: RpcCall) -> bytes:
@@ -84,6 +87,7 @@ GUARDED: dict[str, Handler] = {
     "ModelMetadata": model_metadata,
     "ModelConfig": model_config,
     "ModelInfer": model_infer,
+    "ModelStatistics": model_statistics,
     "RepositoryIndex": repository_index,
     "RepositoryModelLoad": repository_load,
     "RepositoryModelUnload": repository_unload,

@@ -4,32 +4,43 @@ from typing import Any
 
 from core_ops.errors import Invalid, quote
 from core_ops.model.limits import LIMITS
-from core_ops.wire.encoding import Json, raw_bytes
-from service.engine.jobs.models import held
-from service.engine.open_inference.jobs import Served, model_files
+from core_ops.wire.encoding import Json
+from service.engine.open_inference.jobs import model_files
 from service.engine.pool.job import Bytes, Chunks, JobResult
 from service.protocol.open_inference import inference
 from service.protocol.open_inference.datatypes import DATATYPES
+from service.protocol.open_inference.interface import Interface
 from service.rpc import messages
 
+_GLANCE = 2048  # bytes
 _BYTES_PER_ELEMENT = 11  # at most, in typed contents: a tag and a varint
 
 
-def infer(body: memoryview, model: Served) -> JobResult[Chunks]:
+class RpcForm:
     """Answers with raw contents always, as tritonclient reads no others."""
-    request = inference.parse_request(_document(body))
-    outputs = inference.infer(held(model.key), request)
-    response = {**model.heading(request), "outputs": [output.description for output in outputs]}
-    chunks: list[Bytes] = [messages.InferResponse(**response).SerializeToString()]
-    for output in outputs:
-        heading = messages.field_heading(messages.RAW_OUTPUTS, output.data.nbytes)
-        chunks += heading, raw_bytes(output.data)
-    return JobResult(chunks)
+
+    def first_shape(self, body: list[Bytes]) -> list[int] | None:
+        for number, _, whole in messages.fields(memoryview(body[0])):
+            if number == messages.INPUTS and len(whole) <= _GLANCE:
+                return list(messages.parse("ModelInferRequest", bytes(whole)).inputs[0].shape)
+        return None
+
+    def read(self, body: memoryview, interface: Interface) -> object:
+        return _document(body)
+
+    def write(
+        self, heading: Json, call: inference.Call, outputs: list[inference.Output]
+    ) -> JobResult[Chunks]:
+        response = messages.InferResponse(**heading, outputs=[x.description for x in outputs])
+        chunks: list[Bytes] = [response.SerializeToString()]
+        for raw in (output.raw for output in outputs):
+            chunks += messages.field_heading(messages.RAW_OUTPUTS, len(raw)), raw
+        return JobResult(chunks)
 
 
 def files_to_load(body: memoryview) -> JobResult[Chunks]:
     request = messages.parse("RepositoryModelLoadRequest", bytes(body))
-    return model_files((key, value.bytes_param) for key, value in request.parameters.items())
+    return model_files(_parameters(request).items())
 
 
 def _document(body: memoryview) -> Json:

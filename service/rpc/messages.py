@@ -1,28 +1,21 @@
-"""The messages of inference.proto.
-
-They live in a private descriptor pool, as protobuf refuses a second definition of the package
-`inference` in a process that also has tritonclient's.
-"""
+"""The messages of inference.proto."""
 
 from collections.abc import Iterator
-from importlib import resources
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
+from google.protobuf import json_format
 from google.protobuf.message import DecodeError
 
 from core_ops.errors import Malformed, TooLarge
 from service.engine.pool.job import Bytes
+from service.protocol.open_inference.config_file import POOL, message_classes
 
-_COMPILED = (resources.files("service.rpc") / "inference.binpb").read_bytes()
-_POOL = descriptor_pool.DescriptorPool()
-CLASSES = message_factory.GetMessages(
-    descriptor_pb2.FileDescriptorSet.FromString(_COMPILED).file, _POOL
-)
-SERVICE = _POOL.FindServiceByName("inference.GRPCInferenceService")
+CLASSES = message_classes(__package__, "inference.binpb")
+SERVICE = POOL.FindServiceByName("inference.GRPCInferenceService")
 
 InferRequest = CLASSES["inference.ModelInferRequest"]
 InferResponse = CLASSES["inference.ModelInferResponse"]
+INPUTS = InferRequest.DESCRIPTOR.fields_by_name["inputs"].number
 RAW_INPUTS = InferRequest.DESCRIPTOR.fields_by_name["raw_input_contents"].number
 RAW_OUTPUTS = InferResponse.DESCRIPTOR.fields_by_name["raw_output_contents"].number
 

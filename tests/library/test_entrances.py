@@ -16,6 +16,7 @@ from core_ops.model.types import F32, INT32, PER_CHANNEL, QS8, QU8, WEIGHT_TYPES
 from core_ops.runtime.program import Program
 from core_ops.schema.rows import RowChooser
 from service.protocol.open_inference import inference
+from service.protocol.open_inference.interface import Interface
 
 WIDE = "litert-reference"
 X = np.float32([[-1, 2, -3], [4, -5, 6]])
@@ -290,7 +291,8 @@ def test_rank_0_has_a_spelling_with_and_without_data():
 def over_v2(program, shape, data, datatype="FP32"):
     given = {"name": "x", "datatype": datatype, "shape": shape, "data": data}
     request = {"inputs": [given], "parameters": {"arithmetic": WIDE}}
-    (output,) = inference.infer(program, inference.parse_request(request))
+    call = inference.Call(Interface(program), inference.parse_request(request))
+    (output,) = call.outputs(call.run())
     return output.description["shape"], output.data.tolist()
 
 

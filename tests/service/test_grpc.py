@@ -14,7 +14,6 @@ import pytest
 from grpc import StatusCode
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
-from grpc_tools import protoc
 from tritonclient.grpc import service_pb2 as messages
 from tritonclient.grpc.service_pb2_grpc import GRPCInferenceServiceStub as Stub
 
@@ -24,6 +23,7 @@ from service.rpc.reader import MessageReader
 from service.settings import Settings
 from tests.service.calls import TYPES, noise
 from tests.support.server import PATIENCE, ROOT, Server, wait_until
+from tools import protos
 
 INFER = "/inference.GRPCInferenceService/ModelInfer"
 KEY = (("x-api-key", "correct-horse"),)
@@ -90,10 +90,10 @@ def in_flight(server, count):
     wait_until(lambda: server.metric("opserve_requests_in_flight") == count)
 
 
-def test_the_compiled_messages_are_those_of_the_proto_file(tmp_path):
-    folder, fresh = ROOT / "service/rpc", tmp_path / "inference.binpb"
-    assert protoc.main(["protoc", f"-I{folder}", f"-o{fresh}", "inference.proto"]) == 0
-    assert fresh.read_bytes() == (folder / fresh.name).read_bytes()
+@pytest.mark.parametrize("source", protos.SOURCES, ids=lambda source: source.name)
+def test_the_compiled_messages_are_those_of_the_proto_file(tmp_path, source):
+    protos.compile_to(source, tmp_path / "fresh")
+    assert (tmp_path / "fresh").read_bytes() == source.with_suffix(".binpb").read_bytes()
 
 
 def test_every_call_field_and_constant_is_as_in_the_stock_client():
@@ -109,7 +109,8 @@ def test_every_call_field_and_constant_is_as_in_the_stock_client():
             assert getattr(method, side).full_name == getattr(theirs, side).full_name
         for side in "client_streaming", "server_streaming":
             assert getattr(method, side) == getattr(theirs, side)
-    kinds = list(service.file.message_types_by_name.values())
+    files = service.file, *service.file.dependencies
+    kinds = [kind for file in files for kind in file.message_types_by_name.values()]
     for kind in kinds:
         kinds += kind.nested_types
         for field in kind.fields:

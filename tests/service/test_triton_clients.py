@@ -159,7 +159,7 @@ def test_refusals_are_displayed(client):
     refuses(infer(client.input("x", noise(3)).set_shape([2])), invalid, "'x'", *sizes)
     refuses(infer(client.input("x", X).set_shape([-1]), model="abs"), invalid, "negative")
     refuses(infer(x, parameters={"arithmetic": "xnpack"}), invalid, "xnnpack")
-    top = client.module.InferRequestedOutput("y", class_count=1)
+    top = client.module.InferRequestedOutput("y", class_count=-1)
     refuses(infer(x, outputs=[top]), invalid, "classification")
     shared = client.module.InferInput("x", [2], "FP32").set_shared_memory("region", 8)
     refuses(infer(shared), invalid, "shared_memory")

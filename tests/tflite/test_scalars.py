@@ -7,6 +7,7 @@ import core_ops
 from core_ops import formats
 from core_ops.runtime.program import Program
 from service.protocol.open_inference import inference
+from service.protocol.open_inference.interface import Interface
 from tests.support.devices import litert_dump
 from tests.tflite.models import Fed, Net, assert_as_litert, f32, i32, real, single
 
@@ -99,5 +100,5 @@ def test_empty_tensors(net):
 
 def test_rank_0_is_a_vector_in_the_open_inference_protocol():
     program = Program(formats.read(single("NEG", [real(2.5)]).build()))
-    request = inference.as_only_input(program, memoryview(np.float32(2.5).tobytes()))
+    request = inference.as_only_input(Interface(program), memoryview(np.float32(2.5).tobytes()))
     assert request["shape"] == [1]

@@ -21,24 +21,33 @@ from core_ops.wire import parse_inputs
 from core_ops.wire.encoding import metadata_to_json
 from service.engine import host
 from service.engine.jobs.operations import Spelling, answer, parse_arithmetic, parse_request
+from service.engine.open_inference.preparing import prepare
 from service.engine.pool.job import Chunks, JobResult
 from service.engine.snapshots import Snapshot
+from service.protocol.open_inference.config import ModelConfig
+from service.protocol.open_inference.interface import Interface
 from service.protocol.requests import ModelRequest, Wire
 from service.settings import MIB
 
 _LARGEST_REHEARSAL = 16 * MIB
 _WEIGHTS_PER_BYTE = 4  # of the file: room to widen float16 weights, and to pack them
-_programs: dict[int, Program] = {}
+_models: dict[int, Interface] = {}
+
+
+def interface_of(key: int) -> Interface:
+    """The model that `load_model` keeps under a `ModelVersion.key`."""
+    if key not in _models:
+        raise Unavailable("the model is no longer loaded")
+    return _models[key]
 
 
 def held(key: int) -> Program:
-    """The model that `load_model` keeps under a `ModelVersion.key`."""
-    if key not in _programs:
-        raise Unavailable("the model is no longer loaded")
-    return _programs[key]
+    return interface_of(key).program
 
 
-def load_model(body: memoryview, key: int, snapshot: Snapshot | None) -> JobResult[Chunks]:
+def load_model(
+    body: memoryview, key: int, snapshot: Snapshot | None, config: ModelConfig
+) -> JobResult[Chunks]:
     """Check, compile and keep a model. The answer's `info` describes it.
 
     The body is its file only if there was no room on disk for a snapshot.
@@ -53,7 +62,9 @@ def load_model(body: memoryview, key: int, snapshot: Snapshot | None) -> JobResu
     graph, plan = program.graph, program.warm()
     _rehearse(plan)
     _warm_the_rest(program)
-    _programs[key] = program
+    interface = Interface(program, config)
+    configuration = prepare(interface)
+    _models[key] = interface
     if file:  # what has been packed is not read again
         file.drop_pages()
     host.release_freed_memory()
@@ -67,7 +78,8 @@ def load_model(body: memoryview, key: int, snapshot: Snapshot | None) -> JobResu
             {"position": n.position, "op": n.op, "inputs": n.inputs, "outputs": n.outputs}
             for n in graph.nodes
         ],
-        "warnings": list(graph.warnings),
+        "warnings": [*graph.warnings, *interface.warnings],
+        "configuration": configuration,
         **describe(program),
     }
     return JobResult((), description)
@@ -107,7 +119,7 @@ def _some_shape(operand: Operand) -> Shape:
 
 
 def unload_model(body: memoryview, key: int) -> JobResult[Chunks]:
-    del _programs[key]
+    del _models[key]
     gc.collect()  # plans have cycles
     host.release_freed_memory()
     return JobResult(())

@@ -10,59 +10,57 @@ from core_ops import formats
 from core_ops.errors import Invalid, OpserveError, either, quote
 from core_ops.model.limits import LIMITS
 from core_ops.wire import elements
-from core_ops.wire.encoding import Json, raw_bytes
+from core_ops.wire.encoding import Json
 from core_ops.wire.strict import json_kind
-from service.engine.jobs.models import held
 from service.engine.pool.job import Bytes, Chunks, JobResult
 from service.protocol import bodies, framing
 from service.protocol.open_inference import inference
+from service.protocol.open_inference.interface import Interface
 from service.protocol.open_inference.repository import LoadRequest
 from service.settings import MIB
 
 _MOST_COMPRESSED = 32 * MIB  # tritonclient refuses an answer that inflates to more
+_SHAPE = re.compile(rb'"shape"\s*:\s*\[([\d\s,]{1,200})\]')
+_GLANCE = 2048  # bytes
 _MODEL_FILE = re.compile(r"file:([0-9]{1,18})/(\w[\w.+-]{0,127}(\.\w+))", re.ASCII)
 
 
-class Served(NamedTuple):
-    """The version of a model that a request has been given."""
+class RestForm(NamedTuple):
+    """An answer's `info` is its JSON's length, if tensors follow, and its encoding."""
 
-    key: int
-    name: str
-    version: str
+    json_length: int | None  # of the request
+    encoding: str | None  # that the answer may have
 
-    def heading(self, request: inference.InferenceRequest) -> Json:
-        identity = {} if request.id is None else {"id": request.id}
-        return {"model_name": self.name, "model_version": self.version, **identity}
+    def first_shape(self, body: list[Bytes]) -> list[int] | None:
+        match = _SHAPE.search(bytes(body[0][:_GLANCE])) if body and self.json_length != 0 else None
+        return list(map(int, re.findall(rb"\d+", match[1]))) if match else None
 
+    def read(self, body: memoryview, interface: Interface) -> object:
+        if self.json_length != 0:
+            return bodies.parse_framed(body, self.json_length)
+        tensor = inference.as_only_input(interface, body)
+        return {"inputs": [tensor], "parameters": {framing.BINARY_OUTPUT: True}}
 
-def infer(
-    body: memoryview, model: Served, json_length: int | None, encoding: str | None
-) -> JobResult[Chunks]:
-    """The answer's `info` is its JSON's length, if tensors follow, and its encoding."""
-    program = held(model.key)
-    if json_length == 0:
-        tensor = inference.as_only_input(program, body)
-        document = {"inputs": [tensor], "parameters": {framing.BINARY_OUTPUT: True}}
-    else:
-        document = bodies.parse_framed(body, json_length)
-    request = inference.parse_request(document)
-    is_binary = _flag(request.parameters or {}, framing.BINARY_OUTPUT, False)
-    outputs = [_encoded(output, is_binary) for output in inference.infer(program, request)]
-    response = {**model.heading(request), "outputs": outputs}
-    if all(isinstance(output["data"], list) for output in outputs):
-        chunks: list[Bytes] = [to_json(response, inf_nan_mode="strings")]
-        length = None
-    else:
-        chunks, length = framing.pack(response)
-    if encoding and sum(map(len, chunks)) <= _MOST_COMPRESSED:
-        return JobResult(bodies.deflate(chunks, encoding), (length, encoding))
-    return JobResult(chunks, (length, None))
+    def write(
+        self, heading: Json, call: inference.Call, outputs: list[inference.Output]
+    ) -> JobResult[Chunks]:
+        is_binary = _flag(call.request.parameters or {}, framing.BINARY_OUTPUT, False)
+        encoded = [_encoded(output, is_binary) for output in outputs]
+        response = {**heading, "outputs": encoded}
+        if all(isinstance(output["data"], list) for output in encoded):
+            chunks: list[Bytes] = [to_json(response, inf_nan_mode="strings")]
+            length = None
+        else:
+            chunks, length = framing.pack(response)
+        if self.encoding and sum(map(len, chunks)) <= _MOST_COMPRESSED:
+            return JobResult(bodies.deflate(chunks, self.encoding), (length, self.encoding))
+        return JobResult(chunks, (length, None))
 
 
 def _encoded(output: inference.Output, is_binary: bool) -> Json:
     description, data, parameters = output
     if _flag(parameters, "binary_data", is_binary):
-        return {**description, "data": raw_bytes(data)}
+        return {**description, "data": output.raw}
     if data.size > LIMITS.get().max_values:
         error = inference.too_many_elements()
         error.locate(f"output {quote(description['name'])}")
@@ -84,10 +82,16 @@ def files_to_load(body: memoryview) -> JobResult[Chunks]:
 
 
 def model_files(parameters: Iterable[tuple[str, Any]]) -> JobResult[Chunks]:
-    """The files back to back. The `info` has each one's version, name and size."""
+    """The files back to back. The `info` has each one's version, name and size, and the
+    configuration's JSON if there is one."""
+    config = None
     files: dict[str, tuple[str, Bytes]] = {}
     suffixes = [format.suffix for format in formats.catalogue().values()]
     for key, content in parameters:
+        if key == "config":
+            if not isinstance(content, str):
+                raise Invalid(f"parameter 'config' is {json_kind(content)}; give JSON in a string")
+            config = content
         if not key.startswith("file:"):
             continue
         try:
@@ -103,4 +107,4 @@ def model_files(parameters: Iterable[tuple[str, Any]]) -> JobResult[Chunks]:
             raise
         files[str(int(match[1]))] = match[2], raw
     listing = [(version, name, len(raw)) for version, (name, raw) in files.items()]
-    return JobResult([raw for _, raw in files.values()], listing)
+    return JobResult([raw for _, raw in files.values()], (listing, config))

@@ -5,9 +5,11 @@ from importlib import metadata
 from core_ops import formats
 from core_ops.model import OperandType
 from core_ops.wire.encoding import Json
-from service.engine.store import ModelStore, State
+from service.engine.store import ModelStore
+from service.engine.versions import ModelVersion, State
 from service.protocol.open_inference.datatypes import DATATYPE_OF
 
+_PLAIN_INPUT = {"format": "FORMAT_NONE", "is_shape_tensor": False, "optional": False}
 _QUANTIZATION = "scale", "zero_point"
 
 
@@ -19,38 +21,92 @@ def version() -> str:
 
 
 def of_server() -> Json:
-    extensions = ["binary_tensor_data", "model_configuration", "model_repository"]
+    extensions = [
+        *("binary_tensor_data", "classification", "model_configuration", "model_repository"),
+        "statistics",
+    ]
     return {"name": "opserve", "version": version(), "extensions": extensions}
 
 
 def of_model(store: ModelStore, name: str, version: str | None) -> Json:
     description = store.ready(name, version).description
+    shapes = description["configuration"]
     versions = [m.version for m in store.versions(name) if m.state is State.READY]
     return {
         "name": name,
         "versions": [version] if version else versions,
         "platform": formats.catalogue()[description["format"]].platform,
-        "inputs": [_tensor(operand) for operand in description["inputs"]],
-        "outputs": [_tensor(operand) for operand in description["outputs"]],
+        "inputs": [_tensor(x, shapes["inputs"]) for x in description["inputs"]],
+        "outputs": [_tensor(x, shapes["outputs"]) for x in description["outputs"]],
     }
 
 
 def config(store: ModelStore, name: str, version: str | None) -> Json:
-    """Triton's model configuration. A batch dimension is one of `dims`."""
-    model = of_model(store, name, version)
-    inputs, outputs = (
-        [{"name": x["name"], "data_type": f"TYPE_{x['datatype']}", "dims": x["shape"]} for x in xs]
-        for xs in (model["inputs"], model["outputs"])
-    )
-    plain = {"format": "FORMAT_NONE", "is_shape_tensor": False, "optional": False}
+    """Triton's model configuration: what was written, with the tensors as they are served."""
+    served, model = store.ready(name, version), of_model(store, name, version)
+    written, size = served.config.written, served.description["configuration"]["max_batch_size"]
+
+    def tensors(role: str, defaults: Json) -> list[Json]:
+        stated = {x["name"]: x for x in written.get(role, ())}
+        return [
+            defaults
+            | stated.get(x["name"], {})
+            | {"name": x["name"], "data_type": f"TYPE_{x['datatype']}"}
+            | {"dims": x["shape"][1:] if size else x["shape"]}
+            for x in model[f"{role}s"]
+        ]
+
     return {
+        **written,
         "name": name,
         "platform": model["platform"],
         "backend": "opserve",
-        "max_batch_size": 0,
-        "input": [tensor | plain for tensor in inputs],
-        "output": outputs,
+        "max_batch_size": size,
+        "input": tensors("input", _PLAIN_INPUT),
+        "output": tensors("output", {}),
     }
+
+
+def statistics(store: ModelStore, name: str, version: str) -> Json:
+    """Without a name, of every model; without a version, of each that serves."""
+    models = store.versions(name) if name else store.index()
+    serving = [model for model in models if model.state is State.READY]
+    if name and (version or not serving):
+        serving = [store.ready(name, version)]
+    return {"model_stats": list(map(_statistics, serving))}
+
+
+def _statistics(model: ModelVersion) -> Json:
+    record = model.statistics
+    count = record.success.count
+    return {
+        "name": model.name,
+        "version": model.version,
+        "last_inference": int(1000 * record.last_inference),
+        "inference_count": record.rows,
+        "execution_count": record.executions,
+        "inference_stats": {
+            "success": _duration(count, record.success.sum),
+            "fail": _duration(record.failure.count, record.failure.sum),
+            "queue": _duration(count, record.queue.sum),
+            **_stages(count, record.input_seconds, record.compute.sum, record.output_seconds),
+            "cache_hit": _duration(0, 0),
+            "cache_miss": _duration(0, 0),
+        },
+        "batch_stats": [
+            {"batch_size": size, **_stages(x.count, x.input, x.infer, x.output)}
+            for size, x in sorted(record.batches.items())
+        ],
+    }
+
+
+def _stages(count: int, input: float, infer: float, output: float) -> Json:
+    seconds = {"compute_input": input, "compute_infer": infer, "compute_output": output}
+    return {stage: _duration(count, each) for stage, each in seconds.items()}
+
+
+def _duration(count: int, seconds: float) -> Json:
+    return {"count": count, "ns": int(1e9 * seconds)}
 
 
 def index(store: ModelStore, only_ready: bool) -> list[Json]:
@@ -61,9 +117,10 @@ def index(store: ModelStore, only_ready: bool) -> list[Json]:
     ]
 
 
-def _tensor(operand: Json) -> Json:
+def _tensor(operand: Json, configured: Json) -> Json:
     type = OperandType[operand["type"]]
-    shape = operand.get("shape", [None] if type.is_tensor else [1])
+    own = operand.get("shape", [None] if type.is_tensor else [1])
+    shape = configured.get(operand["name"]) or own
     quantization = {key: operand[key] for key in _QUANTIZATION if key in operand}
     return {
         "name": operand["name"],

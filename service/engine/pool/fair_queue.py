@@ -1,6 +1,7 @@
 """Named queues, served so that each gets an equal share of the workers' time."""
 
 from collections import deque
+from collections.abc import Iterable
 from typing import Generic, TypeVar
 
 Item = TypeVar("Item")
@@ -25,6 +26,9 @@ class FairQueue(Generic[Item]):
 
     def __bool__(self) -> bool:
         return bool(self._queues)
+
+    def items(self, name: str) -> Iterable[Item]:
+        return self._queues.get(name, ())
 
     def add(self, name: str, item: Item, *, first: bool = False) -> None:
         self._had[name] = max(self._had.get(name, 0.0), self._level)

@@ -1,8 +1,10 @@
 """What goes to a worker, and what comes back."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
+
+from core_ops.errors import OpserveError
 
 Bytes = bytes | bytearray | memoryview
 Chunks = Iterable[Bytes]
@@ -20,6 +22,18 @@ class JobResult(NamedTuple, Generic[_Chunks]):
     info: Any = None
 
 
+# Takes the body and the arguments of each of several jobs, and gives what each would have.
+Together = Callable[[Sequence[Any]], Sequence[JobResult[Chunks] | OpserveError]]
+
+
+class Batchable(NamedTuple):
+    """A job may share a trip to a worker with others of its kind for the same model."""
+
+    together: Together
+    rows: int
+    kind: Hashable
+
+
 @dataclass(slots=True)
 class Job:
     """`function(body, *arguments)`, to be called in a worker.
@@ -33,6 +47,11 @@ class Job:
     arguments: tuple[Any, ...] = ()
     body: list[Bytes] = field(default_factory=list)  # emptied as it is handed over
     encoding: str | None = None  # "gzip" or "deflate"
+    batchable: Batchable | None = None
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.body))
 
 
 class WorkerBug(Exception):

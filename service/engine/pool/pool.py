@@ -8,20 +8,22 @@ from collections import Counter, deque
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from core_ops.errors import Unavailable
+from core_ops.errors import Overloaded, Unavailable
 from service.engine import host
 from service.engine.admission import Ticket
 from service.engine.memory import Budget
+from service.engine.pool import batches
 from service.engine.pool.channel import Done
 from service.engine.pool.job import Bytes, Job, JobResult
 from service.engine.pool.process import Worker, WorkerLost
-from service.engine.pool.waiting import ClientGone, Resident, Task, WaitingRoom
+from service.engine.pool.waiting import ClientGone, QueuePolicy, Resident, Task, WaitingRoom
 from service.settings import Settings, variable
 
-__all__ = ["ClientGone", "Pool", "Resident"]
+__all__ = ["ClientGone", "Pool", "QueuePolicy", "Resident"]
 
 _log = logging.getLogger("opserve")
 _RELOAD_ATTEMPTS = 3
+_BATCH_COPIES = 3  # of a batch's answer: joined here, and twice more by gRPC
 _LONGEST_BACKOFF = 5.0
 
 
@@ -75,9 +77,13 @@ class Pool:
     ) -> JobResult[list[Bytes]]:
         """Run a job, in its turn in the named queue, on a worker that holds `resident`."""
         task = Task(job, queue, ticket, resident)
+        policy, patience = task.policy, self._settings.queue_timeout
+        most = policy.max_waiting
+        if resident and most and resident.waiting >= most + len(self._idle):
+            raise Overloaded(f"the model has its `max_queue_size` of {most}; try again shortly")
         if not self._idle:
             self._waiting.watch_client(task)
-        return await self._waiting.submit(task, self._settings.queue_timeout)
+        return await self._waiting.submit(task, min(policy.patience or patience, patience))
 
     async def install(self, resident: Resident, patience: float | None) -> Any:
         """Load on one worker, which may refuse, and then on all. Returns the answer's `info`.
@@ -145,7 +151,9 @@ class Pool:
                 holdings.changed.popleft()
                 self._holdings_changed.set()
             elif self._waiting.has_next and worker.is_alive:
-                await self._run(worker, self._waiting.take())
+                task = self._waiting.take()
+                tasks = self._waiting.take_batch(task) if task.resident in holdings.held else [task]
+                await (self._run_batch(worker, tasks) if tasks[1:] else self._run(worker, task))
             elif holdings.backlog:
                 await self._catch_up(worker, holdings.backlog.popleft())
             else:
@@ -173,6 +181,33 @@ class Pool:
             worker.end_job()
             self._waiting.charge(task, time.perf_counter() - started)
 
+    async def _run_batch(self, worker: Worker, tasks: list[Task]) -> None:
+        """Whatever goes wrong with it as a whole, each of its tasks is tried again alone."""
+        started = time.perf_counter()
+        try:
+            job = batches.joined([task.job for task in tasks])
+            done = await worker.run(job, self._settings.deadline)
+            if done.error or done.shortage or worker.claim_copies(done.size, _BATCH_COPIES):
+                return
+            chunks = await worker.collect(done.size)
+            rest = memoryview(chunks[0] if len(chunks) == 1 else b"".join(chunks))
+            for task, part in zip(tasks, done.info, strict=True):
+                assert task.ticket
+                _note_stages(task, task.ticket, worker, started)
+                answer, rest = rest[: part.size], rest[part.size :]
+                if part.error:
+                    task.fail(part.error)
+                elif task.ticket.has_room_for_answer(part.size) and not task.result.done():
+                    task.job.body.clear()
+                    task.ticket.hold_answer(part.size)
+                    task.result.set_result(JobResult([answer], part.info))
+        finally:
+            worker.end_job()
+            for task in reversed(tasks):
+                if not task.result.done():
+                    self._waiting.retry_alone(task)
+            self._waiting.charge(tasks[0], time.perf_counter() - started)
+
     async def _run_first_load(self, worker: Worker, task: Task) -> None:
         assert task.resident
         done = await worker.run(task.job, self._settings.load_timeout, must_claim=True)
@@ -198,11 +233,9 @@ class Pool:
         if task.needs_memory and not worker.claim_ahead(task.needs_memory):
             return self._waiting.set_aside(task, task.needs_memory)
         started = time.perf_counter()
-        ticket.stages["queue"] = started - task.queued_at
+        ticket.stages["queue"] = started - task.queued_at  # in case the worker is lost
         done = await worker.run(task.job, self._settings.deadline)
-        if worker.compile_seconds:
-            ticket.stages["compile"] = worker.compile_seconds
-        ticket.stages["run"] = time.perf_counter() - started - worker.compile_seconds
+        _note_stages(task, ticket, worker, started)
         if done.error:
             return task.fail(done.error)
         shortage = done.shortage or worker.claim_copies(done.size, ticket.answer_copies)
@@ -248,3 +281,10 @@ class Pool:
         if resident.failures >= _RELOAD_ATTEMPTS:
             resident.lost_because = f"it could not be loaded again: {error}"
             self.uninstall(resident)
+
+
+def _note_stages(task: Task, ticket: Ticket, worker: Worker, started: float) -> None:
+    ticket.stages["queue"] = started - task.queued_at
+    if worker.compile_seconds:
+        ticket.stages["compile"] = worker.compile_seconds
+    ticket.stages["run"] = time.perf_counter() - started - worker.compile_seconds

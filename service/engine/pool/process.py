@@ -101,7 +101,7 @@ class Worker(asyncio.Protocol):
         With `must_claim`, the job has no allowance of memory. The `shortage` that comes back
         includes what the job had taken by then. Call `end_job` afterwards.
         """
-        if sum(map(len, job.body)) > LARGE:
+        if job.size > LARGE:
             self._body_size = await asyncio.to_thread(self._hand_over_large, job.body)
         else:
             self._body_size = self._inbox.write(_drained(job.body))

@@ -57,6 +57,7 @@ class _Loop:
         RESERVE.set(self._reserve)
         # Now, or importing the jobs would count against the first request's deadline.
         has_grpc = settings.grpc_port is not None
+        import_module("service.engine.open_inference.serving")
         import_module("service.rpc.jobs" if has_grpc else "service.engine.open_inference.jobs")
         clock.LISTENERS.append(lambda started: self._send(Compiling(started)))
         gc.freeze()
@@ -131,6 +132,7 @@ def main() -> None:
     # A terminal or a service manager signals the whole group; the front process drains first.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     gc.disable()  # importing makes no garbage, and collecting slows it
     host.keep_freed_memory()

@@ -11,23 +11,23 @@ from pydantic import ConfigDict, Field, StrictStr
 from core_ops import profiles
 from core_ops.errors import Invalid, OpserveError, TooLarge, either, quote, suggest
 from core_ops.model import UNKNOWN, Array, Operand, OperandType
-from core_ops.model.limits import LIMITS
+from core_ops.model.limits import LIMITS, check_bytes
 from core_ops.model.operand import merge_shapes
 from core_ops.model.quantization import UNQUANTIZED
 from core_ops.model.types import PLAIN_TYPE_OF
-from core_ops.runtime.program import Program
 from core_ops.wire import elements
 from core_ops.wire.arrays import shape_of_one
-from core_ops.wire.encoding import Json
+from core_ops.wire.encoding import Json, raw_bytes
 from core_ops.wire.operands import checked_metadata, with_elements
 from core_ops.wire.strict import CheckedAs, Whole, WireModel, json_kind
 from service.protocol.framing import LENGTH_HEADER, SIZE
+from service.protocol.open_inference.classification import as_bytes, classify
 from service.protocol.open_inference.datatypes import DATATYPE_OF, DATATYPES
+from service.protocol.open_inference.interface import Interface, Port, converted, dimensions, fits
 
-_UNSUPPORTED = {
-    "classification": "ask for the whole output",
-    "shared_memory_region": "send and receive tensors in the body",
-}
+_UNSUPPORTED = {"shared_memory_region": "send and receive tensors in the body"}
+
+Results = dict[str, Operand]
 
 
 class _Part(WireModel):
@@ -63,6 +63,10 @@ class Output(NamedTuple):
     data: Array
     parameters: Json  # those that it was requested with
 
+    @property
+    def raw(self) -> elements.Bytes:
+        return as_bytes(self.data) if self.data.dtype == object else raw_bytes(self.data)
+
 
 Tensor = TypeVar("Tensor", bound=_Named)
 
@@ -75,18 +79,69 @@ def parse_request(document: object) -> InferenceRequest:
         raise
 
 
-def infer(program: Program, request: InferenceRequest) -> list[Output]:
-    """An input's `data` is a list of numbers, or its bytes."""
-    parameters = request.parameters or {}
-    signature, asked = parameters.get("signature"), parameters.get("arithmetic")
-    program = program.signature(None if signature is None else str(signature))
-    graph, declared = program.graph, program.graph.declared_inputs
-    given = _by_name(InferenceInput, "input", request.inputs, graph.input_names)
-    wanted = _by_name(RequestedOutput, "output", request.outputs or (), graph.output_names)
-    inputs = [_operand(name, given.get(name), declared[name]) for name in graph.input_names]
-    arithmetic = None if asked is None else profiles.named(str(asked))
-    results, _ = program.run(inputs, arithmetic)
-    return [_output(name, results[name], wanted.get(name)) for name in wanted or results]
+class Call:
+    """A request that fits its model. An input's `data` is a list of numbers, or its bytes."""
+
+    def __init__(self, interface: Interface, request: InferenceRequest) -> None:
+        parameters = request.parameters or {}
+        if (signature := parameters.get("signature")) is not None:
+            interface = Interface(interface.program.signature(str(signature)))
+        self.interface, self.request = interface, request
+        graph, ports = interface.program.graph, interface.inputs
+        given = _by_name(InferenceInput, "input", request.inputs, graph.input_names)
+        self.wanted = _by_name(RequestedOutput, "output", request.outputs or (), graph.output_names)
+        self.inputs = [
+            _operand(name, given.get(name), declared, ports.get(name))
+            for name, declared in graph.declared_inputs.items()
+        ]
+        asked = parameters.get("arithmetic")
+        self.profile = None if asked is None else profiles.named(str(asked))
+        self.rows = 0  # its batch size, if it has one
+        if interface.max_batch_size and len(sizes := {x.shape[:1] for x in self.inputs}) == 1:
+            self.rows = sum(*sizes)
+
+    def run(self) -> Results:
+        program = self.interface.program
+        if not self.interface.takes_one_row or self.rows < 2:
+            return program.run(self.inputs, self.profile).outputs
+        rows = [
+            program.run([x.holding(np.asarray(x)[i : i + 1]) for x in self.inputs], self.profile)[0]
+            for i in range(self.rows)
+        ]
+        return {name: concatenated([row[name] for row in rows]) for name in rows[0]}
+
+    def outputs(self, results: Results) -> list[Output]:
+        return [self._output(name, results[name]) for name in self.wanted or results]
+
+    def _output(self, name: str, operand: Operand) -> Output:
+        interface, port = self.interface, self.interface.outputs.get(name)
+        parameters = (name in self.wanted and self.wanted[name].parameters) or {}
+        datatype, shape = DATATYPE_OF[operand.type].name, dimensions(operand)
+        data = np.asarray(operand)
+        try:
+            if port and port.reshape is not None:
+                if not fits(shape, port.reshape):
+                    raise Invalid(f"it is {list(shape)}, and its `reshape` is {list(port.reshape)}")
+                shape = converted(shape, port.reshape, port.dims)
+            if (count := parameters.get("classification", 0)) != 0:
+                is_batched = interface.max_batch_size > 0
+                data = classify(data, count, interface.labels(name), is_batched)
+                datatype, shape = "BYTES", data.shape
+        except OpserveError as error:
+            error.locate(f"output {quote(name)}")
+            raise
+        return Output({"name": name, "datatype": datatype, "shape": list(shape)}, data, parameters)
+
+
+def concatenated(parts: Sequence[Operand]) -> Operand:
+    """Along the first axis."""
+    if len({x.shape[1:] for x in parts}) > 1 or not parts[0].shape:
+        raise Invalid("the rows give outputs of different shapes; send them one at a time")
+    check_bytes(sum(x.nbytes for x in parts), "the batch")
+    return with_elements(
+        parts[0].shaped((sum(x.shape[0] for x in parts), *parts[0].shape[1:])),
+        np.concatenate([np.asarray(x) for x in parts]),
+    )
 
 
 def _by_name(
@@ -113,31 +168,37 @@ def _by_name(
     return tensors
 
 
-def _operand(name: str, given: InferenceInput | None, declared: Operand) -> Operand:
+def _operand(
+    name: str, given: InferenceInput | None, declared: Operand, port: Port | None
+) -> Operand:
     try:
         if given is None:
-            raise Invalid(f"it is missing; the model takes {_shown(declared)}")
+            raise Invalid(f"it is missing; the model takes {_shown(declared, port)}")
         if given.datatype != DATATYPE_OF[declared.type].name:
             cause = f"its datatype is {quote(given.datatype)}"
-            raise Invalid(f"{cause}; the model takes {_shown(declared)}")
-        metadata = _metadata(given, declared)
-        return with_elements(metadata, _elements(given.data, metadata))
+            raise Invalid(f"{cause}; the model takes {_shown(declared, port)}")
+        metadata = _metadata(given, declared, port)
+        data = _elements(given.data, metadata)
+        if port and port.reshape is not None:
+            metadata = metadata.shaped(converted(metadata.shape, port.dims, port.reshape))
+            data = data.reshape(metadata.shape)
+        return with_elements(metadata, data)
     except OpserveError as error:
         error.operand = name
         error.locate(f"input {quote(name)}")
         raise
 
 
-def _metadata(given: InferenceInput, declared: Operand) -> Operand:
+def _metadata(given: InferenceInput, declared: Operand, port: Port | None) -> Operand:
     type, shape = declared.type, tuple(given.shape) or shape_of_one(declared)
     try:
         checked_metadata(PLAIN_TYPE_OF[type.storage.element], shape, UNQUANTIZED)
     except Invalid as error:
         raise _reworded(error) from None
     if not type.is_tensor and shape == (1,):
-        shape = ()
-    if merge_shapes(declared.shape, shape) is None:
-        raise Invalid(f"its shape is {given.shape}; the model takes {_shown(declared)}")
+        shape, port = (), None
+    if not (fits(shape, port.dims) if port else merge_shapes(declared.shape, shape) is not None):
+        raise Invalid(f"its shape is {given.shape}; the model takes {_shown(declared, port)}")
     return declared.shaped(shape)
 
 
@@ -170,34 +231,25 @@ def too_many_elements() -> TooLarge:
     return TooLarge(f"a list may have {limit:,} elements, the limit; use a binary tensor")
 
 
-def as_only_input(program: Program, data: memoryview) -> Json:
+def as_only_input(interface: Interface, data: memoryview) -> Json:
     """The request that a body of nothing but one tensor's bytes stands for."""
-    graph = program.graph
+    graph = interface.program.graph
     if len(graph.inputs) != 1:
         raise Invalid(f"a body without JSON is one input, and the model has {len(graph.inputs)}")
-    declared = graph.declared(graph.inputs[0])
-    shape = _dimensions(declared)
+    ((name, declared),) = graph.declared_inputs.items()
+    port = interface.inputs.get(name)
+    shape = list(port.dims if port else dimensions(declared))
+    if interface.max_batch_size and shape.count(-1) > 1:
+        shape[0] = 1
     if shape.count(-1) > 1:
-        raise Invalid(f"a body without JSON cannot give a shape to {_shown(declared)}")
+        raise Invalid(f"a body without JSON cannot give a shape to {_shown(declared, port)}")
     rest = abs(math.prod(shape)) * declared.type.dtype.itemsize
     shape = [len(data) // max(rest, 1) if size == -1 else size for size in shape]
     datatype = DATATYPE_OF[declared.type].name
-    return {"name": graph.inputs[0], "datatype": datatype, "shape": shape, "data": data}
+    return {"name": name, "datatype": datatype, "shape": shape, "data": data}
 
 
-def _output(name: str, operand: Operand, wanted: _Named | None) -> Output:
-    datatype = DATATYPE_OF[operand.type].name
-    description = {"name": name, "datatype": datatype, "shape": _dimensions(operand)}
-    return Output(description, np.asarray(operand), (wanted.parameters if wanted else None) or {})
-
-
-def _dimensions(operand: Operand) -> list[int]:
-    if operand.shape is UNKNOWN:
-        return [-1]
-    sizes = [-1 if size is UNKNOWN else int(size) for size in operand.shape]
-    return sizes if operand.type.is_tensor else [1]
-
-
-def _shown(operand: Operand) -> str:
-    shape = "of any shape" if operand.shape is UNKNOWN else _dimensions(operand)
+def _shown(operand: Operand, port: Port | None) -> str:
+    dims = list(port.dims if port else dimensions(operand))
+    shape = "of any shape" if operand.shape is UNKNOWN and not port else dims
     return f"{DATATYPE_OF[operand.type].name} {shape}"

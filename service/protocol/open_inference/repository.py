@@ -17,5 +17,6 @@ class LoadRequest(WireModel):
     model_config = ConfigDict(extra="ignore")
 
     parameters: dict[str, Any] | None = Field(
-        None, description="Files in base64, under names such as `file:1/model.tflite`."
+        None,
+        description="`config` as JSON text, and files in base64, named as `file:1/model.tflite`.",
     )

@@ -1,0 +1,80 @@
+"""The job of an inference, whichever transport it came by."""
+
+import time
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+from core_ops.errors import OpserveError
+from core_ops.wire.encoding import Json
+from service.engine.jobs.models import interface_of
+from service.engine.open_inference import batching
+from service.engine.pool.job import Bytes, Chunks, JobResult
+from service.engine.statistics import Timed, Timing
+from service.protocol.open_inference import inference
+from service.protocol.open_inference.inference import Call, Output
+from service.protocol.open_inference.interface import Interface
+
+
+class Served(NamedTuple):
+    """The version of a model that a request has been given."""
+
+    key: int
+    name: str
+    version: str
+
+
+class Form(Protocol):
+    """How a transport writes requests and answers."""
+
+    def first_shape(self, body: list[Bytes]) -> list[int] | None:
+        """Of the first input, if a glance shows it. It only guides which requests wait together."""
+
+    def read(self, body: memoryview, interface: Interface) -> object:
+        """The request as its JSON would be."""
+
+    def write(self, heading: Json, call: Call, outputs: list[Output]) -> JobResult[Chunks]: ...
+
+
+def infer(body: memoryview, model: Served, form: Form) -> JobResult[Chunks]:
+    (outcome,) = infer_together([(body, model, form)])
+    if isinstance(outcome, OpserveError):
+        raise outcome
+    return outcome
+
+
+def infer_together(requests: Sequence[Any]) -> list[JobResult[Chunks] | OpserveError]:
+    """Each request is the arguments of `infer`. One that is refused costs the others nothing."""
+    decoded = [_decode(*request) for request in requests]
+    ran = batching.run_all([call for call, _ in decoded if isinstance(call, Call)])
+    return [
+        _encode(model, form, call, ran[call], seconds) if isinstance(call, Call) else call
+        for (_, model, form), (call, seconds) in zip(requests, decoded, strict=True)
+    ]
+
+
+def _decode(body: memoryview, model: Served, form: Form) -> tuple[Call | OpserveError, float]:
+    started = time.perf_counter()
+    try:
+        interface = interface_of(model.key)
+        call = Call(interface, inference.parse_request(form.read(body, interface)))
+    except OpserveError as error:
+        error.__context__ = None
+        return error.with_traceback(None), 0.0
+    return call, time.perf_counter() - started
+
+
+def _encode(
+    model: Served, form: Form, call: Call, ran: batching.Ran | OpserveError, decoding: float
+) -> JobResult[Chunks] | OpserveError:
+    if isinstance(ran, OpserveError):
+        return ran
+    started = time.perf_counter()
+    identity = {} if call.request.id is None else {"id": call.request.id}
+    heading = {"model_name": model.name, "model_version": model.version, **identity}
+    try:
+        chunks, info = form.write(heading, call, call.outputs(ran.results))
+    except OpserveError as error:
+        return error.with_traceback(None)
+    encoding = time.perf_counter() - started
+    timing = Timing(ran.seconds, decoding, encoding, call.rows or 1, ran.batch_rows)
+    return JobResult(chunks, Timed(info, timing))
