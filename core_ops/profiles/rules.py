@@ -302,4 +302,4 @@ BY_POSITION: set[Enum] = {
     Requantize.UPWARD_IN_BLOCKS,
     Rounding.TWICE_BY_POSITION,
 }
-FLOATS_BY_POSITION: set[Enum] = {Extreme.STREAMED, Search.WHOLE_FROM_FIRST}
+FLOATS_BY_POSITION: set[Enum] = {Extreme.STRETCHED}

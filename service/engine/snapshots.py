@@ -8,6 +8,7 @@ import os
 import shutil
 import tempfile
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -20,6 +21,7 @@ _PREFIX = f"opserve-models-{os.getuid()}-"
 
 class Snapshot(NamedTuple):
     folder: Path
+    origin: Path | None = None  # the folder that the file came from
 
     @property
     def file(self) -> Path:
@@ -28,6 +30,20 @@ class Snapshot(NamedTuple):
     @property
     def weights(self) -> Path:
         return self.folder / "weights"
+
+    @property
+    def external(self) -> Path:
+        """Copies of the files that the model keeps its data in. The first worker makes them."""
+        return self.folder / "external"
+
+    def copy_external(self, files: Mapping[str, Path]) -> None:
+        """By their names in the model. The folder appears whole, so this can be tried again."""
+        draft = self.folder / "draft"
+        draft.mkdir(exist_ok=True)
+        for name, path in files.items():
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, draft / name)
+        draft.rename(self.external)
 
     def remove(self) -> None:
         """It is moved first, so that no worker can add a file while it is emptied."""
@@ -53,8 +69,9 @@ class Snapshots:
 
     def take(self, source: Path | list[Bytes]) -> Snapshot:
         """Raises OSError, and leaves nothing, if the source cannot be read or the disk written."""
+        origin = source.parent if isinstance(source, Path) else None
         with self._lock:
-            snapshot = Snapshot(Path(tempfile.mkdtemp(dir=self._open_root())))
+            snapshot = Snapshot(Path(tempfile.mkdtemp(dir=self._open_root())), origin)
         try:
             snapshot.weights.mkdir()
             if isinstance(source, Path):

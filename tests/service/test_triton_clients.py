@@ -193,6 +193,6 @@ def test_files_sent_with_a_load_are_served_and_never_written(client, repository)
     first, second = (json.dumps(one_node_graph(op)).encode() for op in ("ABS", "FLOOR"))
     load({"file:10/model.json": second, "file:9/model.json": first})()
     assert (client.run("sent"), client.run("sent", model_version="9")) == ([-2, 2], [1.5, 2.25])
-    for path in "../model.json", "1/../../model.json", "/1/model.json", "1/model.onnx":
+    for path in "../model.json", "1/../../model.json", "/1/model.json", "1/model.pt":
         client.assert_refuses(load({f"file:{path}": first}), "INVALID_ARGUMENT", "file:1/model")
     assert sorted(repository.parent.rglob("*")) == before

@@ -1,13 +1,13 @@
 """The file's types, shapes and stored tensors as operands."""
 
 import math
-import os
 from pathlib import Path
 
 import numpy as np
 from onnx import TensorProto, TypeProto, helper, numpy_helper
 
 from core_ops.errors import Invalid, Malformed, quote
+from core_ops.formats.format import beside
 from core_ops.model import UNKNOWN, Array, Operand, OperandType
 from core_ops.model.limits import allocate, check_operand_size
 from core_ops.model.types import PLAIN_TYPE_OF
@@ -100,7 +100,7 @@ def _external(tensor: TensorProto, operand: Operand, folder: Path | None) -> Arr
     where = f"its data lies in the file {quote(location(tensor))}"
     if folder is None:
         raise Invalid(f"{where}, and only the model's own bytes were given; save it as one file")
-    path = _beside(folder, location(tensor))
+    path = beside(folder, location(tensor))
     try:
         offset, length = int(entries.get("offset", 0)), int(entries.get("length", operand.nbytes))
     except ValueError:
@@ -120,13 +120,3 @@ def _external(tensor: TensorProto, operand: Operand, folder: Path | None) -> Arr
     except OSError as error:
         raise Invalid(f"{where}, which cannot be read: {error.strerror}") from None
     return data
-
-
-def _beside(folder: Path, location: str) -> Path:
-    relative = Path(location)
-    if "\0" not in location and not relative.is_absolute() and ".." not in relative.parts:
-        path = Path(os.path.realpath(folder / relative))
-        if path.is_relative_to(os.path.realpath(folder)):
-            return path
-    cause = "external data must lie in the model's folder, and no link may lead out of it"
-    raise Invalid(f"its data lies in {quote(location)}; {cause}")

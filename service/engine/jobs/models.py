@@ -1,8 +1,10 @@
 """The jobs of stored models, and the models that this worker holds."""
 
 import gc
+import os
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ import numpy as np
 from core_ops import formats
 from core_ops.errors import Invalid, OpserveError, Unavailable
 from core_ops.formats.description import describe, named
+from core_ops.formats.format import beside
 from core_ops.model import UNKNOWN, Graph, Operand, OperandType, Shape
 from core_ops.model.limits import LIMITS, RESERVE, limited
 from core_ops.runtime.mapping import MappedFile
@@ -54,11 +57,13 @@ def load_model(
     """
     file = _mapped(snapshot) if snapshot else None
     content, weights = np.asarray(file).data if file else bytes(body), None
+    folder = _external_data(snapshot, content) if snapshot else None
     if snapshot:
-        room = _WEIGHTS_PER_BYTE * len(content) + 64 * MIB
+        size = len(content) + sum(x.stat().st_size for x in snapshot.external.rglob("*"))
+        room = _WEIGHTS_PER_BYTE * size + 64 * MIB
         weights = WeightStore(snapshot.weights, max_bytes=room)
     RESERVE.get()(len(content))
-    program = Program(formats.read(content), weights)
+    program = Program(formats.read(content, folder), weights)
     graph, plan = program.graph, program.warm()
     _rehearse(plan)
     _warm_the_rest(program)
@@ -76,7 +81,7 @@ def load_model(
         "outputs": named(zip(graph.output_names, plan.outputs, strict=True)),
         "operations": [
             {"position": n.position, "op": n.op, "inputs": n.inputs, "outputs": n.outputs}
-            for n in graph.nodes
+            for n in graph.as_translated or graph.nodes
         ],
         "warnings": [*graph.warnings, *interface.warnings],
         "configuration": configuration,
@@ -91,6 +96,20 @@ def _mapped(snapshot: Snapshot) -> MappedFile | None:
         return MappedFile(snapshot.file) if snapshot.file.stat().st_size else None
     except OSError as error:
         raise Unavailable(f"its snapshot cannot be read: {error.strerror}") from None
+
+
+def _external_data(snapshot: Snapshot, content: formats.Buffer) -> Path | None:
+    """The folder that it is read from. An upload has none."""
+    if not snapshot.origin:
+        return None
+    if not snapshot.external.exists():
+        names = formats.recognize(content).companions(memoryview(content))
+        files = {name: beside(snapshot.origin, name) for name in names}
+        try:  # the reader names a file that is missing
+            snapshot.copy_external({name: x for name, x in files.items() if os.path.isfile(x)})
+        except OSError as error:
+            raise Unavailable(f"its external data cannot be copied: {error.strerror}") from None
+    return snapshot.external
 
 
 def _warm_the_rest(program: Program) -> None:
