@@ -8,21 +8,21 @@ from statistics import geometric_mean
 __all__ = ["best_times", "geometric_mean", "machine", "print_table"]
 
 
-def best_times(contestants, rounds=15, seconds=0.004):
+def best_times(contestants, rounds=15, seconds=0.004, clock=time.perf_counter):
     """The least time that each callable takes. They take turns, so a busy spell costs all alike."""
     repeats = {}
     for name, call in contestants.items():
         call()
-        start = time.perf_counter()
+        start = clock()
         call()
-        repeats[name] = max(1, int(seconds / (time.perf_counter() - start)))
+        repeats[name] = max(1, int(seconds / (clock() - start)))
     best = dict.fromkeys(contestants, float("inf"))
     for _ in range(rounds):
         for name, call in contestants.items():
-            start = time.perf_counter()
+            start = clock()
             for _ in range(repeats[name]):
                 call()
-            best[name] = min(best[name], (time.perf_counter() - start) / repeats[name])
+            best[name] = min(best[name], (clock() - start) / repeats[name])
     return best
 
 

@@ -69,10 +69,15 @@ def _layout(wanted: Operand) -> tuple[int, int, int, bool]:
     shape = [0 if size is UNKNOWN else size for size in wanted.shape]
     if len(shape) == 3 or (len(shape) == 4 and shape[0] <= 1):
         first, second, third = shape[-3:]
+        # A gray image of any size, [1, 1, ?, ?], is likelier than a colour one that is 1 high.
+        if (
+            first in _CHANNELS
+            and third not in _CHANNELS
+            and (third or len(shape) == 4 or first > 1)
+        ):
+            return second, third, first, True
         if (third or 3) in _CHANNELS:
             return first, second, third or 3, False
-        if first in _CHANNELS:
-            return second, third, first, True
     raise Invalid(f"a photo cannot become {wanted}; it needs a shape such as [1, height, width, 3]")
 
 

@@ -24,7 +24,11 @@ def is_graph(target: str) -> bool:
 
 def is_file(target: str) -> bool:
     path = Path(target)
-    return path.suffix.lower() in (".json", ".tflite") or (bool(path.suffix) and path.is_file())
+    if not path.suffix or path.is_file():
+        return bool(path.suffix)
+    from core_ops import formats
+
+    return any(path.suffix.lower() == format.suffix for format in formats.catalogue().values())
 
 
 def is_operation(target: str, client: Client | None) -> bool:

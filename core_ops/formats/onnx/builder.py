@@ -16,7 +16,7 @@ from core_ops.formats.onnx.context import OnnxContext, Translate, Value, Waiting
 from core_ops.formats.onnx.listing import Listing, captured
 from core_ops.formats.onnx.operators import translation_of
 from core_ops.formats.onnx.sizes import Sizes, has_codes
-from core_ops.model import Graph, Node, NotYetKnown, Operand
+from core_ops.model import Graph, Node, NotYetKnown, Operand, Shape
 from core_ops.model.operand import merge_shapes
 from core_ops.runtime.calls import Prepared
 from core_ops.runtime.passes.fold import is_slow
@@ -73,6 +73,7 @@ class Builder(GraphBuilder):
         self.opsets, self.shared, self._given = opsets, shared, given or {}
         self.position = 0  # of the file's operator that is being translated
         self.sizes = Sizes()
+        self._stated_shapes: dict[str, Shape] = {}
         self._is_traced = given is None
         self._as_translated: tuple[Node, ...] = ()
         self._lost: set[int] = set()  # tensors of unknown type, as their writers were refused
@@ -87,7 +88,11 @@ class Builder(GraphBuilder):
         if index in self.source.inputs:
             return tensors.from_type(stated)
         # An output that is yet to be written. Its writer decides the type.
-        return tensors.from_type(stated) if stated.WhichOneof("value") else deferring.ANY
+        if not stated.WhichOneof("value"):
+            return deferring.ANY
+        output = tensors.from_type(stated)
+        self._stated_shapes[name] = output.shape
+        return output
 
     def translate_operator(self, position: int) -> None:
         node, operator = self.listing.nodes[position], self.source.operators[position]
@@ -272,4 +277,5 @@ class Builder(GraphBuilder):
         self.translate()
         whole = self.finish(self.shared.subgraphs)
         subgraphs = {**whole.graph.subgraphs, **dict(self.shared.templates.values())}
-        return replace(whole, graph=replace(whole.graph, subgraphs=subgraphs))
+        graph = replace(whole.graph, subgraphs=subgraphs, stated_shapes=self._stated_shapes)
+        return replace(whole, graph=graph)
