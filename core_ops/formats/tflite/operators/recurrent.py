@@ -21,7 +21,7 @@ def _optionals(context: TfliteContext, indices: Iterable[int]) -> list[str | Non
     """Some converters write an omitted input as an empty tensor."""
     return [
         context.input(index)
-        if context.has(index) and 0 not in context.stored(index).shape
+        if context.has(index) and (index == 0 or 0 not in context.stored(index).shape)
         else None
         for index in indices
     ]
@@ -35,15 +35,9 @@ def _inputs(context: TfliteContext, indices: Sequence[int]) -> list[NodeInput]:
     inputs: list[NodeInput] = []
     for index, name in zip(indices, _optionals(context, indices), strict=True):
         x = context.operand(name) if name else None
-        if (
-            x
-            and x.data is not None
-            and x.type in (QS8, QU8)
-            and not context.stored(index).is_variable
-        ):
-            name = context.stand_in(
-                index, Operand(SYMM8, scale=x.scale).holding(x.data.view(np.int8))
-            )
+        if x and x.data is not None and x.type in (QS8, QU8):
+            signed = Operand(SYMM8, scale=x.scale).holding(x.data.view(np.int8))
+            name = context.stand_in(index, signed)
             if context.type(0) is F32 and x.rank == 1:
                 name = context.compute("DEQUANTIZE", name, like=F32)
         inputs.append(name)
