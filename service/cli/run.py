@@ -20,7 +20,7 @@ CONTEXT = {"ignore_unknown_options": True}  # so that -1 is an input
 def command(
     target: Annotated[
         str,
-        Argument(help="An operation, a graph .json, a .tflite file, or a served model's name."),
+        Argument(help="An operation, a graph .json, a model's file, or a served model's name."),
     ],
     inputs: Annotated[
         list[str] | None,
