@@ -83,3 +83,10 @@ def check(name, *arrays, outputs=1, opset=21, tolerance=1e-5, variables=1, **att
         constants = {key: x for key, x in given.items() if key not in inputs}
         content = model(nodes, inputs, results, constants, opset=opset, varying=varying)
         check_model(content, inputs, tolerance=tolerance)
+
+
+def run(name, *arrays, opset=21, **attributes):
+    """The result of one operator, where ONNX Runtime is no guide."""
+    inputs = {f"x{i}": x for i, x in enumerate(arrays)}
+    content = model([node(name, list(inputs), ["y"], **attributes)], inputs, ["y"], opset=opset)
+    return np.asarray(core_ops.load(content).run(inputs)["y"])

@@ -30,12 +30,10 @@ def _place(coordinate: Any, size: int, grid: Grid) -> float:
     """From the range -1 to 1, to elements."""
     one, half, length = np.float32(1), np.float32(0.5), np.float32(size)
     if grid.align_corners:
-        place, margin = (coordinate + one) * half * (length - one), 0.0
+        place = (coordinate + one) * half * (length - one)
     else:
-        place, margin = ((coordinate + one) * length - one) * half, 0.5
+        place = ((coordinate + one) * length - one) * half
     found = np.float64(place) if abs(place) < _FAR else _FAR if place > 0 else -_FAR
-    if grid.border == Border.BORDER and not -margin <= found <= size - 1 + margin:
-        return 0.0 if found < 0 else size - 1.0
     return np.rint(found) if grid.taps == 1 else found
 
 

@@ -51,8 +51,7 @@ class GridSample(Operation, name="GRID_SAMPLE"):
     axis, the last axis first, and −1 to 1 spans the input. Halfway between two elements the even
     one is nearest. The cubic filter has the slope −0.75. Terms are added in float32.
 
-    With `BORDER`, a point beyond the span moves to the last element. A coordinate that is NaN lies
-    far before the first.
+    `border` applies to each neighbour, as in PyTorch. A NaN lies far before the first element.
     """
 
     input = Tensor("T", "`[batches, ..., channels]`, with 1 to 3 spatial axes.", rank=(3, 4, 5))

@@ -11,12 +11,10 @@ PADDINGS = ["constant", "edge", "symmetric"]
 MARGIN = 64  # wider than the cases reach
 
 
-def taps(coordinate, size, mode, border, aligned):
+def taps(coordinate, size, mode, aligned):
     """The weight of each index."""
     stretched = (coordinate + 1) * (size - aligned)
     place = float(stretched / 2 if aligned else (stretched - 1) / 2)
-    if border == 1 and abs(place - (size - 1) / 2) > (size - aligned) / 2:
-        place = np.clip(place, 0, size - 1)
     if mode == 0:
         return {round(place): 1}
     near = range(math.floor(place) + 1 - mode, math.floor(place) + 1 + mode)
@@ -29,9 +27,7 @@ def grid_sample(x, grid, mode, border, aligned):
     indices = [np.pad(np.arange(1, size + 1), MARGIN, padding) - 1 for size in sizes]
     for point in np.ndindex(grid.shape[:-1]):
         axes = zip(grid[point][::-1], sizes, strict=True)
-        for terms in itertools.product(
-            *(taps(*own, mode, border, aligned).items() for own in axes)
-        ):
+        for terms in itertools.product(*(taps(*own, mode, aligned).items() for own in axes)):
             pixel = [table[MARGIN + i] for table, (i, _) in zip(indices, terms, strict=True)]
             if min(pixel) >= 0:
                 out[point] += math.prod(weight for _, weight in terms) * x[point[0], *pixel]
