@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import core_ops
-from tests.onnx.building import check, floats, model, node, run
+from tests.onnx.building import check, check_model, floats, model, node, run
 
 X, Y = floats(2, 3, 5), floats(3, 1)
 ODD = np.float32([0, -0.0, 1, -1, 0.5, -2.5, 1e-20, 30, -100, 1e30, np.inf, -np.inf, np.nan])
@@ -146,6 +146,16 @@ def test_tests_and_choices():
 @pytest.mark.parametrize("to", [1, 6, 7, 9, 10])
 def test_cast(source, to):
     check("Cast", source, to=to, opset=9, tolerance=0)
+
+
+def test_float16_is_rounded_after_a_chain_of_arithmetic_and_by_a_cast():
+    inputs, constants = {"x": np.float16([1e-4, 3e-4])}, {"one": np.float16(1)}
+    nodes = [node("Add", ["x", "one"], ["sum"]), node("Log", ["sum"], ["y"])]
+    chained = check_model(model(nodes, inputs, ["y"], constants), inputs, tolerance=2e-3)
+    assert np.all(chained.run(inputs)["y"])
+    inputs = {"x": np.float32([1.0001])}
+    nodes = [node("Cast", ["x"], ["half"], to=10), node("Cast", ["half"], ["y"], to=1)]
+    assert core_ops.load(model(nodes, inputs, ["y"])).run(inputs)["y"].data == 1
 
 
 def test_dropout_keeps_everything_unless_it_trains():

@@ -94,7 +94,7 @@ def test_gather(axis):
 
 
 def test_an_index_outside_is_refused_with_its_range():
-    with pytest.raises(core_ops.Invalid, match="holds -3 at .* from -2 to 1"):
+    with pytest.raises(core_ops.Invalid, match=r"holds -3 at .* from -2 to 1"):
         core_ops.run("GATHER", [X, 0, np.int64([1, -3]), 0, True], arithmetic="onnxruntime")
 
 

@@ -242,8 +242,9 @@ class OnnxContext:
         return [str(key) for key in self.builder.apply(node, keys, {"": schemas.NEWEST})]
 
     def cast(self, x: Value, type: OperandType) -> Value:
-        """Integers that do not fit keep their low bits."""
-        return x if self.type(x) is type else self.compute("CAST", x, 1, like=type)
+        """Integers that do not fit keep their low bits. A pass may skip a rounding to float16."""
+        policy = () if self.type(x).is_float else (1,)
+        return x if self.type(x) is type else self.compute("CAST", x, *policy, like=type)
 
     def reshape(self, x: Value, shape: Sequence[int]) -> str:
         """One size may be -1."""

@@ -10,6 +10,7 @@ from core_ops.formats.passes.rewriter import Pass, Rewriter
 __all__ = ["ALL", "Pass", "Rewriter"]
 
 ALL: tuple[Pass, ...] = (
+    copies.skip_roundings,
     copies.skip_copies,
     normalization.fuse_layer_normalization,
     activations.fuse_gelu,

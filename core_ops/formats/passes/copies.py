@@ -1,8 +1,9 @@
-"""Leaving out nodes that only copy."""
+"""Leaving out nodes that only copy, or only round."""
 
 from core_ops.blocks.window import Windowed
 from core_ops.formats.passes.rewriter import Call, Rewriter
 from core_ops.model import is_known
+from core_ops.model.types import F16, F32
 
 _CONVOLUTIONS = "CONV_2D", "DEPTHWISE_CONV_2D", "GROUPED_CONV_2D"
 
@@ -19,6 +20,19 @@ def skip_copies(graph: Rewriter, call: Call) -> None:
 
     if (inputs := tuple(map(source, call.node.inputs))) != call.node.inputs:
         graph.emit(call.op, inputs, call.node.outputs)
+
+
+def skip_roundings(graph: Rewriter, call: Call) -> None:
+    """Between operators that compute float16 in float32, stay in float32, as ONNX Runtime does.
+
+    A CAST that states its policy is the file's own, and keeps its effect.
+    """
+    rounding = graph.writer(call.input(0), "CAST") if call.op == "CAST" else None
+    if rounding and len(rounding.node.inputs) == 1:
+        keys = rounding.input(0), rounding.output, call.output
+        if [graph.operand(key).type for key in keys] == [F32, F16, F32]:
+            graph.emit("CAST", [keys[0]], [call.output])
+            graph.report(call, "it reads a float16 input before that is rounded")
 
 
 def absorb_padding(graph: Rewriter, call: Call) -> None:

@@ -147,7 +147,8 @@ def shift(op: OnnxContext, x: Term, count: Term) -> Term:
 def cast(op: OnnxContext) -> Value:
     op.no_effect("saturate", "round_mode")  # they are for 8-bit floats
     type = tensors.operand_type(op.option("to")) if op.name == "Cast" else op.type(1)
-    return op.cast(op.input(0), type)
+    # With its policy stated, a CAST is one that no pass skips.
+    return op.input(0) if op.type(0) is type else op.compute("CAST", op.input(0), 1, like=type)
 
 
 @translates("BitCast")

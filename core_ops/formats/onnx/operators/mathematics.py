@@ -1,6 +1,6 @@
 """Functions of one real number, activations among them.
 
-Those that the standard defines by a function body, such as Selu and Mish, are left to it.
+Those that the standard defines by a function body, such as Celu and Swish, are left to it.
 """
 
 import math
@@ -52,9 +52,10 @@ def leaky_relu(op: OnnxContext, x: Term) -> Term:
     return x.apply("LEAKY_RELU", op.option("alpha"))
 
 
-@float_formula("Elu")
+@float_formula("Elu", "Selu")
 def elu(op: OnnxContext, x: Term) -> Term:
-    return (x.apply("EXPM1") * float(op.option("alpha"))).where(x < 0, x)
+    result = (x.apply("EXPM1") * float(op.option("alpha"))).where(x < 0, x)
+    return result * float(op.option("gamma")) if op.name == "Selu" else result
 
 
 @float_formula("HardSigmoid")
@@ -62,10 +63,11 @@ def hard_sigmoid(op: OnnxContext, x: Term) -> Term:
     return (x * float(op.option("alpha")) + float(op.option("beta"))).apply("RELU").minimum(1)
 
 
-@float_formula("Softplus")
+@float_formula("Softplus", "Mish")
 def softplus(op: OnnxContext, x: Term) -> Term:
-    """The standard's body overflows from 89 on."""
-    return x.apply("RELU") + (-abs(x)).apply("EXP").apply("LOG1P")
+    """The standard's bodies overflow from 89 on, or need float64."""
+    soft = x.apply("RELU") + (-abs(x)).apply("EXP").apply("LOG1P")
+    return x * soft.apply("TANH") if op.name == "Mish" else soft
 
 
 @float_formula("Tan")

@@ -14,6 +14,7 @@ from core_ops.model.types import BOOL8, F32, I32, I64
 
 UINT64 = OperandType.TENSOR_UINT64
 _ACTIVATED = "ADD", "SUB", "MUL", "DIV"
+_ROUNDED = {*_ACTIVATED, "REDUCE_SUM", "REDUCE_PROD", "MEAN"}  # a pass joins these in float32
 # The core computes nothing on uint64. These give the right bits from int64's...
 _MODULAR = {"ADD", "SUB", "MUL", "POW", "BITWISE_AND", "BITWISE_XOR", "LEFT_SHIFT", "CUMSUM"}
 _MODULAR |= {"REDUCE_SUM", "REDUCE_PROD", "EQUAL", "NOT_EQUAL", "SELECT"}
@@ -27,6 +28,8 @@ def _carrier(name: str, type: OperandType) -> OperandType:
     """The type itself if the operation has it, or else a wider one that it has."""
     if type is UINT64:
         return I64 if name in _MODULAR | _ORDERED else type
+    if type.is_float and name in _ROUNDED:
+        return F32
     taken = {each for row in ops.find(name).types for each in row.types["T"]}
     wider = [F32] if type.is_float else [x for x in (I32, I64) if np.can_cast(type.dtype, x.dtype)]
     return next((each for each in (type, *wider) if each in taken), type)
@@ -125,9 +128,9 @@ def float_formula(*names: str) -> Callable[[Callable[..., Term]], Translate]:
     """As `formula`, but computed in float32, and rounded once to the first input's type."""
 
     def register(function: Callable[..., Term]) -> Translate:
-        def in_float32(op: OnnxContext, *inputs: Term | None) -> Term:
+        def widened(op: OnnxContext, *inputs: Term | None) -> Term:
             return function(op, *(x and x.cast(F32) for x in inputs)).cast(op.type(0))
 
-        return formula(*names)(in_float32)
+        return formula(*names)(widened)
 
     return register
