@@ -77,7 +77,7 @@ def _tile(
     return tile
 
 
-def columns_to(finish: Callable[..., None]) -> Callable[..., None]:
+def _columns_to(finish: Callable[..., None]) -> Callable[..., None]:
     """`finish(tile, pixel, column, settings, out, at, pitch, gap)` stores a tile's results."""
 
     @inline
@@ -133,7 +133,7 @@ def _store_requantized(
     store_byte_tile(out, at, pitch, gap, steps, (how.lift, how.span, how.low))
 
 
-_clamped_columns, _requantized_columns = map(columns_to, (_store_clamped, _store_requantized))
+_clamped_columns, _requantized_columns = map(_columns_to, (_store_clamped, _store_requantized))
 
 
 @inline
@@ -157,7 +157,7 @@ def _zeros(biases: Any, column: int) -> Any:
     return splat(biases.dtype.type(0), LANES)
 
 
-def group_by(
+def _group_by(
     columns: Callable[..., None], initial: Callable[..., Any] = _biases
 ) -> Callable[..., None]:
     @inline
@@ -190,28 +190,39 @@ def group_by(
     return group
 
 
-_clamped_group = group_by(_clamped_columns, _zeros)
-_requantized_group = group_by(_requantized_columns)
+def group_from_zero(finish: Callable[..., None]) -> Callable[..., None]:
+    """As `_group_by`, for sums that start from 0. They have the type of `like`'s elements."""
+    in_pairs = _group_by(_columns_to(finish), _zeros)
+
+    @inline
+    def group(
+        x: Any, base: int, offsets: Any, steps: int, pixels: int, weights: Any, like: Any,
+        first: int, channels: int, settings: Any, spare: Any, out: Any, target: Destination,
+    ) -> None:  # fmt: skip
+        # A lone pixel takes four columns at a time, as two sums would wait on each other.
+        whole = channels // LANES - (channels % LANES > 0)  # the last one may need its neighbour
+        done, zeros = max(whole, 0) // 4 * 4 if pixels == 1 else 0, _zeros(like, 0)
+        for own in range(0, done, 4):
+            fours = zeros, zeros, zeros, zeros
+            tile = _tile(fours, 1, x, base, offsets, steps, 0, weights, first + own)
+            finish(tile, 0, first + own, settings, out, target.at + own * LANES, 0, LANES)
+        rest = Destination(target.at + done * LANES, target.pitch, target.channels, target.limit)
+        in_pairs(
+            x, base, offsets, steps, pixels, weights, like, first + done, channels - done * LANES,
+            settings, spare, out, rest,
+        )  # fmt: skip
+
+    return group
+
+
+_clamped_group = group_from_zero(_store_clamped)
+_requantized_group = _group_by(_requantized_columns)
 
 
 @inline
 def group_target(bands: Bands, groups: Groups, image: int, row: int, group: int, size: int) -> Any:
     limit = size if groups.number == 1 else 0
     return band_target(bands, image, row, group * groups.channels, groups.channels, limit)
-
-
-@inline
-def _lone_pixel(
-    x: Any, base: int, offsets: Any, steps: int, weights: Any, biases: Any, first: int,
-    channels: int, bounds: Any, out: Any, at: int,
-) -> int:  # fmt: skip
-    """Four columns at a time, as two sums would wait on each other. Returns the columns done."""
-    whole = channels // LANES - (channels % LANES > 0)  # a last column that moves back needs two
-    for done in range(0, whole - 3, 4):
-        column, zeros = first + done, _zeros(biases, 0)
-        tile = _tile((zeros, zeros, zeros, zeros), 1, x, base, offsets, steps, 0, weights, column)
-        _store_clamped(tile, 0, column, (biases, bounds), out, at + done * LANES, 0, LANES)
-    return max(whole, 0) // 4 * 4
 
 
 @kernel
@@ -232,18 +243,11 @@ def plain(
                 base = image * bands.height + row * bands.stride - bands.top
                 base *= bands.width * bands.depth
             for group in range(groups.number):
-                start, done = base + group * groups.depth, 0
-                column = (image * groups.per_image + group) * groups.columns
-                at, pitch, lanes, limit = group_target(bands, groups, image, row, group, out.size)
-                if pixels == 1:
-                    done = _lone_pixel(
-                        source, start, offsets, bands.steps, weights, biases, column,
-                        groups.channels, bounds, out, at,
-                    )  # fmt: skip
                 _clamped_group(
-                    source, start, offsets, bands.steps, pixels, weights, biases, column + done,
-                    groups.channels - done * LANES, (biases, bounds), spare, out,
-                    Destination(at + done * LANES, pitch, lanes, limit),
+                    source, base + group * groups.depth, offsets, bands.steps, pixels, weights,
+                    biases, (image * groups.per_image + group) * groups.columns, groups.channels,
+                    (biases, bounds), spare, out,
+                    group_target(bands, groups, image, row, group, out.size),
                 )  # fmt: skip
 
 

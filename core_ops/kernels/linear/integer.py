@@ -6,7 +6,7 @@ import numpy as np
 
 from core_ops.kernels.jit import In1, Out1, inline, kernel
 from core_ops.kernels.linear.bands import RUN, Bands, stage_band
-from core_ops.kernels.linear.dense import Groups, columns_to, group_by, group_target, sum_column
+from core_ops.kernels.linear.dense import Groups, group_from_zero, group_target, sum_column
 from core_ops.kernels.linear.dynamic import Scaling, scaled
 from core_ops.kernels.vector import LANES, bitcast, convert, load, splat, store
 from core_ops.kernels.vector.dot import DotInput
@@ -48,12 +48,7 @@ def _store_sums(
             store(out, at + own * gap + row * pitch, results)
 
 
-@inline
-def _zeros(biases: None, column: int) -> Any:
-    return splat(np.int32(0), LANES)
-
-
-_group = group_by(columns_to(_store_sums), _zeros)
+_group = group_from_zero(_store_sums)
 
 
 @kernel
@@ -85,7 +80,7 @@ def sums(
                     sum_column(staged, start, offsets, bands.steps, pixels, weights, column, excess)
                     column += 1
                 _group(
-                    staged, start, offsets, bands.steps, pixels, weights, None, column,
+                    staged, start, offsets, bands.steps, pixels, weights, totals, column,
                     groups.channels, (inputs, tables, how, excess, spill), spare, out,
                     group_target(bands, groups, image, row, group, out.size),
                 )  # fmt: skip
