@@ -100,7 +100,7 @@ def answer(operation, body):
         call = ready.prepared.call
         named = [(call.output_parameter(i).name, y) for i, y in enumerate(ready.run())]
     for name, y in named:
-        values = parts(y.data) if y.type is C64 else y.data
+        values = parts(y.data)
         if y.type.is_float or y.type is C64:
             values = np.round(values.astype(float), 4) + 0.0
         yield f"- `{name}`, {y}: `{json.dumps(values.tolist())}`"

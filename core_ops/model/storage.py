@@ -46,8 +46,11 @@ class Storage:
 
 
 def parts(array: Array) -> Array:
-    """Complex elements as float32, with a last axis for the real and the imaginary part."""
-    return array[..., None].view(np.float32)
+    """Complex elements as float32, with a last axis for the real and the imaginary part.
+
+    Other arrays stay as they are.
+    """
+    return array[..., None].view(np.float32) if array.dtype == np.complex64 else array
 
 
 INT4, UINT4 = Storage(np.int8, 4), Storage(np.uint8, 4)

@@ -9,9 +9,9 @@ import numpy as np
 
 from core_ops.errors import Invalid
 from core_ops.model import UNKNOWN, Array, Operand, Shape, show_shape
+from core_ops.model.storage import parts
 from core_ops.model.types import F32
 from core_ops.trace.files import Content
-from core_ops.trace.layer import elements
 from core_ops.wire.elements import convert
 
 _GRID_TOLERANCE = 0.02  # steps; dequantizing in float32 moves a 16-bit element by up to 0.008
@@ -68,7 +68,7 @@ def decode(file: str, content: Content, like: Operand, habits: Habits) -> Dumped
         stored = convert(array, like.type)
     except Invalid as error:
         raise Invalid(f"holds {array.dtype}, and {error.detail}") from None
-    return Dumped(file, like.holding(stored), elements(like.holding(stored)), assumptions)
+    return Dumped(file, like.holding(stored), parts(stored), assumptions)
 
 
 def _resolved(shape: Shape, count: int) -> Shape | None:

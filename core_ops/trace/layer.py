@@ -18,7 +18,7 @@ Values = Mapping[str, Operand]  # tensors with their elements, by their names in
 
 def elements(operand: Operand) -> Array:
     assert operand.data is not None
-    return parts(operand.data) if operand.type is C64 else operand.data
+    return parts(operand.data)
 
 
 def as_real(operand: Operand) -> Operand:

@@ -153,7 +153,7 @@ def trace(
         for key in wanted & outputs.keys():
             total += outputs[key].nbytes
             check_bytes(total, "the trace")
-            kept[key] = outputs[key].holding(elements(outputs[key]).copy())
+            kept[key] = outputs[key].holding(np.array(outputs[key].data))
 
     after = network.observe(inputs, state, keep, profile)
     before = state or network.program.initial_state

@@ -11,7 +11,6 @@ from pydantic_core import to_json
 from core_ops.model import UNKNOWN, Array, Graph, Operand
 from core_ops.model.quantization import PerAxis
 from core_ops.model.storage import parts
-from core_ops.model.types import C64
 from core_ops.wire.operand_model import axis_fields
 from core_ops.wire.requests import GRAPH_FORMAT_VERSION
 
@@ -44,7 +43,7 @@ def operand_to_json(operand: Operand, *, as_values: bool = False) -> Json:
         json["value"] = _spell(data.item())
     elif as_values:
         values = np.asarray(operand, float if operand.type.is_float else None)
-        json["values"] = _spell((parts(values) if operand.type is C64 else values).tolist())
+        json["values"] = _spell(parts(values).tolist())
         if not operand.shape:
             json["values"] = [json["values"]]
     else:

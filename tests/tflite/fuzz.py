@@ -31,6 +31,7 @@ from tests.tflite import (
     test_recurrent,
 )
 from tests.tflite.models import Net, s8
+from tests.tflite.samples import more_samples
 
 LIMITS = Limits(max_bytes=2**23, loop_seconds=0.05)
 EDGES = [0, 1, -1, 2, 3, 5, 127, 255, 2**15, 2**31 - 1, -(2**31)]
@@ -44,7 +45,7 @@ def nets():
     others += [test_models.int8_lstm("UNIDIRECTIONAL_SEQUENCE_LSTM", True, True)]
     others += [streaming.running_total(), streaming.window(s8(1, 3), s8(4, 3))]
     others += [streaming.branching(), streaming.looping(), streaming.counter()]
-    indexed = test_movement.samples()
+    indexed = [*test_movement.samples(), *more_samples()]
     others += [loops.keras_layer("gru", 3, 1, 2, 2, sequences=True), *test_recurrent.samples()[::3]]
     return test_operators.NETS + 2 * indexed + 8 * others + 24 * [streaming.classifier()]
 

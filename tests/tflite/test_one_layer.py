@@ -53,6 +53,7 @@ def test_a_fault_in_a_spectrum_is_found():
     model, bins = net.build(), net.graph.outputs[1]
     dump = litert_dump(model, net.feed, "litert-reference", [0, *net.graph.outputs])
     assert not core_ops.compare(model, dump)["faults"]
+    assert not core_ops.compare(model, core_ops.load(model).trace(net.feed).files())["faults"]
     dump[bins] = dump[bins].conj()
     assert core_ops.compare(model, dump)["faults"][0]["op"] == "RFFT2D"
 

@@ -10,7 +10,7 @@ from pydantic_core import to_json
 
 from core_ops import ops, profiles
 from core_ops.errors import Invalid, OpserveError, TooLarge
-from core_ops.model import Operand
+from core_ops.model import Operand, storage
 from core_ops.model.limits import LIMITS
 from core_ops.profiles import Profile
 from core_ops.runtime import program, single
@@ -169,7 +169,10 @@ def _with_bytes(operand: Operand) -> Json:
 def _with_values(operand: Operand) -> Json:
     if operand.data is None or not operand.type.is_tensor:
         return operand_to_json(operand)
-    return {**metadata_to_json(operand), "values": np.ravel(operand).tolist()}
+    return {
+        **metadata_to_json(operand),
+        "values": storage.parts(np.asarray(operand)).ravel().tolist(),
+    }
 
 
 def _check_values(outputs: Iterable[Operand]) -> None:
