@@ -54,6 +54,7 @@ class BoundGraph:
     constants: set[str | None]  # with the omitted inputs, and None itself
     room_to_fold: int  # bytes, so that a small file cannot take much memory as it loads
     folded: list[BoundNode] = field(default_factory=list)
+    inlined: list[BoundNode] = field(default_factory=list)  # they still count toward the level
     folded_bytes: int = 0
     aliases: dict[str, str] = field(default_factory=dict)  # the tensor whose memory each shares
 

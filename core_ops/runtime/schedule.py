@@ -42,7 +42,8 @@ class Schedule:
         prepared: dict[Operation, Prepared] = {}
         self._tasks = [self._task(bound, prepared) for bound in nodes]
         self._late_tasks = [task for task in self._tasks if task.is_late]
-        early = [task.bound for task in self._tasks if not task.is_late] + graph.folded
+        early = [task.bound for task in self._tasks if not task.is_late]
+        early += graph.folded + graph.inlined
         self.level = highest(*{bound.call.level for bound in early if bound.call})
 
         made = {name for bound in nodes for name in bound.node.outputs}

@@ -41,7 +41,8 @@ def test_the_readmes_request_gives_its_answer(server):
 
 
 def test_every_operator_that_loads_is_listed():
-    listed = set(re.findall(r"`(\w+)`", (ROOT / "docs/models.md").read_text()))
+    pages = ROOT / "docs/models.md", ROOT / "docs/tflite-operators.md"
+    listed = set(re.findall(r"`(\w+)`", "".join(page.read_text() for page in pages)))
     assert not {*BUILTINS, *CUSTOMS} - listed
 
 

@@ -269,6 +269,11 @@ def test_subgraphs_nest_but_never_call_themselves():
         core_ops.validate(calling(*map(str, range(1000)), "leaf"))
 
 
+def test_an_if_on_a_constant_still_needs_its_feature_level():
+    (x,) = core_ops.run("NEG", [X])
+    assert program.run_json(calling("leaf"), [x], None).level == 4
+
+
 def test_a_subgraph_must_fit_its_caller():
     raw = example("IF")
     raw["subgraphs"]["floor"] = graph("FLOOR x > y", like={"type": "TENSOR_FLOAT16"})

@@ -24,6 +24,7 @@ def inline(nodes: Iterable[BoundNode], graph: BoundGraph) -> Iterator[BoundNode]
         if plan is None:
             yield bound
             continue
+        graph.inlined.append(bound)
         yield from inline(graph.rebind(_renamed(plan, bound, graph)), graph)
         _check_outputs(bound, graph)
 
