@@ -48,7 +48,7 @@ def test_pools(seed):
     window = {"kernel_shape": each(2, 3), "strides": each(1, 3), "pads": each(0, 1, 2 * rank)}
     window |= {"ceil_mode": seed % 2, "dilations": each(1, 1 + seed % 8 // 6)}
     x = floats(2, 3, *each(5, 8))
-    check("AveragePool", x, count_include_pad=seed // 2 % 2, opset=22, **window)
+    check("AveragePool", x, count_include_pad=int(seed % 8 in (2, 3, 6)), opset=22, **window)
     check("MaxPool", x, opset=22, **window)
     if seed < 6:
         check("MaxPool", x, outputs=2, storage_order=int(seed == 4), opset=22, **window)

@@ -85,6 +85,8 @@ class OnnxContext:
         scope: Mapping[str, str] | None = None,
     ) -> None:
         self.scope = dict(scope or {})  # what its subgraphs read: operands by the file's names
+        if node.name == schemas.OWN:
+            opsets = {"": schemas.NEWEST}
         self.builder, self.node, self.opsets = builder, node, opsets
         self.name, self.domain = node.op_type, schemas.domain_of(node.domain)
         self.given = list(inputs)  # None for one that is omitted

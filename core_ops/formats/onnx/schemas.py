@@ -16,6 +16,7 @@ from core_ops.model.types import I32
 Opsets = Mapping[str, int]  # a version for each domain
 
 OLDEST = 7  # an operator that changed by then had other rules before, such as for broadcasting
+OWN = "opserve: "  # the name of a node that is added to a file's graph; it has the newest opset
 NEWEST = onnx.defs.onnx_opset_version()
 _READ_BY_INFERENCE = 64  # elements of a constant: sizes and axes, never weights
 _REFUSALS = (
@@ -73,6 +74,8 @@ def infer(
         for name, x in given.items()
         if x.data is not None and x.data.size <= _READ_BY_INFERENCE and x.type is not I32
     }
+    if node.op_type == "Range":  # exporters give it inputs of shape [1], and runtimes take them
+        given, values = {name: x.shaped(()) for name, x in given.items()}, {}
     types = {name: to_type(x) for name, x in given.items()}
     imports = [helper.make_opsetid(*entry) for entry in opsets.items()]
     try:

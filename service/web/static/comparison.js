@@ -47,7 +47,7 @@ export function comparisonView(chosen) {
   /** A model and its dump may be dropped together, on either zone. */
   const receiver = (isModelZone) => (files) => {
     const model =
-      files.find((file) => /\.tflite$/i.test(file.name)) ?? (isModelZone ? files[0] : null);
+      files.find((file) => /\.(tflite|onnx)$/i.test(file.name)) ?? (isModelZone ? files[0] : null);
     const others = files.filter((file) => file !== model);
     if (model) chosen.model = model;
     if (others.length) dumpZone.show((dump = others));

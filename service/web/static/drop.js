@@ -85,7 +85,7 @@ export function formOf(fields) {
 
 export const MODEL = {
   title: "Drop a model",
-  hint: "A .tflite file. The server does not keep it.",
+  hint: "A .tflite or .onnx file. The server does not keep it.",
   noun: "a model",
 };
 

@@ -24,7 +24,7 @@ function layoutOf({ type, shape }) {
   const [a, b, c] = shape.slice(-3);
   const isColour = (size) => [1, 3, 4].includes(size);
   let sizes = [a, b, c ?? 3];
-  const isPlanar = shape.length === 4 && !isColour(sizes[2]);
+  const isPlanar = shape.length === 4 && (isColour(a) ? !isColour(c) : !isColour(sizes[2]));
   if (isPlanar) sizes = [b, c, a];
   else if (shape.length === 3 && a === 1 && !isColour(c)) sizes = [b, c, 1]; // a batch of one, in gray
   const [height, width, channels] = sizes.map((size) => size ?? OPEN_SIDE);

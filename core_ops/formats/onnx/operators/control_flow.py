@@ -1,6 +1,7 @@
 """If, Loop and Scan. What their graphs read from outside becomes inputs of the subgraphs."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from onnx import GraphProto, ValueInfoProto, helper
@@ -10,10 +11,11 @@ from core_ops.formats.context import ints
 from core_ops.formats.onnx import functions
 from core_ops.formats.onnx.context import OnnxContext, Value, Waiting, translates
 from core_ops.formats.onnx.deferring import naming
+from core_ops.formats.onnx.schemas import OWN
 from core_ops.model import UNKNOWN, Operand, Shape
 from core_ops.model.types import BOOL8, I64
 
-_OWN = "opserve: "  # starts the names that are added to a loop's body
+_node = partial(helper.make_node, name=OWN)
 
 
 def _graph(op: OnnxContext, name: str) -> GraphProto:
@@ -89,18 +91,18 @@ class _Body:
         self.next += self.add("Reshape", again, self.constant([])), *outputs[: len(carried)]
 
     def constant(self, value: Any) -> str:
-        name = f"{_OWN}constant {len(self.constants)}"
+        name = f"{OWN}constant {len(self.constants)}"
         self.constants[name] = self.op.tensor(value, I64)
         return name
 
     def add(self, op: str, *inputs: str, **attributes: Any) -> str:
-        name = f"{_OWN}{len(self.graph.node)}"
-        self.graph.node.append(helper.make_node(op, inputs, [name], **attributes))
+        name = f"{OWN}{len(self.graph.node)}"
+        self.graph.node.append(_node(op, inputs, [name], **attributes))
         return name
 
     def carry(self, first: Value, shape: Shape) -> str:
         """One more value. The caller adds what follows it to `next`."""
-        name = f"{_OWN}value {len(self.declared)}"
+        name = f"{OWN}value {len(self.declared)}"
         self.declared[name] = self.op.operand(first).shaped(shape)
         self.first.append(first)
         return name
@@ -121,7 +123,7 @@ class _Body:
         return outputs[-len(self.stacked) :]
 
     def _translate(self, graph: GraphProto) -> tuple[str, list[Operand]]:
-        limit = {f"{_OWN}limit": Operand(I64, ())}
+        limit = {f"{OWN}limit": Operand(I64, ())}
         given = self.declared | limit | _outer(self.op)[0] | self.constants
         return self.op.builder.subgraph(graph, self.op.opsets, given)
 
@@ -176,10 +178,10 @@ def _of_stated_rank(stated: ValueInfoProto, first: Operand) -> Shape:
 
 def _test(count: str, go_on: str) -> GraphProto:
     nodes = [
-        helper.make_node("Less", [count, f"{_OWN}limit"], [f"{_OWN}within"]),
-        helper.make_node("And", [f"{_OWN}within", go_on], [f"{_OWN}result"]),
+        _node("Less", [count, f"{OWN}limit"], [f"{OWN}within"]),
+        _node("And", [f"{OWN}within", go_on], [f"{OWN}result"]),
     ]
-    return GraphProto(node=nodes, output=[ValueInfoProto(name=f"{_OWN}result")])
+    return GraphProto(node=nodes, output=[ValueInfoProto(name=f"{OWN}result")])
 
 
 @translates("Loop")
@@ -200,12 +202,12 @@ def scan(op: OnnxContext) -> Sequence[Value]:
         raise Invalid(f"its body and `num_scan_inputs` do not suit its {len(op.given)} inputs")
     if len(graph.output) != op.output_count:
         raise Invalid(f"its body has {len(graph.output)} outputs, and it has {op.output_count}")
-    counter, go_on, slicing, lengths = f"{_OWN}round", f"{_OWN}go on", [], set()
+    counter, go_on, slicing, lengths = f"{OWN}round", f"{OWN}go on", [], set()
     scanned = zip(op.inputs[states:], graph.input[states:], _ways(op, "input", count), strict=True)
     for x, stated, (axis, is_backward) in scanned:
-        whole = f"{_OWN}all of {stated.name}"
+        whole = f"{OWN}all of {stated.name}"
         op.scope[whole] = _reversed(op, x, axis) if is_backward else x
-        slicing.append(helper.make_node("Gather", [whole, counter], [stated.name], axis=axis))
+        slicing.append(_node("Gather", [whole, counter], [stated.name], axis=axis))
         if op.operand(x).is_shaped:
             lengths.add(op.shape(x)[op.axis(axis, op.rank(x))])
     looped = GraphProto(

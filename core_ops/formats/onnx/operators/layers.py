@@ -32,7 +32,11 @@ def gemm(op: OnnxContext) -> Value:
         return x if factor == 1 else op.compute("MUL", x, op.tensor(factor, x), 0)
 
     flags = op.flag("transA"), op.flag("transB")
-    product = scaled(op.compute("BATCH_MATMUL", op.input(0), op.input(1), *flags), "alpha")
+    if op.opset >= 29 and op.rank(0) == 1:
+        product = op.onnx("MatMul", op.input(0), op.transpose(op.input(1), [flags[1], not flags[1]]))
+    else:
+        product = op.compute("BATCH_MATMUL", op.input(0), op.input(1), *flags)
+    product = scaled(product, "alpha")
     if not op.option("beta") or not op.has(2):
         return product
     return op.compute("ADD", product, scaled(op.input(2), "beta"), 0)
