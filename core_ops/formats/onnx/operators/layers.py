@@ -33,7 +33,9 @@ def gemm(op: OnnxContext) -> Value:
 
     flags = op.flag("transA"), op.flag("transB")
     if op.opset >= 29 and op.rank(0) == 1:
-        product = op.onnx("MatMul", op.input(0), op.transpose(op.input(1), [flags[1], not flags[1]]))
+        product = op.onnx(
+            "MatMul", op.input(0), op.transpose(op.input(1), [flags[1], not flags[1]])
+        )
     else:
         product = op.compute("BATCH_MATMUL", op.input(0), op.input(1), *flags)
     product = scaled(product, "alpha")

@@ -119,7 +119,9 @@ def average_pool(op: OnnxContext) -> Value:
     if op.flag("count_include_pad"):  # but not what `ceil_mode` adds
         if any(b.after > a.after and a.dilation > 1 for a, b in zip(stated, axes, strict=True)):
             cause = "ONNX and ONNX Runtime disagree on the divisor"
-            raise Invalid(f"`ceil_mode` lets a dilated window pass the counted padding, where {cause}")
+            raise Invalid(
+                f"`ceil_mode` lets a dilated window pass the counted padding, where {cause}"
+            )
         margins = [(a.before, min(a.after, b.after)) for a, b in zip(stated, axes, strict=True)]
         x = op.channels_first(windows.padded(op, op.channels_last(x), margins))
         axes = [
