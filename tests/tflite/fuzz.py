@@ -22,6 +22,7 @@ import pytest
 import core_ops
 from core_ops import formats
 from core_ops.model.limits import Limits, limited
+from tests.support.drawing import Draw
 from tests.tflite import (
     loops,
     streaming,
@@ -29,6 +30,7 @@ from tests.tflite import (
     test_movement,
     test_operators,
     test_recurrent,
+    weighted,
 )
 from tests.tflite.models import Net, s8
 from tests.tflite.samples import more_samples
@@ -47,6 +49,8 @@ def nets():
     others += [streaming.branching(), streaming.looping(), streaming.counter()]
     indexed = [*test_movement.samples(), *more_samples()]
     others += [loops.keras_layer("gru", 3, 1, 2, 2, sequences=True), *test_recurrent.samples()[::3]]
+    for layer, kinds in weighted.LAYERS.items():
+        indexed += [layer(weighted.Layer(Draw(1), weighted.KINDS[kind])) for kind in kinds]
     return test_operators.NETS + 2 * indexed + 8 * others + 24 * [streaming.classifier()]
 
 

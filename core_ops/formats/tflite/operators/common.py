@@ -32,12 +32,6 @@ def window(context: TfliteContext) -> list[int]:
     return [padding(context), context.option("stride_w"), context.option("stride_h")]
 
 
-def only_for_int16(context: TfliteContext, option: str, input: int = 0) -> None:
-    """Declare an option that LiteRT reads only where the input is int16."""
-    if context.stored(input).type != "INT16":
-        context.no_effect(option)
-
-
 def require_count(context: TfliteContext, option: str, what: str, count: int) -> None:
     """For an option that repeats how many inputs or outputs there are."""
     if (stated := context.option(option, count)) != count:
