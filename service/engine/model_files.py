@@ -52,7 +52,9 @@ class ModelFolder:
     def stamp(self, name: str) -> Hashable:
         """None if there is no such entry."""
         single, folder = _candidates(self._root, name), self._root / name
-        return _stamp([*single, *_walk(folder, _DEEPEST)]) if single or folder.is_dir() else None
+        return (
+            _stamp([*single, *_walk(folder, _DEEPEST)]) if single or os.path.isdir(folder) else None
+        )
 
     def config(self, name: str, given: str | None = None) -> ModelConfig:
         """The folder's, or else one that is given as JSON."""
@@ -64,21 +66,23 @@ class ModelFolder:
         single, numbered = _candidates(self._root, name), self._version_folders(name)
         files = self._versions(name, config.filename)
         if single and not files:
-            source = Source(single[0], _stamp(single))
-            config = config if given_config else ModelConfig()
-            return Listing(config, {ONLY_VERSION: source})
+            return Listing(config, {ONLY_VERSION: Source(single[0], self.stamp(name))})
         shared = _stamp(
             x for x in _walk(folder, _DEEPEST) if not any(map(x.is_relative_to, numbered))
         )
         is_configured, sources = bool(config.written or config.is_unreadable), {}
         for place in numbered or [folder / ONLY_VERSION]:
             path, stamp = files.get(place.name), (shared, _stamp(_walk(place, _DEEPEST)))
-            foreign = None if path else min(place.glob("model.*"), default=None)
+            foreign = (
+                None if path else next((x for x in _entries(place) if x.stem == "model"), None)
+            )
             if path or foreign or is_configured:
                 refusal = config.refusal or (None if path else _lacks_file(config, foreign))
                 sources[place.name] = Source(path or foreign or place, stamp, refusal)
-        if config.filename and not all(config.filename in str(x) for x in files.values()):
-            cause = f"a version lacks {quote(config.filename)}, and its `model` file is served"
+        if (wanted := config.filename) and not all(
+            path.is_relative_to(folder / version / wanted) for version, path in files.items()
+        ):
+            cause = f"a version lacks {quote(wanted)}, and its `model` file is served"
             warnings = *config.warnings, ignored("default_model_filename", cause)
             config = replace(config, warnings=warnings)
         return Listing(config, sources) if sources else None
@@ -91,7 +95,7 @@ class ModelFolder:
             name, format = top if below else path.stem, by_suffix.get(suffix)
             sources = served[name].sources if name in served else {}
             versions = {v: x.file for v, x in sources.items() if isinstance(x.file, Path)}
-            versions = {version: file for version, file in versions.items() if file.is_file()}
+            versions = {version: file for version, file in versions.items() if os.path.isfile(file)}
             if not format or path.name.startswith(".") or path in versions.values():
                 continue
             if below and not format.magic and path.stem.lower() != "model":
@@ -149,10 +153,7 @@ class ModelFolder:
         return sorted(names)
 
     def _version_folders(self, name: str) -> list[Path]:
-        try:
-            folders = [f for f in (self._root / name).iterdir() if _VERSION.fullmatch(f.name)]
-        except OSError:
-            return []
+        folders = [x for x in _entries(self._root / name) if _VERSION.fullmatch(x.name)]
         return sorted(filter(os.path.isdir, folders), key=lambda folder: int(folder.name))
 
     def _versions(self, name: str, filename: str | None) -> dict[str, Path]:
@@ -207,14 +208,21 @@ def _is_model_file(path: Path) -> bool:
     return path.suffix in _suffixes() and os.path.isfile(path)
 
 
+def _entries(folder: Path) -> list[Path]:
+    """Empty if it cannot be read."""
+    try:
+        return sorted(folder.iterdir())
+    except OSError:
+        return []
+
+
 def _walk(folder: Path, depth: int) -> Iterator[Path]:
     """The files in a folder, and `depth` folders down. Hidden folders are left out."""
-    with suppress(OSError):
-        for entry in sorted(folder.iterdir()):
-            if os.path.isfile(entry):
-                yield entry
-            elif depth and not entry.name.startswith("."):
-                yield from _walk(entry, depth - 1)
+    for entry in _entries(folder):
+        if os.path.isfile(entry):
+            yield entry
+        elif depth and not entry.name.startswith("."):
+            yield from _walk(entry, depth - 1)
 
 
 def _candidates(folder: Path, stem: str) -> list[Path]:

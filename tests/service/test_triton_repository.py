@@ -7,7 +7,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx
 import pytest
+from onnx import helper, numpy_helper
 
 from service.protocol.open_inference import config_file
 from tests.service.calls import assert_problem, begin, noise, one_node_graph, scalar, tensor
@@ -75,11 +77,24 @@ def folder(tmp_path_factory):
         "lookup/1/model.json": lookup,
         "brief/config.pbtxt": BATCHED % 50_000,
         "brief/1/model.json": one_node_graph("ABS", ROWS),
+        "narrow/config.pbtxt": BATCHED.replace("%d", "%d default_queue_policy { %s }")
+        % (20_000_000, "max_queue_size: 1"),
+        "narrow/1/model.json": lookup,
         "across/config.pbtxt": BATCHED % 20_000_000,
         "across/1/model.json": across,
     }
     root = tmp_path_factory.mktemp("triton")
-    write_files(root, files)
+    write_files(
+        root, files | {"split/config.pbtxt": "max_batch_size: 4", "split/1/model.onnx/x": ""}
+    )
+    x, y = (helper.make_tensor_value_info(name, 1, ["n", 3]) for name in "xy")
+    add, weights = (
+        helper.make_node("Add", ["x", "w"], ["y"]),
+        numpy_helper.from_array(TABLE[0], "w"),
+    )
+    model = helper.make_model(helper.make_graph([add], "split", [x], [y], [weights]))
+    path = root / "split/1/model.onnx/model.onnx"
+    onnx.save(model, path, save_as_external_data=True, location="w.bin", size_threshold=0)
     return root
 
 
@@ -232,10 +247,36 @@ def test_a_full_batch_leaves_at_once_and_a_bad_request_fails_alone(triton, last,
     assert statistics(triton, "lookup")["execution_count"] == before["execution_count"] + executions
 
 
-def test_a_request_that_hangs_up_leaves_its_batch(triton):
-    def body(ids):
-        return {"inputs": [{"name": "x", "datatype": "INT32", "shape": [len(ids)], "data": ids}]}
+def body(ids):
+    return {"inputs": [{"name": "x", "datatype": "INT32", "shape": [len(ids)], "data": ids}]}
 
+
+def test_a_full_queue_refuses(triton):
+    path, text = "/v2/models/narrow/infer", json.dumps(body([1])).encode()
+    with begin(triton, path, text), begin(triton, path, text):  # one is for the idle worker
+        wait_until(lambda: triton.metric("opserve_queued_requests") == 2)
+        assert_problem(triton.http.post(path, content=text), 429, "max_queue_size")
+    wait_until(lambda: triton.metric("opserve_queued_requests") == 0)
+
+
+def test_a_batch_outlives_its_worker_and_external_data_its_file(triton, folder):
+    weights = folder / "split/1/model.onnx/w.bin"
+    original, (worker,) = weights.read_bytes(), triton.workers()
+    weights.write_bytes(bytes(12))
+    worker.suspend()
+    with ThreadPoolExecutor(2) as pool:
+        answers = pool.map(look_up, [triton] * 2, ["binary", "grpc"], [[0] * 4, [1] * 4])
+        gauges = "opserve_requests_in_flight", "opserve_queued_requests"
+        wait_until(lambda: list(map(triton.metric, gauges)) == [2, 0])
+        worker.kill()
+        assert [x.tobytes() for x in answers] == [TABLE[[i] * 4].tobytes() for i in (0, 1)]
+    client = Client(triton, "binary")
+    assert client.run("split", TABLE) == (TABLE + TABLE[0]).tolist()
+    client.triton.close()
+    weights.write_bytes(original)
+
+
+def test_a_request_that_hangs_up_leaves_its_batch(triton):
     path = "/v2/models/lookup/infer"
     with begin(triton, path, json.dumps(body([1] * 7)).encode()):
         wait_until(lambda: triton.metric("opserve_queued_requests") == 1)

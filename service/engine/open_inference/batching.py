@@ -32,8 +32,9 @@ def apart_because(interface: Interface, row: Sequence[Operand]) -> str | None:
     """Why the model's requests should never wait for each other, judging by one usual row."""
     if interface.takes_one_row:
         return "the model's file fixes its batch size at 1"
-    with suppress(OpserveError):  # then real requests will tell
-        return mixes_because(interface.program.plan(), _with_rows(row, 2))
+    if all(x.is_shaped for x in row):
+        with suppress(OpserveError):  # then real requests will tell
+            return mixes_because(interface.program.plan(), _with_rows(row, 2))
     return None
 
 

@@ -70,5 +70,6 @@ def _usual_row(interface: Interface) -> list[Operand]:
         dims = (port.reshape or port.dims) if port else dimensions(x)
         if x.shape is not UNKNOWN:
             dims = tuple(map(max, dims, dimensions(x)))
-        row.append(x.shaped((1, *(_SOME_SIZE if size < 0 else size for size in dims[1:]))))
+        sizes = (_SOME_SIZE if size < 0 else size for size in dims[1:])
+        row.append(x.shaped((1, *sizes)) if port or x.shape is not UNKNOWN else x)
     return row

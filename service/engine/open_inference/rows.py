@@ -58,6 +58,11 @@ def _matrix_product(call: Any, rows: list[Operand]) -> bool:
     return _same_rank(call, rows)
 
 
+def _resample(call: Any, rows: list[Operand]) -> bool:
+    first = call.resampled().get(0)
+    return _only("input")(call, rows) and (first is None or first.is_unchanged)
+
+
 def _gather(call: Any, rows: list[Operand]) -> bool:
     is_lookup = _only("indices")(call, rows) and call.axis == 0
     return not call.batch_dims and (is_lookup or _other_axis(call, rows))
@@ -74,8 +79,8 @@ _BY_CHECK: dict[str, _Check] = {
     RESIZE_NEAREST_NEIGHBOR SPACE_TO_DEPTH SQUEEZE TABLE TRANSPOSE_CONV_2D""": _only("input"),
     """ARGMAX ARGMIN CHANNEL_SHUFFLE CUMSUM L2_NORMALIZATION LOCAL_RESPONSE_NORMALIZATION
     LOG_SOFTMAX SOFTMAX SPLIT SPLIT_V UNPACK""": _other_axis,
-    """MEAN REDUCE_ALL REDUCE_ANY REDUCE_MAX REDUCE_MIN REDUCE_PROD REDUCE_SUM
-    RESAMPLE""": _other_axes("axes"),
+    "MEAN REDUCE_ALL REDUCE_ANY REDUCE_MAX REDUCE_MIN REDUCE_PROD REDUCE_SUM": _other_axes("axes"),
+    "RESAMPLE": _resample,
     "REVERSE": _other_axes("axis"),
     "CONCATENATION PACK": lambda call, rows: call.axis % call.results[0].rank != 0,
     "DEQUANTIZE_ROWS EMBEDDING_LOOKUP": _only("lookups"),

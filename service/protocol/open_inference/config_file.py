@@ -1,5 +1,6 @@
 """Reading Triton's model configuration. Whatever is not honoured is named in a warning."""
 
+import os
 import re
 from collections.abc import Iterator
 from importlib import resources
@@ -77,7 +78,7 @@ _IGNORED = {
 
 def read(folder: Path) -> ModelConfig:
     """That of a model's folder. One that cannot be read is left out, with a warning."""
-    if not (folder / FILENAME).is_symlink() and not (folder / FILENAME).exists():
+    if not os.path.lexists(folder / FILENAME):
         return ModelConfig()
     try:
         content = _read(folder, FILENAME)

@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field, StrictStr
 
 from core_ops import profiles
 from core_ops.errors import Invalid, OpserveError, TooLarge, either, quote, suggest
-from core_ops.model import UNKNOWN, Array, Operand, OperandType
+from core_ops.model import UNKNOWN, Array, Operand
 from core_ops.model.limits import LIMITS, check_bytes
 from core_ops.model.operand import merge_shapes
 from core_ops.model.quantization import UNQUANTIZED
@@ -221,7 +221,8 @@ def _reworded(error: Invalid) -> Invalid:
     """A refusal of the operand rules, in the protocol's terms."""
     if error.rule == "O5":
         return Invalid("its shape has a negative dimension; give the size of each", rule="O5")
-    detail = re.sub(r"TENSOR_\w+", lambda x: DATATYPE_OF[OperandType[x[0]]].name, error.detail)
+    names = {type.name: datatype.name for type, datatype in DATATYPE_OF.items()}
+    detail = re.sub(r"TENSOR_(\w+)", lambda x: names.get(x[0], x[1]), error.detail)
     detail = detail.replace("`data` has", "it has").replace("`values`", "`data`")
     return Invalid(detail, rule=error.rule)
 

@@ -49,7 +49,7 @@ class Interface:
         self.warnings.append(ignored(setting, cause))
 
     def _fit_batching(self, inputs: Mapping[str, Operand], outputs: Mapping[str, Operand]) -> None:
-        if self.config.max_batch_size:
+        if self.config.max_batch_size and inputs:
             takes_one_row = any(dimensions(x)[:1] == (1,) for x in inputs.values())
             allowed = [(-1,), (1,)] if takes_one_row else [(-1,)]
             for name, x in (*inputs.items(), *outputs.items()):
