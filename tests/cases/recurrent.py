@@ -351,7 +351,7 @@ def stacked_layer(draw, types, op):
     clip, is_custom = draw.choice([np.inf, 0.75]), draw.chance()
     codes = [1] if count == 1 else [0, 1, 1][:count]
     codes = np.int32(
-        draw.rng.integers(0, 9, directions * count) if is_custom else codes * directions
+        draw.rng.integers(0, 11, directions * count) if is_custom else codes * directions
     )
     # A threshold of 0 keeps THRESHOLDED_RELU continuous.
     pairs = np.float32([(0 if code == 5 else 0.25, 0.5) for code in codes])

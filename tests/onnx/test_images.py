@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.onnx.building import assert_same, check, floats, run
+from tests.onnx.building import assert_same, check, check_model, floats, model, node, run
 from tests.support.drawing import Draw
 
 X, NONE = floats(2, 3, 6, 7), np.float32([])
@@ -51,6 +51,7 @@ def test_resize_with_its_rarer_attributes():
     for mode in "linear", "cubic":
         check("Resize", X, None, np.float32([1, 1, 0.5, 0.4]), mode=mode, antialias=1)
     check("Resize", np.uint8(X * 20 + 99), None, np.float32([1, 1, 2, 2]))
+    check("Resize", np.int8(X * 20), None, np.float32([1, 1, 2, 2]), mode="linear")
     shifted = {"coordinate_transformation_mode": "tf_half_pixel_for_nn", "nearest_mode": "floor"}
     check("Resize", X, NONE, np.float32([1, 1, 1.5, 2]), opset=11, **shifted)
 
@@ -113,3 +114,24 @@ def test_a_real_signal_from_half_a_spectrum(length):
 def test_stft():
     check("STFT", floats(2, 100, 1), np.int64(7), floats(20))
     check("STFT", floats(1, 64, 1), np.int64(8), None, np.int64(16), onesided=0)
+
+
+def test_what_follows_suppression_has_sizes_that_depend_on_data():
+    constants = {"most": np.int64([5]), "overlap": np.float32([0.4]), "least": np.float32([0.5])}
+    constants |= {"box": np.int64(2), "zero": np.int64([0]), "one": np.int64([1])}
+    nodes = [
+        node("NonMaxSuppression", ["boxes", "scores", "most", "overlap", "least"], ["chosen"]),
+        node("GatherND", ["scores", "chosen"], ["kept"]),
+        node("Shape", ["kept"], ["count"]),
+        node("Min", ["count", "most"], ["k"]),
+        node("TopK", ["kept", "k"], ["best", "order"]),
+        node("Gather", ["chosen", "box"], ["indices"], axis=1),
+        node("GatherElements", ["indices", "order"], ["ranked"]),
+        node("Gather", ["boxes", "ranked"], ["corners"], axis=1),
+        node("Slice", ["corners", "one", "k", "one"], ["rest"]),
+        node("Squeeze", ["rest", "zero"], ["rows"]),
+        node("ReduceSum", ["rows", "zero"], ["total"]),
+    ]
+    boxes = np.abs(floats(1, 30, 4))
+    feeds = [{"boxes": boxes, "scores": floats(1, 2, 30) - np.float32(by)} for by in (0, 1, 9, 0)]
+    check_model(model(nodes, feeds[0], ["best", "corners", "total"], constants), *feeds)

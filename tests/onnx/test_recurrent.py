@@ -6,8 +6,9 @@ from tests.onnx.building import check, floats
 from tests.support.drawing import Draw
 
 CELLS = {"RNN": (1, 1), "GRU": (3, 2), "LSTM": (4, 3)}  # gates, and functions
-FUNCTIONS = {"Sigmoid": 0, "Tanh": 0, "Relu": 0, "Softsign": 0, "LeakyRelu": 1}
-FUNCTIONS |= {"HardSigmoid": 2, "Affine": 2, "ScaledTanh": 2}  # with so many coefficients
+# With the number of coefficients that each takes.
+FUNCTIONS = {"Sigmoid": 0, "Tanh": 0, "Relu": 0, "Softsign": 0, "Softplus": 0, "Elu": 1}
+FUNCTIONS |= {"LeakyRelu": 1, "HardSigmoid": 2, "Affine": 2, "ScaledTanh": 2}
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -44,12 +45,12 @@ def test_layers(name, seed):
 
 
 def test_an_activation_that_it_lacks_is_named():
-    with pytest.raises(core_ops.Invalid, match="activation 'Elu'"):
+    with pytest.raises(core_ops.Invalid, match="activation 'Gelu'"):
         check(
             "RNN",
             floats(1, 1, 2),
             floats(1, 3, 2),
             floats(1, 3, 3),
             hidden_size=3,
-            activations=["Elu"],
+            activations=["Gelu"],
         )

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.onnx.building import check, floats
+from tests.onnx.building import assert_same, check, floats, run
 
 X = floats(2, 3, 4, 5)
 TIES = np.int64(X * 2)
@@ -74,6 +74,13 @@ def test_norms():
         check("InstanceNormalization", x, *floats(2, x.shape[1]), epsilon=0.1, opset=9)
     check("GroupNormalization", floats(2, 6, 3, 3), *floats(2, 6), num_groups=2)
     check("LRN", floats(2, 7, 3, 3), size=5, alpha=0.5, bias=2.0, opset=9)
+
+
+def test_an_even_window_of_channels():
+    """ONNX Runtime refuses it."""
+    x = floats(2, 7, 3)
+    sums = np.stack([(x[:, max(c - 1, 0) : c + 3] ** 2).sum(1) for c in range(7)], 1)
+    assert_same(run("LRN", x, size=4, alpha=2.0), x / (1 + sums / 2) ** 0.75)
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ Order = Sequence[int]  # a permutation: the source's axis for each of the result
 _BROADCASTING = {
     *("ADD", "SUB", "MUL", "DIV", "POW", "MAXIMUM", "MINIMUM", "PRELU", "SQUARED_DIFFERENCE"),
     *("EQUAL", "NOT_EQUAL", "LESS", "LESS_EQUAL", "GREATER", "GREATER_EQUAL", "SELECT"),
-    *("LOGICAL_AND", "LOGICAL_OR", "CLAMP"),
+    *("LOGICAL_AND", "LOGICAL_OR"),
 }
 _FOLDS = {"MEAN", "REDUCE_SUM", "REDUCE_MAX", "REDUCE_MIN"}
 _ALONG_AN_AXIS = {"CONCATENATION", "SPLIT", "SPLIT_V", "LOCAL_RESPONSE_NORMALIZATION"}

@@ -55,6 +55,9 @@ def _exp2(x: Vector) -> Vector:
 def _power(base: Vector, exponent: Vector, _: NoSettings) -> Vector:
     if not any_lane(exponent != 2.0):
         return base * base
+    if not any_lane(exponent != 3.0):
+        wide = convert(base, np.float64)
+        return convert(wide * wide * wide, np.float32)
     size = absolute(base)
     is_plain = are_ordinary(base) and not any_lane(~(absolute(exponent) < math.inf))
     bits = bitcast(size, np.int32) if is_plain else normalized_bits(size)

@@ -1,9 +1,10 @@
-"""The error function, and the logarithm and exponential that stay accurate near 0."""
+"""The error function, a clamp, and the logarithm and exponential that stay accurate near 0."""
 
 import math
 
 import numpy as np
 
+from core_ops.kernels.elementwise.adjustable import adjustable
 from core_ops.kernels.elementwise.maps import elementwise
 from core_ops.kernels.elementwise.power import polynomial
 from core_ops.kernels.jit import inline
@@ -37,4 +38,11 @@ def _expm1(x: Vector) -> Vector:
     return select(absolute(x) < 1.0, x * polynomial(x, _EXPM1), exp(x) - 1.0)
 
 
+@inline
+def _clamp(x: Vector, settings: tuple[float, float, float, float]) -> Vector:
+    low, high, slope, offset = settings
+    return minimum(high, maximum(low, x * slope + offset))  # in this order, NaN passes through
+
+
+clamp = adjustable(_clamp, np.float32, np.float32, tuple[float, float, float, float])
 erf, log1p, expm1 = (elementwise(function, np.float32) for function in (_erf, _log1p, _expm1))

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from core_ops.kernels.jit import In1, In2, In3, Out1, Out2, inline, kernel
+from core_ops.kernels.math.elementary import exp, log
 from core_ops.kernels.math.sigmoid import logistic, tanh
 from core_ops.kernels.recurrent.products import multiply
 from core_ops.kernels.vector import (
@@ -45,6 +46,8 @@ class Function(IntEnum):
     SCALED_TANH = 6
     HARD_SIGMOID = 7
     SOFTSIGN = 8
+    ELU = 9
+    SOFTPLUS = 10
 
 
 class Activation(NamedTuple):
@@ -75,6 +78,11 @@ def _activate(x: Vector, activation: Activation) -> Vector:
         return logistic(x)
     if function == Function.TANH or function == Function.SCALED_TANH:
         return tanh(x * beta) * alpha
+    if function == Function.ELU or function == Function.SOFTPLUS:
+        power = exp(-absolute(x))
+        if function == Function.ELU:
+            return select(x < 0.0, (power - 1.0) * alpha, x)
+        return maximum(0.0, x) + log(1.0 + power)
     if function == Function.RELU:
         return maximum(0.0, x)
     if function == Function.LEAKY_RELU:

@@ -1,11 +1,12 @@
-"""The error function, and the logarithm and exponential that stay accurate near 0."""
+"""The error function, a clamp, and the logarithm and exponential that stay accurate near 0."""
 
 from core_ops.blocks.float_rows import float_rows
 from core_ops.blocks.steps import mapping
 from core_ops.blocks.unary import Unary
 from core_ops.kernels.elementwise import special
 from core_ops.model.types import F32
-from core_ops.schema import Elementwise, Example, sample
+from core_ops.ops.elementwise.steps import adjusted
+from core_ops.schema import Elementwise, Example, Float, Step, sample
 
 _EXAMPLE = Example({"input": sample(F32, [[-0.5, 0.0], [0.001, 2.0]])})
 
@@ -43,3 +44,24 @@ class Expm1(Unary, name="EXPM1"):
     types = float_rows(mapping(special.expm1), level=None)
     error = Elementwise()
     example = _EXAMPLE
+
+
+def _prepare_clamp(call: "Clamp") -> Step:
+    return adjusted(special.clamp, (call.low, call.high, call.slope, call.offset))
+
+
+class Clamp(Unary, name="CLAMP"):
+    """Clamps each element, or a linear function of it, between any two bounds.
+
+    The result is min(max(x × slope + offset, low), high), with each step rounded to float32. NaN
+    passes, and a bound that is NaN has no effect. float16 is rounded once.
+    """
+
+    low = Float("The least result, unless `high` is lower.")
+    high = Float("The greatest result.")
+    slope = Float("The factor of each element.", default=1.0)
+    offset = Float("What is then added.", default=-0.0)
+
+    types = float_rows(_prepare_clamp, level=None)
+    error = Elementwise(absolute=True)
+    example = Example({"input": sample(F32, [-2, 0.5, 2]), "low": 0.0, "high": 1.0})

@@ -14,6 +14,8 @@ FUNCTIONS = [
     lambda x, a, b: a * np.tanh(b * x),
     lambda x, a, b: np.clip(a * x + b, 0, 1),
     lambda x, a, b: x / (1 + abs(x)),
+    lambda x, a, b: np.where(x < 0, a * np.expm1(x), x),
+    lambda x, a, b: np.logaddexp(x, 0),
 ]
 
 

@@ -28,6 +28,7 @@ _DIRECT = {
     "BitwiseAnd": "BITWISE_AND",
     "BitwiseXor": "BITWISE_XOR",
 }
+_RECTIFIERS: dict[object, str] = {(0, math.inf): "RELU", (-1, 1): "RELU1", (0, 6): "RELU6"}
 _FOLDED = {"Sum": "ADD", "Max": "MAXIMUM", "Min": "MINIMUM"}
 
 
@@ -77,7 +78,9 @@ def remainder(op: OnnxContext, a: Term, b: Term) -> Term:
 @formula("Pow")
 def power(op: OnnxContext, base: Term, exponent: Term) -> Term:
     stated = op.constant(1)
-    is_whole = not exponent.type.is_float or (stated is not None and np.all(stated % 1 == 0))
+    is_whole = not exponent.type.is_float or (
+        stated is not None and np.all(np.trunc(stated) == stated)
+    )
     common = I64 if is_whole and not base.type.is_float else F32
     return (base.cast(common) ** exponent.cast(common)).cast(base.type)
 
@@ -94,14 +97,19 @@ def sign(op: OnnxContext, x: Term) -> Term:
     return x.minimum(1).maximum(-1) if x.type.range[0] else x.minimum(1)
 
 
+def _stated(bound: Term | None, default: float) -> float | None:
+    """A bound that is one constant number, or is omitted."""
+    data = bound.op.constant(bound.value) if bound else np.array(default)
+    return None if data is None or data.ndim else float(data)
+
+
 @formula("Clip")
 def clip(op: OnnxContext, x: Term, low: Term | None = None, high: Term | None = None) -> Term:
     if op.opset < 11:
         low, high = x.like(op.option("min")), x.like(op.option("max"))
-    stated = [None if end is None else op.constant(end.value) for end in (low, high)]
-    bounds = [end.item() if end is not None and not end.ndim else None for end in stated]
-    if x.type.is_float and bounds[0] == 0 and (high is None or bounds[1] == 6):
-        return x.apply("RELU6" if high else "RELU")
+    bounds = _stated(low, -math.inf), _stated(high, math.inf)
+    if x.type.is_float and None not in bounds:
+        return x.apply(_RECTIFIERS[bounds]) if bounds in _RECTIFIERS else x.apply("CLAMP", *bounds)
     raised = x.maximum(low) if low else x
     return raised.minimum(high) if high else raised
 

@@ -20,7 +20,8 @@ def _code(op: OnnxContext, name: str, default: IntEnum) -> int:
 
 @translates("Resize", "Upsample")
 def resize(op: OnnxContext) -> Value:
-    rank, x = op.rank(0), Term(op, 0).widened().value
+    rank, mode = op.rank(0), _code(op, "mode", Interpolation.NEAREST)
+    x = Term(op, 0).widened().value if mode == Interpolation.NEAREST else op.cast(op.input(0), F32)
     axes = [op.axis(axis, rank) for axis in op.option("axes", range(rank))]
     crop, scales, sizes = (
         (None, op.optional(1), None) if op.opset < 11 else map(op.optional, (1, 2, 3))
@@ -30,7 +31,7 @@ def resize(op: OnnxContext) -> Value:
     coordinates = _code(op, "coordinate_transformation_mode", Coordinates.ASYMMETRIC)
     is_cropped = coordinates == Coordinates.TF_CROP_AND_RESIZE
     options: list[NodeInput] = [
-        _code(op, "mode", Interpolation.NEAREST),
+        mode,
         coordinates,
         _code(op, "nearest_mode", Rounding.CEIL_IF_SHRINKING),
         _code(op, "keep_aspect_ratio_policy", Fit.STRETCH),

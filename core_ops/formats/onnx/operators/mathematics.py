@@ -60,7 +60,7 @@ def elu(op: OnnxContext, x: Term) -> Term:
 
 @float_formula("HardSigmoid")
 def hard_sigmoid(op: OnnxContext, x: Term) -> Term:
-    return (x * float(op.option("alpha")) + float(op.option("beta"))).apply("RELU").minimum(1)
+    return x.apply("CLAMP", 0.0, 1.0, op.option("alpha"), op.option("beta"))
 
 
 @float_formula("Softplus", "Mish")

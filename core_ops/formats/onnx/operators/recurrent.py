@@ -18,6 +18,8 @@ _FUNCTIONS: dict[str, tuple[Function, tuple[float, ...]]] = {
     "Tanh": (Function.TANH, ()),
     "Relu": (Function.RELU, ()),
     "Softsign": (Function.SOFTSIGN, ()),
+    "Softplus": (Function.SOFTPLUS, ()),
+    "Elu": (Function.ELU, (1,)),
     "LeakyRelu": (Function.LEAKY_RELU, (0.01,)),
     "ThresholdedRelu": (Function.THRESHOLDED_RELU, (1,)),
     "Affine": (Function.AFFINE, (1, 0)),

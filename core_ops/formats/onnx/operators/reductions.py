@@ -169,9 +169,15 @@ def instance_normalization(op: OnnxContext, x: Term, scale: Term, bias: Term) ->
 
 @float_formula("LRN")
 def local_response(op: OnnxContext, x: Term) -> Term:
-    size = op.option("size")
-    if size % 2 == 0:
-        raise Invalid(f"its `size` is {size}; opserve takes only an odd one")
-    settings = size // 2, op.option("bias"), op.option("alpha") / size, op.option("beta")
+    if (size := op.option("size")) < 1:
+        raise Invalid(f"its `size` is {size}; it must be 1 or more")
+    bias, alpha, beta = (float(op.option(name)) for name in ("bias", "alpha", "beta"))
+    if size % 2 == 0:  # the window reaches one further ahead, which the core's cannot
+        batches, channels, *sizes = shape = op.sizes(0)
+        squares = op.reshape((x * x).value, [batches, 1, channels, math.prod(sizes)])
+        window = {"kernel_shape": [size, 1], "pads": [size // 2 - 1, 0, size // 2, 0]}
+        means = op.onnx("AveragePool", squares, count_include_pad=1, **window)
+        return x / (Term(op, op.reshape(means, shape)) * alpha + bias) ** beta
+    settings = size // 2, bias, alpha / size, beta
     pixels = op.compute("LOCAL_RESPONSE_NORMALIZATION", op.channels_last(x.value), *settings)
     return Term(op, op.channels_first(pixels))
