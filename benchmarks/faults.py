@@ -6,6 +6,9 @@ LiteRT plays the device, on each of its back ends in turn. A fault counts if it 
 output by more than rounding could. For floats that is 1/255 of the tensor's range. By default the
 models are the example's and the quantized classifiers in OPSERVE_SHARED; with `--beyond-int8`,
 they are its dynamic-range and 16x8 ones.
+
+The dumps there from Arm, float16 and bfloat16 runtimes follow. As those cannot run here, the wrong
+bias goes into the model that they are compared with.
 """
 
 import argparse
@@ -19,9 +22,9 @@ import numpy as np
 import core_ops
 from benchmarks.timing import machine, print_table
 from examples.faulty_device import Classifier
-from tests.support.devices import FAULTS, Device, random_inputs, with_faults
+from tests.support.devices import FAULTS, Device, random_inputs, with_bias_moved, with_faults
 from tests.support.litert import BACK_ENDS
-from tests.support.shared import MODELS, QUANTIZED_CLASSIFIERS
+from tests.support.shared import MODELS, QUANTIZED_CLASSIFIERS, recorded_dumps
 
 BEYOND_INT8 = [
     *(
@@ -74,6 +77,17 @@ def trials(data, count, rng):
                 yield row.capitalize(), [answer == positions for answer in answers]
 
 
+def on_recorded_dump(model, dump, count, rng):
+    """Faults found, missed, and named though they are not there."""
+    data, found = model.read_bytes(), 0
+    false = len(core_ops.compare(data, dump)["faults"])
+    for _ in range(count):
+        altered, position = with_bias_moved(data, dump, rng)
+        named = [fault["operation"] for fault in core_ops.compare(altered, dump)["faults"]]
+        found, false = found + (position in named), false + len(set(named) - {position})
+    return found, count - found, false
+
+
 def seconds_to_compare(data):
     dump = Device(data, "xnnpack").run(random_inputs(data, np.random.default_rng(0)))
     start = time.perf_counter()
@@ -107,6 +121,12 @@ def main():
     print_table(["Fault", "Trials", *METHODS], rows)
     rows = [[x, *rates(by_model[x]), f"{seconds_to_compare(models[x]):.2f}"] for x in by_model]
     print_table(["Model, one fault", "Trials", *METHODS, "Seconds to load and compare"], rows)
+    if not arguments.models and not arguments.beyond_int8:
+        rows = [
+            [name, *on_recorded_dump(model, dump, arguments.trials, rng)]
+            for name, (model, dump) in recorded_dumps().items()
+        ]
+        print_table(["Recorded dump", "Found", "Missed", "False"], rows)
 
 
 def rates(results):

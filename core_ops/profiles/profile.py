@@ -1,6 +1,7 @@
 """What a profile says."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from core_ops.profiles import rules
@@ -32,6 +33,8 @@ class Profile:
     dialect: Dialect  # of single operations and JSON graphs
     beyond_nnapi: "Profile | None" = None  # takes over a model's operators that NNAPI lacks
     delegated_by: "Profile | None" = None  # takes over the calls that a delegate declines
+    # By operation, where its back end can be off by more than rounding. Each follows "NAME's".
+    known_errors: Mapping[str, str] = field(default_factory=dict)
 
     scales: rules.ScalePrecision
     clamp: rules.Clamp

@@ -1,6 +1,7 @@
 """How far rounding alone can move a layer's result from the one that opserve computes."""
 
 import math
+from dataclasses import replace
 from enum import StrEnum
 from functools import partial
 
@@ -19,11 +20,13 @@ _MARGIN = 1.5  # over the largest effect that the trials saw
 class Precision(StrEnum):
     FLOAT32 = "float32"
     FLOAT16 = "float16"
+    BFLOAT16 = "bfloat16"
 
     @property
     def unit(self) -> float:
-        """The relative error of one operation. float32's leaves room for fast approximations."""
-        return 2.0**-21 if self is Precision.FLOAT32 else 2.0**-11
+        """The relative error of one operation. float32's leaves room for fast approximations.
+        bfloat16's is a quarter of its own: CPUs round operands to it, but add up in float32."""
+        return 2.0 ** {"float32": -21, "float16": -11, "bfloat16": -10}[self.value]
 
     @property
     def floor(self) -> float:
@@ -33,7 +36,7 @@ class Precision(StrEnum):
     @property
     def tiny(self) -> float:
         """Below this, devices flush to zero."""
-        return float(np.finfo(self.value).smallest_normal)
+        return float(np.finfo("f2" if self is Precision.FLOAT16 else "f4").smallest_normal)
 
 
 def wide(operand: Operand) -> Array:
@@ -55,7 +58,7 @@ def own_bound(
         return np.asarray(steps * result.type.is_quantized, np.float64)
     sizes = np.nan_to_num(np.abs(wide(result)), posinf=0)
     unit = 2.0**-8 if result.type.dtype.name == "bfloat16" else precision.unit
-    if {type(error) for error in errors} - {Proportional} == {SumOfProducts}:
+    if _is_sum(layer):
         # Each term is rounded a few times. Each of n additions rounds a partial sum, which is
         # about as large as the result or the bias; those errors add up like a random walk.
         terms = _sum_of_magnitudes(layer, values, key, profile)
@@ -74,13 +77,30 @@ def own_bound(
     return np.asarray(unit * bound + precision.floor * largest(sizes) + precision.tiny)
 
 
-def _sum_of_magnitudes(layer: Layer, values: Values, key: str, profile: Profile) -> Array:
-    """Σ|x·w| + |b|, which is the layer itself on magnitudes, without its activation."""
+def _is_sum(layer: Layer) -> bool:
+    return {type(x.error) for x in layer.operations} - {Proportional} == {SumOfProducts}
+
+
+def flushed_terms(layer: Layer, values: Values, key: str, profile: Profile) -> Array | float:
+    """What a float16 device loses of a sum if it takes subnormal factors and sums as 0."""
+    if not _is_sum(layer):
+        return 0.0
+    tiny, length = Precision.FLOAT16.tiny, _length(layer, values, values[key])
+    whole, normal = (_sum_of_magnitudes(layer, values, key, profile, x) for x in (0, tiny))
+    return np.asarray(np.abs(whole - normal) + tiny * math.sqrt(length))
+
+
+def _sum_of_magnitudes(
+    layer: Layer, values: Values, key: str, profile: Profile, least: float = 0
+) -> Array:
+    """Σ|x·w| + |b| without the floats under `least`, which is the layer itself on magnitudes,
+    without its activation."""
 
     def magnitudes(operand: Operand) -> Operand:
         type = operand.type
         if type.is_float:
-            return operand.holding(np.abs(elements(operand)))
+            sizes = np.abs(elements(operand))
+            return operand.holding(np.where(sizes < least, np.zeros_like(sizes), sizes))
         if not type.scheme.per:
             return operand
         levels = np.minimum(np.abs(np.asarray(operand, np.int32)), type.range[1])
@@ -143,16 +163,18 @@ def dynamic_range_bound(layer: Layer, values: Values, key: str, profile: Profile
 
 def inherited_bound(
     span: Span, key: str, profile: Profile, precision: Precision, is_coarse: bool
-) -> tuple[float, float]:
+) -> tuple[float, Array]:
     """What other rounding in the hidden layers does to an element, and to a channel's mean.
 
     It is measured, by disturbing their results. A device that `is_coarse` follows no known rule,
-    so it may be off more often, and always in one direction.
+    so it may be off more often, and always in one direction. One in bfloat16 quantizes a result
+    once for the dump and once, from fewer digits, for the next layer, so its inputs are disturbed.
     """
     expected, rng = wide(span.run(profile)[key]), np.random.default_rng(0)
     # Of a step down and a step up. Not rounding at all has the variance of a rate of 1/12.
     rates = [(1 / 16, 1 / 16)] * _TRIALS + [(0.5, 0.0), (0.0, 0.5), (0.25, 0.25)] * is_coarse
     of_element = of_mean = 0.0
+    of_channel = np.zeros(by_channel(expected).shape[1])
     bounds: dict[str, Array] = {}
 
     def disturb(down: float, up: float, layer: Layer, values: Values, name: str) -> Operand:
@@ -177,14 +199,22 @@ def inherited_bound(
 
     for down, up in rates:
         try:
-            result = wide(span.run(profile, partial(disturb, down, up))[key])
+            trial = span
+            if precision is Precision.BFLOAT16:
+                rough = [name for name, x in span.given.items() if x.type.is_quantized]
+                given = {x: disturb(*rates[0], span.last, span.given, x) for x in rough}
+                trial = replace(span, given={**span.given, **given})
+            result = wide(trial.run(profile, partial(disturb, down, up))[key])
         except OpserveError:
             continue
         if result.shape == expected.shape:
             change = result - expected
             of_element = max(of_element, largest(change))
             of_mean = max(of_mean, largest(channel_means(change)))
-    return _MARGIN * of_element, _MARGIN * of_mean
+            of_channel = np.fmax(of_channel, np.abs(by_channel(change)).max(0, initial=0))
+    # Rounded weights err alike everywhere, and most in the channels that answer a step strongly.
+    steady = of_channel / 2 * (precision is Precision.BFLOAT16)
+    return _MARGIN * of_element, _MARGIN * of_mean + steady
 
 
 def by_channel(array: Array) -> Array:

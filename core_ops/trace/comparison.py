@@ -10,14 +10,20 @@ import numpy as np
 from core_ops.errors import Invalid, OpserveError, either, quote
 from core_ops.model import Operand
 from core_ops.trace.bounds import Precision, wide
+from core_ops.trace.conclusion import Outcome
 from core_ops.trace.dump import Dump, read_dump
 from core_ops.trace.files import Files
 from core_ops.trace.layer import Layer, Span
 from core_ops.trace.network import Network
-from core_ops.trace.report import Outcome, write_report
+from core_ops.trace.report import write_report
 from core_ops.trace.verdicts import Finding, Standard, Verdict, judge, unclamped
 
 Progress = Callable[[int, int], object]  # layers done, of how many
+
+_LOWER_PRECISIONS = {
+    Precision.FLOAT16: "Most float layers fit float16, not float32, so all were held to float16.",
+    Precision.BFLOAT16: "Many layers fit only bfloat16 arithmetic, so all were held to bfloat16.",
+}
 
 
 @np.errstate(all="ignore")  # a device's tensors may hold anything
@@ -35,24 +41,36 @@ def compare(
     read = read_dump(network, dump, layout, precision == Precision.FLOAT16)
     standard = Standard(Precision(precision) if precision else None)
     outcome = _Examination(network, read, standard).run(progress)
+    for lower in Precision.FLOAT16, Precision.BFLOAT16:
+        if precision is None and (may_stay := _faults_that_may_stay(outcome, lower)) is not None:
+            relaxed = _Examination(network, read, Standard(lower)).run(progress)
+            if len(relaxed.faults) <= may_stay:
+                read.assumptions.append(_LOWER_PRECISIONS[lower])
+                outcome = relaxed
+    return write_report(outcome)
+
+
+def _faults_that_may_stay(outcome: Outcome, lower: Precision) -> int | None:
+    """If the device may compute in a lower precision: how few faults that must leave, to count.
+
+    A device in a lower precision strays in most layers. One with faults strays in those alone.
+    """
     floats = [finding for finding in outcome.findings if finding.precision]
-    halves = sum(finding.precision is Precision.FLOAT16 for finding in floats)
-    failed = sum(finding.precision is Precision.FLOAT32 for finding in outcome.faults)
-    # A device may multiply in float16 and still hand out all of float32's digits.
-    is_half, may_be_half = 2 * halves > len(floats), failed >= max(3, len(floats) / 3)
-    if precision is None and failed and (is_half or may_be_half):
-        relaxed = _Examination(network, read, Standard(Precision.FLOAT16)).run(progress)
-        if is_half or 2 * len(relaxed.faults) <= len(outcome.faults):
-            said = "Most float layers fit float16 but not float32, so all were held to float16."
-            read.assumptions.append(said)
-            outcome = relaxed
-    return write_report(network, read, outcome)
+    failed = sum(finding.precision not in (None, lower) for finding in outcome.faults)
+    if failed and 2 * sum(finding.precision is lower for finding in floats) > len(floats):
+        return len(outcome.findings)
+    # It may multiply in the lower precision and still hand out all of float32's digits.
+    is_likely = failed >= max(3, len(floats) / 3)
+    if lower is Precision.BFLOAT16 and len(outcome.faults) - failed >= 3:
+        sums = [x for x in outcome.findings if any(y.weighted for y in x.span.last.operations)]
+        is_likely |= 2 * sum(x.verdict is not Verdict.EXACT for x in sums) > len(sums)
+    return len(outcome.faults) // 2 if is_likely else None
 
 
 class _Examination:
     def __init__(self, network: Network, dump: Dump, standard: Standard) -> None:
         self._network, self._standard = network, standard
-        self._dumped, self._values = dump.tensors, dump.values
+        self._dump, self._dumped, self._values = dump, dump.tensors, dump.values
         self._by_layer: dict[int, list[Finding]] = {}  # by position
         self._notes: dict[int, str] = {}
 
@@ -75,7 +93,8 @@ class _Examination:
                     self._clear_readers(finding)
         if progress:
             progress(len(spans), len(spans))
-        return Outcome([x for layer in layers for x in self._by_layer[layer.position]], self._notes)
+        findings = [x for layer in layers for x in self._by_layer[layer.position]]
+        return Outcome(self._network, self._dump, findings, self._notes)
 
     def _judge(self, span: Span, standard: Standard) -> list[Finding]:
         try:

@@ -27,6 +27,7 @@ class Assumption(StrEnum):
     OTHER_SIGN = "hold uint8 for int8 or the reverse, and were moved by 128"
     NCHW = "are NCHW, and were transposed to NHWC"
     FLOAT16 = "hold float16 for a float32 tensor"
+    INTEGERS = "hold integers for a float tensor"
 
 
 class Habits(NamedTuple):
@@ -64,6 +65,8 @@ def decode(file: str, content: Content, like: Operand, habits: Habits) -> Dumped
         assumptions.append(Assumption.OTHER_SIGN)
     if like.type is F32 and array.dtype == np.float16:
         assumptions.append(Assumption.FLOAT16)
+    if like.type.is_float and array.dtype.kind in "iu":
+        assumptions.append(Assumption.INTEGERS)
     try:
         stored = convert(array, like.type)
     except Invalid as error:

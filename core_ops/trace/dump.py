@@ -197,10 +197,10 @@ class _Reader:
         except OpserveError:
             return 0.0
         key = next(key for key in results if key in values)
-        return _likeness(results[key], values[key]) ** 2
+        return likeness(results[key], values[key]) ** 2
 
 
-def _likeness(expected: Operand, actual: Operand) -> float:
+def likeness(expected: Operand, actual: Operand) -> float:
     """1 for equal tensors, and about 0 for unrelated ones, even if their biases are the same."""
     if expected.shape != actual.shape or not expected.size:
         return float(expected.shape == actual.shape)

@@ -52,6 +52,12 @@ class Finding:
     actual: Array | None = None
     bound: Array | None = None
     wrong: Array | None = None
+    is_flushed: bool = False  # it is within rounding only if subnormal numbers count as 0
+    known_error: str | None = None  # what the profiles that reproduce it are known to get wrong
+
+    @property
+    def position(self) -> int:
+        return self.span.last.position
 
 
 def gaps(expected: Array, actual: Array) -> Array:
@@ -135,12 +141,14 @@ def _judge(
     if exact_under:
         bound = bounds.own_bound(span.last, {key: expected}, key, nearest, Precision.FLOAT32)
         finding.allowed = float(bound)
+        finding.known_error = _known_error(finding, fitting, actual)
         return finding
     for precision in _precisions(expected, actual, standard):
         bound, wrong = _beyond_rounding(
             finding, list(fitting.values()), expected, actual, precision, standard
         )
-        finding.precision = precision if expected.type.is_float else None
+        is_held = expected.type.is_float or precision is Precision.BFLOAT16
+        finding.precision = precision if is_held else None
         finding.allowed = bounds.largest(bound) / unit_of(expected)
         if not wrong.any():
             finding.verdict = Verdict.ROUNDING
@@ -148,6 +156,19 @@ def _judge(
     finding.verdict = Verdict.FAULT
     finding.expected, finding.actual, finding.bound, finding.wrong = expected, actual, bound, wrong
     return finding
+
+
+def _known_error(finding: Finding, results: Mapping[Profile, Operand], actual: Array) -> str | None:
+    """A back end's own mistake is no fault of the device that runs it, but its user should hear."""
+    name = finding.span.last.op
+    if not all(name in profile.known_errors for profile in finding.exact_under):
+        return None
+    others = [elements(y) for profile, y in results.items() if name not in profile.known_errors]
+    steps = min((int(gaps(y, actual).max()) for y in others), default=0)
+    if steps <= finding.allowed:
+        return None
+    cause = finding.nearest.known_errors[name]
+    return f"It is up to {steps} steps off, by {finding.nearest.name}'s {cause}."
 
 
 def _mismatches(expected: Array, actual: Array) -> int:
@@ -164,7 +185,7 @@ def _precisions(expected: Operand, actual: Array, standard: Standard) -> list[Pr
     if standard.precision:
         return [standard.precision]
     is_half = expected.type.is_float and not _mismatches(actual.astype(np.float16), actual)
-    return list(Precision) if is_half else [Precision.FLOAT32]
+    return [Precision.FLOAT32, *[Precision.FLOAT16] * is_half]
 
 
 def _beyond_rounding(
@@ -185,7 +206,9 @@ def _beyond_rounding(
         expected, np.abs(errors) > own, span
     ):
         own = bound = own + bounds.dynamic_range_bound(span.last, values, key, profile)
-    if span.hidden and not standard.is_strict and not _is_confined(expected, errors):
+    # In bfloat16, a layer may read its input a step away from what the dump holds.
+    is_rough = precision is Precision.BFLOAT16 and expected.type.is_quantized
+    if (span.hidden or is_rough) and not standard.is_strict and not _is_confined(expected, errors):
         of_element, of_mean = bounds.inherited_bound(
             span, key, profile, precision, standard.is_coarse
         )
@@ -196,6 +219,11 @@ def _beyond_rounding(
             is_drifting = np.abs(bounds.channel_means(errors)) > allowed
     sizes = gaps(elements(expected), actual)
     wrong = (sizes > bound) | (is_drifting & (sizes > own))
+    if wrong.any() and precision is Precision.FLOAT16 and expected.type.is_float:
+        flushed = bounds.flushed_terms(span.last, values, key, profile)
+        bound = bound + flushed
+        wrong = (sizes > bound) | (is_drifting & (sizes > own + flushed))
+        finding.is_flushed = not wrong.any()
     if wrong.any():
         if any((gaps(elements(rival), actual) <= bound).all() for rival in rivals):
             wrong &= is_drifting

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from core_ops import profiles
 from core_ops.errors import quote
 
 Json = Mapping[str, Any]
@@ -12,7 +13,10 @@ _HEADINGS = "#", "operator", "isolated", "accumulated", "verdict"
 
 
 def as_text(report: Json, saved: Mapping[int, Path]) -> str:
-    """The conclusion comes last, where a long table leaves it on the screen."""
+    """The conclusion comes last, where a long table leaves it on the screen.
+
+    A doubt that the dump is of this model at all also comes first.
+    """
     # Only what was checked or is in doubt; a float16 model has a constant layer for each weight.
     layers = [x for x in report["layers"] if x["spans"] or (x["tensor"] and x["tensor"]["file"])]
     layers = [x for x in layers if x["spans"] or x["note"]]
@@ -23,6 +27,8 @@ def as_text(report: Json, saved: Mapping[int, Path]) -> str:
         template.format(*(x for pair in zip(row, widths, strict=False) for x in pair), row[-1])
         for row in rows
     ]
+    if report["doubt"]:
+        lines[:0] = report["doubt"], ""
     lines += ["", *_legend(layers, report["reference"])]
     if report["assumptions"]:
         lines += ["", "Assumed:", *(f"  {sentence}" for sentence in report["assumptions"])]
@@ -35,8 +41,9 @@ def as_text(report: Json, saved: Mapping[int, Path]) -> str:
 def _row(layer: Json) -> tuple[str, ...]:
     verdict = layer["verdict"]
     if verdict == "exact":
-        profiles = layer["exact_under"]
-        verdict += f" ({'every profile' if len(profiles) == 4 else ', '.join(profiles)})"
+        names = layer["exact_under"]
+        is_all = len(names) == len(profiles.catalogue())
+        verdict += f" ({'every profile' if is_all else ', '.join(names)})"
     elif verdict == "fault":
         verdict = f"FAULT ({layer['fault']['kind'].replace('_', ' ')})"
     elif verdict == "unchecked":

@@ -11,7 +11,7 @@ from typer import Argument, Exit, Option
 
 from service.cli._options import SignatureName
 
-FAULTY = 1  # the exit status
+FAULTY, INCONCLUSIVE = 1, 3  # exit statuses
 
 
 def command(
@@ -30,12 +30,17 @@ def command(
         Option(help="A folder in which to save each faulty layer with its inputs, as a request."),
     ] = None,
     precision: Annotated[
-        str | None, Option(help="float32 or float16, for float layers. By default, as they look.")
+        str | None,
+        Option(help="float32, float16 or bfloat16: the device's floats. By default, as they look."),
     ] = None,
     layout: Annotated[
         str | None, Option(help="nhwc or nchw, where a file cannot say. By default, what fits.")
     ] = None,
     signature: SignatureName = None,
+    strict: Annotated[
+        bool,
+        Option("--strict", help="Exit with 3 if the dump shows too little to rule out a fault."),
+    ] = False,
 ) -> None:
     """Find the layers that a device got wrong.
 
@@ -66,6 +71,8 @@ def command(
     print(json.dumps(report) if as_json else _comparison.as_text(report, saved))
     if report["faults"]:
         raise Exit(FAULTY)
+    if strict and report["conclusion"] == "inconclusive":
+        raise Exit(INCONCLUSIVE)
 
 
 @contextmanager

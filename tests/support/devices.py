@@ -5,6 +5,7 @@ import warnings
 from typing import NamedTuple
 
 import flatbuffers
+import ml_dtypes
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 
@@ -190,7 +191,8 @@ class HalfDevice(Device):
         tensors = dict(given)
         for position, index in enumerate(self.outputs):
             if self.code(position) in WEIGHTED[:2]:
-                result = self._convolve(position, tensors)
+                operands = (self._half(i, tensors) for i in self.operators[position].inputs)
+                result = self._convolve(position, *operands)
             else:
                 result = self._alone(position, tensors)
             tensors[index] = result.astype(np.float16).astype(np.float32)
@@ -203,10 +205,9 @@ class HalfDevice(Device):
         stored = np.frombuffer(self.model.buffers[entry.buffer].data, np.float32)
         return stored.reshape(entry.shape).astype(np.float16)
 
-    def _convolve(self, position, tensors):
+    def _convolve(self, position, x, filter, bias):
         operator = self.operators[position]
         options = operator.builtinOptions
-        x, filter, bias = (self._half(index, tensors) for index in operator.inputs)
         margins = [(total // 2, total - total // 2) for total in self._paddings(position)]
         x, shape = (
             np.pad(x, [(0, 0), *margins, (0, 0)]),
@@ -224,6 +225,80 @@ class HalfDevice(Device):
             sums,
             *{0: (-np.inf, np.inf), 1: (0, np.inf), 3: (0, 6)}[options.fusedActivationFunction],
         )
+
+
+class BfloatDevice(HalfDevice):
+    """Runs a quantized model's convolutions on bfloat16 operands, as OpenVINO does by default.
+
+    The dump has each sum quantized. The next layer reads it quantized from its bfloat16.
+    """
+
+    def run(self, arrays):
+        dump = dict(zip(map(int, self.graph.inputs), arrays, strict=True))
+        read = dict(dump)
+        for position, index in enumerate(self.outputs):
+            if self.code(position) not in WEIGHTED[:2]:
+                dump[index] = read[index] = self._alone(position, read)
+                continue
+            inputs = self.operators[position].inputs
+            x, filter, bias = (self._real(i, read) for i in inputs)
+            sums = self._convolve(position, _bfloat(x), _bfloat(filter), bias)
+            dtype = read[inputs[0]].dtype
+            dump[index], read[index] = (self._steps(index, y, dtype) for y in (sums, _bfloat(sums)))
+        return dump
+
+    def _real(self, index, tensors):
+        entry = self.graph.tensors[index]
+        steps = tensors[index] if index in tensors else constant(self.model, entry)
+        shape = [1] * steps.ndim
+        shape[entry.quantization.quantizedDimension % steps.ndim] = -1
+        scale, zero_point = entry.quantization.scale, entry.quantization.zeroPoint
+        return ((steps - zero_point.reshape(shape)) * scale.reshape(shape)).astype(np.float32)
+
+    def _steps(self, index, reals, dtype):
+        quantization, limits = self.graph.tensors[index].quantization, np.iinfo(dtype)
+        steps = np.rint(reals / quantization.scale[0]) + quantization.zeroPoint[0]
+        return np.clip(steps, limits.min, limits.max).astype(dtype)
+
+
+def _bfloat(array):
+    return array.astype(ml_dtypes.bfloat16).astype(np.float32)
+
+
+def constant(model, entry):
+    names = {code: name for name, code in vars(schema.TensorType).items() if name.isupper()}
+    data = model.buffers[entry.buffer].data
+    return np.frombuffer(data, names[entry.type].lower()).reshape(entry.shape)
+
+
+def with_bias_moved(data, dump, rng):
+    """For a dump from a device that is not at hand: a model whose one bias differs from the
+    device's, and the position of its layer. That is by 4 to 12 steps, or 5 to 15% of a float
+    tensor's largest, downward in a channel that the device has well above its least."""
+    device = Device(data, "litert-reference")
+    places = [i for i in device.places("bias") if device.outputs[i] in dump]
+    position = int(rng.choice(places))
+    operator, tensors = device.operators[position], device.graph.tensors
+    result = dump[device.outputs[position]].astype(np.float64)
+    rows = result.reshape(-1, result.shape[-1])
+    channel = rng.choice(np.flatnonzero(rows.max(0) >= rows.min() + np.ptp(rows) / 6))
+    writers = dict(zip(device.outputs, device.operators, strict=True))
+    index = operator.inputs[2]
+    bias = tensors[writers[index].inputs[0] if index in writers else index]  # past a DEQUANTIZE
+    values, amount = constant(device.model, bias).copy(), int(rng.integers(4, 13))
+    if values.dtype.kind == "f":
+        values[channel] -= amount / 80 * np.abs(result).max()
+    else:
+        step = tensors[operator.outputs[0]].quantization.scale[0]
+        values[channel] -= amount * np.ceil(
+            step / bias.quantization.scale.take(channel, mode="wrap")
+        )
+    bias.buffer = len(device.model.buffers)
+    device.model.buffers.append(schema.BufferT())
+    device.model.buffers[-1].data = values.view(np.uint8)
+    builder = flatbuffers.Builder(2**20)
+    builder.Finish(device.model.Pack(builder), b"TFL3")
+    return bytes(builder.Output()), position
 
 
 FAULTS = {

@@ -6,6 +6,8 @@ import sys
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+
 SHARED = Path(os.environ.get("OPSERVE_SHARED", Path(__file__).parents[3] / "shared"))
 CONFORMANCE, MODELS = SHARED / "conformance", SHARED / "models"
 QUANTIZED_CLASSIFIERS = [
@@ -14,6 +16,16 @@ QUANTIZED_CLASSIFIERS = [
     "pretrainedResnet_quant.tflite",
     "kws_ref_model.tflite",
 ]
+
+
+def recorded_dumps():
+    """The model's file and the tensors by index, of each dump from another device, by its name."""
+    folder, dumps = SHARED / "arm/dumps", {}
+    for path in sorted(folder.glob("*.npz")):
+        name = f"{path.name.partition('.')[0]}.tflite"
+        model = folder / name if (folder / name).exists() else MODELS / name
+        dumps[path.stem] = model, {int(index): x for index, x in np.load(path).items()}
+    return dumps
 
 
 @cache

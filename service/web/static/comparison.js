@@ -40,7 +40,7 @@ export function comparisonView(chosen) {
       ["nhwc", "NHWC"],
       ["nchw", "NCHW"],
     ]),
-    option(["float32", "float16"]),
+    option(["float32", "float16", "bfloat16"]),
   ];
   let [shown, dump] = [undefined, []];
 

@@ -5,6 +5,12 @@ import { badge, button, card, clipped, fill, html, notes, table } from "./dom.js
 import { amount, exactUnder, layerDetail, verdictBadge } from "./layer.js";
 import { count } from "./text.js";
 
+function headline({ doubt, conclusion }, faults) {
+  if (doubt) return ["unsure", "A dump of another model?"];
+  if (faults) return ["faulty", count(faults, "fault")];
+  return conclusion === "inconclusive" ? ["unsure", "Inconclusive"] : ["clean", "No fault"];
+}
+
 /** `actions(layer)` gives more controls for a layer's detail. */
 export function reportView(report, actions = () => null) {
   const checked = report.layers.filter((layer) => layer.verdict !== "unchecked");
@@ -41,16 +47,17 @@ export function reportView(report, actions = () => null) {
     ["Tensor", ({ tensor }) => tensor && clipped(tensor.name)],
   ];
   const counts = Object.entries(report.counts).filter(([, n]) => n > 0);
+  const [look, heading] = headline(report, faulty.length);
   const first = faulty[0] ?? checked[0] ?? report.layers[0];
   if (first) choose(first);
   return [
     html(
       "section",
-      { class: `card summary ${faulty.length ? "faulty" : "clean"}` },
+      { class: `card summary ${look}` },
       html(
         "div",
         { class: "row" },
-        html("h2", {}, faulty.length ? count(faulty.length, "fault") : "No fault"),
+        html("h2", {}, heading),
         counts.map(
           ([verdict, n]) =>
             verdict !== "fault" &&
