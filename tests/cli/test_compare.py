@@ -109,3 +109,12 @@ def test_a_progress_bar_on_a_terminal(demo):
     os.close(ours)
     assert b"Comparing layers" in shown
     assert b"100%" in shown
+
+
+def test_strict_exits_with_3_if_the_dump_shows_too_little(opserve, demo):
+    for file in (demo / "dump").glob("layer*"):
+        if not file.name.startswith(("layer0_", "layer1_", "layer2_")):
+            file.unlink()
+    lenient, strict = (opserve("compare", MODEL, "demo/dump", *x) for x in ([], ["--strict"]))
+    assert (lenient.status, strict.status) == (0, 3)
+    assert strict.out.splitlines()[-1].startswith("Inconclusive: 3 of 24 operations were checked")
