@@ -20,7 +20,7 @@ def as_text(report: Json, saved: Mapping[int, Path]) -> str:
     # Only what was checked or is in doubt; a float16 model has a constant layer for each weight.
     layers = [x for x in report["layers"] if x["spans"] or (x["tensor"] and x["tensor"]["file"])]
     layers = [x for x in layers if x["spans"] or x["note"]]
-    rows = [_HEADINGS, *map(_row, layers)]
+    rows = [_HEADINGS, *(_row(layer, report["baseline"]) for layer in layers)]
     widths = [max(len(row[column]) for row in rows) for column in range(4)]
     template = "{:>{}}  {:<{}}  {:>{}}  {:>{}}  {}"
     lines = [
@@ -38,12 +38,13 @@ def as_text(report: Json, saved: Mapping[int, Path]) -> str:
     return "\n".join([*lines, "", report["summary"]])
 
 
-def _row(layer: Json) -> tuple[str, ...]:
+def _row(layer: Json, baseline: str) -> tuple[str, ...]:
     verdict = layer["verdict"]
     if verdict == "exact":
         names = layer["exact_under"]
-        is_all = len(names) == len(profiles.catalogue())
-        verdict += f" ({'every profile' if is_all else ', '.join(names)})"
+        if len(names) == len(profiles.catalogue()):
+            names = ["every profile"]
+        verdict += f" ({baseline if baseline in names else ', '.join(names)})"
     elif verdict == "fault":
         verdict = f"FAULT ({layer['fault']['kind'].replace('_', ' ')})"
     elif verdict == "unchecked":

@@ -5,6 +5,7 @@ import pytest
 import core_ops
 from examples.faulty_device import Classifier, picture
 from tests.support.devices import Device
+from tests.support.litert import BACK_ENDS
 
 
 @pytest.fixture(scope="session")
@@ -24,6 +25,11 @@ def small():
             int(device.graph.tensors[index].quantization.zeroPoint[0]),
         ),
     )
+
+
+def x86_profiles(report):
+    """Those of NNAPI and of LiteRT on x86 that the report lists. Their relatives may match too."""
+    return [name for name in report["arithmetic"] if name in ("nnapi", *BACK_ENDS)]
 
 
 def faulty(report):

@@ -13,7 +13,7 @@ from examples.faulty_device import picture
 from tests.oracle.tensors import F32, QS8, Tensor
 from tests.support.devices import Fault, litert_dump
 from tests.support.litert import ModelBuilder
-from tests.trace.conftest import faulty
+from tests.trace.conftest import faulty, x86_profiles
 
 
 def npy(array):
@@ -30,7 +30,7 @@ def dump(small):
 
 def assert_understood(small, files, *assumed, **options):
     report = core_ops.compare(small.model, files, **options)
-    assert (faulty(report), report["arithmetic"]) == ([7], ["xnnpack"])
+    assert (faulty(report), x86_profiles(report)) == ([7], ["xnnpack"])
     assert report["counts"]["unchecked"] == 0
     assert len(report["assumptions"]) == len(assumed), report["assumptions"]
     assert all(word in " ".join(report["assumptions"]) for word in assumed)

@@ -12,6 +12,7 @@ from examples.faulty_device import picture
 from tests.oracle.tensors import F32, Tensor
 from tests.support.devices import Device
 from tests.support.litert import BACK_ENDS, ModelBuilder
+from tests.trace.conftest import x86_profiles
 
 
 @pytest.mark.parametrize("back_end", BACK_ENDS)
@@ -67,7 +68,7 @@ def test_a_folder_can_be_read_by_its_manifest_alone(small, tmp_path):
         array = np.fromfile(tmp_path / entry["file"], np.int8).reshape(entry["shape"])
         np.testing.assert_array_equal(array, small.clean[entry["index"]])
         assert (entry["scale"], entry["zero_point"]) == small.quantization(entry["index"])
-    assert core_ops.compare(small.model, tmp_path)["arithmetic"] == ["xnnpack"]
+    assert x86_profiles(core_ops.compare(small.model, tmp_path)) == ["xnnpack"]
 
 
 def test_a_later_format_is_refused(small, tmp_path):
