@@ -76,6 +76,8 @@ def infer(
     }
     if node.op_type == "Range":  # exporters give it inputs of shape [1], and runtimes take them
         given, values = {name: x.shaped(()) for name, x in given.items()}, {}
+    if node.op_type == "TopK":  # it refuses a k of 0, which a detector that finds nothing gives
+        values = {}
     types = {name: to_type(x) for name, x in given.items()}
     imports = [helper.make_opsetid(*entry) for entry in opsets.items()]
     try:

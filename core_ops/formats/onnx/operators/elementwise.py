@@ -100,7 +100,7 @@ def sign(op: OnnxContext, x: Term) -> Term:
 def _stated(bound: Term | None, default: float) -> float | None:
     """A bound that is one constant number, or is omitted."""
     data = bound.op.constant(bound.value) if bound else np.array(default)
-    return None if data is None or data.ndim else float(data)
+    return None if data is None or data.size != 1 else float(data.item())
 
 
 @formula("Clip")

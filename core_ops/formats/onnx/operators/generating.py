@@ -26,7 +26,7 @@ def constant_of_shape(op: OnnxContext) -> Value:
 @formula("Range")
 def range_(op: OnnxContext, start: Term, limit: Term, delta: Term) -> Term:
     # The core refuses a step that leads away from the limit, where ONNX gives no element.
-    reached = limit.maximum(start).where(delta > 0, limit.minimum(start))
+    reached = limit.maximum(start) if op.number(2) > 0 else limit.minimum(start)
     return start.apply("RANGE", reached, delta)
 
 
