@@ -9,7 +9,7 @@ import numpy as np
 from core_ops.errors import Invalid, OpserveError, quote, suggest
 from core_ops.model import UNKNOWN, Graph, Node, NotYetKnown, Operand, is_known, show_shape
 from core_ops.model.graph import KEPT_SPECIALIZATIONS
-from core_ops.model.limits import LIMITS
+from core_ops.model.limits import LIMITS, check_operand_size
 from core_ops.model.operand import merge_shapes
 from core_ops.model.types import I32, SUBGRAPH
 from core_ops.profiles import Profile
@@ -127,6 +127,7 @@ class Plan:
         elif (shape := merge_shapes(declared.shape, given.shape)) is None:
             cause = f"has shape {show_shape(given.shape)}; the graph takes {declared}"
         else:
+            check_operand_size(given, f"input {quote(name)}")  # a file's usual shape is unchecked
             is_as_declared = declared.is_shaped or given.shape is UNKNOWN
             return declared if is_as_declared else declared.shaped(shape)
         name = self.graph.name_of_input(name)

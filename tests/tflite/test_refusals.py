@@ -14,8 +14,8 @@ import core_ops
 from core_ops import Invalid, Malformed, formats
 from tests.oracle.tensors import SYMM16, Tensor
 from tests.tflite import fuzz
-from tests.tflite.models import Fed, Net, assert_as_litert, f32, i32, single, truths
-from tests.tflite.test_models import sparse_net
+from tests.tflite.models import Fed, Net, assert_as_litert, f32, i32, s8, single, truths
+from tests.tflite.test_models import detector, sparse_net
 
 
 def dense_layer():
@@ -87,6 +87,19 @@ def test_a_padded_buffer_is_read_as_litert_reads_it():
     net.model.buffers[1].data = np.append(net.model.buffers[1].data, np.uint8([7] * 6))
     assert_as_litert(net)
     assert "its buffer is longer" in core_ops.load(net.build()).warnings[0]
+
+
+def test_a_usual_shape_past_the_limit_is_not_prepared():
+    net = single("MEAN", [s8(2, 5, 6, 7), i32(3)], options="Reducer")
+    net.graph.tensors[0].shape = [2, 5, 6, -(2**31)]
+    assert formats.inspect(net.build())["arena_bytes"] is None
+
+
+def test_a_detectors_scores_of_rank_0():
+    net = detector(False, 3)
+    net.graph.tensors[net.graph.inputs[1]].shape = []
+    with pytest.raises(Invalid, match="its scores have rank 0"):
+        core_ops.load(net.build())
 
 
 def test_a_sparse_index_out_of_range():

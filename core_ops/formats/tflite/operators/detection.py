@@ -66,6 +66,8 @@ def _postprocess(context: TfliteContext) -> None:
         " float32"
     )
     deltas, scores, anchors = (_dequantized(context, index) for index in range(3))
+    if not context.shape(1):
+        raise Invalid("its scores have rank 0; they must have rank 3")
     columns = context.shape(1)[-1]
     if is_known(columns) and columns == classes:
         context.rewrite("a column for the background is put before the scores")
