@@ -160,6 +160,27 @@ def quantize_whole(
         store_upto(out, at, x.size - at, convert(levels, np.uint8))
 
 
+@kernel
+def subtract_zero_point(
+    x: In1[np.uint8], flip: int, zero_points: In1[np.int32], out: Out1[np.float32]
+) -> None:
+    """`flip` is 128 if the bytes are int8."""
+    origin = zero_points[0] + flip
+    for at in range(0, x.size, _RUN):
+        keep_rolled()
+        steps = convert(load_upto(x, at, x.size - at, _RUN) ^ flip, np.int32) - origin
+        store_upto(out, at, x.size - at, convert(steps, np.float32))
+
+
+@kernel
+def to_integers(out: Out1[np.int32]) -> None:
+    """In place, from the bits of whole floats."""
+    for at in range(0, out.size, _RUN):
+        keep_rolled()
+        floats = bitcast(load_upto(out, at, out.size - at, _RUN), np.float32)
+        store_upto(out, at, out.size - at, convert(floats, np.int32))
+
+
 @inline
 def scaled(sums: Vector, scale: Any, filter_scales: Vector, biases: Vector, how: Scaling) -> Vector:
     """NaN stays NaN."""

@@ -2,18 +2,23 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from core_ops.blocks.broadcasting import broadcast_shape
 from core_ops.blocks.linear.dense import integer_step
-from core_ops.blocks.linear.lowering import Convolution, MatrixFilters
-from core_ops.blocks.memory import scratch
+from core_ops.blocks.linear.lowering import Convolution, repeat_into, MatrixFilters
+from core_ops.blocks.memory import PackedArray, scratch
 from core_ops.blocks.quantization.conversion import Activation
 from core_ops.blocks.steps import bits, copying
 from core_ops.blocks.window import EXPLICIT, Windowed
 from core_ops.kernels.elementwise import cast
+from core_ops.kernels.linear import dynamic
+from core_ops.kernels.vector import LANES
+from core_ops.model.limits import round_up
+from core_ops.ops.linear.depthwise import depthwise_step
 from core_ops.model import Array, Operand, OperandType, Shape
 from core_ops.model.types import F32, I32
 from core_ops.ops.linear.matrix import product_shapes
@@ -83,10 +88,42 @@ class _IntegerLayer(Operation):
                 require((numbers.size == 1) | (numbers.size == self.channels()), name, cause)
 
 
+def _pack_steps(filter: Array, zero_points: Array | None, out: Array) -> None:
+    out[...] = filter
+    if zero_points is not None:
+        out -= zero_points.reshape(-1, 1, 1, 1)
+
+
+def _depthwise_step(conv: Convolution) -> Step:
+    """As `integer_step`, on the float kernel, whose sums of whole numbers are exact up to 2**24."""
+    floats = dict.fromkeys(("input", "filter", "output"), Operand(F32))
+    sums = depthwise_step(replace(conv, **floats, bias=None, bounds=Activation.NONE.bounds))
+    weights = PackedArray(_pack_steps, conv.filter.shape, np.float32)
+    in_lanes = PackedArray(repeat_into, round_up(conv.channels, LANES), np.float32)
+    flip, how = -conv.input.type.range[0], dynamic.Scaling(dynamic.JOINT, *conv.bounds)
+    no_bias = np.zeros(round_up(conv.channels, LANES), np.float32)
+
+    def step(
+        x: Array, scale: Array | None, zero_point: Array, filter: Array, bias: Array | None,
+        out: Array, filter_zero: Array | None, filter_scale: Array | None,
+    ) -> Launches:  # fmt: skip
+        steps, results = scratch(x.size, np.float32), out.view(np.float32)
+        yield dynamic.subtract_zero_point.on(bits(x.reshape(-1)), flip, zero_point, steps)
+        yield from sums(steps, (yield from weights(filter, filter_zero)), None, results)
+        if scale is None:
+            yield dynamic.to_integers.on(out)
+            return
+        factors = no_bias + 1 if filter_scale is None else (yield from in_lanes(filter_scale))
+        biases = no_bias if bias is None else (yield from in_lanes(bias))
+        yield dynamic.scale_sums.on(scale, factors, biases, how, out.reshape(1, -1, conv.channels))
+
+    return step
+
+
 def _layer_step(call: _IntegerLayer, activation: Activation, **shapes: Any) -> Step:
     if call.output.type is not (wanted := call.implied_output(0).type):
         raise call.output_parameters[0].refuse(f"is {call.output.type}; it must be {wanted}")
-    operands = call.input, call.filter, call.bias, call.output
+    operands = call.input, replace(call.filter, scale=1.0), call.bias, call.output
     conv = Convolution(
         *operands,
         activation=activation,
@@ -94,19 +131,21 @@ def _layer_step(call: _IntegerLayer, activation: Activation, **shapes: Any) -> S
         rounding=Rounding.FLOAT32,
         **shapes,
     )
-    sums = integer_step(conv, has_filter_zero_points=bool(call.filter_zero_point))
+    is_depthwise = 1 < conv.groups == conv.image.depth and call.input.size
+    if is_depthwise and conv.rows.taps * conv.columns.taps * 255**2 <= 2**24:
+        sums = _depthwise_step(conv)
+    else:
+        sums = integer_step(conv, has_filter_zero_points=bool(call.filter_zero_point))
     widen = cast.between_integers[call.input.type.dtype.type, np.uint32]
-    one, zero = np.ones(1, np.float32), np.zeros(1, np.int32)
 
     def step(x: Array, filter: Array, *others: Array) -> Launches:
         x_zero, filter_zero, scale, filter_scale, bias, out = (
             None if array is None else array.reshape(-1) for array in others
         )
-        wide = zero
+        wide = np.zeros(1, np.int32)
         if x_zero is not None:
             wide = scratch(1, np.int32)
             yield widen.on(x_zero, *call.input.type.range, bits(wide))
-        filter_scale = one if filter_scale is None else filter_scale
         yield from sums(x, scale, wide, filter, bias, out, filter_zero, filter_scale)
 
     return step
