@@ -50,11 +50,15 @@ def matmul(draw, types, op):
     elif draw.chance(0.1):
         second, channels = (depth,), 1
 
+    is_reduced = types["W"] != U8 and draw.chance()
+
     def product(x, filter, zero_points):
-        return x @ (filter - zero_points)
+        return x @ ((filter.clip(-64, 64) if is_reduced else filter) - zero_points)
 
     x, filter = draw.tensor(types["T"], first), draw.tensor(types["W"], second)
-    return layer_case(draw, types, x, filter, channels, product)
+    drawn = layer_case(draw, types, x, filter, channels, product)
+    drawn.inputs.append(is_reduced)
+    return drawn
 
 
 @case("INTEGER_CONV_2D")

@@ -25,7 +25,7 @@ from core_ops.kernels.linear.bands import RUN, Bands
 from core_ops.kernels.linear.dense import Groups
 from core_ops.kernels.linear.requantize import SPILL, TABLE_ROWS
 from core_ops.kernels.vector import LANES
-from core_ops.kernels.vector.dot import GROUP, DotInput
+from core_ops.kernels.vector.dot import GROUP
 from core_ops.kernels.vector.targets import TARGET
 from core_ops.model import Array
 from core_ops.model.limits import round_up
@@ -59,7 +59,7 @@ class _Layer:
         self.weights = Weights(conv, excess)
         packing, depth = self.weights.packing, conv.image.depth
         self.columns = packing.columns
-        self.staged_type = np.dtype(DotInput) if conv.takes_bytes else conv.input.type.dtype
+        self.staged_type = conv.staged_type
         self.bands = bands = _bands(conv, packing.steps, self.staged_type.itemsize)
         self.offsets = plan_offsets(conv, bands, depth, range(0, packing.length, packing.group))
         self.staged_size = staged_pixels(bands) * depth + RUN

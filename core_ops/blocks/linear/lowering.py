@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
@@ -20,6 +20,7 @@ from core_ops.kernels.linear.dense import sum_rows
 from core_ops.kernels.linear.requantize import Requantization
 from core_ops.kernels.movement.transpose import swap_inner_axes
 from core_ops.kernels.vector import LANES
+from core_ops.kernels.vector.targets import TARGET
 from core_ops.model import Array, Operand, OperandType, Shape
 from core_ops.model.limits import allocate
 from core_ops.profiles.rules import Rounding
@@ -94,10 +95,18 @@ class Convolution:
     per_image: bool = False  # whether the view has `channels` filters for each image in turn
     dynamic: DynamicRange | None = None
     dot_flip: int = 0  # 128 where the kernel's dot product takes signed inputs
+    is_reduced: bool = False  # the weights are within ±64. Only `integer_step` takes it
 
     @property
     def takes_bytes(self) -> bool:
         return self.input.type.dtype.itemsize == 1
+
+    @property
+    def staged_type(self) -> np.dtype[Any]:
+        """Of the input, as the dense kernels multiply it."""
+        if not self.takes_bytes:
+            return self.input.type.dtype
+        return np.dtype(TARGET.reduced_dot_input if self.is_reduced else TARGET.dot_input)
 
     @property
     def flip(self) -> int:

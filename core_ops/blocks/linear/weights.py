@@ -25,7 +25,6 @@ from core_ops.kernels.linear.dense import Groups
 from core_ops.kernels.linear.packing import Matrix, fold_zero_point, pack_bytes, pack_words
 from core_ops.kernels.movement.transpose import swap_inner_axes
 from core_ops.kernels.vector import LANES
-from core_ops.kernels.vector.dot import GROUP
 from core_ops.model import Array, Operand
 from core_ops.model.limits import allocate, round_up
 from core_ops.model.quantization import PerAxis
@@ -65,7 +64,7 @@ def _packing(conv: Convolution, excess: int) -> Packing:
     runs, length = (down, across * depth) if is_joined else (down * across, depth)
     sets = conv.image.batches if conv.per_image else conv.groups
     columns = Columns(conv.channels // conv.groups, sets, extra=int(excess != 0))
-    group = GROUP if conv.takes_bytes else 1
+    group = 4 // conv.staged_type.itemsize if conv.takes_bytes else 1
     return Packing(conv.view, columns, runs, length, group, sign_flip(conv.filter), excess)
 
 

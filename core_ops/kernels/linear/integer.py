@@ -9,7 +9,7 @@ from core_ops.kernels.linear.bands import RUN, Bands, stage_band
 from core_ops.kernels.linear.dense import Groups, group_from_zero, group_target, sum_column
 from core_ops.kernels.linear.dynamic import Scaling, scaled
 from core_ops.kernels.vector import LANES, bitcast, convert, load, splat, store
-from core_ops.kernels.vector.dot import DotInput
+from core_ops.kernels.vector.dot import AnyDotInput
 from core_ops.kernels.vector.tile import Tile, keep_rolled, store_tile
 
 
@@ -56,7 +56,7 @@ def sums(
     x: In1[np.uint8], scales: In1[np.float32], zero_points: In1[np.int32], weights: In1[np.int8],
     totals: In1[np.int32], filter_zeros: In1[np.int32], filter_scales: In1[np.float32],
     biases: In1[np.float32], offsets: In1[np.intp], bands: Bands, groups: Groups, ranges: Ranges,
-    how: Scaling, staged: Out1[DotInput], spare: Out1[np.float32], excess: Out1[np.int32],
+    how: Scaling, staged: Out1[AnyDotInput], spare: Out1[np.float32], excess: Out1[np.int32],
     spill: Out1[np.int32], out: Out1[np.float32],
 ) -> None:  # fmt: skip
     """With `scales` empty, `out` gets the bits of the int32 sums, and no bias.

@@ -10,7 +10,7 @@ from core_ops.kernels.vector import LANES, Vector, bitcast, convert, load, load_
 from core_ops.kernels.vector.dot import GROUP
 from core_ops.kernels.vector.tile import keep_rolled
 
-_Group = np.uint16 if GROUP == 2 else np.uint32  # a lane's bytes
+_Group = np.dtype(f"u{GROUP}").type  # a lane's bytes
 _STEP = GROUP * LANES
 
 

@@ -1,7 +1,8 @@
 """Integer products and narrowing, whose best form depends on the instruction set.
 
 An 8-bit dot product adds GROUP neighbouring products into each 32-bit lane: four bytes times four
-signed ones where the CPU can, and elsewhere the inputs widened and taken in pairs.
+signed ones where the CPU can, and elsewhere the inputs widened and taken in pairs. Some of those
+CPUs can take fours all the same if the weights are *reduced* to ±64.
 """
 
 from functools import reduce
@@ -29,6 +30,16 @@ if TYPE_CHECKING:
 else:
     DotInput = TARGET.dot_input
 
+REDUCED_LIMIT = 64
+
+# For a kernel that also takes reduced weights.
+if TYPE_CHECKING:
+    AnyDotInput = np.integer[Any]
+elif TARGET.reduced_dot_input is DotInput:
+    AnyDotInput = DotInput
+else:
+    AnyDotInput = TypeVar("AnyDotInput", np.int16, np.uint8)
+
 # Weights that do not fit a byte once their zero point is subtracted go in pairs on any CPU.
 if TYPE_CHECKING or GROUP == 4:  # noqa: SIM108  (a type checker wants a plain assignment)
     DotWeight = TypeVar("DotWeight", np.int8, np.int16)
@@ -53,6 +64,10 @@ def emit_dot(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
         return builder.add(sums, builder.mul(inputs, weights))
     if inputs.type.count == 4 * lanes and "dot fours" in INSTRUCTIONS:
         return call_llvm(builder, INSTRUCTIONS["dot fours"], sums.type, sums, inputs, weights)
+    if inputs.type.count == 4 * lanes and "dot byte pairs" in INSTRUCTIONS:  # reduced weights
+        words = _integers(16, 2 * lanes)
+        inputs = call_llvm(builder, INSTRUCTIONS["dot byte pairs"], words, inputs, weights)
+        weights = _all(words, 1)
     if inputs.type.count == 2 * lanes and "wide product" in INSTRUCTIONS:
         pairs = inputs, builder.sext(weights, inputs.type)
         for place in 0, 1:

@@ -28,11 +28,17 @@ class Target:
     # LLVM's intrinsics, by the job that they do. Without one, a portable form gives the same:
     #   "dot fours"                sums + the dot products of four bytes, as (sums, inputs, weights)
     #   "dot pairs"                the dot products of two int16
+    #   "dot byte pairs"           those of two bytes, as int16, which weights past ±64 saturate
     #   "wide product"             half a register of int16 times another, as int32
     #   "to words", "to bytes"     two registers narrowed to one, saturating, in each 128 bits
     #   "times power of two"       x * 2**power, as AVX-512 has it
     #   "pick of 128", "pick of 16"  bytes from a table of that many
     instructions: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def reduced_dot_input(self) -> type[np.integer[Any]]:
+        """As `dot_input`, for weights within ±64."""
+        return np.uint8 if "dot byte pairs" in self.instructions else self.dot_input
 
     @property
     def dot_group(self) -> int:
@@ -75,6 +81,7 @@ AVX2 = FMA.extended(
     lanes=8,
     instructions={
         "dot pairs": "llvm.x86.avx2.pmadd.wd",
+        "dot byte pairs": "llvm.x86.avx2.pmadd.ub.sw",
         "to words": "llvm.x86.avx2.packssdw",
         "to bytes": "llvm.x86.avx2.packuswb",
         "pick of 16": "llvm.x86.avx2.pshuf.b",
@@ -95,6 +102,7 @@ AVX512 = AVX2.extended(
     depthwise_rows=4,
     instructions={
         "dot pairs": "llvm.x86.avx512.pmaddw.d.512",
+        "dot byte pairs": "llvm.x86.avx512.pmaddubs.w.512",
         "to words": "llvm.x86.avx512.packssdw.512",
         "to bytes": "llvm.x86.avx512.packuswb.512",
         "times power of two": "llvm.x86.avx512.mask.scalef.ps.512",

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from core_ops.blocks.broadcasting import broadcast_shape
 from core_ops.blocks.linear.dense import integer_step
-from core_ops.blocks.linear.lowering import Convolution, repeat_into, MatrixFilters
+from core_ops.blocks.linear.lowering import Convolution, FilterView, MatrixFilters, repeat_into
 from core_ops.blocks.memory import PackedArray, scratch
 from core_ops.blocks.quantization.conversion import Activation
 from core_ops.blocks.steps import bits, copying
@@ -17,14 +17,16 @@ from core_ops.blocks.window import EXPLICIT, Windowed
 from core_ops.kernels.elementwise import cast
 from core_ops.kernels.linear import dynamic
 from core_ops.kernels.vector import LANES
-from core_ops.model.limits import round_up
-from core_ops.ops.linear.depthwise import depthwise_step
+from core_ops.kernels.vector.dot import REDUCED_LIMIT
 from core_ops.model import Array, Operand, OperandType, Shape
+from core_ops.model.limits import round_up
 from core_ops.model.types import F32, I32
+from core_ops.ops.linear.depthwise import depthwise_step
 from core_ops.ops.linear.matrix import product_shapes
 from core_ops.ops.linear.weighted import require_groups, require_taps
 from core_ops.profiles.rules import Rounding
 from core_ops.schema import (
+    Bool,
     Example,
     Int,
     Launches,
@@ -96,8 +98,8 @@ def _pack_steps(filter: Array, zero_points: Array | None, out: Array) -> None:
 
 def _depthwise_step(conv: Convolution) -> Step:
     """As `integer_step`, on the float kernel, whose sums of whole numbers are exact up to 2**24."""
-    floats = dict.fromkeys(("input", "filter", "output"), Operand(F32))
-    sums = depthwise_step(replace(conv, **floats, bias=None, bounds=Activation.NONE.bounds))
+    real, unbounded = Operand(F32), Activation.NONE.bounds
+    sums = depthwise_step(replace(conv, input=real, filter=real, output=real, bounds=unbounded))
     weights = PackedArray(_pack_steps, conv.filter.shape, np.float32)
     in_lanes = PackedArray(repeat_into, round_up(conv.channels, LANES), np.float32)
     flip, how = -conv.input.type.range[0], dynamic.Scaling(dynamic.JOINT, *conv.bounds)
@@ -151,14 +153,24 @@ def _layer_step(call: _IntegerLayer, activation: Activation, **shapes: Any) -> S
     return step
 
 
+@dataclass(frozen=True)
+class _Reduced:
+    view: FilterView
+
+    def __call__(self, filter: Array) -> Array:
+        return self.view(np.clip(filter, -REDUCED_LIMIT, REDUCED_LIMIT))
+
+
 def _prepare_matmul(call: "IntegerMatmul") -> Step:
     (*own, rows, depth), (*stack, _, channels) = call.matrices()
     batches = call.batches()
     count, per_image = math.prod(batches), math.prod(stack) > 1
+    view = MatrixFilters(batches if per_image else (), by_column=True)
     layer = _layer_step(
         call,
         Activation.NONE,
-        view=MatrixFilters(batches if per_image else (), by_column=True),
+        view=_Reduced(view) if call.reduced_range else view,
+        is_reduced=call.reduced_range,
         per_image=per_image,
         **product_shapes(*((count, rows) if per_image else (1, count * rows)), depth, channels),
     )
@@ -181,6 +193,11 @@ class IntegerMatmul(_IntegerLayer, name="INTEGER_MATMUL"):
     With `input_scale`, a result is sum × (`input_scale` × `filter_scale`) + `bias`, rounded to
     float32 at each step.
     """
+
+    reduced_range = Bool(
+        "Whether the filter, which must be signed, is clamped to ±64. That is faster on some CPUs.",
+        default=False,
+    )
 
     types = _rows(_prepare_matmul)
     example = Example(
@@ -209,6 +226,11 @@ class IntegerMatmul(_IntegerLayer, name="INTEGER_MATMUL"):
         require_rank("filter", self.filter, 1)
         first, second = self.matrices()
         require_equal("filter", "depth", second[-2], first[-1], "that of `input`")
+
+    @rule
+    def only_signed_filters_are_reduced(self) -> None:
+        cause = f"is true, so `filter` must be {_I8}"
+        require(self.filter.type is _I8 or not self.reduced_range, "reduced_range", cause)
 
     def shapes(self) -> list[Shape]:
         columns: Sequence[int] = self.filter.shape[-1:] if self.filter.rank > 1 else ()

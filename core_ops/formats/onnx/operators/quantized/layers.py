@@ -24,7 +24,8 @@ from core_ops.formats.onnx.operators.quantized.scaled import (
     result,
     to_float32,
 )
-from core_ops.model import Operand, OperandType, is_known
+from core_ops.kernels.vector.dot import REDUCED_LIMIT
+from core_ops.model import Array, Operand, OperandType, is_known
 from core_ops.model.quantization import per_block
 from core_ops.model.storage import UINT4
 from core_ops.model.types import F32, I32
@@ -53,10 +54,17 @@ def _operands(
     return [x, w, *(_listed(op, own) for own in (x_zero, w_zero, *scaling, None, None, None)[:5])]
 
 
+def _are_reduced(weights: Array) -> bool:
+    """As the quantizer's option `reduce_range` leaves them."""
+    return max(-int(weights.min(initial=0)), int(weights.max(initial=0))) <= REDUCED_LIMIT
+
+
 def multiply(op: OnnxContext, given: Sequence[Value | None], scaling: Scaling = ()) -> str:
     """`given` is as MatMulInteger's inputs."""
     operands = _operands(op, given, scaling)
-    return op.compute("INTEGER_MATMUL", *operands, like=F32 if scaling else I32)
+    w = op.operand(given[1] or op.input(1))
+    is_reduced = w.type is I8 and w.data is not None and _are_reduced(w.data)
+    return op.compute("INTEGER_MATMUL", *operands, is_reduced, like=F32 if scaling else I32)
 
 
 def convolve(op: OnnxContext, given: Sequence[Value | None], scaling: Scaling = ()) -> str:
@@ -208,7 +216,7 @@ def matmul_n_bits(op: OnnxContext) -> Value:
         raise Invalid("it has `g_idx`, which opserve does not support")
     blocks = -(-depth // block)
 
-    def rows(index: int, length: int) -> np.ndarray:
+    def rows(index: int, length: int) -> Array:
         data, width = op.value(index), -(-length * bits // 8)
         if op.type(index) is not U8 or data.size != units * width:
             raise Invalid(f"its input {index} must be {units * width} bytes")
