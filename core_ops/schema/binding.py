@@ -149,7 +149,8 @@ class _Binder:
             wider = self.call.profile.beyond_nnapi
             reason.detail += f" (a limit of NNAPI; the arithmetic {wider} lifts it)"
             raise reason
-        self.call.outside_nnapi.append(reason)
+        # Its traceback would keep every caller's variables alive, such as a model's whole file.
+        self.call.outside_nnapi.append(reason.with_traceback(None))
 
     def _no_such_row(self) -> Invalid:
         rows = [row for row in self.call.types if row.level is not None]

@@ -35,6 +35,9 @@ def reproduce(
     span = network.span(layer, read_dump(network, dump, layout, precision == "float16").values)
     nodes = [node for member in span.layers for node in member.graph.nodes]
     graph = subgraph(network.graph, network.operands, nodes, layer.graph.outputs)
+    if any(inner.specialize for inner in graph.subgraphs.values()):
+        cause = "its nodes depend on sizes or values that the model computes"
+        raise Invalid(f"operation {operation} cannot be written as a graph: {cause}")
     graph = _without_rank_0(graph, profile)
     inputs = {key: graph.from_caller(key, span.given[key]) for key in graph.inputs}
     return {

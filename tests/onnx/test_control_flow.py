@@ -67,6 +67,20 @@ def test_loop_ends_by_its_count_or_its_condition(rounds):
     check_model(model([loop], feeds, ["a", "b", "c"], {"five": np.int64(5)}), feeds)
 
 
+@pytest.mark.parametrize(("rounds", "varying"), [(3000, False), (5000, True), (2**62, False)])
+def test_a_loop_stacks_thousands_of_outputs_within_the_limit(rounds, varying):
+    nodes = [node("Add", ["v", "x"], ["w"]), node("Less", ["i", "last"], ["again"])]
+    body = graph(
+        [*nodes, node("Neg", ["w"], ["y"])],
+        {"i": ROUND, "go_on": GO_ON, "v": X},
+        ["again", "w", "y"],
+    )
+    loop = node("Loop", ["count", "start", "x"], ["a", "b"], body=body)
+    feeds = {"count": np.array(rounds, np.int64), "start": GO_ON, "x": X}
+    last = {"last": np.int64(4000 if rounds < 2**62 else 4)}
+    check_model(model([loop], feeds, ["a", "b"], last, varying=varying), feeds)
+
+
 def test_a_loop_without_end_is_stopped():
     nodes = [node("Identity", ["go_on"], ["again"]), node("Neg", ["v"], ["w"])]
     body = graph(nodes, {"i": ROUND, "go_on": GO_ON, "v": X}, ["again", "w"])

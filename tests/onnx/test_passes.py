@@ -65,6 +65,17 @@ def test_the_approximate_gelu_is_known_by_its_constants(cubic, is_gelu):
     assert (launched(net) == {"GELU": 1}) == is_gelu
 
 
+@pytest.mark.parametrize(("offset", "is_swish"), [(0.5, True), (0.4, False)])
+def test_swishes_are_known_by_their_constants(offset, is_swish):
+    net = Net(x=4 * floats(3, 9))
+    x = net.Mul("x", floats(9))
+    soft = net.Mul(net.Sigmoid(x if is_swish else "x"), x)
+    hard = net.Mul(x, net.HardSigmoid(x, alpha=1 / 6, beta=offset))
+    spelt = net.Div(net.Mul(x, net.Clip(net.Add(x, 6 * offset), 0.0, 6.0)), 6.0)
+    found = launched(net, soft, hard, spelt)
+    assert (found["SWISH"], found["HARD_SWISH"]) == ((1, 2) if is_swish else (0, 0))
+
+
 def test_what_is_read_twice_or_varies_within_a_channel_is_not_folded():
     net = Net(x=floats(1, 2, 4, 4))
     y = net.conv("x", 2, 4)

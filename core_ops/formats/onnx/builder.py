@@ -145,13 +145,14 @@ class Builder(GraphBuilder):
     ) -> Sequence[Value | None]:
         """In place of the nodes from `start` on."""
         del self.calls[start:]
-        return deferring.call(op, missing.outputs if isinstance(missing, Waiting) else expected)
+        outputs = missing.outputs if isinstance(missing, Waiting) else ()
+        return deferring.call(op, outputs or expected)
 
     def _translation(self, op: OnnxContext) -> Translate:
         """A function of the file, or else opserve's own, or else the standard's function body."""
         if functions.local(op):
             return functions.expand
-        if op.domain == "" and op.schema is None:
+        if op.domain == "" and op.schema is None and schemas.find(op.name, "", schemas.NEWEST):
             raise Invalid(f"opset {op.opset} has no such operator")
         if op.domain == "" and schemas.is_outdated(op.name, op.opset):
             cause = f"it changed between opsets {op.opset} and {schemas.OLDEST}"

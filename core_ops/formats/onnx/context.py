@@ -57,17 +57,11 @@ def in_float32(translate: Translate) -> Translate:
 
 
 class Waiting(NotYetKnown):
-    """A translation cannot go on yet, but knows its outputs better than the standard does."""
+    """A translation cannot go on yet."""
 
-    def __init__(self, outputs: Sequence[Operand]) -> None:
-        self.outputs = outputs
-
-
-class ValueWanted(NotYetKnown):
-    """A translation needs the elements of an operand that is no constant."""
-
-    def __init__(self, key: str) -> None:
-        self.key = key
+    def __init__(self, outputs: Sequence[Operand] = (), wanted: str | None = None) -> None:
+        self.outputs = outputs  # if it knows them better than the standard does
+        self.wanted = wanted  # the operand whose elements it needs, if any
 
 
 class OnnxContext:
@@ -85,7 +79,7 @@ class OnnxContext:
         scope: Mapping[str, str] | None = None,
     ) -> None:
         self.scope = dict(scope or {})  # what its subgraphs read: operands by the file's names
-        if node.name == schemas.OWN:
+        if node.name == schemas.OWN or schemas.is_early(node, opsets):
             opsets = {"": schemas.NEWEST}
         self.builder, self.node, self.opsets = builder, node, opsets
         self.name, self.domain = node.op_type, schemas.domain_of(node.domain)
@@ -178,7 +172,7 @@ class OnnxContext:
     def value(self, x: int | Value) -> Array:
         """The elements, for parameters such as axes, sizes and bounds."""
         if (data := self.constant(x)) is None:
-            raise ValueWanted(self.input(x) if isinstance(x, int) else str(x))
+            raise Waiting(wanted=self.input(x) if isinstance(x, int) else str(x))
         return data
 
     def number(self, x: int | Value) -> Any:

@@ -1,6 +1,7 @@
 """From an ONNX file to a graph."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from core_ops.errors import Invalid, Malformed
 from core_ops.formats.format import Translation
 from core_ops.formats.onnx import schemas, tensors
 from core_ops.formats.onnx.builder import FOLDED_PER_BYTE, Builder, Shared
+from core_ops.model import UNKNOWN
 from core_ops.model.limits import Meter, metered
 
 # What any file may cost, and what each of its bytes adds to that.
@@ -42,7 +44,13 @@ def translate(data: memoryview, folder: Path | None) -> Translation:
     )
     builder = Builder(model.graph, opsets, shared)
     with metered(Meter()):
-        return builder.translation()
+        translation = builder.translation()
+    graph = translation.graph
+    shapes = [graph.operands[key].shape for key in graph.inputs if key in graph.operands]
+    if graph.refusals or any(shape is UNKNOWN for shape in shapes):
+        return translation
+    usual = tuple(tuple(1 if size is UNKNOWN else size for size in shape) for shape in shapes)
+    return replace(translation, graph=replace(graph, usual_shapes=usual))
 
 
 def companions(data: memoryview) -> list[str]:

@@ -121,3 +121,8 @@ def has_body(schema: OpSchema) -> bool:
 def is_outdated(name: str, version: int) -> bool:
     later = find(name, "", OLDEST) if version < OLDEST else None
     return later is not None and later.since_version > version
+
+
+def is_early(node: NodeProto, opsets: Opsets) -> bool:
+    """ONNX Runtime's optimizers write this operator into opsets from before it was standard."""
+    return node.op_type == "LayerNormalization" and not node.domain and opsets.get("", 1) < 17

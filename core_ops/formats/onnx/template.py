@@ -9,7 +9,7 @@ from onnx import GraphProto, NodeProto, ValueInfoProto
 from core_ops.errors import Invalid
 from core_ops.formats.onnx import schemas
 from core_ops.formats.onnx.builder import Builder, Shared
-from core_ops.formats.onnx.context import OnnxContext, Value, ValueWanted
+from core_ops.formats.onnx.context import OnnxContext, Value, Waiting
 from core_ops.model import Graph, NotYetKnown, Operand
 from core_ops.model.graph import KEPT_SPECIALIZATIONS
 from core_ops.runtime.caches import BoundedCache
@@ -25,7 +25,7 @@ class _Specializer(Builder):
             return super().defer(op, expected, missing, start)
         raise missing
 
-    def sources(self, key: str) -> set[str]:
+    def sources(self, key: str | None) -> set[str]:
         """The operands that one is computed from."""
         found: set[str | None] = {key}
         for node, _ in reversed(self.calls):
@@ -66,8 +66,8 @@ class Template:
             builder = _Specializer(self._graph, self._opsets, shared, {**self._given, **known})
             try:
                 graph = self._translated(builder)
-            except ValueWanted as missing:
-                if not (wanted := builder.sources(missing.key) & (inputs.keys() - read)):
+            except Waiting as missing:
+                if not (wanted := builder.sources(missing.wanted) & (inputs.keys() - read)):
                     raise
                 self._read = read | wanted
             else:

@@ -14,6 +14,7 @@ ALL: tuple[Pass, ...] = (
     copies.skip_copies,
     normalization.fuse_layer_normalization,
     activations.fuse_gelu,
+    activations.fuse_swish,
     layout.sink_transposes,
     copies.skip_copies,
     integers.scale_sums,

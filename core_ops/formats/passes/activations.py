@@ -1,12 +1,22 @@
 """Fusing an activation's nodes into one, and a clamp into the node before it."""
 
 import math
+from collections.abc import Iterator
 
 from core_ops.blocks.quantization.conversion import Activation
-from core_ops.formats.passes.patterns import Layer, either_way, is_near, keeps_rank, product
+from core_ops.formats.passes.patterns import (
+    Layer,
+    Product,
+    either_way,
+    is_near,
+    keeps_rank,
+    product,
+)
 from core_ops.formats.passes.rewriter import Call, Rewriter
+from core_ops.model import is_known
 
 _CLAMPS = {"RELU": Activation.RELU, "RELU1": Activation.RELU1, "RELU6": Activation.RELU6}
+_CLAMP_PARAMETERS = "low", "high", "slope", "offset"
 _CUBIC = 0.044715
 
 
@@ -26,6 +36,44 @@ def fuse_gelu(graph: Rewriter, call: Call) -> None:
                     graph.report(call, "it and the operators before it run as one GELU")
                     graph.emit("GELU", [x, is_tanh], [call.output])
                     return
+
+
+def fuse_swish(graph: Rewriter, call: Call) -> None:
+    """x × logistic(x), or x × clamp(x + 3, 0, 6) ÷ 6 in either of the ways that exporters have."""
+    if call.op not in ("MUL", "DIV"):
+        return
+    for x, (scale, factors) in _gated(graph, call):
+        gate = graph.writer(factors[0]) if len(factors) == 1 else None
+        if not gate or not keeps_rank(graph, x, call):
+            continue
+        if scale == 1 and gate.op == "LOGISTIC" and gate.input(0) == x:
+            graph.emit("SWISH", [x], [call.output])
+            return
+        if _is_hard_sigmoid(graph, scale, gate, x):
+            graph.report(call, "it and the operators before it run as one HARD_SWISH")
+            graph.emit("HARD_SWISH", [x], [call.output])
+            return
+
+
+def _gated(graph: Rewriter, call: Call) -> Iterator[tuple[str, Product]]:
+    """Each way to read a node as x times something else. x may itself be a product."""
+    inner = graph.writer(call.input(0), "MUL") if graph.number(call.input(1)) else call
+    for x, _ in either_way(inner):
+        scale, factors = product(graph, call, x)
+        if x in factors:
+            factors.remove(x)
+            yield x, Product(scale, factors)
+
+
+def _is_hard_sigmoid(graph: Rewriter, scale: float, gate: Call, x: str) -> bool:
+    if gate.op == "CLAMP" and gate.input(0) == x:
+        low, high, slope, offset = (getattr(gate.bound, name) for name in _CLAMP_PARAMETERS)
+        is_line = is_known((low, high, slope, offset)) and is_near(slope, 1 / 6)
+        return is_line and (scale, low, high, offset) == (1, 0, 1, 0.5)
+    if gate.op != "RELU6" or not is_near(scale, 1 / 6):
+        return False
+    terms = either_way(graph.writer(gate.input(0), "ADD"))
+    return any(first == x and graph.number(second) == 3 for first, second in terms)
 
 
 def _is_scaled(graph: Rewriter, key: str, x: str) -> bool:

@@ -11,7 +11,7 @@ from core_ops.model.types import F32
 
 INTEGER_LAYERS = "INTEGER_MATMUL", "INTEGER_CONV_2D"
 _MOST_FACTORS = 8
-_CLOSE = 1e-4  # exporters round their constants in several ways
+_CLOSE = 1e-5  # exporters round their constants in several ways
 
 
 def is_near(value: float | None, wanted: float) -> bool:

@@ -31,6 +31,11 @@ def _hard_swish(x: Vector) -> Vector:
 
 
 @inline
+def _swish(x: Vector) -> Vector:
+    return x * sigmoid.logistic(x)
+
+
+@inline
 def _elu(x: Vector, settings: tuple[float, bool]) -> Vector:
     alpha, keeps_nan = settings
     above = maximum(0.0, x) if keeps_nan else maximum(x, 0.0)
@@ -63,5 +68,5 @@ clamp = adjustable(_clamp, np.float32, np.float32, Bounds)
 elu = adjustable(_elu, np.float32, np.float32, tuple[float, bool])
 leaky_relu = adjustable(_leaky_relu, np.float32, np.float32, float)
 logistic, tanh = elementwise(sigmoid.logistic, np.float32), elementwise(sigmoid.tanh, np.float32)
-hard_swish = elementwise(_hard_swish, np.float32)
+swish, hard_swish = elementwise(_swish, np.float32), elementwise(_hard_swish, np.float32)
 gelu, approximate_gelu = elementwise(_gelu, np.float32), elementwise(_approximate_gelu, np.float32)

@@ -1,9 +1,9 @@
-"""The error function, a clamp, and the logarithm and exponential that stay accurate near 0."""
+"""The error function, Swish, a clamp, and a logarithm and exponential that are accurate near 0."""
 
 from core_ops.blocks.float_rows import float_rows
 from core_ops.blocks.steps import mapping
 from core_ops.blocks.unary import Unary
-from core_ops.kernels.elementwise import special
+from core_ops.kernels.elementwise import activations, special
 from core_ops.model.types import F32
 from core_ops.ops.elementwise.steps import adjusted
 from core_ops.schema import Elementwise, Example, Float, Step, sample
@@ -65,3 +65,15 @@ class Clamp(Unary, name="CLAMP"):
     types = float_rows(_prepare_clamp, level=None)
     error = Elementwise(absolute=True)
     example = Example({"input": sample(F32, [-2, 0.5, 2]), "low": 0.0, "high": 1.0})
+
+
+class Swish(Unary, name="SWISH"):
+    """Multiplies each element by its logistic function. It is also called SiLU.
+
+    In float32, the result is that of LOGISTIC and then MUL. float16 is computed in float32 and
+    rounded once.
+    """
+
+    types = float_rows(mapping(activations.swish), level=None)
+    error = Elementwise(absolute=True)
+    example = _EXAMPLE

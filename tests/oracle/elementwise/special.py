@@ -3,6 +3,7 @@ import math
 import numpy as np
 
 _FUNCTIONS = {"ERF": np.vectorize(math.erf, [float]), "LOG1P": np.log1p, "EXPM1": np.expm1}
+_FUNCTIONS["SWISH"] = lambda x: x / (1 + np.exp(-x))
 
 
 @np.errstate(all="ignore")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NoReturn
 
 from onnx import GraphProto, ValueInfoProto, helper
 
@@ -15,6 +15,7 @@ from core_ops.formats.onnx.schemas import OWN
 from core_ops.model import UNKNOWN, Operand, Shape
 from core_ops.model.types import BOOL8, I64
 
+_MOST_STACKED_BYTES = 64 * 2**20  # a trip count may be far more than a loop ever runs
 _node = partial(helper.make_node, name=OWN)
 
 
@@ -112,15 +113,13 @@ class _Body:
             first = self.declared[stated.name]
             self.declared[stated.name] = first.shaped(_of_stated_rank(stated, first))
 
-    def slices(self) -> list[Operand]:
-        """What a round gives for each stacked output, as the file need not state its type."""
-        if not self.stacked:
-            return []
+    def outputs(self) -> list[Operand]:
+        """What a round gives for the carried and stacked outputs, which the file need not state."""
         shared = self.op.builder.shared
         count, outputs = len(shared.subgraphs), self._translate(self.graph)[1]
         if not any(builder.is_refused for builder in shared.subgraphs[count:]):
             del shared.subgraphs[count:]
-        return outputs[-len(self.stacked) :]
+        return outputs[1:]
 
     def _translate(self, graph: GraphProto) -> tuple[str, list[Operand]]:
         limit = {f"{OWN}limit": Operand(I64, ())}
@@ -141,7 +140,7 @@ class _Body:
         """A Loop's outputs. A stacked one is carried as its elements and a slice's shape."""
         op, count = self.op, len(self.carried)
         self.let_shapes_change()
-        slices = self.slices()
+        slices = self.outputs()[count:] if self.stacked else []
         for name, like in zip(self.stacked, slices, strict=True):
             flat = self.add("Reshape", name, self.constant([-1]))
             so_far = self.carry(op.tensor([], like), (UNKNOWN,))
@@ -152,21 +151,51 @@ class _Body:
         results = last[:count]
         for elements, shape, like in zip(last[count::2], last[count + 1 :: 2], slices, strict=True):
             whole = op.compute("CONCATENATION", op.reshape(rounds, [1]), shape, 0)
-            known = UNKNOWN if like.shape is UNKNOWN else (UNKNOWN, *like.shape)
-            results += _run(op, "RESHAPE", [elements, whole], [like.shaped(known)])
+            results += _run(op, "RESHAPE", [elements, whole], [_stacked(like)])
         return results
 
-    def steady(self, rounds: int) -> list[str]:
-        """The same where no shape changes, so that the rounds need not return to Python."""
-        op, slices = self.op, self.slices()
-        if not all(like.is_shaped for like in slices):
-            return self.growing(op.tensor(rounds, I64), op.tensor(True, BOOL8))
+    def is_steady(self, outputs: Sequence[Operand], rounds: int) -> bool:
+        """Whether no shape changes, and the stacked outputs can have their room beforehand."""
+        after = [y.shape for y in outputs[: len(self.carried)]]
+        before = [self.op.operand(x).shape for x in self.carried]
+        slices = outputs[len(self.carried) :]
+        if not all(y.is_shaped for y in outputs) or before != after:
+            return False
+        return 0 < rounds * sum(y.nbytes for y in slices) <= _MOST_STACKED_BYTES
+
+    def loop(self, limit: int, start: Value, may_end_early: bool) -> list[str]:
+        """A Loop's outputs, once its inputs' shapes are known. Steady rounds need no Python."""
+        op, count, outputs = self.op, len(self.carried), self.outputs()
+        if not self.is_steady(outputs, limit):
+            return self.growing(op.tensor(limit, I64), start)
         place = self.add("Reshape", self.round, self.constant([1]))
-        for name, like in zip(self.stacked, slices, strict=True):
-            shape = rounds, *like.shape
+        for name, like in zip(self.stacked, outputs[count:], strict=True):
+            shape = limit, *like.shape
             whole = self.carry(op.compute("BROADCAST_TO", op.tensor(0, like), ints(shape)), shape)
             self.next.append(self.add("ScatterND", whole, place, name))
-        return self.run(op.tensor(rounds, I64), op.tensor(True, BOOL8))[2:]
+        rounds, _, *last = self.run(op.tensor(limit, I64), start)
+        if may_end_early:
+            bounds = op.tensor([0], I64), op.reshape(rounds, [1])
+            last[count:] = [op.onnx("Slice", y, *bounds) for y in last[count:]]
+        return last
+
+    def wait(self, are_rounds_first: bool, wanted: str | None = None) -> NoReturn:
+        """For the shapes of its inputs, with what is known of its outputs meanwhile."""
+        self.let_shapes_change()
+        carried = list(self.declared.values())[2:]
+        slices = self.outputs()[len(carried) :]
+        raise Waiting(
+            [*carried, *(_stacked(x) if are_rounds_first else Operand(x.type) for x in slices)],
+            wanted,
+        )
+
+
+def _stacked(like: Operand) -> Operand:
+    return like.shaped(UNKNOWN if like.shape is UNKNOWN else (UNKNOWN, *like.shape))
+
+
+def _are_shaped(op: OnnxContext) -> bool:
+    return all(op.operand(x).is_shaped for x in (*op.given, *op.scope.values()) if x)
 
 
 def _of_stated_rank(stated: ValueInfoProto, first: Operand) -> Shape:
@@ -187,8 +216,12 @@ def _test(count: str, go_on: str) -> GraphProto:
 @translates("Loop")
 def loop(op: OnnxContext) -> Sequence[Value]:
     body = _Body(op, _graph(op, "body"), [op.input(index) for index in range(2, len(op.given))])
-    limit, start = op.optional(0), op.optional(1)
-    return body.growing(limit or op.tensor(I64.range[1], I64), start or op.tensor(True, BOOL8))
+    limit, start = op.optional(0), op.optional(1) or op.tensor(True, BOOL8)
+    if not limit or not body.stacked:
+        return body.growing(limit or op.tensor(I64.range[1], I64), start)
+    if not _are_shaped(op) or op.constant(limit) is None:
+        body.wait(are_rounds_first=True, wanted=limit)
+    return body.loop(int(op.number(limit)), start, may_end_early=True)
 
 
 @translates("Scan")
@@ -217,12 +250,11 @@ def scan(op: OnnxContext) -> Sequence[Value]:
         output=[ValueInfoProto(name=go_on), *graph.output],
     )
     body = _Body(op, looped, op.inputs[:states])
-    if not all(op.operand(x).is_shaped for x in op.inputs):
-        types = [*map(op.type, range(states)), *(like.type for like in body.slices())]
-        raise Waiting(list(map(Operand, types)))
+    if not _are_shaped(op):
+        body.wait(are_rounds_first=False)
     if len(lengths) > 1:
         raise Invalid(f"its scanned inputs differ in length: {sorted(lengths)}")
-    results = body.steady(lengths.pop())
+    results = body.loop(lengths.pop(), op.tensor(True, BOOL8), may_end_early=False)
     for index, (axis, is_backward) in enumerate(_ways(op, "output", len(results) - states), states):
         y = _reversed(op, results[index], 0) if is_backward else results[index]
         if axis:
