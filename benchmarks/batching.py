@@ -20,7 +20,7 @@ from benchmarks.timing import machine, print_table
 from tests.service.calls import JSON_LENGTH, TYPES, framed
 from tests.support.server import Server
 
-CLIENTS, SAMPLES, ROUNDS, SECONDS = 16, 32, 4, 2.0
+CLIENTS, SAMPLES, ROUNDS, SECONDS = 16, 32, 6, 2.0
 CONFIGS = {"apart": "max_batch_size: 16", "batched": "max_batch_size: 16 dynamic_batching {}"}
 
 

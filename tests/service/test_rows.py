@@ -24,8 +24,15 @@ from tests.support.shared import MODELS
 
 ROWS = 5
 TYPED = [row.values for row in every.sampled(every.rows())]
-# Their cases give a constant for the whole first axis, which no other number of rows fits.
-SELDOM_PROVED = {"BROADCAST_TO", "RESHAPE", "SLICE", "STRIDED_SLICE", "TRANSPOSE_CONV_2D"}
+# Their cases seldom leave the first axis whole for any number of rows, so graphs test these.
+SELDOM_PROVED = {
+    "BROADCAST_TO",
+    "RESAMPLE",
+    "RESHAPE",
+    "SLICE",
+    "STRIDED_SLICE",
+    "TRANSPOSE_CONV_2D",
+}
 
 
 def is_invariant(plan, inputs):
@@ -104,6 +111,10 @@ CONSTANTS = {
     "wide": ints(4, -1),
     "back": ints(-1, 4),
     "count": ints(1),
+    "inner": ints(0, 1),
+    "forward": ints(1, 2),
+    "backward": ints(-1, 1),
+    "both": scalar("INT32", 3),
 }
 
 
@@ -113,6 +124,10 @@ CONSTANTS = {
         ([("RESHAPE", "x halves", "a"), ("SOFTMAX", "a one", "y")], None),
         ([("SHAPE", "x", "s"), ("FILL", "s one", "a"), ("ADD", "x a none", "y")], None),
         ([("SHAPE", "x", "s"), ("ABS", "x", "a"), ("RESHAPE", "a s", "y")], None),
+        ([("SLICE", "x inner halves", "y")], None),
+        ([("STRIDED_SLICE", "x inner inner forward keep both none", "y")], None),
+        ([("SHAPE", "x", "s"), ("MEAN", "x count keep", "a"), ("BROADCAST_TO", "a s", "y")], None),
+        ([("STRIDED_SLICE", "x inner inner backward keep both none", "y")], "STRIDED_SLICE"),
         ([("MEAN", "x first keep", "a"), ("SUB", "x a none", "y")], "MEAN"),
         ([("REVERSE", "x first", "y")], "REVERSE"),
         ([("TRANSPOSE", "x swap", "a"), ("RESHAPE", "a back", "y")], "TRANSPOSE"),
@@ -139,6 +154,19 @@ def test_graphs(operations, cause):
     found = mixes_because(plan, x)
     assert cause in found if cause else found is None
     assert is_invariant(plan, x) == (cause is None)
+
+
+@pytest.mark.parametrize("scales", [[1, 2], [2, 1]])
+def test_resampling_keeps_rows_apart_only_along_other_axes(scales):
+    graph = program([("ABS", "x", "y")], {}).graph
+    given = {"input": "x", "scales": "scales", "mode": "mode"}
+    names = tuple(given.get(key) for key in ops.find("RESAMPLE").input_parameters)
+    constants = {"scales": tensor(np.float32(scales)), "mode": scalar("INT32", 1)}
+    operands = graph.operands | {key: parse_operand(x, key) for key, x in constants.items()}
+    graph = Graph(operands, (Node("RESAMPLE", names, ("y",), 0),), ("x",), ("y",))
+    plan = Program(graph).plan(profiles.named("litert-reference"))
+    x = [core_ops.tensor(noise((ROWS, 4)))]
+    assert (mixes_because(plan, x) is None) == is_invariant(plan, x) == (scales[0] == 1)
 
 
 def calls(model, sizes, **parameters):
@@ -174,6 +202,14 @@ def test_a_batch_that_differs_from_its_parts_is_dropped_whatever_the_proof_says(
     model = program([("REVERSE", "x first", "y")], CONSTANTS)
     for _ in range(2):
         assert batch_rows(list(calls(model, [[1, 4]] * 2))) == [1, 1]
+
+
+def test_once_the_time_for_trials_is_spent_only_known_shapes_are_batched(monkeypatch):
+    model = program([("ABS", "x", "y")], {})
+    assert batch_rows(list(calls(model, [[1, 4]] * 2))) == [2, 0]
+    monkeypatch.setattr(batching, "_TRIAL_BURST", -1.0)
+    assert batch_rows(list(calls(model, [[1, 4]] * 3))) == [1, 1, 1]
+    assert batch_rows(list(calls(model, [[1, 4]] * 2))) == [2, 0]
 
 
 @pytest.mark.shared

@@ -5,6 +5,7 @@ import weakref
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -17,9 +18,29 @@ from service.engine.open_inference.rows import mixes_because
 from service.protocol.open_inference.inference import Call, Results, concatenated
 from service.protocol.open_inference.interface import Interface
 
-_KEPT_VERDICTS = 4096
-# For each plan and set of input shapes: whether a batch of them has given the bytes of its parts.
-_verdicts: "weakref.WeakKeyDictionary[Plan, BoundedCache[bool]]" = weakref.WeakKeyDictionary()
+_KEPT_VERDICTS = 128  # about as many schedules as a worker's cache has room for
+# A new set of shapes is planned, proved and compared, which can cost a hundred runs. With sentences
+# of every length that would eat the gain, so it gets only a share of the time, after a first burst.
+_TRIAL_SHARE, _TRIAL_BURST = 0.05, 1.0
+
+
+@dataclass
+class _Trials:
+    """Of one plan."""
+
+    # For each set of shapes: whether a batch of them gives the bytes of its parts.
+    verdicts: BoundedCache[bool] = field(default_factory=BoundedCache)
+    paid_off_at: float = 0.0  # when the share will have covered the trials so far
+
+    @property
+    def is_affordable(self) -> bool:
+        return self.paid_off_at < time.monotonic() + _TRIAL_BURST / _TRIAL_SHARE
+
+    def charge(self, seconds: float) -> None:
+        self.paid_off_at = max(self.paid_off_at, time.monotonic()) + seconds / _TRIAL_SHARE
+
+
+_trials: "weakref.WeakKeyDictionary[Plan, _Trials]" = weakref.WeakKeyDictionary()
 
 
 class Ran(NamedTuple):
@@ -71,34 +92,44 @@ def _run_alone(call: Call) -> Ran | OpserveError:
 
 
 def _run_batch(calls: list[Call]) -> dict[Call, Ran]:
-    """Empty if they must run apart.
-
-    The graph proves that rows do not mix. A kernel might still add in another order for another
-    size, so the first batch with each set of shapes is also compared with its parts.
-    """
-    first, started = calls[0], time.perf_counter()
-    program, total = first.interface.program, sum(call.rows for call in calls)
-    plan, sizes = program.plan(first.profile), frozenset(call.rows for call in calls)
-    verdicts = _verdicts.setdefault(plan, BoundedCache())
-    key = total, sizes, *(x.shape[1:] for x in first.inputs)
-    verdict = verdicts.get(key)
-    if verdict is None and any(
-        mixes_because(plan, _with_rows(first.inputs, rows)) for rows in {total, *sizes} - {1}
-    ):
-        verdicts.put(key, verdict := False, 1, _KEPT_VERDICTS)
-    if verdict is False:
+    """Empty if they must run apart."""
+    first = calls[0]
+    plan = first.interface.program.plan(first.profile)
+    trials = _trials.get(plan) or _trials.setdefault(plan, _Trials())
+    sizes = frozenset([sum(call.rows for call in calls), *(call.rows for call in calls)])
+    key = sizes, tuple(x.shape[1:] for x in first.inputs)
+    if (verdict := trials.verdicts.get(key)) is not None:
+        return _run_joined(calls) if verdict else {}
+    if not trials.is_affordable:
         return {}
+    started = time.process_time()
+    try:
+        parts = _trial(plan, calls, sizes)
+    finally:
+        trials.charge(time.process_time() - started)
+    trials.verdicts.put(key, bool(parts), 1, _KEPT_VERDICTS)
+    return parts
+
+
+def _trial(plan: Plan, calls: list[Call], sizes: frozenset[int]) -> dict[Call, Ran]:
+    """The graph proves that rows do not mix. A kernel might still add in another order for another
+    size, so the batch is also compared with its parts."""
+    if any(mixes_because(plan, _with_rows(calls[0].inputs, rows)) for rows in sizes - {1}):
+        return {}
+    parts = _run_joined(calls)
+    return parts if all(_are_same(ran.results, call.run()) for call, ran in parts.items()) else {}
+
+
+def _run_joined(calls: list[Call]) -> dict[Call, Ran]:
+    first, total, started = calls[0], sum(call.rows for call in calls), time.perf_counter()
     inputs = [concatenated(xs) for xs in zip(*(call.inputs for call in calls), strict=True)]
-    results, start, parts = program.run(inputs, first.profile).outputs, 0, {}
-    seconds = time.perf_counter() - started
+    results = first.interface.program.run(inputs, first.profile).outputs
+    seconds, start, parts = time.perf_counter() - started, 0, {}
     for call in calls:
         own = {name: _rows(x, start, call.rows, total) for name, x in results.items()}
         parts[call] = Ran(own, seconds, 0 if start else total)
         start += call.rows
-    if verdict is None:
-        verdict = all(_are_same(ran.results, call.run()) for call, ran in parts.items())
-        verdicts.put(key, verdict, 1, _KEPT_VERDICTS)
-    return parts if verdict else {}
+    return parts
 
 
 def _with_rows(inputs: Sequence[Operand], count: int) -> list[Operand]:
