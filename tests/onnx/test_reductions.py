@@ -25,6 +25,12 @@ def test_folds_of_integers_and_of_nothing(name):
     check(name, X, np.int64([]), noop_with_empty_axes=1)
 
 
+def test_nan_passes_through_a_search():
+    x = np.float32([[1, np.nan, 2], [3, 4, 5], [np.nan, 0, 1]])
+    for name, fold in ("ReduceMax", np.max), ("ReduceMin", np.min):
+        assert_same(run(name, x, np.int64([1]), keepdims=0), fold(x, 1))
+
+
 def test_infinities_stay():
     x = np.float32([[-np.inf, -np.inf], [np.inf, np.inf], [1000, 1001]])
     for name in "ReduceMax", "ReduceMin":

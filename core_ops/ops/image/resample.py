@@ -2,6 +2,7 @@
 
 import math
 from enum import IntEnum
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -56,9 +57,8 @@ def _copy_nearest(tables: dict[int, Array], x: Array, out: Array) -> Launches:
         columns, rows = waiting.pop(axis), waiting.pop(axis - 1, None)
         first = axis - (rows is not None)
         sizes = (columns.size,) if rows is None else (rows.size, columns.size)
-        result = (
-            scratch((*x.shape[:first], *sizes, *x.shape[axis + 1 :]), x.dtype) if waiting else out
-        )
+        shape = *x.shape[:first], *sizes, *x.shape[axis + 1 :]
+        result = scratch(shape, x.dtype) if waiting else out
         rows = np.zeros(1, np.intp) if rows is None else rows
         outer, depth = math.prod(x.shape[:first]), math.prod(x.shape[axis + 1 :]) * x.itemsize
         source = as_bytes(x).reshape(outer, -1, x.shape[axis], depth)
@@ -81,9 +81,8 @@ def _interpolate(tables: dict[int, tuple[Array, Array]], x: Array, out: Array) -
 def _fill_outside(places: Array, size: int, axis: int, value: float, out: Array) -> Launches:
     """Places rise or fall, so those inside the input are one run."""
     inside = np.flatnonzero((places >= 0) & (places <= size - 1))
-    before, _, after = np.split(
-        bits(out), [inside[0], inside[-1] + 1] if inside.size else [0, 0], axis
-    )
+    bounds = [inside[0], inside[-1] + 1] if inside.size else [0, 0]
+    before, _, after = np.split(bits(out), bounds, axis)
     filler = bits(np.array(value).astype(out.dtype))
     return [copying(filler, part) for part in (before, after) if part.size]
 
@@ -94,17 +93,16 @@ def prepare_resample(call: "Resample") -> Step:
     if not axes:
         return copy_step
     places = {axis: own.places(call.coordinates) for axis, own in axes.items()}
-    tables: dict[int, Any]
     if call.mode is Interpolation.NEAREST:
-        tables = {axis: own.nearest(places[axis], call.rounding) for axis, own in axes.items()}
+        indices = {axis: own.nearest(places[axis], call.rounding) for axis, own in axes.items()}
+        resize_axes = partial(_copy_nearest, indices)
     else:
         filter = Filter(call.mode, call.cubic_coefficient, call.exclude_outside, call.antialias)
-        tables = {axis: own.weighted(places[axis], filter) for axis, own in axes.items()}
+        terms = {axis: own.weighted(places[axis], filter) for axis, own in axes.items()}
+        resize_axes = partial(_interpolate, terms)
 
     def step(x: Array, out: Array) -> Launches:
-        yield from (_copy_nearest if call.mode is Interpolation.NEAREST else _interpolate)(
-            tables, x, out
-        )
+        yield from resize_axes(x, out)
         if call.coordinates is Coordinates.TF_CROP_AND_RESIZE:
             for axis, own in axes.items():
                 yield from _fill_outside(places[axis], own.size, axis, call.outside, out)
@@ -179,9 +177,8 @@ class Resample(Operation, name="RESAMPLE"):
 
     @rule
     def an_entry_for_each_axis(self) -> None:
-        require(
-            self._has("scales") != self._has("sizes"), "scales", "or `sizes` is needed, not both"
-        )
+        has_one = self._has("scales") != self._has("sizes")
+        require(has_one, "scales", "or `sizes` is needed, but not both")
         count = self.input.rank if self.axes is None else self.length_of("axes")
         name = "scales" if self._has("scales") else "sizes"
         require_equal(name, "length", self.length_of(name), count, "one for each axis")
@@ -192,11 +189,8 @@ class Resample(Operation, name="RESAMPLE"):
     def axes_exist(self) -> None:
         rank = self.input.rank
         for axis in self.axes or ():
-            require(
-                -rank <= axis < rank,
-                "axes",
-                f"has {axis}; each must lie from {-rank} to {rank - 1}",
-            )
+            cause = f"has {axis}; each must lie from {-rank} to {rank - 1}"
+            require(-rank <= axis < rank, "axes", cause)
         require(len(set(self._axes())) == len(self._axes()), "axes", "names an axis twice")
 
     def resampled(self) -> dict[int, ResampledAxis]:
@@ -204,9 +198,10 @@ class Resample(Operation, name="RESAMPLE"):
         sizes = [self.input.shape[axis] for axis in axes]
         is_cropped = self.coordinates is Coordinates.TF_CROP_AND_RESIZE and self._has("crop")
         for entry, (axis, size) in enumerate(zip(axes, sizes, strict=True)):
-            outputs, scale = (
-                self._scaled(entry, size) if self._has("scales") else self._fitted(entry, sizes)
-            )
+            if self._has("scales"):
+                outputs, scale = self._scaled(entry, size)
+            else:
+                outputs, scale = self._fitted(entry, sizes)
             cause = f"is empty on axis {axis}; there is no element to resize"
             require((size > 0) | (outputs == 0), "input", cause)
             crop = (self.crop[entry], self.crop[len(axes) + entry]) if is_cropped else (0, 1)
@@ -220,9 +215,8 @@ class Resample(Operation, name="RESAMPLE"):
             return UNKNOWN, UNKNOWN
         with np.errstate(all="ignore"):
             product = size if scale == 1 else np.float32(size) * np.float32(scale)
-        require(
-            product < 2**31, "scales", f"turns {size} into {product:.9g}; 2**31 - 1 is the most"
-        )
+        cause = f"turns {size} into {product:.9g}; 2**31 - 1 is the most"
+        require(product < 2**31, "scales", cause)
         return math.floor(product), np.float32(scale)
 
     def _fitted(self, entry: int, sizes: list[int]) -> tuple[int, Any]:

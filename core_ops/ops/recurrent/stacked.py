@@ -1,7 +1,7 @@
 """ONNX's recurrent layers, which stack all gates and both directions in each tensor."""
 
 import math
-from collections.abc import Generator, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,13 +9,12 @@ import numpy as np
 from core_ops.blocks.float_rows import float_rows
 from core_ops.blocks.memory import PackedArray, scratch
 from core_ops.blocks.steps import clearing, copying
-from core_ops.kernels.jit import Launch
 from core_ops.kernels.recurrent import stacked
 from core_ops.kernels.recurrent.stacked import Activation, Cell, Function, Walk
 from core_ops.model import Array, Operand, Shape
 from core_ops.model.types import F32, I32
 from core_ops.ops.recurrent.base import Arrays, OptionalSized, Recurrent, Sized
-from core_ops.ops.recurrent.weights import Matrices, padded
+from core_ops.ops.recurrent.weights import Matrices, Packing, padded
 from core_ops.schema import (
     Bool,
     Compound,
@@ -45,9 +44,8 @@ def _spread(*arguments: Any) -> None:
     out.fill(0)
     for vector, row in zip(vectors, out, strict=True):
         if vector is not None:
-            row.reshape(-1, padded(units))[: vector.size // units, :units] = vector.reshape(
-                -1, units
-            )
+            gates = vector.reshape(-1, units)
+            row.reshape(-1, padded(units))[: len(gates), :units] = gates
 
 
 def _gates(stack: Array, units: int, gates: range) -> tuple[Matrices, Arrays]:
@@ -55,67 +53,61 @@ def _gates(stack: Array, units: int, gates: range) -> tuple[Matrices, Arrays]:
     return Matrices(lambda name: Operand(F32, arrays[name].shape), [[x] for x in arrays]), arrays
 
 
-def _working_copy(initial: Array | None, shape: Shape) -> Generator[Launch, None, Array]:
+def _working_copy(initial: Array | None, shape: Shape) -> Packing:
     yield clearing(state := scratch((shape[0], padded(shape[1])), np.float32))
     if initial is not None:
         yield copying(initial, state[:, : shape[1]])
     return state
 
 
+def _vectors(call: "_Stacked", direction: int, arrays: Arrays) -> Packing:
+    """A row for each of the two biases, and one for any peepholes."""
+    units = call.sizes["units"]
+    rows: list[Array | None] = [None, None]
+    if "bias" in arrays:
+        rows[:] = np.split(arrays["bias"][direction], 2)
+    if "peepholes" in arrays:
+        rows.append(arrays["peepholes"][direction])
+    shape = len(rows), call.gate_count * padded(units)
+    if all(row is None for row in rows):
+        return np.zeros(shape, np.float32)
+    return (yield from PackedArray(_spread, shape, np.float32, units)(*rows))
+
+
 def _run_direction(
-    call: "_Stacked", direction: int, arrays: Arrays, outputs: Sequence[Array]
+    call: "_Stacked", direction: int, arrays: Arrays, out: Array, *finals: Array
 ) -> Launches:
-    units, batches, count, kind = (
-        call.sizes["units"],
-        call.sizes["batches"],
-        call.gate_count,
-        call.kind,
-    )
+    units, batches, count = call.sizes["units"], call.sizes["batches"], call.gate_count
+    x, stack = arrays["input"], arrays["recurrent_weights"][direction]
     own: Any = np.s_[:, direction] if call.batch_major else direction
-    x, out, *finals = arrays["input"], *outputs
 
     matrices, parts = _gates(arrays["weights"][direction], units, range(count))
     sums = yield from matrices.times(parts, x.reshape(math.prod(x.shape[:2]), x.shape[2]))
-    early = range(count - (kind is Cell.GRU))
-    matrices, parts = _gates(arrays["recurrent_weights"][direction], units, early)
+    matrices, parts = _gates(stack, units, range(count - (call.kind is Cell.GRU)))
     recurrent = late_weights = yield from matrices.packed(parts)
     gates = late = scratch((batches, matrices.width), np.float32)
-    if kind is Cell.GRU:
-        matrices, parts = _gates(arrays["recurrent_weights"][direction], units, range(2, 3))
+    if call.kind is Cell.GRU:  # the candidate's product has to wait for the reset gate
+        matrices, parts = _gates(stack, units, range(2, 3))
         late_weights = yield from matrices.packed(parts)
         late = scratch((batches, matrices.width), np.float32)
-
-    rows: list[Array | None] = (
-        [*np.split(arrays["bias"][direction], 2)] if "bias" in arrays else [None] * 2
-    )
-    rows += [arrays["peepholes"][direction]] if "peepholes" in arrays else []
-    vectors = np.zeros((len(rows), count * padded(units)), np.float32)
-    if any(row is not None for row in rows):
-        vectors = yield from PackedArray(_spread, vectors.shape, np.float32, units)(*rows)
+    vectors = yield from _vectors(call, direction, arrays)
 
     states = []
     for name in "state_in", "cell_in":
         initial = arrays[name][own] if name in arrays else None
         states.append((yield from _working_copy(initial, (batches, units))))
-    settings = (
-        arrays.get("lengths", np.zeros(0, np.int32)),
-        int(kind),
-        call.functions(direction),
-        call.walk(direction),
-    )
-    yield stacked.run.on(
-        sums, recurrent, late_weights, vectors, *settings, gates, late, *states, out.reshape(-1)
-    )
+    inputs = sums, recurrent, late_weights, vectors, arrays.get("lengths", np.zeros(0, np.int32))
+    settings = int(call.kind), call.functions(direction), call.walk(direction)
+    yield stacked.run.on(*inputs, *settings, gates, late, *states, out.reshape(-1))
     for state, final in zip(states, finals, strict=False):
         yield copying(state[:, :units], final[own])
 
 
 def _prepare(call: "_Stacked") -> Step:
     def step(*arrays: Any) -> Launches:
+        inputs, outputs = call.by_name(arrays), arrays[-len(call.results) :]
         for direction in range(call.sizes["directions"]):
-            yield from _run_direction(
-                call, direction, call.by_name(arrays), arrays[-len(call.results) :]
-            )
+            yield from _run_direction(call, direction, inputs, *outputs)
 
     return step
 
@@ -157,16 +149,10 @@ class _Stacked(Recurrent):
         cause = f"has {directions} directions; it must have 1 or 2"
         require((directions == 1) | (directions == 2), "recurrent_weights", cause)
         require(units > 0, "recurrent_weights", "has no units; it must have 1 or more")
-        for name, each in (
-            ("weights", self.gate_count),
-            ("bias", 2 * self.gate_count),
-            ("peepholes", 3),
-        ):
-            if self.has(name):
-                why = f"{each} for each unit"
-                require_equal(
-                    name, "a second dimension of", self.tensor(name).shape[1], each * units, why
-                )
+        counts = {"weights": self.gate_count, "bias": 2 * self.gate_count, "peepholes": 3}
+        for name in filter(self.has, counts):
+            rows, why = self.tensor(name).shape[1], f"{counts[name]} for each unit"
+            require_equal(name, "a second dimension of", rows, counts[name] * units, why)
 
     @rule
     def functions_are_known(self) -> None:
@@ -189,23 +175,20 @@ class _Stacked(Recurrent):
             found.append(Activation(int(codes[index]), alpha, beta, np.float32(clip)))
         return tuple(found)
 
+    def _output_sizes(self) -> Shape:
+        return tuple(self.sizes[name] for name in ("steps", "directions", "batches", "units"))
+
     def walk(self, direction: int) -> Walk:
-        steps, batches, directions, units = (
-            self.sizes[x] for x in ("steps", "batches", "directions", "units")
-        )
+        steps, directions, batches, units = self._output_sizes()
         course = steps, bool(direction) or (directions == 1 and self.reverse), units
         if self.batch_major:
-            return Walk(
-                *course, 1, steps, direction * units, directions * units, steps * directions * units
-            )
-        return Walk(
-            *course, batches, 1, direction * batches * units, directions * batches * units, units
-        )
+            row = directions * units
+            return Walk(*course, 1, steps, direction * units, row, steps * row)
+        plane = batches * units
+        return Walk(*course, batches, 1, direction * plane, directions * plane, units)
 
     def shapes(self) -> list[Shape]:
-        steps, batches, directions, units = (
-            self.sizes[x] for x in ("steps", "batches", "directions", "units")
-        )
+        steps, directions, batches, units = self._output_sizes()
         if self.batch_major:
             output, state = (batches, steps, directions, units), (batches, directions, units)
         else:

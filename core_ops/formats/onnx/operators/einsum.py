@@ -64,11 +64,11 @@ def _operand(x: Term, subscripts: str) -> _Labelled:
 
 def _product(a: _Labelled, b: _Labelled, needed: Collection[str]) -> _Labelled:
     """Sums over the labels that are not needed."""
-    # An axis of size 1 broadcasts, which a sum along it does too.
-    a, b = (
-        x.summed({*needed, *(k for k, n in y.sizes.items() if n != 1)}) for x, y in ((a, b), (b, a))
-    )
+    # Where one operand broadcasts along an axis, each can be summed along it alone.
+    long_a, long_b = ({label for label, size in x.sizes.items() if size != 1} for x in (a, b))
+    a, b = a.summed({*needed, *long_b}), b.summed({*needed, *long_a})
     a, b = a.summed({*needed, *b.labels}), b.summed({*needed, *a.labels})
+    op = a.term.op
     batch = [label for label in a.labels if label in b.labels and label in needed]
     inner = [label for label in a.labels if label not in needed]
     rows, columns = ([label for label in x.labels if label not in batch + inner] for x in (a, b))
@@ -78,13 +78,8 @@ def _product(a: _Labelled, b: _Labelled, needed: Collection[str]) -> _Labelled:
         shape += [math.prod(x.sizes[label] for label in group) for group in groups]
         return op.reshape(x.arranged([*batch, *groups[0], *groups[1]]).value, shape)
 
-    op = a.term.op
     result = op.onnx("MatMul", matrices(a, rows, inner), matrices(b, inner, columns))
-    sizes = [
-        *op.sizes(result)[:-2],
-        *map(a.sizes.__getitem__, rows),
-        *map(b.sizes.__getitem__, columns),
-    ]
+    sizes = [*op.sizes(result)[:-2], *(a.sizes[x] for x in rows), *(b.sizes[x] for x in columns)]
     return _Labelled(Term(op, op.reshape(result, sizes)), batch + rows + columns)
 
 

@@ -68,10 +68,10 @@ def quotient(op: OnnxContext, a: Term, b: Term) -> Term:
 @formula("Mod")
 def remainder(op: OnnxContext, a: Term, b: Term) -> Term:
     if not op.flag("fmod") and a.type is not UINT64:
-        return a.apply("FLOOR_MOD", b)
+        return a % b
     if not a.type.is_float:
         return a - Term(op, op.onnx("Div", a.value, b.value)) * b
-    size = abs(a).apply("FLOOR_MOD", abs(b))
+    size = abs(a) % abs(b)
     return (-size).where(a < 0, size)
 
 

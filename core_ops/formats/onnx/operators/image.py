@@ -23,11 +23,9 @@ def resize(op: OnnxContext) -> Value:
     rank, mode = op.rank(0), _code(op, "mode", Interpolation.NEAREST)
     x = Term(op, 0).widened().value if mode == Interpolation.NEAREST else op.cast(op.input(0), F32)
     axes = [op.axis(axis, rank) for axis in op.option("axes", range(rank))]
-    crop, scales, sizes = (
-        (None, op.optional(1), None) if op.opset < 11 else map(op.optional, (1, 2, 3))
-    )
-    if op.opset < 9:
-        scales = op.key(op.tensor(op.option("scales"), F32))
+    crop, scales, sizes = map(op.optional, (1, 2, 3))
+    if op.opset < 11:
+        crop, scales = None, op.optional(1) or op.key(op.tensor(op.option("scales"), F32))
     coordinates = _code(op, "coordinate_transformation_mode", Coordinates.ASYMMETRIC)
     is_cropped = coordinates == Coordinates.TF_CROP_AND_RESIZE
     options: list[NodeInput] = [
@@ -78,9 +76,8 @@ def roi_pool(op: OnnxContext, x: Term, rows: Term) -> Term:
     images, boxes = op.emit("SPLIT_V", rows.value, ints([1, 4]), 1, like=[F32, F32])
     scaled = Term(op, boxes) * op.option("spatial_scale")
     images = op.key(op.cast(op.reshape(images, [-1]), I32))
-    pixels = op.compute(
-        "ROI_POOLING", op.channels_last(x.value), scaled.value, images, *bins, 1.0, 1.0, False
-    )
+    maps = op.channels_last(x.value)
+    pixels = op.compute("ROI_POOLING", maps, scaled.value, images, *bins, 1.0, 1.0, False)
     return Term(op, op.channels_first(pixels))
 
 

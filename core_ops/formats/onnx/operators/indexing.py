@@ -67,9 +67,8 @@ def scatter(op: OnnxContext, x: Term, indices: Term, updates: Term) -> Term:
     wide = [each.carried(name).cast(F32 if x.type.is_float else I64) for each in (x, updates)]
     result = combined(*wide)
     if op.option("reduction") == "mean":
-        counts = combined(
-            *(each.like(1).move("BROADCAST_TO", op.onnx("Shape", each.value)) for each in wide)
-        )
+        ones = [each.like(1).move("BROADCAST_TO", op.onnx("Shape", each.value)) for each in wide]
+        counts = combined(*ones)
         result = result / counts if x.type.is_float else result.apply("FLOOR_DIV", counts)
     return x.restored(name, result.value)
 
@@ -81,7 +80,7 @@ def tensor_scatter(op: OnnxContext) -> Value:
     if op.has(2):
         places += Term(op, op.reshape(op.input(2), [shape[0], *[1] * (len(shape) - 1)]))
     if op.choice("mode", {"linear": False, "circular": True}):
-        places = places.apply("FLOOR_MOD", places.like(op.sizes(0)[axis]))
+        places %= op.sizes(0)[axis]
     coordinates = _coordinates(op, places.move("BROADCAST_TO", ints(shape)).value, axis)
     return op.compute("SCATTER_ND", op.input(0), coordinates, op.input(1))
 
@@ -93,10 +92,8 @@ def non_zero(op: OnnxContext) -> Value:
 
 @translates("Compress")
 def compress(op: OnnxContext) -> Value:
-    axis, kept = (
-        op.option("axis"),
-        op.compute("SQUEEZE", op.compute("WHERE", op.input(1)), ints([1])),
-    )
+    axis = op.option("axis")
+    kept = op.compute("SQUEEZE", op.compute("WHERE", op.input(1)), ints([1]))
     x = op.reshape(op.input(0), [-1]) if axis is None else op.input(0)
     return op.compute("GATHER", x, axis or 0, kept)
 
@@ -141,9 +138,8 @@ def columns_to_image(op: OnnxContext, x: Term, *_: Term) -> Term:
     padded = [size + sum(pads[i::rank]) for i, size in enumerate(sizes)]
     pixels = Term(op, op.tensor(0, I64))  # has the block's axes, and then those of its positions
     for i, size in enumerate(padded):
-        positions = counted(
-            op, (size - dilations[i] * (block[i] - 1) - 1) // strides[i] + 1, rank - 1 - i
-        )
+        slack = size - dilations[i] * (block[i] - 1) - 1
+        positions = counted(op, slack // strides[i] + 1, rank - 1 - i)
         within = counted(op, block[i], 2 * rank - 1 - i)
         pixels = pixels * size + within * dilations[i] + positions * strides[i]
     (batches, rows, count), area = op.sizes(0), math.prod(block)

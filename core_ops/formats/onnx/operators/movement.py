@@ -11,9 +11,10 @@ from core_ops.formats.onnx.operators.terms import Term, formula
 from core_ops.model.types import I32, I64
 
 _END = I32.range[1]
+_CHANNELS_OUTERMOST = {None: False, "DCR": False, "CRD": True}  # within the depth of a block
 
 
-def distinct_axes(op: OnnxContext, axes: Sequence[int], rank: int) -> list[int]:
+def _distinct_axes(op: OnnxContext, axes: Sequence[int], rank: int) -> list[int]:
     """As 0 or more."""
     found = [op.axis(axis, rank) for axis in axes]
     if len(set(found)) < len(found):
@@ -58,7 +59,7 @@ def split(op: OnnxContext) -> Sequence[Value]:
 @translates("Slice")
 def slice_(op: OnnxContext) -> Value:
     starts, ends = op.listed("starts", 1) or [], op.listed("ends", 2) or []
-    axes = distinct_axes(op, op.listed("axes", 3) or range(len(starts)), op.rank(0))
+    axes = _distinct_axes(op, op.listed("axes", 3) or range(len(starts)), op.rank(0))
     steps = op.listed("steps", 4) or [1] * len(starts)
     if not len(starts) == len(ends) == len(axes) == len(steps):
         raise Invalid("its starts, ends, axes and steps differ in length")
@@ -73,7 +74,7 @@ def slice_(op: OnnxContext) -> Value:
 @translates("Pad")
 def pad(op: OnnxContext) -> Value:
     x, rank, counts = op.input(0), op.rank(0), op.listed("pads", 1) or []
-    axes = distinct_axes(op, op.integers(3) if op.has(3) else range(rank), rank)
+    axes = _distinct_axes(op, op.integers(3) if op.has(3) else range(rank), rank)
     if len(counts) != 2 * len(axes):
         raise Invalid(f"it has {len(counts)} pads for {len(axes)} axes; each takes two")
     margins = np.zeros((rank, 2), np.int64)
@@ -102,11 +103,7 @@ def _repeat_into_margins(
     if not (size := int(op.shape(x)[axis])):
         raise Invalid(f"it pads axis {axis}, which has no element to repeat")
     places = counted(op, before + size + after) - before
-    inside = (
-        places.apply("FLOOR_MOD", places.like(size))
-        if wraps
-        else places.maximum(0).minimum(size - 1)
-    )
+    inside = places % size if wraps else places.maximum(0).minimum(size - 1)
     return op.compute("GATHER", x, axis, inside.value)
 
 
@@ -127,7 +124,7 @@ def expand(op: OnnxContext) -> Value:
 @translates("DepthToSpace")
 def depth_to_space(op: OnnxContext) -> Value:
     x, side = op.channels_last(op.input(0)), op.option("blocksize")
-    if op.choice("mode", {None: False, "DCR": False, "CRD": True}) and side > 0:
+    if op.choice("mode", _CHANNELS_OUTERMOST) and side > 0:
         x = op.compute("CHANNEL_SHUFFLE", x, int(op.shape(x)[-1]) // side**2, -1)
     return op.channels_first(op.compute("DEPTH_TO_SPACE", x, side))
 
@@ -136,7 +133,7 @@ def depth_to_space(op: OnnxContext) -> Value:
 def space_to_depth(op: OnnxContext) -> Value:
     side = op.option("blocksize")
     x = op.compute("SPACE_TO_DEPTH", op.channels_last(op.input(0)), side)
-    if op.choice("mode", {None: False, "DCR": False, "CRD": True}):
+    if op.choice("mode", _CHANNELS_OUTERMOST):
         x = op.compute("CHANNEL_SHUFFLE", x, side**2, -1)
     return op.channels_first(x)
 
@@ -152,8 +149,6 @@ def triangle(op: OnnxContext, x: Term, k: Term | None = None) -> Term:
     if op.rank(0) < 2:
         raise Invalid("its input must have rank 2 or more")
     rows, columns = op.shape(0)[-2:]
-    diagonals, last = (
-        counted(op, columns) - counted(op, rows, 1),
-        k.move("RESHAPE", ints([])) if k else 0,
-    )
+    diagonals = counted(op, columns) - counted(op, rows, 1)
+    last = k.move("RESHAPE", ints([])) if k else 0
     return x.where(diagonals >= last if op.flag("upper") else diagonals <= last, 0)

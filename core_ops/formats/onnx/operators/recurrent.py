@@ -31,19 +31,15 @@ _BY_LOWER_CASE = {name.lower(): entry for name, entry in _FUNCTIONS.items()}
 
 def _activations(op: OnnxContext, directions: int) -> list[NodeInput]:
     """The codes and the coefficients. Only a function that takes one uses up an alpha or a beta."""
-    names, given = (
-        op.option("activations"),
-        [iter(op.option(f"activation_{x}", ())) for x in ("alpha", "beta")],
-    )
+    names = op.option("activations")
+    given = [iter(op.option(f"activation_{x}", ())) for x in ("alpha", "beta")]
     if not names:
         return [None, None]
     names = names[:directions] if op.name == "RNN" else names  # its default has two
     codes, pairs = [], np.zeros((len(names), 2))
     for name, pair in zip(names, pairs, strict=True):
         if name.lower() not in _BY_LOWER_CASE:
-            raise Invalid(
-                f"its activation {quote(name)} is not supported; use {either(_FUNCTIONS)}"
-            )
+            raise Invalid(f"its activation {quote(name)} must be {either(_FUNCTIONS)}")
         code, defaults = _BY_LOWER_CASE[name.lower()]
         codes.append(int(code))
         pair[: len(defaults)] = list(map(next, given, defaults))

@@ -30,8 +30,7 @@ def _transform(x: Term, length: int, *, inverse: bool, onesided: bool) -> Term:
     if not onesided:
         return spectrum.move("DFT") * (conjugating / length)
     # Each bin between the ends stands for its mirror image too, which adds as much real part.
-    bins = counted(op, half, 1)
-    weights = 2 - (bins * 2).apply("FLOOR_MOD", bins.like(length)).equals(0).cast(F32)
+    weights = 2 - (counted(op, half, 1) * 2 % length).equals(0).cast(F32)
     return _resized(_resized(spectrum * weights, length, 2).move("DFT"), length, 1) / length
 
 

@@ -94,6 +94,7 @@ class Term:
     __sub__, __rsub__ = _binary("SUB"), _binary("SUB", swapped=True)
     __mul__, __rmul__ = _binary("MUL"), _binary("MUL", swapped=True)
     __truediv__, __rtruediv__ = _binary("DIV"), _binary("DIV", swapped=True)
+    __mod__ = _binary("FLOOR_MOD")
     __lt__, __le__ = _binary("LESS"), _binary("LESS_EQUAL")
     __gt__, __ge__ = _binary("GREATER"), _binary("GREATER_EQUAL")
     __and__, __xor__, __pow__ = _binary("BITWISE_AND"), _binary("BITWISE_XOR"), _binary("POW")
