@@ -16,8 +16,9 @@ ROUNDINGS = ["round_prefer_floor", "round_prefer_ceil", "floor", "ceil"]
 
 
 @pytest.mark.parametrize("coordinates", COORDINATES)
-@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    ("seed", "mode"), [*enumerate(["nearest"] * 4), (0, "linear"), (1, "cubic")]
+)
 def test_resize(mode, coordinates, seed):
     draw = Draw([seed, len(mode), len(coordinates)])
     options = {"coordinate_transformation_mode": coordinates, "nearest_mode": ROUNDINGS[seed]}

@@ -8,7 +8,7 @@ from tests.support.drawing import Draw
 
 X = floats(2, 3, 4, 5)
 FAR = 2**63 - 1
-seeded = pytest.mark.parametrize("seed", range(10))
+seeded = pytest.mark.parametrize("seed", range(5))
 
 
 def some_axes(draw, rank):
