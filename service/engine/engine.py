@@ -47,8 +47,8 @@ class Engine:
             pool.memory,
         )
         self.admit = admission.admit
-        self.metrics = Metrics(admission, pool)
         self.models = ModelStore(settings, pool)
+        self.metrics = Metrics(admission, pool, self.models)
         self.reloader = Reloader(self.models, settings.watch, self.metrics.forget)
 
     async def __aenter__(self) -> Self:

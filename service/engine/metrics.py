@@ -2,7 +2,7 @@
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
@@ -17,27 +17,25 @@ from prometheus_client.registry import Collector
 from service.engine.admission import Admission
 from service.engine.pool.pool import Pool
 from service.engine.record import RequestRecord
+from service.engine.statistics import BOUNDS, Histogram, ModelStatistics
+from service.engine.store import ModelStore
+from service.engine.versions import UNLOADED, ModelVersion, State
 
-_BOUNDS = [float(f"{step}e{power}") for power in range(-4, 2) for step in (1, 2.5, 5)]
+_MODEL_LABELS = "model", "version"
+_BATCH_BOUNDS = [2**power for power in range(11)]
+# These start at 0, or Prometheus would not see the first of each as an increase.
+_SERVER_FAILURES = dict.fromkeys((429, 500, 503, 504), 0)
 _RESTART_REASONS = "crashed", "deadline", "failed", "killed", "out_of_memory", "stalled"
-
-
-class _Histogram:
-    __slots__ = "counts", "sum"
-
-    def __init__(self) -> None:
-        self.counts = [0] * (len(_BOUNDS) + 1)
-        self.sum = 0.0
 
 
 class Metrics(Collector):
     """Labels hold only route patterns, and operations and models that exist."""
 
-    def __init__(self, admission: Admission, pool: Pool) -> None:
-        self._admission, self._pool = admission, pool
+    def __init__(self, admission: Admission, pool: Pool, models: ModelStore) -> None:
+        self._admission, self._pool, self._models = admission, pool, models
         self._requests: defaultdict[tuple[str, str, int], int] = defaultdict(int)
-        self._stages: defaultdict[str, defaultdict[str, _Histogram]] = defaultdict(
-            lambda: defaultdict(_Histogram)
+        self._stages: defaultdict[str, defaultdict[str, Histogram]] = defaultdict(
+            lambda: defaultdict(Histogram)
         )
         self._received = self._sent = 0
         self._registry = CollectorRegistry()
@@ -50,9 +48,7 @@ class Metrics(Collector):
         self._sent += record.sent
         histograms = self._stages[route]
         for stage, seconds in record.stages.items():
-            histogram = histograms[stage]
-            histogram.counts[bisect_left(_BOUNDS, seconds)] += 1
-            histogram.sum += seconds
+            histograms[stage].add(seconds)
 
     def forget(self, target: str) -> None:
         """Drop the series of a deleted model, so that names that come and go do not pile up."""
@@ -90,14 +86,68 @@ class Metrics(Collector):
         for reason in _RESTART_REASONS:
             restarts.add_metric([reason], pool.restarts[reason])
         yield restarts
+        versions = [model for model in self._models.index() if model.failure != UNLOADED]
+        yield from _model_states(versions)
+        yield from _model_statistics([model for model in versions if model.resident])
 
     def _latencies(self) -> Metric:
         family = HistogramMetricFamily(
             "opserve_request_seconds", "Latency by stage.", labels=["route", "stage"]
         )
-        bounds = [*map(str, _BOUNDS), "+Inf"]
         for route, histograms in self._stages.items():
             for stage, histogram in histograms.items():
-                buckets = list(zip(bounds, accumulate(histogram.counts), strict=True))
-                family.add_metric([route, stage], buckets, histogram.sum)
+                family.add_metric([route, stage], *_of_seconds(histogram))
         return family
+
+
+def _model_states(versions: Sequence[ModelVersion]) -> Iterator[Metric]:
+    states = GaugeMetricFamily(
+        "opserve_model_state", "1 for the state that it is in.", labels=[*_MODEL_LABELS, "state"]
+    )
+    outdated = GaugeMetricFamily(
+        "opserve_model_outdated", "1 if its new files were refused.", labels=_MODEL_LABELS
+    )
+    for model in versions:
+        for state in State:
+            states.add_metric([model.name, model.version, state.value], model.state is state)
+        outdated.add_metric([model.name, model.version], bool(model.kept_because))
+    yield from (states, outdated)
+
+
+def _model_statistics(versions: Sequence[ModelVersion]) -> Iterator[Metric]:
+    def histogram(name: str, help: str) -> HistogramMetricFamily:
+        return HistogramMetricFamily(f"opserve_model_{name}", help, labels=_MODEL_LABELS)
+
+    request = histogram("request_seconds", "From the queue to the answer, of successes.")
+    queue = histogram("queue_seconds", "Waiting for a batch or a worker.")
+    compute = histogram("compute_seconds", "Running the model, for each request.")
+    batches = histogram("batch_size", "Rows in each run of the model.")
+    failures = CounterMetricFamily(
+        "opserve_model_failures", "Requests that failed.", labels=[*_MODEL_LABELS, "status"]
+    )
+    for model in versions:
+        labels, statistics = [model.name, model.version], model.statistics
+        request.add_metric(labels, *_of_seconds(statistics.success))
+        queue.add_metric(labels, *_of_seconds(statistics.queue))
+        compute.add_metric(labels, *_of_seconds(statistics.compute))
+        batches.add_metric(labels, *_of_batches(statistics))
+        for status, count in {**_SERVER_FAILURES, **statistics.failures}.items():
+            failures.add_metric([*labels, str(status)], count)
+    yield from (request, queue, compute, batches, failures)
+
+
+def _of_seconds(histogram: Histogram) -> tuple[list[tuple[str, int]], float]:
+    return _buckets(BOUNDS, histogram.counts), histogram.sum
+
+
+def _of_batches(statistics: ModelStatistics) -> tuple[list[tuple[str, int]], float]:
+    counts, rows = [0] * (len(_BATCH_BOUNDS) + 1), 0
+    for size, executions in statistics.batches.items():
+        counts[bisect_left(_BATCH_BOUNDS, size)] += executions.count
+        rows += size * executions.count
+    return _buckets(_BATCH_BOUNDS, counts), rows
+
+
+def _buckets(bounds: Sequence[float], counts: Sequence[int]) -> list[tuple[str, int]]:
+    names = [*(str(float(bound)) for bound in bounds), "+Inf"]
+    return list(zip(names, accumulate(counts), strict=True))

@@ -11,7 +11,7 @@ from service.engine.loading import Loader, on_disk
 from service.engine.model_files import Misplaced, ModelFolder, check_name
 from service.engine.pool.job import Bytes
 from service.engine.pool.pool import Pool
-from service.engine.versions import GivenFile, Listing, ModelVersion, Source, State
+from service.engine.versions import UNLOADED, GivenFile, Listing, ModelVersion, Source, State
 from service.protocol.open_inference.config import VersionPolicy
 from service.protocol.problems import Forbidden
 from service.settings import Settings
@@ -193,9 +193,7 @@ class ModelStore:
         self.changeable_folder()
         async with self._changing():
             versions = self.versions(name)
-            self._replace(
-                name, [ModelVersion(name, m.version, failure="unloaded") for m in versions]
-            )
+            self._replace(name, [ModelVersion(name, m.version, failure=UNLOADED) for m in versions])
 
     @asynccontextmanager
     async def _changing(self) -> AsyncIterator[None]:

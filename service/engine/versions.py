@@ -12,6 +12,8 @@ from service.engine.snapshots import Snapshot
 from service.engine.statistics import ModelStatistics
 from service.protocol.open_inference.config import ModelConfig
 
+UNLOADED = "unloaded"  # the reason of a version that was taken out on purpose
+
 _keys = itertools.count()
 
 

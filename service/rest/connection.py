@@ -38,6 +38,9 @@ class Connections:
 
     async def app(self, scope: Scope, receive: Receive, send: Send) -> None:
         """The ASGI app for uvicorn to call."""
+        if scope["type"] == "lifespan":
+            await self._app(scope, receive, send)
+            return
         connection = scope["state"].pop(_STATE)
         body = connection.body
         scope["headers"] += connection.requests.framing

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import socket
 from contextlib import nullcontext
 from functools import partial
@@ -15,10 +16,22 @@ from service.engine.host import address
 from service.rest.app import build_app
 from service.rest.connection import Connection, Connections
 from service.rest.lifespan import Lifespan
+from service.rest.routing import OPEN_PATHS
 
 _log = logging.getLogger("opserve")
-# Nothing here sets up OpenTelemetry, and FastAPI would look for it on every request.
-_NO_TELEMETRY = {"tracing": False, "metrics": False, "logs": False}
+_TRACE_ENDPOINTS = "OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"
+_UNTRACED = *OPEN_PATHS, "/metrics"
+
+
+def _telemetry(is_tracing: bool) -> dict[str, Any]:
+    """FastAPI's own OpenTelemetry. Whatever is left on is looked for on every request."""
+    return {
+        "tracing": is_tracing,
+        "auto_configure": is_tracing,
+        "exclude": lambda scope: scope["path"] in _UNTRACED,
+        "metrics": False,
+        "logs": False,
+    }
 
 
 class Companion(Protocol):
@@ -34,7 +47,9 @@ class HttpServer(uvicorn.Server):
         self, engine: Engine, backlog: int, max_connections: int, rpc: Companion | None
     ) -> None:
         settings, self._engine, self._rpc = engine.settings, engine, rpc
-        app = build_app(settings, Lifespan(lambda: nullcontext(engine)), telemetry=_NO_TELEMETRY)
+        is_tracing = any(map(os.environ.get, _TRACE_ENDPOINTS))
+        lifespan = Lifespan(lambda: nullcontext(engine))
+        app = build_app(settings, lifespan, telemetry=_telemetry(is_tracing))
         connections = Connections(app, settings, max_connections)
         options: dict[str, Any] = {  # uvicorn's annotations ask for a class, and whole seconds
             "http": partial(Connection, connections),
@@ -44,7 +59,7 @@ class HttpServer(uvicorn.Server):
         config = uvicorn.Config(
             connections.app,
             ws="none",
-            lifespan="off",
+            lifespan="on" if is_tracing else "off",  # it starts and flushes the exporter
             interface="asgi3",
             backlog=backlog,
             log_config=None,
