@@ -12,7 +12,7 @@ from onnxruntime.quantization import QuantFormat, QuantType
 import core_ops
 from core_ops import formats
 from core_ops.runtime.structure import needed
-from tests.onnx.building import assert_same, check_model, floats, model, node
+from tests.onnx.building import assert_same, check_model, floats, model, node, session
 
 U8, I8 = QuantType.QUInt8, QuantType.QInt8
 FUSED = "it runs on the quantized integers, as in ONNX Runtime"
@@ -203,3 +203,20 @@ def test_dynamic_convolutions(tmp_path):
     check_model(content, x, tolerance=0.01)
     assert running(content)["INTEGER_CONV_2D"] == 4
     assert running(content)["MUL"] == 1
+
+
+@pytest.mark.parametrize("network", [vision, attention])
+@pytest.mark.parametrize("form", [QuantFormat.QDQ, QuantFormat.QOperator, None])
+def test_a_trace_equals_a_run_and_compare_finds_a_fault(network, form, tmp_path):
+    options = {"activation_type": U8} if form else {"weight_type": U8}
+    content, x = quantized(network, tmp_path, form, **options)
+    ours, exposed = core_ops.load(content), onnx.load_from_string(content)
+    assert_same(ours.trace(x)["y"], np.asarray(ours.run(x)["y"]), tolerance=0)
+    names = [y for own in exposed.graph.node for y in own.output]
+    exposed.graph.output.extend(onnx.ValueInfoProto(name=y) for y in names if y != "y")
+    dump = x | dict(zip(names, session(exposed.SerializeToString()).run(names, x), strict=True))
+    assert core_ops.compare(content, dump)["faults"] == []
+    kind = "Conv" if network is vision else "MatMul"
+    position, faulty = next(x for x in enumerate(exposed.graph.node) if kind in x[1].op_type)
+    dump[faulty.output[0]] = dump[faulty.output[0]][:, ::-1].copy()
+    assert core_ops.compare(content, dump)["faults"][0]["operation"] == position

@@ -100,7 +100,7 @@ def test_4_bit_weights(dtype, low, shape, attributes):
 @pytest.mark.parametrize("has_zero_points", [False, True])
 def test_matmul_n_bits(bits, has_zero_points):
     random, x = Random(), {"x": floats(2, 3, 80)}
-    constants = {"w": random.integers(U8, 9, 3, 4 * bits), "s": random.scales(27)}
+    constants = {"w": random.integers(U8, 9, 3, 4 * bits), "s": floats(27)}
     if has_zero_points:
         constants["z"] = random.integers(U8, 9, 2 if bits == 4 else 3)
     attributes = {"K": 80, "N": 9, "bits": bits, "block_size": 32, **MICROSOFT}
@@ -182,6 +182,7 @@ def test_qgemm(bias_shape, dtype, transposed, alpha):
     exact("QGemm", *a, *b, bias, **attributes)
 
 
+@pytest.mark.vector
 @pytest.mark.parametrize("name", ["QLinearAdd", "QLinearMul"])
 @bytes_of_either_sign
 def test_arithmetic_on_every_pair(name, dtype):

@@ -81,7 +81,7 @@ class Groups:
             graph.emit("CAST", [result], call.node.outputs)
 
     def _only_copies(self, operator: SourceOperator) -> bool:
-        if operator.is_custom or operator.name not in ("Identity", "Cast"):
+        if operator.is_custom or operator.name not in ("Identity", "Cast") or not operator.outputs:
             return False
         tensors = [
             self._source.tensors[i] for i in (*operator.inputs, *operator.outputs) if i is not None
@@ -138,7 +138,9 @@ class Groups:
         ):
             return type
         reader = self._operator(readers[0]) if self._has_one_reader(index) else None
-        if not reader or reader.op.name != _DQ or len(self._readers[reader.outputs[0]]) > 1:
+        if not reader or reader.op.name != _DQ:
+            return type
+        if any(len(self._readers[output]) > 1 for output in reader.outputs):
             return type
         first, second = (own.op.constant(2) if own.op.has(2) else None for own in (writer, reader))
         is_same = first is not None and second is not None and first.size == 1 == second.size
@@ -150,7 +152,7 @@ class Groups:
         if key not in self._moved:
             inputs = [op.key(data), *op.given[1:]]
             self._moved[key] = self._builder.apply(op.node, inputs, op.opsets)
-        return dict(zip(mover.outputs, filter(None, self._moved[key]), strict=True))[index or 0]
+        return list(filter(None, self._moved[key]))[mover.outputs.index(index)]
 
     def _at_quantize(self, last: _Operator) -> Value | None:
         op = last.op

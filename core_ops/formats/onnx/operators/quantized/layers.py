@@ -28,7 +28,7 @@ from core_ops.kernels.vector.dot import REDUCED_LIMIT
 from core_ops.model import Array, Operand, OperandType, is_known
 from core_ops.model.quantization import per_block
 from core_ops.model.storage import UINT4
-from core_ops.model.types import F32, I32
+from core_ops.model.types import F32, I32, I64, PLAIN_TYPE_OF
 
 # The scales of the input and the weights, and perhaps a bias. With none, a result is the sums.
 Scaling = Sequence[Value | None]
@@ -145,6 +145,17 @@ def qlinear_conv(op: OnnxContext) -> Value:
     )
 
 
+def _fully_connected(op: OnnxContext, x: Value, weights: Value, bias: Value, like: Value) -> Value:
+    """Along the last axis. Only the reshape waits for sizes, so all shapes share the weights."""
+    (units, depth), sizes = op.sizes(weights), op.shape(x)
+    if not sizes or (is_known(sizes[-1]) and sizes[-1] != depth):
+        raise Invalid(f"its input has the shape {list(sizes)}, and its weights the depth {depth}")
+    rows = op.compute("FULLY_CONNECTED", x, weights, bias, 0, like=like)
+    plain = op.cast(rows, PLAIN_TYPE_OF[op.type(rows).dtype])
+    shape = op.onnx("Concat", op.onnx("Shape", x, end=-1), op.tensor([units], I64), axis=0)
+    return op.onnx("Reshape", plain, shape, allowzero=1)
+
+
 def _dense(op: OnnxContext, x: Scaled, w: Scaled, bias: Value | None, y: Scaled | None) -> Value:
     """`w` is `[..., depth, columns]`, and the bias broadcasts to the result."""
     shape = op.sizes(w.data)
@@ -156,15 +167,9 @@ def _dense(op: OnnxContext, x: Scaled, w: Scaled, bias: Value | None, y: Scaled 
         return _requantized(
             op, sums, x, w._replace(scale=_per_channel(op, w.scale, channels, 0)), y
         )
-    *batches, depth = op.shape(x.data) or (None,)
-    if is_known(depth) and depth != shape[0]:
-        raise Invalid(f"its input has depth {depth}, and its weights {shape[0]}")
     weights = as_weights(op, w, np.ascontiguousarray(op.value(w.data).T), 0, op.type(x.data))
     bias = bias or op.tensor(np.zeros(channels), I32)
-    rows = op.compute("FULLY_CONNECTED", x.typed(op), weights, bias, 0, like=y.quantization(op))
-    if len(batches) != 1 or not is_known(depth):
-        rows = op.reshape(rows, [*op.sizes(x.data)[:-1], channels])
-    return y.plain(op, rows)
+    return _fully_connected(op, x.typed(op), weights, bias, y.quantization(op))
 
 
 @translates("QLinearMatMul")
@@ -234,6 +239,5 @@ def matmul_n_bits(op: OnnxContext) -> Value:
     weights = stored_weights(stored, per_block(scales.reshape(units, -1), block, 1, zero_points))
     real = op.compute("DEQUANTIZE", weights, like=F32)
     bias = op.cast(op.optional(5) or op.tensor(np.zeros(units), F32), F32)
-    *batches, _ = op.sizes(0)
-    y = op.compute("FULLY_CONNECTED", op.cast(op.input(0), F32), real, bias, 0)
-    return op.cast(op.reshape(y, [*batches, units]), op.type(0))
+    y = _fully_connected(op, op.cast(op.input(0), F32), real, bias, real)
+    return op.cast(y, op.type(0))

@@ -139,8 +139,8 @@ def fits_kernels(op: OnnxContext, x: Scaled, w: Scaled, y: Scaled, channels: int
     if op.type(w.data) not in QUANTIZED or op.constant(w.data) is None or not w.is_constant(op):
         return False
     middle = 128 if op.type(w.data) is U8 else 0
-    is_symmetric = w.scales(op).shape == (channels,) and np.all(w.zero_points(op) == middle)
-    return bool(w.has_one_scale(op) or is_symmetric)
+    is_symmetric = set(w.zero_points(op).flat) == {middle}
+    return w.has_one_scale(op) or (is_symmetric and w.scales(op).shape == (channels,))
 
 
 def to_float32(op: OnnxContext, x: Value) -> Value:
