@@ -55,7 +55,14 @@ def inspect(
     by_position = defaultdict(list)
     for node, call in calls:
         by_position[node.position].append((node, call))
-    source, seconds = graph.source, _profile(plan) if plan and profile else None
+    try:
+        source, seconds = graph.source, _profile(plan) if plan and profile else None
+    except Invalid as error:
+        if plan and not plan.is_static:
+            error.locate(
+                "a profile runs on zeros, and takes 1 for a size that the file leaves open"
+            )
+        raise
     parameters = Parameters(source, operands)
     operators = [
         _operator(position, operator, by_position[position], parameters, seconds)

@@ -72,3 +72,7 @@ def test_embedding():
 @pytest.mark.parametrize("mask", [None, np.int32([3, 5]), np.int32([[1, 0, 1, 1, 0], [1] * 5])])
 def test_attention(mask):
     check("Attention", X, floats(8, 24) / 3, floats(24), mask, num_heads=2)
+
+
+def test_a_real_signal_may_lack_its_last_axis():
+    building.check("STFT", floats(2, 24), np.int64(4), floats(8), tolerance=1e-4)

@@ -144,3 +144,9 @@ def test_compare_finds_a_planted_fault_even_in_an_operator_that_is_fused(network
     del dump["right"]
     report = core_ops.compare(net.file(varying=True), net.inputs | dump)
     assert [(x["operation"], x["op"]) for x in report["faults"]] == [(position, op)]
+
+
+def test_reshapes_that_differ_only_in_what_is_known_of_their_sizes_stay_apart():
+    net = Net(x=floats(2, 3, 12), other=floats(2))
+    shapes = (net.Concat(net.Shape("other"), [-1, last], axis=0) for last in (3, 4))
+    check_model(net.file(*[net.Reshape("x", shape) for shape in shapes], varying=True), net.inputs)

@@ -268,9 +268,8 @@ class Builder(GraphBuilder):
         if not self._is_traced:
             return graph
         keys = {x for node in self._as_translated for x in (*node.inputs, *node.outputs) if x}
-        operands = {key: x for key, x in self.declared.items() if key in keys} | dict(
-            graph.operands
-        )
+        keys.update(graph.operands)
+        operands = {key: x for key, x in self.declared.items() if key in keys}
         return replace(graph, operands=operands, as_translated=self._as_translated)
 
     def translation(self) -> Translation:

@@ -33,7 +33,7 @@ def _likeness(operand: Operand) -> Hashable:
 
 def call(op: OnnxContext, expected: Sequence[Operand | None]) -> list[Value | None]:
     """`expected` has what the standard's inference says of the outputs."""
-    from core_ops.formats.onnx.template import Template
+    from core_ops.formats.onnx.template import Template  # it imports the builder, which calls this
 
     shared, scope = op.builder.shared, {name: op.scope[name] for name in captured(op.node)}
     node = NodeProto()
@@ -56,7 +56,7 @@ def call(op: OnnxContext, expected: Sequence[Operand | None]) -> list[Value | No
     alike = (
         node.SerializeToString(),
         tuple(op.opsets.items()),
-        tuple(map(_likeness, given.values())),
+        tuple(map(_likeness, [*given.values(), *outputs.values()])),
     )
     if alike not in shared.templates:
         template = Template(node, op.opsets, shared, given)
@@ -64,6 +64,6 @@ def call(op: OnnxContext, expected: Sequence[Operand | None]) -> list[Value | No
         shared.templates[alike] = shared.new_name(), graph
     name = shared.templates[alike][0]
     results = {name: op.key(like) for name, like in outputs.items()}
-    arguments = [naming(name), *(keys[name] for name in inputs)]
-    op.builder.add_node("CALL", arguments, list(results.values()), op.builder.position)  # type: ignore[arg-type]
+    arguments: list[Value] = [naming(name), *(keys[name] for name in inputs)]
+    op.builder.add_node("CALL", arguments, list(results.values()), op.builder.position)
     return [results.get(name) for name in node.output]

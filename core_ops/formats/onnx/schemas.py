@@ -10,7 +10,7 @@ from onnx.defs import OpSchema
 
 from core_ops.errors import Invalid
 from core_ops.formats.onnx.tensors import to_type
-from core_ops.model import Operand
+from core_ops.model import UNKNOWN, Operand
 from core_ops.model.types import I32
 
 Opsets = Mapping[str, int]  # a version for each domain
@@ -76,6 +76,8 @@ def infer(
     }
     if node.op_type == "Range":  # exporters give it inputs of shape [1], and runtimes take them
         given, values = {name: x.shaped(()) for name, x in given.items()}, {}
+    if node.op_type == "STFT":  # PyTorch leaves out the last axis of a real signal
+        given = {name: x.shaped(UNKNOWN) for name, x in given.items()}
     if node.op_type == "TopK":  # it refuses a k of 0, which a detector that finds nothing gives
         values = {}
     types = {name: to_type(x) for name, x in given.items()}

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, TypeVar, cast
 from core_ops.errors import OpserveError
 from core_ops.model import Node, Operand
 from core_ops.runtime.nodes import BoundGraph, BoundNode
+from core_ops.schema import require_equal
 from core_ops.schema.binding import settle
 
 if TYPE_CHECKING:
@@ -69,7 +70,9 @@ def _renamed(plan: "Plan", bound: BoundNode, graph: BoundGraph) -> list[BoundNod
 
 def _check_outputs(bound: BoundNode, graph: BoundGraph) -> None:
     for name, declared in zip(bound.node.outputs, bound.outputs, strict=True):
+        found = cast(Operand, graph.operands[name])
         try:
-            settle("outputs", declared, cast(Operand, graph.operands[name]).shape)
+            require_equal("outputs", "the type", found.type, declared.type)
+            settle("outputs", declared, found.shape)
         except OpserveError as error:
             raise bound.blame(error) from None

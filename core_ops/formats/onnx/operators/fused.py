@@ -1,9 +1,11 @@
 """The float operators that ONNX Runtime's optimizers write, as the standard ones that they fuse."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from core_ops.errors import Invalid, quote
-from core_ops.formats.onnx.context import OnnxContext, Value, translates
+from core_ops.formats.onnx.context import OnnxContext, Value, Waiting, translates
+from core_ops.model import UNKNOWN, Operand
 from core_ops.model.types import I32, I64
 
 _DOMAIN = "com.microsoft"
@@ -24,7 +26,7 @@ def _sum(op: OnnxContext, first: Value, *others: Value | None) -> Value:
     return first
 
 
-def _passed_on(op: OnnxContext, *names: str) -> dict[str, object]:
+def _passed_on(op: OnnxContext, *names: str) -> dict[str, Any]:
     return {name: value for name in names if (value := op.option(name)) not in (None, ())}
 
 
@@ -86,7 +88,7 @@ def gemm(op: OnnxContext) -> Value:
     options = _passed_on(op, "alpha", "beta", "transA", "transB")
     y = op.onnx("Gemm", op.input(0), op.input(1), op.optional(2), **options)
     values = _passed_on(op, "activation_alpha", "activation_beta")
-    return _activated(op, y, tuple(values.values()))  # type: ignore[arg-type]
+    return _activated(op, y, tuple(values.values()))
 
 
 @translates("SkipLayerNormalization", "SkipSimplifiedLayerNormalization", domain=_DOMAIN)
@@ -103,6 +105,11 @@ def skip_normalization(op: OnnxContext) -> list[Value | None]:
 @translates("EmbedLayerNormalization", domain=_DOMAIN)
 def embed(op: OnnxContext) -> list[Value | None]:
     """Its second output is the length of each sentence."""
+    if op.output_count > 3:
+        raise Invalid(f"it has {op.output_count} outputs; it may have 3")
+    if not op.operand(0).is_shaped:
+        vectors = Operand(op.type(2), (UNKNOWN,) * 3)
+        raise Waiting([vectors, Operand(I32, (UNKNOWN,)), vectors][: op.output_count])
     batches, length = _sizes(op, op.input(0), 2)
     places = op.optional(8) or op.onnx("Range", *(op.tensor(n, I32) for n in (0, length, 1)))
     pairs = (op.input(2), op.input(0)), (op.input(3), places), (op.optional(4), op.optional(1))

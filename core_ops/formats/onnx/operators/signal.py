@@ -52,8 +52,10 @@ def dft(op: OnnxContext, x: Term, *_: Term | None) -> Term:
 def stft(
     op: OnnxContext, x: Term, _: Term, window: Term | None = None, __: Term | None = None
 ) -> Term:
-    if op.rank(0) != 3 or (window and op.rank(2) != 1):
-        raise Invalid("its signal must have rank 3, and its window rank 1")
+    if op.rank(0) not in (2, 3) or (window and op.rank(2) != 1):
+        raise Invalid("its signal must have rank 2 or 3, and its window rank 1")
+    if op.rank(0) == 2:
+        x = x.move("EXPAND_DIMS", 2)
     step, size = op.number(1), int(op.shape(0)[1])
     length = op.number(3) if op.has(3) else int(op.shape(2)[0]) if window else size
     if step < 1 or not 1 <= length <= size:
