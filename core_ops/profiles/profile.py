@@ -38,11 +38,12 @@ class Profile:
 
     scales: rules.ScalePrecision
     clamp: rules.Clamp
-    convolution: rules.Rounding
-    grouped_convolution: rules.Rounding
+    convolution: BySign[rules.Rounding]
+    grouped_convolution: BySign[rules.Rounding]
     depthwise_convolution: BySign[rules.Rounding]
     transposed_convolution: BySign[rules.Rounding]
-    fully_connected: rules.Rounding
+    fully_connected: BySign[rules.Rounding]
+    word_fully_connected: rules.Rounding
     batch_matmul: rules.Rounding
     dynamic_range: rules.DynamicRange
     dynamic_scaling: rules.DynamicScaling
@@ -81,8 +82,8 @@ class Profile:
     basic_lstm: rules.BasicLstm
 
     def but(self, **changes: Any) -> "Profile":
-        """Another profile with these rules. It is no format's default unless it says so."""
-        return replace(self, **{"default_for": (), **changes})
+        """Another profile with these rules. It inherits no format, and no known error."""
+        return replace(self, **{"default_for": (), "known_errors": {}, **changes})
 
     def declining(self, is_declined: bool = True) -> "Profile":
         """Whose rules hold for a call that a delegate would decline."""

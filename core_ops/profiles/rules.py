@@ -20,6 +20,19 @@ class Rounding(Enum):
     TWICE_BY_POSITION = "`TWICE_UPWARD` in whole sixteens of results, and then `TWICE_AWAY`."
     FLOAT32 = "One product in float32, with ties to even."
     FLOAT64 = "One product in float64, with ties away from zero."
+    ONCE = "A Q0.31 product and a shift, rounded once, with ties upward."
+    ONCE_FLOAT32 = "As `ONCE`, with the factor worked out in float32."
+    ONCE_UNLESS_ONE_ROW = (
+        "`ONCE`, but `TWICE_UPWARD` for a single row or pixel with at least 8 terms in a sum and"
+        " 4 output channels."
+    )
+    LATE = "As `TWICE_UPWARD`, but a factor of 1 or more shifts left only after the rounding."
+    UPWARD_IF_3X3 = "`TWICE_UPWARD` where Arm's 3×3 kernel runs, and otherwise `TWICE_AWAY`."
+    LATE_IF_3X3 = "`LATE` where Arm's 3×3 kernel runs, and otherwise `TWICE_BY_CHANNEL`."
+    SHORT = "A shift, and then a Q0.15 product from the float32 factor, both with ties upward."
+    SHORT_UNLESS_DEPTHWISE = (
+        "`SHORT`, but `ONCE_FLOAT32` for up to 25 taps with one channel in and out of each group."
+    )
 
 
 class DynamicRange(Enum):
@@ -68,6 +81,7 @@ class Multiply(Enum):
     FIXED_POINT = "The product is rescaled in fixed point, with two roundings."
     VECTORIZED = "As `FIXED_POINT`, but a factor of 2³¹ or more gives the zero point."
     FLOAT32 = "One float32 product, with ties to even."
+    ONCE = "The product times a float32 factor is exact, and is rounded once, with ties upward."
     FLOAT32_OFFSET = "As `FLOAT32`, but the zero point is added before the rounding."
 
 
@@ -180,6 +194,7 @@ class Requantize(Enum):
 class Dequantize(Enum):
     DIFFERENCE = "(q − zero point) × scale."
     PRODUCTS_IN_BLOCKS = "In whole eights, q × scale − zero point × scale, each product rounded."
+    FUSED_IN_BLOCKS = "As `PRODUCTS_IN_BLOCKS`, but q × scale is not rounded."
 
 
 class Mean(Enum):
@@ -228,6 +243,10 @@ class Softmax(Enum):
 
     FIXED_POINT = "In gemmlowp's fixed point."
     FLOAT32 = "The exponentials are float32, and are added in order."
+    IN_16_BITS = (
+        "The exponentials are whole 65535ths, rescaled in fixed point. `FLOAT32` for a 16-bit"
+        " output, and with fused multiply-adds for the logarithm."
+    )
 
 
 class Ties(Enum):
@@ -270,6 +289,7 @@ class Bilinear(Enum):
 
     FLOAT32 = "In float32; 0.5 is added and the fraction dropped."
     FLOAT32_AREAS = "As `FLOAT32`, but the two weights are multiplied first."
+    FUSED_AREAS = "As `FLOAT32_AREAS`, with fused multiply-adds for the positions and the sum."
     IN_10_BITS = "The step has 10 fraction bits; ties go away from a stored 0."
     IN_11_BITS = "Weights have 11 fraction bits; ties go upward."
 
@@ -297,9 +317,11 @@ class BasicLstm(Enum):
 # shape. A server never batches requests that meet one: for quantized tensors, and for floats.
 BY_POSITION: set[Enum] = {
     Add.VECTORIZED,
+    Dequantize.FUSED_IN_BLOCKS,
     Dequantize.PRODUCTS_IN_BLOCKS,
     Quantize.RECIPROCAL_IN_BLOCKS,
     Requantize.UPWARD_IN_BLOCKS,
+    Rounding.ONCE_UNLESS_ONE_ROW,
     Rounding.TWICE_BY_POSITION,
 }
 FLOATS_BY_POSITION: set[Enum] = {Extreme.STRETCHED}

@@ -1,14 +1,18 @@
 """Builds small .tflite models, and runs models on each of LiteRT's back ends."""
 
+import platform
+
 import flatbuffers
 import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+_ARM = "-arm64" * (platform.machine() in ("aarch64", "arm64"))
+OPTIMIZED, XNNPACK = f"litert-optimized{_ARM}", f"xnnpack{_ARM}"  # this machine's profiles
 BACK_ENDS = {
     "litert-reference": OpResolverType.BUILTIN_REF,
-    "litert-optimized": OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
-    "xnnpack": OpResolverType.AUTO,
+    OPTIMIZED: OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES,
+    XNNPACK: OpResolverType.AUTO,
 }
 
 

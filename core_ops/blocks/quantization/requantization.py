@@ -10,7 +10,10 @@ from core_ops.model.limits import allocate
 from core_ops.profiles.rules import Rounding
 
 _LITERT_LANES = 8  # channels that LiteRT's optimized kernels round at a time
-_FLOAT32_SCALES = Rounding.TWICE_AWAY_FLOAT32_SCALES, Rounding.FLOAT32
+_FLOAT32_FACTOR = Rounding.FLOAT32, Rounding.ONCE_FLOAT32, Rounding.SHORT
+_FLOAT32_SCALES = Rounding.TWICE_AWAY_FLOAT32_SCALES, *_FLOAT32_FACTOR
+_ONCE = Rounding.ONCE, Rounding.ONCE_FLOAT32
+_SATURATING_SHIFT = 10  # takes anything but 0 beyond 8 bits
 
 
 def scale_products(input: Operand, filter: Operand, dtype: type) -> Array:
@@ -23,7 +26,7 @@ def scale_products(input: Operand, filter: Operand, dtype: type) -> Array:
 def _multipliers(input: Operand, filter: Operand, output: Operand, rounding: Rounding) -> Array:
     is_narrow = rounding in _FLOAT32_SCALES
     products = scale_products(input, filter, np.float32 if is_narrow else np.float64)
-    dtype = np.float32 if rounding is Rounding.FLOAT32 else np.float64
+    dtype = np.float32 if rounding in _FLOAT32_FACTOR else np.float64
     with np.errstate(all="ignore"):
         quotients = np.divide(products, output.scale, dtype=dtype)
     return np.asarray(np.minimum(quotients, np.finfo(dtype).max))
@@ -40,11 +43,12 @@ def _fixed_points(reals: Array) -> tuple[Array, Array]:
     return np.where(is_zero, 0, multipliers), np.where(is_zero, -1, shifts)
 
 
-def _fill_fixed_points(reals: Array, is_away: Array, table: Array) -> int:
+def _fill_fixed_points(reals: Array, is_away: Array, is_once: bool, table: Array) -> int:
     """Returns the quickest method that is exact."""
     multipliers, shifts = _fixed_points(reals)
     is_large, pairs = shifts >= 0, table.view(np.int64)
-    nudges = 2**30 + 2 ** (30 - np.minimum(shifts, 0).astype(np.int64))
+    first = np.where(is_once & ~is_large, 0, 2**30)
+    nudges = first + 2 ** (30 - np.minimum(shifts, 0).astype(np.int64))
     table[:, 0], table[:, 4] = multipliers, np.maximum(-shifts - 1, 0)
     pairs[:, 1], pairs[:, 2], pairs[:, 3] = multipliers[:, 1::2], nudges[:, ::2], nudges[:, 1::2]
     table[:, 5] = np.where(is_large, shifts + 1, np.where(is_away, -(2**31), 0))
@@ -53,11 +57,20 @@ def _fill_fixed_points(reals: Array, is_away: Array, table: Array) -> int:
     return requantize.AWAY if is_away.any() else requantize.UPWARD
 
 
+def _fill_stages(reals: Array, rounding: Rounding, table: Array) -> None:
+    multipliers, shifts = _fixed_points(reals)
+    shifts = np.minimum(shifts, _SATURATING_SHIFT)
+    if rounding is Rounding.SHORT:
+        multipliers = np.minimum((multipliers + 2**15) // 2**16, 2**15 - 1) * 2**16
+    table[:, 0] = multipliers
+    table[:, 1], table[:, 2] = (shifts, 0) if rounding is Rounding.SHORT else (0, shifts)
+
+
 def _is_away(rounding: Rounding, channels: Array, depth: int) -> Array:
     """Where the second of two roundings has ties away from zero."""
     upward = {  # how many of the first channels
         Rounding.TWICE_BY_CHANNEL: depth // _LITERT_LANES * _LITERT_LANES,
-        Rounding.TWICE_UPWARD: depth,
+        **dict.fromkeys((Rounding.TWICE_UPWARD, Rounding.LATE, *_ONCE), depth),
     }.get(rounding, 0)
     return channels % depth >= upward
 
@@ -80,10 +93,13 @@ def plan_requantization(
         method, table[:, 0] = requantize.FLOAT32, reals.view(np.int32)
     elif rounding is Rounding.FLOAT64:
         method, table[:, :2] = requantize.FLOAT64, reals.view(np.int32).reshape(columns, 2, lanes)
+    elif rounding is Rounding.SHORT or (rounding is Rounding.LATE and reals.max(initial=0) >= 0.5):
+        method = requantize.STAGED
+        _fill_stages(reals, rounding, table)
     else:
-        is_away = _is_away(rounding, channels, depth)
         # Only a negative result can tell which way its tie went.
-        method = _fill_fixed_points(reals, is_away & (low < output.zero_point), table)
+        is_away = _is_away(rounding, channels, depth) & (low < output.zero_point)
+        method = _fill_fixed_points(reals, is_away, rounding in _ONCE, table)
     return Requantization(method, output.zero_point - low, high - low, low), table.reshape(-1)
 
 
@@ -106,6 +122,8 @@ def plan_wide_requantization(
     elif is_64_bits:
         table[:, 0], table[:, 2] = wide.ONCE, np.maximum(15 - shifts, 1)
         table[:, 1] = np.minimum((multipliers + 2**15) >> 16, 2**15 - 1)
+    elif rounding in _ONCE:
+        table[:, 0], table[:, 1], table[:, 2] = wide.ONCE, multipliers, np.maximum(31 - shifts, 1)
     else:
         is_away = _is_away(rounding, np.arange(channels), depth)
         table[:, 0] = np.where(is_away, wide.TWICE_AWAY, wide.TWICE_UPWARD)

@@ -99,7 +99,15 @@ def _dequantize(stored: Vector, line: Line) -> Vector:
     return steps * line.scale + line.offset
 
 
+@inline
+def _dequantize_fused(stored: Vector, line: Line) -> Vector:
+    """Rounded only at the end, since float64 holds the rest exactly."""
+    steps = convert(convert(stored, np.int32) - line.zero_point, np.float64)
+    return convert(steps * line.scale + line.offset, np.float32)
+
+
 dequantize = adjustable(_dequantize, Stored, np.float32, Line)
+dequantize_fused = adjustable(_dequantize_fused, Stored, np.float32, Line)
 
 
 @kernel

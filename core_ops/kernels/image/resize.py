@@ -173,6 +173,22 @@ def _blend_bytes_by_areas(corners: Any, down: Any, along: Vector, form: Bytes) -
 
 
 @inline
+def _fused(corner: Vector, area: Vector, total: Vector) -> Vector:
+    """A byte times a float32 is exact in float64."""
+    product = convert(corner, np.float64) * convert(area, np.float64)
+    return convert(product + convert(total, np.float64), np.float32)
+
+
+@inline
+def _blend_bytes_fused(corners: Any, down: Any, along: Vector, form: Bytes) -> Vector:
+    """By areas, with only the second product rounded."""
+    top_left, top_right, bottom_left, bottom_right = corners
+    up, back = np.float32(1) - down, 1 - along
+    top = _fused(top_left, up * back, top_right * (up * along))
+    return _rounded(_fused(bottom_right, down * along, _fused(bottom_left, down * back, top)))
+
+
+@inline
 def _blend_fixed(corners: Any, down: Any, along: Vector, form: Bytes) -> Vector:
     top, _, bottom, _ = corners
     total = (top << FRACTION_BITS) + (bottom - top) * down
@@ -193,5 +209,6 @@ def _blend_words(corners: Any, down: Any, along: Vector, form: Bytes) -> Vector:
 bilinear_floats = _bilinear(np.float32, np.float32, _spread_floats, _blend_floats)
 bilinear_bytes = _bilinear(np.uint8, np.float32, _spread_bytes, _blend_bytes)
 bilinear_bytes_by_areas = _bilinear(np.uint8, np.float32, _spread_bytes, _blend_bytes_by_areas)
+bilinear_bytes_fused = _bilinear(np.uint8, np.float32, _spread_bytes, _blend_bytes_fused)
 bilinear_fixed = _bilinear(np.uint8, np.int32, _spread_fixed, _blend_fixed)
 bilinear_words = _bilinear(np.int16, np.int32, _spread_fixed, _blend_words)

@@ -7,6 +7,7 @@ Each column has TABLE_ROWS vectors of int32 in a table, which hold, by method:
   flags. Their top bit is set where ties go away from zero. Where a multiplier is 1/2 or more, their
   low bits are 1 more than its left shift, and the sum is doubled to put the result in that word.
 - FLOAT32 and FLOAT64: the multipliers' bits.
+- STAGED: the multipliers; the left shifts before their product, and after it. Negative ones round.
 """
 
 from typing import Any, NamedTuple
@@ -32,7 +33,7 @@ TABLE_ROWS = 6
 SPILL = 16 * LANES  # elements of the largest tile
 
 # Fixed point comes in three kinds, each able to do more than the one before, and slower.
-UPWARD, AWAY, LARGE, FLOAT32, FLOAT64 = range(5)
+UPWARD, AWAY, LARGE, FLOAT32, FLOAT64, STAGED = range(6)
 
 _TWO = 2 * LANES
 _SATURATING = 1024  # any sum beyond it, times 1/2 or more, is beyond 8 bits
@@ -95,12 +96,26 @@ def _float64(sums: Vector, table: Any, column: int) -> Vector:
     return convert(select(real < 0, real - _BELOW_HALF, real + _BELOW_HALF), np.int32)
 
 
+@inline
+def _shifted_by(x: Vector, left: Vector) -> Vector:
+    by = convert(left, np.int64)
+    return (((x << (maximum(by, 0) + 1)) >> maximum(-by, 0)) + 1) >> 1
+
+
+@inline
+def _staged(sums: Vector, table: Any, column: int) -> Vector:
+    x = _shifted_by(convert(sums, np.int64), _row(table, column, 1))
+    x = minimum(maximum(x, -(2**31)), 2**31) * convert(_row(table, column, 0), np.int64)
+    x = _shifted_by((x + 2**30) >> 31, _row(table, column, 2))
+    return convert(minimum(maximum(x, -256), 256), np.int32)
+
+
 _upward_tile, _away_tile, _raised_tile = map(for_each_vector, (_upward, _away, _raised))
 
 
 @inline
 def requantize(tile: Tile, method: int, table: Any, first: int, spill: Any) -> Tile:
-    """For the columns from `first` on. Float methods loop over `spill`, to compile sooner."""
+    """For the columns from `first` on. Rarer methods loop over `spill`, to compile sooner."""
     if method == UPWARD:
         return _upward_tile(tile, table, first)
     if method == LARGE:
@@ -115,6 +130,8 @@ def requantize(tile: Tile, method: int, table: Any, first: int, spill: Any) -> T
             sums = load(spill, at, LANES)
             if method == FLOAT32:
                 store(spill, at, _float32(sums, table, first + own))
-            else:
+            elif method == FLOAT64:
                 store(spill, at, _float64(sums, table, first + own))
+            else:
+                store(spill, at, _staged(sums, table, first + own))
     return load_tile(spill, 0, LANES, length, tile)

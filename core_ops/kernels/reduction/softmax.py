@@ -176,6 +176,22 @@ def float_bytes(
 
 
 @kernel
+def integer_bytes(
+    x: In2[np.uint8], flip: int, powers: In1[np.int32], to: Levels, out: Out2[np.uint8]
+) -> None:
+    """The float32 reciprocal of the sum is applied in fixed point."""
+    for row in range(x.shape[0]):
+        line, results, top, total = x[row], out[row], _top(x, row, flip), 0
+        for i in range(line.size):
+            total += _entry(powers, top, line[i], flip)
+        word = np.int64(np.float32(np.float32(1) / (np.float32(total) * to.scale)).view(np.int32))
+        multiplier, shift = (word & 0x7FFFFF | 0x800000) << 7, (word >> 23) - 126
+        for i in range(line.size):
+            level = rescale(_entry(powers, top, line[i], flip), multiplier, shift)
+            results[i] = clamp(level + to.zero_point, 0, 255) ^ to.flip
+
+
+@kernel
 def pairs_by_table(
     x: In2[np.uint8], flip: int, results: In1[np.uint16], out: Out1[np.uint16]
 ) -> None:
@@ -185,17 +201,27 @@ def pairs_by_table(
         out[row] = results[np.uintp(first - second + 255)]
 
 
+@inline
+def _multiply_add(factor: Any, level: int, addend: Any, is_fused: bool) -> Any:
+    """A byte times a float32 is exact in float64."""
+    product = np.float64(factor) * level
+    return np.float32(product + addend) if is_fused else np.float32(product) + addend
+
+
 @kernel
 def float_log_bytes(
-    x: In2[np.uint8], flip: int, powers: In1[np.float32], scale: np.float32, out: Out2[np.uint8]
-) -> None:
+    x: In2[np.uint8], flip: int, powers: In1[np.float32], scale: np.float32, is_fused: bool,
+    out: Out2[np.uint8],
+) -> None:  # fmt: skip
     steps = np.float32(16)  # of the output, in one unit
     for row in range(x.shape[0]):
         line, results, top = x[row], out[row], _top(x, row, flip)
         total = _float_sum(line, powers, top, flip)
-        offset = (scale * np.float32(top - flip) + np.log(total)) * steps
+        offset = _multiply_add(scale, top - flip, np.log(total), is_fused) * steps
         for i in range(line.size):
-            real = scale * steps * np.float32((np.int64(line[i]) ^ flip) - flip) - offset
+            real = _multiply_add(
+                scale * steps, (np.int64(line[i]) ^ flip) - flip, -offset, is_fused
+            )
             level = np.int32(np.rint(min(real, np.float32(0)))) + 255 if real > -255 else 0
             results[i] = level ^ flip
 

@@ -133,10 +133,12 @@ def product_step(call: Any) -> Step:
     a, b, output = call.a, call.b, call.output
     real = product_ratio(call.profile.scales, a, b, output)
     float_factor = float32_quotient(float32_product(a.scale, b.scale), output.scale)
-    offset = 0
+    offset, is_delegated = 0, 2**-16 <= float_factor < 2**8
+    if call.profile.multiply is rules.Multiply.ONCE and is_delegated:
+        return _exact_product(call, float_factor)
     if call.profile.multiply is rules.Multiply.FLOAT32_OFFSET:
         float_factor, offset = min(float_factor, 2.0**9), output.zero_point  # more only saturates
-    elif call.profile.multiply is not rules.Multiply.FLOAT32 or not 2**-16 <= float_factor < 2**8:
+    elif call.profile.multiply is not rules.Multiply.FLOAT32 or not is_delegated:
         float_factor = 0.0
     if call.profile.declining().multiply is rules.Multiply.VECTORIZED and real >= 2**31:
         real = 0.0  # a vector's lanes are shifted out altogether
@@ -145,6 +147,14 @@ def product_step(call: Any) -> Step:
         unsigned_zero_point(a), unsigned_zero_point(b), factor(real), float_factor, offset, limits
     )
     return pair_step(quantized_binary.multiply, a, b, plan)
+
+
+def _exact_product(call: Any, float_factor: float) -> Step:
+    def product(a: Array, b: Array) -> Array:
+        real = steps(a, call.a) * steps(b, call.b) * float_factor  # exact in float64
+        return stored(np.floor(real + 0.5), call.output, call.activation)
+
+    return pair_table_step(product, call.a, call.b)
 
 
 def quotient_step(call: Any) -> Step:

@@ -9,6 +9,7 @@ from core_ops.blocks.quantization.conversion import every_byte
 from core_ops.blocks.quantization.positions import by_position
 from core_ops.blocks.quantization.rescaling import (
     factor,
+    float32_product,
     float32_quotient,
     rescale,
     steps,
@@ -148,8 +149,10 @@ def _dequantize(call: Unary) -> Step:
     exact = _scaled(input, input.zero_point, input.scale)
     if call.profile.dequantize is rules.Dequantize.DIFFERENCE or input.type.storage.is_packed:
         return exact
-    line = Line(0, input.scale, -input.zero_point * input.scale)
-    return by_position(adjusted(quantizing.dequantize, line), exact, input.size, 8)
+    line = Line(0, input.scale, float32_product(-input.zero_point, input.scale))
+    is_fused = call.profile.dequantize is rules.Dequantize.FUSED_IN_BLOCKS
+    kernel = quantizing.dequantize_fused if is_fused else quantizing.dequantize
+    return by_position(adjusted(kernel, line), exact, input.size, 8)
 
 
 def _scaled(input: Operand, zero_point: int, scale: float) -> Step:
@@ -191,7 +194,7 @@ class Dequantize(Unary, name="DEQUANTIZE"):
     element's channel or block where the type has those. It is `TENSOR_FLOAT32` unless the output
     is declared as `TENSOR_FLOAT16`, which rounds once more.
 
-    `PRODUCTS_IN_BLOCKS` holds only for a tensor of 8 or 16 bits with one scale.
+    The rules with blocks hold only for a tensor of 8 or 16 bits with one scale.
     """
 
     input = Tensor("Q", "A quantized tensor.", nnapi_rank=4)

@@ -148,6 +148,8 @@ def _prepare_bytes(call: _Resize) -> Step:
         return _bilinear(call, resize.bilinear_fixed, tables, flip=flip, downward=flip)
     if method is rules.Bilinear.FLOAT32_AREAS:
         return _bilinear(call, resize.bilinear_bytes_by_areas, Sampling.linear, flip=flip)
+    if method is rules.Bilinear.FUSED_AREAS:
+        return _bilinear(call, resize.bilinear_bytes_fused, Sampling.linear_fused, flip=flip)
     return _bilinear(call, resize.bilinear_bytes, Sampling.linear, flip=flip)
 
 

@@ -29,12 +29,16 @@ class Sampling(NamedTuple):
         """LiteRT's optimized kernel, which takes neither flag."""
         return self._indices(self._steps(np.int64) * ((self.size << 16) // self.outputs + 1) >> 16)
 
-    def linear(self) -> tuple[Array, Array]:
+    def linear(self, precision: DTypeLike = np.float32) -> tuple[Array, Array]:
         """Each output's two neighbours, and the float32 weight of the second."""
         offset = _HALF * self.half_pixel_centers
-        places = (self._steps(np.float32) + offset) * self._scale - offset
+        places = ((self._steps(precision) + offset) * self._scale - offset).astype(np.float32)
         pairs = self._indices(np.stack([np.floor(places), np.ceil(places)], axis=1))
         return pairs, kept(places - pairs[:, 0].astype(np.float32), np.float32)
+
+    def linear_fused(self) -> tuple[Array, Array]:
+        """With each position rounded once, as by a fused multiply-add."""
+        return self.linear(np.float64)
 
     def linear_in_10_bits(self) -> tuple[Array, Array]:
         """LiteRT's own kernels for int8. The weights are in fixed point."""

@@ -182,7 +182,7 @@ class Conv2d(_Dilated, name="CONV_2D"):
         )
 
     def lowered(self) -> Convolution:
-        return self.grouped(1, self.rules_profile().convolution)
+        return self.grouped(1, self.rules_profile().convolution.of(self.input.type is not QU8))
 
 
 def _channels_first(filter: Array) -> Array:
@@ -195,6 +195,10 @@ class DepthwiseConv2d(_Dilated, name="DEPTHWISE_CONV_2D"):
     Output channel c reads input channel c ÷ `depth_multiplier`. Padding, limits and arithmetic are
     those of CONV_2D, with the rule for `depthwise_convolution`. With dynamic range, the input
     always has a zero point, and the delegate declines the call.
+
+    Arm's 3×3 kernel takes channels in whole eights, a `depth_multiplier` of 1, no dilation, one
+    stride of 1 or 2 for both axes, and an image that is not a single row or column. The padding
+    above and to the left is the same, 0 or 1, and no window reaches further out on the other side.
     """
 
     filter = Tensor("W", "`[1, height, width, output channels]`.", rank=4)
@@ -275,4 +279,5 @@ class GroupedConv2d(_Filtered, name="GROUPED_CONV_2D"):
         require_groups(self.image.depth, self.filter, self.groups)
 
     def lowered(self) -> Convolution:
-        return self.grouped(self.groups, self.rules_profile().grouped_convolution)
+        rounding = self.rules_profile().grouped_convolution.of(self.input.type is not QU8)
+        return self.grouped(self.groups, rounding)

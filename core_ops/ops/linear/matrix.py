@@ -18,7 +18,7 @@ from core_ops.blocks.window import WindowAxis
 from core_ops.kernels.movement import transpose
 from core_ops.model import Array, Operand, OperandType, Shape, is_known
 from core_ops.model.quantization import PerAxis, per_block
-from core_ops.model.types import F16, F32, I32, I64, QS8, SYMM16
+from core_ops.model.types import F16, F32, I32, I64, QS8, QU8, SYMM16
 from core_ops.ops.linear.weighted import (
     BIAS_DOC,
     DYNAMIC_FIELDS,
@@ -98,13 +98,13 @@ def _prepare_fully_connected(call: "FullyConnected") -> Step:
     (rows, units), weights = call.output.shape, call.weights
     is_odd = weights.type.storage.is_packed and weights.shape[1] % 2 == 1
     profile = rounding_profile(call, _is_declined(weights) or is_odd)
-    rounding, how = profile.fully_connected, None
+    rounding, how = profile.fully_connected.of(call.input.type is not QU8), None
     if is_dynamic(call):
         how = _dynamic_range(call, profile)
         if weights.type is _BLOCKS and profile.dynamic_range is rules.DynamicRange.ASYMMETRIC:
             weights = _with_bfloat16_scales(weights)
     elif call.input.type is SYMM16 and sums_in_64_bits(weights, call.bias):
-        rounding = Rounding.TWICE_AWAY if weights.type is SYMM16 else Rounding.FLOAT64
+        rounding = Rounding.TWICE_AWAY if weights.type is SYMM16 else profile.word_fully_connected
     shapes = product_shapes(1, rows, weights.shape[1], units)
     return rounded_layer(
         weighted_convolution(call, weights, rounding, MatrixFilters(), dynamic=how, **shapes)
@@ -120,7 +120,7 @@ class FullyConnected(Operation, name="FULLY_CONNECTED"):
 
     The arithmetic is that of CONV_2D, with the rule for `fully_connected`. The delegate declines
     signed weights whose zero point is not 0, and 4-bit weights of an odd depth. With an int16
-    input, an int64 bias and narrower weights, every profile rounds by `FLOAT64`.
+    input, an int64 bias and narrower weights, the rule is that for `word_fully_connected`.
 
     With dynamic range, each row has its own range. Weights may then have a scale for each block
     along the depth; the row always has a zero point, and its products are summed in float32.
@@ -144,7 +144,7 @@ class FullyConnected(Operation, name="FULLY_CONNECTED"):
     )
     forms = ("input weights bias activation [asymmetric]",)
     nnapi_empty = True
-    profile_fields = ("fully_connected", "clamp", *DYNAMIC_FIELDS)
+    profile_fields = ("fully_connected", "word_fully_connected", "clamp", *DYNAMIC_FIELDS)
     error = SumOfProducts()
     weighted = Weighted("input", "weights", "bias")
     example = Example(

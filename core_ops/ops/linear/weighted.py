@@ -10,6 +10,7 @@ import numpy as np
 from core_ops.blocks.float16 import via_float32
 from core_ops.blocks.linear.dense import dense_step
 from core_ops.blocks.linear.dynamic import dynamic_range, dynamic_step, in_floats
+from core_ops.blocks.linear.kernel_choice import rounding_for_shape
 from core_ops.blocks.linear.lowering import Convolution, DynamicRange, FilterView, unpacking
 from core_ops.blocks.quantization.positions import by_position
 from core_ops.blocks.quantization.requantization import scale_products
@@ -124,6 +125,7 @@ def rounded_step(output: Operand, rounding: Rounding, prepare: Callable[[Roundin
 
 def layer_step(conv: Convolution) -> Step:
     """The step `(x, filter, bias, out)`, on the kernels that suit the layer's types and groups."""
+    conv = replace(conv, rounding=rounding_for_shape(conv))
     is_depthwise = 1 < conv.groups == conv.image.depth and math.prod(conv.image) > 0
     if conv.input.type is SYMM16:
         return wide_step(conv)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from core_ops.blocks.float_rows import float_rows
-from core_ops.blocks.quantization.conversion import fixed_point
+from core_ops.blocks.quantization.conversion import fixed_point, half_away
 from core_ops.blocks.quantization.rescaling import float32_product, unsigned_zero_point
 from core_ops.blocks.quantization.words import breakpoints, interpolated
 from core_ops.blocks.steps import bits, run_now
@@ -87,11 +87,14 @@ def _rows_of_bytes(call: "Softmax | QuantizedSoftmax") -> Step:
     output, flip = call.output, -call.output.type.range[0]
     if call.profile.softmax is rules.Softmax.FIXED_POINT:
         return _on_bytes(softmax.fixed_bytes, _fixed_tables(call)[1], flip)
+    scale = np.float32(max(output.scale, 2**-100))
+    if call.profile.softmax is rules.Softmax.IN_16_BITS and output.type.dtype.itemsize == 1:
+        powers = half_away(_float_powers(call) * np.float32(65535)).astype(np.int32)
+        levels = softmax.Levels(scale, np.float32(0), unsigned_zero_point(output), flip)
+        return _on_bytes(softmax.integer_bytes, powers, levels)
     # LiteRT adds 0.5 for uint8. It rounds the rest properly, as adding the float below 0.5 does.
     half, zero_point = (0.5 - 2**-25, unsigned_zero_point(output)) if flip else (0.5, 0)
-    levels = softmax.Levels(
-        np.float32(max(output.scale, 2**-100)), np.float32(half), zero_point, flip
-    )
+    levels = softmax.Levels(scale, np.float32(half), zero_point, flip)
     return _on_bytes(softmax.float_bytes, _float_powers(call), levels)
 
 
@@ -111,7 +114,8 @@ def _prepare_words(call: "Softmax") -> Step:
 def _prepare_log_bytes(call: "LogSoftmax") -> Step:
     if call.profile.softmax is rules.Softmax.FIXED_POINT:
         return _on_bytes(softmax.fixed_log_bytes, *_fixed_tables(call))
-    return _on_bytes(softmax.float_log_bytes, _float_powers(call), _float_step(call))
+    is_fused = call.profile.softmax is rules.Softmax.IN_16_BITS
+    return _on_bytes(softmax.float_log_bytes, _float_powers(call), _float_step(call), is_fused)
 
 
 class Softmax(Unary, name="SOFTMAX"):
@@ -126,7 +130,8 @@ class Softmax(Unary, name="SOFTMAX"):
     as 0. NNAPI needs beta × scale to exceed 2⁻²⁶.
 
     With `FLOAT32`, the exponentials are float32 and are added in order, and each probability is
-    rounded with ties upward.
+    rounded with ties upward. With `IN_16_BITS` they are summed as integers, and each is multiplied
+    by the float32 1 ÷ (sum × output scale) in fixed point, with two roundings.
 
     16-bit elements follow LiteRT under every profile: the exponential and the reciprocal are each
     interpolated between 513 breakpoints, and a logit more than 10 below the greatest counts as 10.

@@ -1,0 +1,14 @@
+"""TensorFlow Lite Micro's reference kernels."""
+
+from core_ops.profiles import litert_reference, rules
+from core_ops.profiles.profile import BySign
+from core_ops.profiles.rules import Rounding
+
+PROFILE = litert_reference.PROFILE.but(
+    name="tflite-micro",
+    summary="TensorFlow Lite Micro's reference kernels.",
+    position=48,
+    fully_connected=BySign.both(Rounding.TWICE_AWAY),
+    word_fully_connected=Rounding.TWICE_AWAY,
+    sigmoid=rules.Sigmoid.FIXED_POINT,
+)
