@@ -3,7 +3,7 @@ ARG BASE=python:3.13-slim-trixie
 
 # hadolint ignore=DL3006
 FROM ${BASE} AS build
-ARG EXTRAS=grpc,onnx
+ARG EXTRAS=grpc,image,onnx
 ENV PATH=/opt/opserve/bin:$PATH \
     OPSERVE_CACHE_DIR=/opt/opserve/kernels
 WORKDIR /source

@@ -75,6 +75,9 @@ class Settings:
         1024 * MIB, "One request's outputs, intermediates and scratch.", min=1
     )
     max_values: int = setting(2**22, "Elements in a `values` list.", min=1)
+    max_pixels: int = setting(2**26, "Pixels of a photo that is sent as a body.", min=1)
+    max_sequences: int = setting(10_000, "Sequences that are open.", min=1)
+    max_sequence_bytes: int = setting(256 * MIB, "The state of all open sequences.", min=1)
     plan_cache_bytes: int = setting(256 * MIB, "Each worker's cache of compiled graphs.", min=0)
 
     deadline: float = setting(
@@ -83,6 +86,9 @@ class Settings:
     loop_timeout: float = setting(2.0, "Seconds that a WHILE loop may run.", min=0.001)
     queue_timeout: float = setting(
         60.0, "Seconds that a request may wait for a worker or for memory.", min=0.001
+    )
+    sequence_timeout: float = setting(
+        60.0, "Seconds that a sequence may be idle, unless its model sets that.", min=0.001
     )
     load_timeout: float = setting(
         120.0, "Seconds that a model may take to load, compilation aside.", min=0.001

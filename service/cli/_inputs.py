@@ -23,7 +23,8 @@ from core_ops.model.types import F32, I32
 from core_ops.wire import as_operand, elements, parse_json, parse_operand
 from core_ops.wire.arrays import as_array
 from core_ops.wire.decoding import decoding
-from service.cli import _photos, _specs, _steps
+from service.cli import _specs, _steps
+from service.protocol import photos
 
 RAW_SUFFIXES = ".bin", ".raw"
 
@@ -156,14 +157,14 @@ class _Given:
         if path.suffix.lower() in RAW_SUFFIXES:
             wanted = _specs.metadata(self.options, declared)
             return as_wanted(read_raw(path, wanted), wanted)
-        if path.suffix.lower() not in _photos.SUFFIXES:
+        if path.suffix.lower() not in photos.SUFFIXES:
             raise Malformed("its kind is not known; give a .npy, .npz, .bin, .raw or photo file")
         wanted, span = _specs.metadata(self.options, declared or Operand(F32)), None
         if "range" in self.options:
             low, high = _specs.numbers(self.options, "range", 2)
             span = low, high
-        with decoding("it", "a photo"):
-            pixels = _photos.read_photo(path, wanted, span, self.normalization)
+        with decoding("it", "a photo"), photos.open_photo(path) as photo:
+            pixels = photos.as_tensor(photo, wanted, span, self.normalization)
         if wanted.type.is_float and not span and not self.normalization:
             hint = f"{path},range=-1:1 or range=0:255 changes that"
             print(f"opserve: pixels were scaled to 0..1; {hint}", file=sys.stderr)
@@ -268,7 +269,7 @@ def model_inputs(
 def _parse_all(texts: Sequence[str], photo_range: str | None) -> list[_Given]:
     given = [item for text in texts for item in _parse(text)]
     for item in given:
-        is_photo = isinstance(item.source, Path) and item.source.suffix.lower() in _photos.SUFFIXES
+        is_photo = isinstance(item.source, Path) and item.source.suffix.lower() in photos.SUFFIXES
         if is_photo and photo_range:
             item.options.setdefault("range", photo_range)
         elif not is_photo and "range" in item.options:

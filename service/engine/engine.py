@@ -12,6 +12,8 @@ from service.engine import host, inline
 from service.engine.admission import Admission, Ticket
 from service.engine.jobs import operations as jobs
 from service.engine.metrics import Metrics
+from service.engine.open_inference.open_sequences import OpenSequences
+from service.engine.open_inference.scheduling import Scheduler
 from service.engine.pool.channel import LARGE
 from service.engine.pool.job import Bytes, Job, JobResult
 from service.engine.pool.pool import ClientGone, Pool
@@ -49,6 +51,7 @@ class Engine:
         self.admit = admission.admit
         self.models = ModelStore(settings, pool)
         self.metrics = Metrics(admission, pool, self.models)
+        self.scheduler = Scheduler(self.run, pool, OpenSequences(settings, self.models))
         self.reloader = Reloader(self.models, settings.watch, self.metrics.forget)
 
     async def __aenter__(self) -> Self:
@@ -87,6 +90,11 @@ class Engine:
         info, timing = info if isinstance(info, Timed) else (info, Timing(ticket.stages["run"]))
         statistics.succeeded(time.perf_counter() - started, ticket.stages["queue"], timing)
         return JobResult(chunks, info)
+
+    @property
+    def held_bytes(self) -> int:
+        """Of bodies, answers and the state of sequences, in this process."""
+        return self._pool.memory.in_flight + self.scheduler.sequences.bytes
 
     @property
     def is_starting(self) -> bool:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Hashable, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
 
 from core_ops import formats
 from core_ops.errors import Invalid, NotFound, OpserveError, Unavailable, either, quote, suggest
@@ -91,10 +91,12 @@ class ModelStore:
             raise Unavailable(f"model {quote(name)} is still loading; try again shortly")
         return model
 
+    def using(self, name: str, version: str | None = None) -> AbstractContextManager[ModelVersion]:
+        return self.holding(self.ready(name, version))
+
     @contextmanager
-    def using(self, name: str, version: str | None = None) -> Iterator[ModelVersion]:
+    def holding(self, model: ModelVersion) -> Iterator[ModelVersion]:
         """A ready version, which every worker keeps until the block ends."""
-        model = self.ready(name, version)
         model.users += 1
         try:
             yield model

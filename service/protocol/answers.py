@@ -26,10 +26,17 @@ class GraphResult(_Answer):
     feature_level: FeatureLevel
 
 
+class LabelledClass(_Answer):
+    index: int
+    label: str
+    score: float
+
+
 class ModelResult(GraphResult):
     state: dict[str, AnyOperand] | None = Field(
         None, description="If the request had `state`: what to send with the next call."
     )
+    classes: list[LabelledClass] | None = Field(None, description="For a photo, with labels.")
 
 
 class InferenceOutput(_Answer):

@@ -1,12 +1,14 @@
 """The pydantic models of /v1's requests. They check each body, and give its OpenAPI schema."""
 
+import math
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import ConfigDict, Field, StrictBool, StrictInt, StrictStr
 
 from core_ops import profiles
-from core_ops.errors import OpserveError
+from core_ops.errors import Invalid, OpserveError, quote
 from core_ops.wire.operand_model import AnyOperand
 from core_ops.wire.requests import GraphModel
 from core_ops.wire.strict import CheckedAs, WireModel
@@ -38,6 +40,21 @@ class Query(WireModel):
         except OpserveError as error:
             error.locate("the query")
             raise
+
+
+class PhotoQuery(Query):
+    range: str | None = Field(None, description="What a photo's black and white become: LOW:HIGH.")
+    top: int = Field(5, ge=1, description="How many of a photo's classes to give.")
+
+    @property
+    def span(self) -> tuple[float, float] | None:
+        if self.range is None:
+            return None
+        with suppress(ValueError):
+            low, high = map(float, self.range.split(":"))
+            if math.isfinite(high - low):
+                return low, high
+        raise Invalid(f"the query: `range` is {quote(self.range)}; give LOW:HIGH, as in -1:1")
 
 
 class Parameters(WireModel):

@@ -10,20 +10,27 @@ from fastapi.responses import JSONResponse
 from core_ops.wire.requests import GraphModel
 from service.engine.jobs import models as model_jobs
 from service.engine.jobs import operations as jobs
+from service.engine.jobs.photos import run_photo
 from service.engine.model_files import check_name
 from service.engine.pool.job import Job
 from service.engine.store import ModelStore
 from service.engine.versions import ModelVersion
 from service.protocol.answers import ModelResult
 from service.protocol.problems import Forbidden
-from service.protocol.requests import ModelRequest
+from service.protocol.requests import ModelRequest, PhotoQuery
 from service.rest.exchange import Exchange
 from service.rest.operations import GRAPH_EXAMPLE
 from service.rest.schemas import FILE, VALUES, content, takes
 
 router = APIRouter(tags=["models"])
 
-_EXECUTE = takes(ModelRequest, ModelResult) | VALUES
+_PHOTO_QUERY = {"range": {"type": "string"}, "top": {"type": "integer", "minimum": 1}}
+_EXECUTE = takes(ModelRequest, ModelResult)
+_EXECUTE["requestBody"]["content"] |= {"image/jpeg": FILE, "image/png": FILE}
+_EXECUTE["parameters"] = [
+    *VALUES["parameters"],
+    *({"name": name, "in": "query", "schema": schema} for name, schema in _PHOTO_QUERY.items()),
+]
 _MODEL = content(GraphModel, example=GRAPH_EXAMPLE) | {"application/octet-stream": FILE}
 
 
@@ -50,7 +57,10 @@ async def describe_model_version(exchange: Exchange, name: str, version: str) ->
 
 @router.post("/v1/models/{name}/execute", openapi_extra=_EXECUTE)
 async def execute_model(exchange: Exchange, name: str) -> Response:
-    """Run a model's highest version. An input without a scale takes the model's quantization."""
+    """Run a model's highest version. An input without a scale takes the model's quantization.
+
+    The body may also be a JPEG or PNG, for a model whose one input is an image.
+    """
     return await execute_model_version(exchange, name, "")
 
 
@@ -58,6 +68,12 @@ async def execute_model(exchange: Exchange, name: str) -> Response:
 async def execute_model_version(exchange: Exchange, name: str, version: str) -> Response:
     """Run one version of a model."""
     with exchange.using(name, version) as model:
+        if exchange.header(b"content-type", b"").lower().startswith(b"image/"):
+            query, most = (
+                PhotoQuery.read(exchange.query_params),
+                exchange.engine.settings.max_pixels,
+            )
+            return exchange.framed(*await exchange.run(run_photo, model.key, query, most))
         return exchange.framed(*await exchange.run(model_jobs.run_model, model.key, exchange.wire))
 
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Response
 from core_ops.errors import TooLarge, Unavailable, quote
 from core_ops.wire import parse_json
 from service.engine.admission import SMALL
-from service.engine.open_inference import jobs, metadata, repository, scheduling
+from service.engine.open_inference import jobs, metadata, repository
 from service.protocol.answers import InferenceResponse
 from service.protocol.bodies import inflate
 from service.protocol.open_inference.inference import InferenceRequest
@@ -38,8 +38,8 @@ async def infer_version(exchange: Exchange, name: str, version: str) -> Response
     with exchange.using(name, version) as model:
         form, encoding = jobs.RestForm(exchange.json_length, asked), exchange.encoding
         body, ticket = await exchange.read()
-        reply = await exchange.engine.run(
-            scheduling.job(model, form, body, encoding), ticket, model
+        reply = await exchange.engine.scheduler.infer(
+            model, bool(version), form, body, encoding, ticket
         )
     json_length, encoding = reply.info
     response = exchange.framed(reply.chunks, json_length)

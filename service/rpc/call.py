@@ -8,11 +8,9 @@ from typing import Any
 import grpc
 from grpc import StatusCode
 
-from service.engine.admission import SMALL
+from service.engine.admission import SMALL, Ticket
 from service.engine.engine import Engine
-from service.engine.pool.job import Bytes, Job, JobResult
 from service.engine.record import CLIENT_GONE, RequestRecord
-from service.engine.versions import ModelVersion
 from service.protocol.problems import status_of
 from service.rpc.reader import MessageReader
 
@@ -43,35 +41,43 @@ class RpcCall(RequestRecord):
         self.stages["read"] = perf_counter() - self.started
         return message
 
-    async def run(self, job: Job, model: ModelVersion | None = None) -> JobResult[list[Bytes]]:
-        """Admit the call, now that its size and its model are known, and run its job."""
-        ticket = self.ticket = self.engine.admit(self.received, model.name if model else "")
+    def admit(self, model: str) -> Ticket:
+        """Once its size and its model are known."""
+        ticket = self.ticket = self.engine.admit(self.received, model)
         ticket.grow_to(self.received)
         ticket.answer_copies = 2  # the chunks are joined, and gRPC copies that
         ticket.stages.update(self.stages)
         self.stages = ticket.stages
-        return await self.engine.run(job, ticket, model)
+        return ticket
+
+    def authorize(self) -> None:
+        offered = self.metadata.get
+        self.engine.authorize(offered("authorization", b""), offered("x-api-key", b""))
+
+    def refuse(self, error: Exception) -> int:
+        """Ends the call with the error. Returns its HTTP status."""
+        refusal = self.refusal(error)
+        status = status_of(refusal)
+        self._context.set_code(_CODES.get(status, StatusCode.INTERNAL))
+        self._context.set_details(refusal.detail[:_LONGEST_DETAIL])
+        return status
 
     async def answer(self, handler: "Handler", is_open: bool) -> None:
         context, message = self._context, None
         try:
             if not is_open:
-                offered = self.metadata.get
-                self.engine.authorize(offered("authorization", b""), offered("x-api-key", b""))
+                self.authorize()
             message, status = await handler(self), 200
         except Exception as error:
-            refusal = self.refusal(error)
-            status = status_of(refusal)
-            context.set_code(_CODES.get(status, StatusCode.INTERNAL))
-            context.set_details(refusal.detail[:_LONGEST_DETAIL])
+            status = self.refuse(error)
         trailers = ("x-request-id", self.id.decode()), ("server-timing", self.timing())
         context.set_trailing_metadata(trailers)
-        if message is not None and not await self._write(message):
+        if message is not None and not await self.write(message):
             context.set_code(StatusCode.CANCELLED)
             return
         self.status = status
 
-    async def _write(self, message: bytes) -> bool:
+    async def write(self, message: bytes) -> bool:
         self.sent, patience = len(message), self.engine.settings.client_timeout
         try:
             async with asyncio.timeout(patience * (1 + self.sent / SMALL)):

@@ -1,7 +1,7 @@
 """The calls of inference.GRPCInferenceService."""
 
 from core_ops.errors import NotFound
-from service.engine.open_inference import metadata, repository, scheduling
+from service.engine.open_inference import metadata, repository
 from service.engine.pool.job import Bytes, Job
 from service.rpc import jobs
 from service.rpc.call import Handler, RpcCall
@@ -39,11 +39,20 @@ async def model_config(call: RpcCall) -> bytes:
 
 
 async def model_infer(call: RpcCall) -> bytes:
-    body: list[Bytes] = [await call.read()]
-    with call.engine.models.using(*model_named_in(body[0])) as model:
-        call.target = model.name
-        result = await call.run(scheduling.job(model, jobs.RpcForm(), body), model)
-    return b"".join(result.chunks)
+    return b"".join(await infer(call, await call.read()))
+
+
+async def infer(call: RpcCall, message: bytes) -> list[Bytes]:
+    """It does not pause before it has its place in its sequence, so a stream keeps its order."""
+    (name, version), engine = model_named_in(message), call.engine
+    body: list[Bytes] = [message]
+    del message  # the body is freed as it is handed over
+    with engine.models.using(name, version) as model:
+        call.target, ticket = model.name, call.admit(model.name)
+        result = await engine.scheduler.infer(
+            model, bool(version), jobs.RpcForm(), body, None, ticket
+        )
+    return result.chunks
 
 
 async def model_statistics(call: RpcCall) -> bytes:
@@ -63,7 +72,9 @@ async def repository_load(call: RpcCall) -> bytes:
     body: list[Bytes] = [await call.read()]
     name = _model_to_change(body[0])
     await repository.load(
-        call.engine.models, name, await call.run(Job(jobs.files_to_load, (), body))
+        call.engine.models,
+        name,
+        await call.engine.run(Job(jobs.files_to_load, (), body), call.admit("")),
     )
     return b""
 

@@ -25,6 +25,9 @@ class RpcForm:
                 return list(messages.parse("ModelInferRequest", bytes(whole)).inputs[0].shape)
         return None
 
+    def parameters(self, body: list[Bytes]) -> Json | None:
+        return _parameters(messages.request_part(body[0], "parameters"))
+
     def read(self, body: memoryview, interface: Interface) -> object:
         return _document(body)
 

@@ -6,7 +6,7 @@ from grpc_health.v1 import health_pb2_grpc
 from service.engine.admission import SMALL
 from service.engine.engine import Engine
 from service.engine.host import address
-from service.rpc import inference
+from service.rpc import inference, streaming
 from service.rpc.call import method
 from service.rpc.health import Health
 from service.rpc.messages import SERVICE
@@ -27,7 +27,8 @@ class RpcServer:
             "grpc.so_reuseport": 0,  # or a second server would share the port unnoticed
         }
         self._server = grpc.aio.server(options=list(options.items()))
-        reader, handlers = MessageReader(settings), inference.HEALTH | inference.GUARDED
+        reader = MessageReader(settings, lambda: engine.held_bytes)
+        handlers = inference.HEALTH | inference.GUARDED
         methods = {
             name: method(
                 engine,
@@ -36,8 +37,10 @@ class RpcServer:
                 handlers[name],
                 name in inference.HEALTH,
             )
-            for name in SERVICE.methods_by_name
+            for name in handlers
         }
+        path = f"/{SERVICE.full_name}/ModelStreamInfer"
+        methods["ModelStreamInfer"] = streaming.method(engine, reader, path)
         self._server.add_generic_rpc_handlers(
             [grpc.method_handlers_generic_handler(SERVICE.full_name, methods)]
         )

@@ -19,6 +19,9 @@ INPUTS = InferRequest.DESCRIPTOR.fields_by_name["inputs"].number
 RAW_INPUTS = InferRequest.DESCRIPTOR.fields_by_name["raw_input_contents"].number
 RAW_OUTPUTS = InferResponse.DESCRIPTOR.fields_by_name["raw_output_contents"].number
 
+_STREAMED = CLASSES["inference.ModelStreamInferResponse"].INFER_RESPONSE_FIELD_NUMBER
+
+_LARGEST_PART = 2**20
 _MOST_FIELDS = 20_000
 _DELIMITED = 2
 _FIXED_SIZES = {1: 8, 5: 4}
@@ -68,6 +71,20 @@ def model_named_in(message: Bytes) -> tuple[str, str]:
     leading = [whole for number, _, whole in fields(memoryview(message)) if number <= 2]
     named = parse("ModelReadyRequest", b"".join(leading))
     return named.name, named.version
+
+
+def request_part(message: Bytes, name: str) -> Any:
+    """An inference request of which only one small field is parsed."""
+    wanted = InferRequest.DESCRIPTOR.fields_by_name[name].number
+    parts = [whole for number, _, whole in fields(memoryview(message)) if number == wanted]
+    if sum(map(len, parts)) > _LARGEST_PART:
+        raise TooLarge(f"the request's `{name}` may have {_LARGEST_PART:,} bytes, the limit")
+    return parse("ModelInferRequest", b"".join(parts))
+
+
+def streamed(chunks: list[Bytes]) -> bytes:
+    """A ModelStreamInferResponse, from the pieces of the response that it holds."""
+    return b"".join([field_heading(_STREAMED, sum(map(len, chunks))), *chunks])
 
 
 def field_heading(number: int, size: int) -> bytes:

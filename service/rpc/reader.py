@@ -1,6 +1,7 @@
 """Reading calls' messages, which gRPC shows only once they are whole."""
 
 import asyncio
+from collections.abc import Callable
 from typing import Any
 
 import psutil
@@ -20,7 +21,9 @@ class MessageReader:
     If it grows past the budget while some are slow to arrive, all but the oldest are refused.
     """
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, counted: Callable[[], int]) -> None:
+        """`counted` gives the bytes that the process is known to hold for other things."""
+        self._counted = counted
         self._seconds = _TIMEOUTS * settings.client_timeout
         self._largest = settings.max_body_bytes
         self._budget = settings.max_body_bytes + BYTES_PER_WORKER
@@ -29,9 +32,18 @@ class MessageReader:
         self._watcher: asyncio.Task[None] | None = None
 
     async def read(self, context: Any) -> bytes:
+        """A call's only message."""
+        message = await self.read_next(context, self._seconds)
+        if message is None:
+            cause = f"gRPC refused it as over {self._largest:,} bytes"
+            raise Malformed(f"the call has no message, or {cause}")
+        return message
+
+    async def read_next(self, context: Any, seconds: float | None) -> bytes | None:
+        """None once the client has sent its last."""
         if self._watcher is None or self._watcher.done():
             self._watcher = asyncio.create_task(self._watch())
-        timeout = asyncio.timeout(self._seconds)
+        timeout = asyncio.timeout(seconds)
         try:
             async with timeout:
                 self._reading[timeout] = None
@@ -44,10 +56,7 @@ class MessageReader:
             raise DeadlineExceeded(cause) from None
         finally:
             self._reading.pop(timeout, None)
-        if not isinstance(message, bytes):
-            cause = f"gRPC refused it as over {self._largest:,} bytes"
-            raise Malformed(f"the call has no message, or {cause}")
-        return message
+        return message if isinstance(message, bytes) else None
 
     async def _watch(self) -> None:
         start = self._memory()
@@ -64,4 +73,4 @@ class MessageReader:
                     timeout.reschedule(0)
 
     def _memory(self) -> int:
-        return int(self._process.memory_info().rss)
+        return int(self._process.memory_info().rss) - self._counted()

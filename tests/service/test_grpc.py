@@ -246,7 +246,7 @@ def test_unfinished_messages_are_refused_once_they_fill_their_budget():
             await asyncio.Future()
 
     async def main():
-        reader = MessageReader(Settings(max_body_bytes=2**20))
+        reader = MessageReader(Settings(max_body_bytes=2**20), lambda: 0)
         oldest = asyncio.create_task(reader.read(Unfinished()))
         await asyncio.sleep(0.01)
         later = [reader.read(Unfinished()) for _ in range(3)]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from pydantic_core import to_json
@@ -9,7 +10,7 @@ from pydantic_core import to_json
 from core_ops import formats
 from core_ops.errors import Invalid, OpserveError, either, quote
 from core_ops.model.limits import LIMITS
-from core_ops.wire import elements
+from core_ops.wire import elements, parse_json
 from core_ops.wire.encoding import Json
 from core_ops.wire.strict import json_kind
 from service.engine.pool.job import Bytes, Chunks, JobResult
@@ -21,6 +22,7 @@ from service.settings import MIB
 
 _MOST_COMPRESSED = 32 * MIB  # tritonclient refuses an answer that inflates to more
 _SHAPE = re.compile(rb'"shape"\s*:\s*\[([\d\s,]{1,200})\]')
+_MOST_PARSED = 16 * 1024  # bytes of JSON, in the front process
 _GLANCE = 2048  # bytes
 _MODEL_FILE = re.compile(r"file:([0-9]{1,18})/(\w[\w.+-]{0,127}(\.\w+))", re.ASCII)
 
@@ -34,6 +36,15 @@ class RestForm(NamedTuple):
     def first_shape(self, body: list[Bytes]) -> list[int] | None:
         match = _SHAPE.search(bytes(body[0][:_GLANCE])) if body and self.json_length != 0 else None
         return list(map(int, re.findall(rb"\d+", match[1]))) if match else None
+
+    def parameters(self, body: list[Bytes]) -> Json | None:
+        length = sum(map(len, body)) if self.json_length is None else self.json_length
+        if length > _MOST_PARSED:
+            return None
+        with suppress(OpserveError):  # a worker says what is wrong
+            text = b"".join(chunk[:length] for chunk in body)[:length]
+            return inference.parse_request(parse_json(text)).parameters or {}
+        return None
 
     def read(self, body: memoryview, interface: Interface) -> object:
         if self.json_length != 0:

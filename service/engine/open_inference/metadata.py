@@ -23,21 +23,20 @@ def version() -> str:
 def of_server() -> Json:
     extensions = [
         *("binary_tensor_data", "classification", "model_configuration", "model_repository"),
-        "statistics",
+        *("sequence", "statistics"),
     ]
     return {"name": "opserve", "version": version(), "extensions": extensions}
 
 
 def of_model(store: ModelStore, name: str, version: str | None) -> Json:
     description = store.ready(name, version).description
-    shapes = description["configuration"]
     versions = [m.version for m in store.versions(name) if m.state is State.READY]
     return {
         "name": name,
         "versions": [version] if version else versions,
         "platform": formats.catalogue()[description["format"]].platform,
-        "inputs": [_tensor(x, shapes["inputs"]) for x in description["inputs"]],
-        "outputs": [_tensor(x, shapes["outputs"]) for x in description["outputs"]],
+        "inputs": _tensors(description, "inputs"),
+        "outputs": _tensors(description, "outputs"),
     }
 
 
@@ -115,6 +114,12 @@ def index(store: ModelStore, only_ready: bool) -> list[Json]:
         for m in store.index()
         if m.state is State.READY or not only_ready
     ]
+
+
+def _tensors(description: Json, side: str) -> list[Json]:
+    configured = description["configuration"]
+    shown = [x for x in description[side] if x["name"] not in configured[f"hidden_{side}"]]
+    return [_tensor(x, configured[side]) for x in shown]
 
 
 def _tensor(operand: Json, configured: Json) -> Json:

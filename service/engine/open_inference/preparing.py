@@ -9,7 +9,7 @@ from core_ops.model import UNKNOWN, Operand
 from core_ops.model.limits import check_bytes
 from core_ops.wire.encoding import Json
 from service.engine.open_inference import batching
-from service.protocol.open_inference import inference
+from service.protocol.open_inference import inference, sequences
 from service.protocol.open_inference.config import Filled, Warmup, ignored
 from service.protocol.open_inference.datatypes import DATATYPE_OF
 from service.protocol.open_inference.interface import Interface, dimensions
@@ -33,6 +33,8 @@ def prepare(interface: Interface) -> Json:
         "max_batch_size": interface.max_batch_size,
         "dynamic_batching": is_batched,
         "warnings": interface.warnings,
+        "hidden_inputs": interface.hidden_inputs,
+        "hidden_outputs": interface.hidden_outputs,
         "inputs": {name: list(port.dims) for name, port in interface.inputs.items()},
         "outputs": {name: list(port.dims) for name, port in interface.outputs.items()},
     }
@@ -48,7 +50,9 @@ def _warm_up(interface: Interface, warmup: Warmup) -> None:
         data = _filling(filled, declared[name], math.prod(batch))
         shape = [*batch, *filled.dims]
         inputs.append({"name": name, "datatype": datatype, "shape": shape, "data": data})
-    inference.Call(interface, inference.parse_request({"inputs": inputs})).run()
+    given = sequences.supplied(interface, sequences.Position(1, True, True), sequences.Kept({}, {}))
+    inputs = [x for x in inputs if x["name"] not in given]
+    inference.Call(interface, inference.parse_request({"inputs": inputs}), given).run()
 
 
 def _filling(filled: Filled, like: Operand, rows: int) -> bytes:

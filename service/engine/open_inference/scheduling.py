@@ -1,16 +1,62 @@
-"""An inference as the front process queues it, without parsing it."""
+"""An inference as the front process queues it: alone, for a batch, or in its sequence's turn."""
 
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+
+from service.engine.admission import Ticket
 from service.engine.open_inference import serving
-from service.engine.pool.job import Batchable, Bytes, Job
+from service.engine.open_inference.open_sequences import OpenSequences
+from service.engine.pool.job import Batchable, Bytes, Job, JobResult
+from service.engine.pool.pool import Pool
 from service.engine.versions import ModelVersion
+from service.protocol.open_inference.sequences import Position, position
+
+Run = Callable[[Job, Ticket, ModelVersion], Awaitable[JobResult[list[Bytes]]]]
 
 
-def job(
-    model: ModelVersion, form: serving.Form, body: list[Bytes], encoding: str | None = None
-) -> Job:
-    """A compressed request runs alone, as nothing says how much it holds."""
-    served, batchable = serving.Served(model.key, model.name, model.version), None
-    if model.resident and model.resident.policy.max_rows and not encoding:
-        rows, *rest = form.first_shape(body) or [1]
-        batchable = Batchable(serving.infer_together, max(rows, 1), tuple(rest))
-    return Job(serving.infer, (served, form), body, encoding, batchable)
+class Scheduler:
+    def __init__(self, run: Run, pool: Pool, sequences: OpenSequences) -> None:
+        self._run, self._pool, self.sequences = run, pool, sequences
+
+    async def infer(
+        self,
+        model: ModelVersion,
+        is_chosen: bool,
+        form: serving.Form,
+        body: list[Bytes],
+        encoding: str | None,
+        ticket: Ticket,
+    ) -> JobResult[list[Bytes]]:
+        """`is_chosen` says that the request named the version."""
+        job = Job(serving.infer, (_served(model), form), body, encoding)
+        if self.sequences.apply_to(model) and (
+            at := await self._position(job, form, ticket, model)
+        ):
+            async with self.sequences.turn(model, is_chosen, at) as sequence:
+                assert sequence.model
+                job.function = serving.infer_in_sequence
+                job.arguments = _served(sequence.model), form, at, sequence.state
+                chunks, (info, state) = await self._run(job, ticket, sequence.model)
+                self.sequences.keep(sequence, state)
+            return JobResult(chunks, info)
+        # A compressed request runs alone, as nothing says how much it holds.
+        if model.resident and model.resident.policy.max_rows and not encoding:
+            rows, *rest = form.first_shape(body) or [1]
+            job.batchable = Batchable(serving.infer_together, max(rows, 1), tuple(rest))
+        return await self._run(job, ticket, model)
+
+    async def _position(
+        self, job: Job, form: serving.Form, ticket: Ticket, model: ModelVersion
+    ) -> Position | None:
+        """A worker finds it, if the body is too much to parse here."""
+        if not job.encoding and (parameters := form.parameters(job.body)) is not None:
+            return position(parameters)
+        search = replace(job, function=serving.find_position, body=list(job.body))
+        found: Position | None = (
+            await self._pool.run(search, f"model {model.name}", ticket, model.resident)
+        ).info
+        return found
+
+
+def _served(model: ModelVersion) -> serving.Served:
+    return serving.Served(model.key, model.name, model.version)

@@ -1,5 +1,6 @@
 """The job of an inference, whichever transport it came by."""
 
+import pickle
 import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
@@ -10,7 +11,7 @@ from service.engine.jobs.models import interface_of
 from service.engine.open_inference import batching
 from service.engine.pool.job import Bytes, Chunks, JobResult
 from service.engine.statistics import Timed, Timing
-from service.protocol.open_inference import inference
+from service.protocol.open_inference import inference, sequences
 from service.protocol.open_inference.inference import Call, Output
 from service.protocol.open_inference.interface import Interface
 
@@ -28,6 +29,9 @@ class Form(Protocol):
 
     def first_shape(self, body: list[Bytes]) -> list[int] | None:
         """Of the first input, if a glance shows it. It only guides which requests wait together."""
+
+    def parameters(self, body: list[Bytes]) -> Json | None:
+        """The request's own, or None if they take a worker to find."""
 
     def read(self, body: memoryview, interface: Interface) -> object:
         """The request as its JSON would be."""
@@ -50,6 +54,32 @@ def infer_together(requests: Sequence[Any]) -> list[JobResult[Chunks] | OpserveE
         _encode(model, form, call, ran[call], seconds) if isinstance(call, Call) else call
         for (_, model, form), (call, seconds) in zip(requests, decoded, strict=True)
     ]
+
+
+def find_position(body: memoryview, model: Served, form: Form) -> JobResult[Chunks]:
+    """The answer's `info` is the request's place in its sequence, if it has one."""
+    request = inference.parse_request(form.read(body, interface_of(model.key)))
+    return JobResult((), sequences.position(request.parameters or {}))
+
+
+def infer_in_sequence(
+    body: memoryview, model: Served, form: Form, at: sequences.Position, state: bytes
+) -> JobResult[Chunks]:
+    """`state` is empty, or what the last request left: the second part of its answer's `info`."""
+    interface, started = interface_of(model.key), time.perf_counter()
+    kept = pickle.loads(state) if state else sequences.Kept({}, {})
+    request = inference.parse_request(form.read(body, interface))
+    call = Call(interface, request, sequences.supplied(interface, at, kept))
+    decoded = time.perf_counter()
+    results, kept = sequences.step(call, kept)
+    ran = batching.Ran(results, time.perf_counter() - decoded, call.rows or 1)
+    outcome = _encode(model, form, call, ran, decoded - started)
+    if isinstance(outcome, OpserveError):
+        raise outcome
+    info, timing = outcome.info
+    return JobResult(
+        outcome.chunks, Timed((info, b"" if at.is_end else pickle.dumps(kept)), timing)
+    )
 
 
 def _decode(body: memoryview, model: Served, form: Form) -> tuple[Call | OpserveError, float]:

@@ -42,7 +42,7 @@ _UNKNOWN_FIELD = re.compile(r'has no field named "(\w+)"')
 _PLAIN_BACKEND = re.compile(r"onnx|tflite|litert|opserve")  # these only run the model's file
 
 _IN_TURN = "requests run in the order that they come"
-_NO_SLOTS = "the requests of sequences are not batched"
+_NO_SLOTS = "each request of a sequence runs alone, on any worker"
 _AS_IS = "the model gets its inputs as they are sent"
 _IGNORED = {
     "instance_group": "every worker holds every model, so use --workers",

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -82,16 +82,29 @@ def parse_request(document: object) -> InferenceRequest:
 class Call:
     """A request that fits its model. An input's `data` is a list of numbers, or its bytes."""
 
-    def __init__(self, interface: Interface, request: InferenceRequest) -> None:
-        parameters = request.parameters or {}
+    def __init__(
+        self,
+        interface: Interface,
+        request: InferenceRequest,
+        supplied: Mapping[str, Operand] | None = None,
+    ) -> None:
+        """`supplied` has the inputs that a sequence gives, in place of the request."""
+        parameters, supplied = request.parameters or {}, supplied or {}
         if (signature := parameters.get("signature")) is not None:
+            if supplied:
+                raise Invalid("`signature` cannot be used where `sequence_batching` gives inputs")
             interface = Interface(interface.program.signature(str(signature)))
         self.interface, self.request = interface, request
         graph, ports = interface.program.graph, interface.inputs
         given = _by_name(InferenceInput, "input", request.inputs, graph.input_names)
         self.wanted = _by_name(RequestedOutput, "output", request.outputs or (), graph.output_names)
+        for name in interface.hidden_inputs:
+            if (name in given) == (name in supplied):
+                cause = "comes from the server; leave it out, and send a `sequence_id`"
+                raise Invalid(f"input {quote(name)} {cause}", operand=name)
+        self._hidden_outputs = interface.hidden_outputs if supplied else []
         self.inputs = [
-            _operand(name, given.get(name), declared, ports.get(name))
+            supplied.get(name) or _operand(name, given.get(name), declared, ports.get(name))
             for name, declared in graph.declared_inputs.items()
         ]
         asked = parameters.get("arithmetic")
@@ -111,7 +124,8 @@ class Call:
         return {name: concatenated([row[name] for row in rows]) for name in rows[0]}
 
     def outputs(self, results: Results) -> list[Output]:
-        return [self._output(name, results[name]) for name in self.wanted or results]
+        names = self.wanted or [name for name in results if name not in self._hidden_outputs]
+        return [self._output(name, results[name]) for name in names]
 
     def _output(self, name: str, operand: Operand) -> Output:
         interface, port = self.interface, self.interface.outputs.get(name)

@@ -9,7 +9,14 @@ from core_ops.errors import quote
 from core_ops.formats.description import metadata
 from core_ops.model import UNKNOWN, Operand
 from core_ops.runtime.program import Program
-from service.protocol.open_inference.config import Dims, ModelConfig, TensorConfig, ignored
+from service.protocol.open_inference.config import (
+    Control,
+    Dims,
+    ModelConfig,
+    SequenceState,
+    TensorConfig,
+    ignored,
+)
 from service.protocol.open_inference.datatypes import DATATYPE_OF
 
 
@@ -30,12 +37,24 @@ class Interface:
         self.takes_one_row = False  # the file fixes the batch size at 1, so rows run in turn
         self.inputs: dict[str, Port] = {}
         self.outputs: dict[str, Port] = {}
+        self.controls: list[Control] = []
+        self.states: list[SequenceState] = []
         if self.config.written:
             graph = program.graph
             outputs = dict(zip(graph.output_names, program.plan().outputs, strict=True))
             self._fit_batching(graph.declared_inputs, outputs)
+            self._fit_sequences(graph.declared_inputs, outputs)
             self.inputs = self._ports("input", graph.declared_inputs, self.config.inputs)
             self.outputs = self._ports("output", outputs, self.config.outputs)
+
+    @property
+    def hidden_inputs(self) -> list[str]:
+        """Those that the server supplies in a sequence."""
+        return [x.input for x in self.controls] + [x.input for x in self.states]
+
+    @property
+    def hidden_outputs(self) -> list[str]:
+        return [x.output for x in self.states if x.output not in self.config.outputs]
 
     def labels(self, output: str) -> tuple[str, ...]:
         configured = self.config.outputs.get(output, TensorConfig()).labels
@@ -61,6 +80,19 @@ class Interface:
                 self.max_batch_size, self.takes_one_row = self.config.max_batch_size, takes_one_row
         if self.config.dynamic_batching and not self.max_batch_size:
             self._ignore("dynamic_batching", "it needs a `max_batch_size`")
+
+    def _fit_sequences(self, inputs: Mapping[str, Operand], outputs: Mapping[str, Operand]) -> None:
+        if not (configured := self.config.sequence_batching):
+            return
+        self.controls = [x for x in configured.controls if x.input in inputs]
+        self.states = [x for x in configured.states if x.input in inputs and x.output in outputs]
+        for control in configured.controls:
+            if control not in self.controls:
+                self._ignore("control_input", f"the model has no input {quote(control.input)}")
+        for state in configured.states:
+            if state not in self.states:
+                names = f"input {quote(state.input)} or no output {quote(state.output)}"
+                self._ignore("state", f"the model has no {names}")
 
     def _ports(
         self, role: str, declared: Mapping[str, Operand], configured: Mapping[str, TensorConfig]

@@ -1,12 +1,20 @@
 """A photo as a tensor."""
 
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
-from core_ops.errors import Invalid
+from core_ops.errors import Invalid, Malformed, OpserveError, TooLarge
 from core_ops.model import UNKNOWN, Array, Operand
+from core_ops.model.limits import check_bytes
+
+if TYPE_CHECKING:
+    from PIL.Image import Image as Photo
 
 SUFFIXES = ".png", ".jpg", ".jpeg", ".bmp", ".gif", ".webp", ".tif", ".tiff", ".ppm", ".pgm"
 DEFAULT_RANGE = 0.0, 1.0
@@ -14,8 +22,35 @@ DEFAULT_RANGE = 0.0, 1.0
 _CHANNELS = {1: "L", 3: "RGB", 4: "RGBA"}
 
 
-def read_photo(
-    path: Path,
+def open_photo(source: Path | BinaryIO, formats: list[str] | None = None) -> "Photo":
+    """Only its header is read."""
+    if not find_spec("PIL"):
+        raise Invalid("photos need Pillow; install opserve with its extra `image`")
+    from PIL import Image
+
+    return Image.open(source, formats=formats)
+
+
+@contextmanager
+def upload(stream: BinaryIO, max_pixels: int) -> Iterator["Photo"]:
+    """A client's JPEG or PNG. Whatever is wrong with it while the block decodes it is a refusal."""
+    too_large = TooLarge(f"the photo has more than {max_pixels:,} pixels, the limit; scale it down")
+    try:
+        with warnings.catch_warnings(action="ignore"), open_photo(stream, ["JPEG", "PNG"]) as photo:
+            if photo.width * photo.height > max_pixels:
+                raise too_large
+            check_bytes(16 * photo.width * photo.height, "the photo")  # turned, and converted
+            yield photo
+    except (OpserveError, MemoryError):
+        raise
+    except Exception as error:  # Pillow's decoders raise all kinds
+        if type(error).__name__ == "DecompressionBombError":
+            raise too_large from None
+        raise Malformed("the body is not a JPEG or PNG, or it is damaged or cut short") from None
+
+
+def as_tensor(
+    photo: "Photo",
     wanted: Operand,
     span: tuple[float, float] | None,
     normalization: Mapping[str, Sequence[float]] | None = None,
@@ -26,7 +61,8 @@ def read_photo(
     uint8. Without either, integers take the pixels (less 128 for int8) and floats 0 to 1.
     """
     height, width, channels, is_planar = _layout(wanted)
-    pixels = _pixels(path, height, width, _CHANNELS[channels])
+    check_bytes(20 * channels * (height or photo.height) * (width or photo.width), "the photo")
+    pixels = _pixels(photo, height, width, _CHANNELS[channels])
     values = _scaled(pixels.reshape(*pixels.shape[:2], channels), wanted, span, normalization)
     values = values.transpose(2, 0, 1) if is_planar else values
     return values[None] if wanted.shape is UNKNOWN or wanted.rank == 4 else values
@@ -81,13 +117,10 @@ def _layout(wanted: Operand) -> tuple[int, int, int, bool]:
     raise Invalid(f"a photo cannot become {wanted}; it needs a shape such as [1, height, width, 3]")
 
 
-def _pixels(path: Path, height: int, width: int, mode: str) -> Array:
-    try:
-        from PIL import Image, ImageOps
-    except ImportError:
-        raise Invalid("photos need Pillow; install opserve with its extra `image`") from None
-    with Image.open(path) as opened:
-        photo = ImageOps.exif_transpose(opened)
+def _pixels(photo: "Photo", height: int, width: int, mode: str) -> Array:
+    from PIL import Image, ImageOps
+
+    photo = ImageOps.exif_transpose(photo)
     if photo.mode.startswith("I"):  # Pillow would clip 16-bit gray, not scale it
         photo = Image.fromarray((np.asarray(photo) >> 8).astype(np.uint8))
     size = width or photo.width, height or photo.height
