@@ -7,10 +7,12 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from core_ops.errors import Invalid, quote
+from core_ops.model import Operand
 from service.cli import _inputs, _specs, _targets
 from service.client import Client
 from service.loadtest import workloads
 from service.loadtest.generator import Stage
+from service.loadtest.open_inference import HttpModel, RemoteModel
 from service.loadtest.workloads import Workload
 
 _MULTIPLES = {"": 1, "K": 2**10, "M": 2**20}
@@ -54,6 +56,8 @@ def workload(
     files: Sequence[str],
     output_types: Sequence[str],
     arithmetic: str | None,
+    protocol: str,
+    batch_size: int | None,
 ) -> Workload:
     """`TARGET[,type=T][,size=N][,weight=W]`. `defaults` has the type and size of operations."""
     with _inputs.naming(text):
@@ -61,12 +65,16 @@ def workload(
         (weight,) = _specs.numbers(options, "weight", 1) if "weight" in options else (1.0,)
         if not 0 < weight <= 10**9:
             raise Invalid("weight must be above 0, and a billion at most")
-    is_operation = _targets.is_operation(target, client)
+    is_operation = protocol == "v1" and _targets.is_operation(target, client)
     with _inputs.naming(target):
         if (files or not is_operation) and options.keys() & {"type", "size"}:
             raise Invalid("type and size are for an operation's example; these inputs have theirs")
-        if not is_operation:
-            found = _of_model(client, target, files, arithmetic)
+        if protocol != "v1":
+            found = _of_remote_model(client, target, files, protocol, batch_size)
+        elif not is_operation:
+            found = _of_model(client, target, files, arithmetic, batch_size)
+        elif batch_size:
+            raise Invalid("--batch-size is for models; an operation takes --size")
         elif files:
             outputs = [_specs.output_metadata(text) for text in output_types] or None
             inputs = _inputs.operation_inputs(files)
@@ -88,14 +96,42 @@ def workload(
 
 
 def _of_model(
-    client: Client, target: str, files: Sequence[str], arithmetic: str | None
+    client: Client,
+    target: str,
+    files: Sequence[str],
+    arithmetic: str | None,
+    batch_size: int | None,
 ) -> Workload:
     name = _targets.served_name(target)
     model = _targets.load_model(target, arithmetic) if _targets.is_file(target) else None
     declared = model.inputs if model else client.model_inputs(name)
-    variants: list[workloads.Named] = (
-        [_inputs.model_inputs(files, declared)] if files else workloads.random_inputs(declared)
-    )
+    variants = _variants(declared, files, batch_size)
     if model and _targets.is_graph(target):
         return workloads.of_graph(target, target, model, variants, arithmetic)
     return workloads.of_model(client, name, model, variants, arithmetic)
+
+
+def _of_remote_model(
+    client: Client, target: str, files: Sequence[str], protocol: str, batch_size: int | None
+) -> Workload:
+    if _targets.is_file(target):
+        raise Invalid(f"--protocol {protocol} takes the name of a served model, not a file")
+    name = _targets.served_name(target)
+    model: RemoteModel
+    if protocol == "v2":
+        model = HttpModel(client, name)
+    elif find_spec("grpc"):
+        from service.loadtest.rpc import RpcModel
+
+        model = RpcModel(client.url, client.headers, name)
+    else:
+        raise Invalid("--protocol grpc needs gRPC; install opserve with its extra `grpc`")
+    return workloads.of_remote_model(name, model, _variants(model.inputs(), files, batch_size))
+
+
+def _variants(
+    declared: Mapping[str, Operand], files: Sequence[str], batch_size: int | None
+) -> list[workloads.Named]:
+    if files:
+        return [_inputs.model_inputs(files, declared)]
+    return workloads.random_inputs(declared, batch_size)

@@ -1,10 +1,17 @@
 """`opserve load`."""
 
 import sys
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option
+
+
+class Protocol(StrEnum):
+    V1 = "v1"
+    V2 = "v2"
+    GRPC = "grpc"
 
 
 def command(
@@ -50,6 +57,12 @@ def command(
     ] = None,
     json: Annotated[Path | None, Option(help="Write the results here.")] = None,
     plot: Annotated[Path | None, Option(help="Draw latency against throughput here.")] = None,
+    protocol: Annotated[
+        Protocol, Option(help="v2 and grpc are the Open Inference Protocol, on any server of it.")
+    ] = Protocol.V1,
+    batch_size: Annotated[
+        int | None, Option(min=1, help="The first dimension of a model's random inputs.")
+    ] = None,
 ) -> None:
     """Load a server, check its answers, and report throughput and latency."""
     from math import isfinite
@@ -66,21 +79,40 @@ def command(
     _workloads.check_reports(json, plot)
     if not isfinite(duration + warm_up + timeout):
         raise Invalid("--duration, --warm-up and --timeout take a finite number of seconds")
-    if input and (len(targets) > 1 or type or size):
-        raise Invalid("--input is for one target, without --type or --size")
+    if input and (len(targets) > 1 or type or size or batch_size):
+        raise Invalid("--input is for one target, without --type, --size or --batch-size")
+    if protocol is not Protocol.V1 and (arithmetic or type or size or output_type):
+        raise Invalid("--arithmetic, --type, --size and --output-type go with --protocol v1")
     if output_type and not input:
         raise Invalid("--output-type goes with --input")
     with Client(url) as client:
         defaults = {"type": type, "size": size}
         mix = [
-            _workloads.workload(client, text, defaults, input or (), output_type or (), arithmetic)
+            _workloads.workload(
+                client,
+                text,
+                defaults,
+                input or (),
+                output_type or (),
+                arithmetic,
+                protocol,
+                batch_size,
+            )
             for text in targets
         ]
-        for workload in mix:
-            workload.prime(client)
+        if protocol is Protocol.V1:  # the others have been answered already
+            for workload in mix:
+                workload.prime(client)
     probes = [probe for workload in mix for probe in workload.probes]
     settings = LoadSettings(
-        str(client.url), client.headers, probes, warm_up, duration, timeout, max_connections
+        str(client.url),
+        client.headers,
+        probes,
+        warm_up,
+        duration,
+        timeout,
+        max_connections,
+        is_grpc=protocol is Protocol.GRPC,
     )
     descriptions = [workload.description for workload in mix]
     print(*descriptions, report.HEADER, sep="\n", flush=True)

@@ -4,8 +4,9 @@ httpx costs more per request than the server does, so a generator built on it wo
 """
 
 import asyncio
+import ssl
 from collections.abc import Mapping
-from typing import NamedTuple, cast
+from typing import NamedTuple, Protocol, cast
 
 import httptools
 import httpx
@@ -14,9 +15,17 @@ from service.client.codec import Request
 
 
 class HttpResponse(NamedTuple):
-    status: int
+    status: int | str  # or the name of gRPC's code for a failure
     headers: dict[str, str]
     body: bytes
+
+
+class Transport(Protocol):
+    def encode(self, request: Request) -> bytes: ...
+
+    async def exchange(self, message: bytes) -> HttpResponse: ...
+
+    async def close(self) -> None: ...
 
 
 def to_bytes(request: Request, url: httpx.URL, headers: Mapping[str, str]) -> bytes:
@@ -72,3 +81,41 @@ class ClientConnection(asyncio.Protocol):
             self._answer.set_result(HttpResponse(status, self._headers, b"".join(self._chunks)))
         if not self._parser.should_keep_alive():
             self.close()
+
+
+class HttpConnections:
+    """As many as there are requests out at once."""
+
+    def __init__(self, url: httpx.URL, headers: Mapping[str, str]) -> None:
+        self._url, self._headers = url, headers
+        self._tls = ssl.create_default_context() if url.scheme == "https" else None
+        self._idle: list[ClientConnection] = []
+
+    def encode(self, request: Request) -> bytes:
+        return to_bytes(request, self._url, self._headers)
+
+    async def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    async def exchange(self, message: bytes) -> HttpResponse:
+        while self._idle and not self._idle[-1].is_open:
+            self._idle.pop()
+        connection = self._idle.pop() if self._idle else await self._connect()
+        try:
+            answer = await connection.send(message)
+        except BaseException:
+            connection.close()
+            raise
+        self._idle.append(connection)
+        return answer
+
+    async def _connect(self) -> ClientConnection:
+        port = self._url.port or (443 if self._tls else 80)
+        loop = asyncio.get_running_loop()
+        _, made = await loop.create_connection(
+            ClientConnection, self._url.host, port, ssl=self._tls
+        )
+        if not made.is_open:
+            raise ConnectionResetError
+        return made

@@ -4,7 +4,6 @@ import asyncio
 import gc
 import random
 import signal
-import ssl
 import sys
 import time
 from array import array
@@ -18,7 +17,7 @@ from typing import Any
 
 import httpx
 
-from service.loadtest.connection import ClientConnection, HttpResponse, to_bytes
+from service.loadtest.connection import HttpConnections, Transport
 from service.loadtest.probes import Probe
 
 WRONG = "wrong answer"
@@ -36,6 +35,7 @@ class LoadSettings:
     duration: float
     timeout: float
     max_connections: int
+    is_grpc: bool = False
 
 
 @dataclass(frozen=True)
@@ -76,18 +76,14 @@ class Tally:
 class Generator:
     def __init__(self, settings: LoadSettings, index: int, processes: int) -> None:
         self._settings, self._index, self._processes = settings, index, processes
-        self._url = httpx.URL(settings.url)
-        self._tls = ssl.create_default_context() if self._url.scheme == "https" else None
-        self._messages = [
-            (p, to_bytes(p.request, self._url, settings.headers)) for p in settings.probes
-        ]
         self._weights = list(accumulate(probe.weight for probe in settings.probes))
         self._random = random.Random(index)
-        self._idle: list[ClientConnection] = []
         self._tally = Tally()
         self._unanswered, self._silent_since = 0, 0.0
 
     async def run(self, stage: Stage, report: Callable[[Tally], None]) -> None:
+        self._transport = self._connect()
+        self._messages = [(p, self._transport.encode(p.request)) for p in self._settings.probes]
         start = time.perf_counter()
         self._begin = start + self._settings.warm_up
         self._end = self._begin + self._settings.duration
@@ -112,8 +108,7 @@ class Generator:
         await work
         report(self._tally)
         self._tally = Tally()
-        while self._idle:
-            self._idle.pop().close()
+        await self._transport.close()
 
     async def _client(self) -> None:
         while (now := time.perf_counter()) < self._end:
@@ -144,7 +139,7 @@ class Generator:
                     self._tally.held += is_counted and slots.locked()
                 async with slots or nullcontext():
                     with self._timing_silence():
-                        answer = await self._exchange(message)
+                        answer = await self._transport.exchange(message)
             latency = time.perf_counter() - due
             if answer.status != httpx.codes.OK:
                 error = str(answer.status)
@@ -174,27 +169,13 @@ class Generator:
             self._tally.silence = max(self._tally.silence, silence)
         self._silent_since = now
 
-    async def _exchange(self, message: bytes) -> HttpResponse:
-        while self._idle and not self._idle[-1].is_open:
-            self._idle.pop()
-        connection = self._idle.pop() if self._idle else await self._connect()
-        try:
-            answer = await connection.send(message)
-        except BaseException:
-            connection.close()
-            raise
-        self._idle.append(connection)
-        return answer
+    def _connect(self) -> Transport:
+        url, headers = httpx.URL(self._settings.url), self._settings.headers
+        if not self._settings.is_grpc:
+            return HttpConnections(url, headers)
+        from service.loadtest.rpc import RpcChannel
 
-    async def _connect(self) -> ClientConnection:
-        port = self._url.port or (443 if self._tls else 80)
-        loop = asyncio.get_running_loop()
-        _, made = await loop.create_connection(
-            ClientConnection, self._url.host, port, ssl=self._tls
-        )
-        if not made.is_open:
-            raise ConnectionResetError
-        return made
+        return RpcChannel(url, headers)
 
 
 def serve(pipe: Pipe, index: int, processes: int) -> None:

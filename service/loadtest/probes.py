@@ -1,6 +1,6 @@
 """A request, encoded once, with the answer that it must get."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -14,18 +14,24 @@ Results = Sequence[Operand] | Mapping[str, Operand]
 _TOLERANCE = {4: 1e-4, 2: 1e-2}
 
 
+def _read_v1(body: bytes, headers: Mapping[str, str]) -> Results:
+    outputs: Results = codec.answer(body, headers)["outputs"]
+    return outputs
+
+
 @dataclass
 class Probe:
     request: codec.Request
     expected: Results
     weight: float = 1.0
+    read: Callable[[bytes, Mapping[str, str]], Results] = _read_v1
     _right_body: bytes | None = field(default=None, repr=False)
 
     def is_answered_by(self, body: bytes, headers: Mapping[str, str]) -> bool:
         if body == self._right_body:  # nearly always, and far cheaper than decoding
             return True
         try:
-            got, expected = _keyed(codec.answer(body, headers)["outputs"]), _keyed(self.expected)
+            got, expected = _keyed(self.read(body, headers)), _keyed(self.expected)
         except UnexpectedAnswer:
             return False
         if got.keys() != expected.keys() or not all(_agrees(got[k], expected[k]) for k in got):

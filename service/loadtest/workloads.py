@@ -9,14 +9,17 @@ import numpy as np
 
 import core_ops
 from core_ops import profiles
-from core_ops.errors import Invalid, OpserveError
-from core_ops.model import Operand, OperandType
+from core_ops.errors import Invalid, OpserveError, quote
+from core_ops.model import UNKNOWN, Operand, OperandType
+from core_ops.model.limits import check_operand_size
 from core_ops.wire.arguments import GraphSource
 from service.client import Client, calls
 from service.loadtest import examples
+from service.loadtest.open_inference import RemoteModel
 from service.loadtest.probes import Probe
 
 VARIANTS = 4  # different inputs for each target
+_FIRST_ANSWERS = " (checked against the server's first answers)"
 
 Named = Mapping[str, Operand | None]
 
@@ -66,12 +69,23 @@ def of_example(
     return Workload(each[0].description, [workload.probes[0] for workload in each])
 
 
-def random_inputs(declared: Mapping[str, Operand]) -> list[Named]:
+def random_inputs(declared: Mapping[str, Operand], batch_size: int | None = None) -> list[Named]:
+    if batch_size:
+        declared = {name: _batched(name, x, batch_size) for name, x in declared.items()}
     rng = np.random.default_rng(0)
     return [
         {name: examples.random_input(operand, rng) for name, operand in declared.items()}
         for _ in range(VARIANTS)
     ]
+
+
+def _batched(name: str, declared: Operand, size: int) -> Operand:
+    shape = (UNKNOWN,) if declared.shape is UNKNOWN else declared.shape
+    if not shape or (shape[0] is not UNKNOWN and shape[0] != size):
+        raise Invalid(f"input {quote(name)} is {declared}, so it takes no batch of {size}")
+    batched = declared.shaped((size, *(1 if x is UNKNOWN else x for x in shape[1:])))
+    check_operand_size(batched, "the batch")
+    return batched
 
 
 def of_graph(
@@ -100,5 +114,12 @@ def of_model(
             model.run(inputs) if model else client.run_model(name, inputs, arithmetic=arithmetic)
         )
         probes.append(Probe(request, expected))
-    basis = "" if model else " (checked against the server's first answers)"
+    basis = "" if model else _FIRST_ANSWERS
     return Workload(_describe(f"model {name}", variants[0]) + basis, probes)
+
+
+def of_remote_model(name: str, model: RemoteModel, variants: list[Named]) -> Workload:
+    """Over the Open Inference Protocol, where the server may not be opserve."""
+    given = [{key: x for key, x in inputs.items() if x is not None} for inputs in variants]
+    probes = [Probe(x, model.run(x), read=model.read) for x in map(model.request, given)]
+    return Workload(_describe(f"model {name}", variants[0]) + _FIRST_ANSWERS, probes)

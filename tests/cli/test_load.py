@@ -7,6 +7,7 @@ from PIL import Image
 
 from core_ops import tensor
 from tests.client.graphs import one_node
+from tests.service.calls import one_node_graph
 from tests.support.litert import one_operator
 from tests.support.server import Server
 
@@ -66,6 +67,30 @@ def test_served_models_behind_a_key(opserve, monkeypatch, tmp_path):
     assert outcome.status == 1 and "answers were wrong" in outcome.err
 
 
+def test_every_protocol_sends_batches_with_the_key_and_checks_answers(opserve, monkeypatch):
+    Path("models").mkdir()
+    for name, shape in ("rows", [None, 2]), ("fixed", [1, 2]):
+        graph = one_node_graph("ABS", {"type": "TENSOR_FLOAT32", "shape": shape})
+        Path(f"models/{name}.json").write_text(json.dumps(graph))
+    monkeypatch.setenv("OPSERVE_API_KEY", "key")
+    flags = "--workers", "1", "--grpc-port", "0", "--models", Path("models").absolute()
+    with Server(*flags) as server:
+        server.http.headers["x-api-key"] = "key"
+        for protocol, url, route in (
+            ("v1", server.url, "/v1/models/{name}/execute"),
+            ("v2", server.url, "/v2/models/{name}/infer"),
+            ("grpc", server.grpc, "/inference.GRPCInferenceService/ModelInfer"),
+        ):
+            options = "--protocol", protocol, "--url", url, "--batch-size", "3", *BRIEF
+            outcome = opserve("load", "rows", *options)
+            assert outcome.status == 0 and "[3, 2]" in outcome.out, outcome
+            (stage,) = report()["stages"]
+            answered = server.metric("opserve_requests_total", route=route, status="200")
+            assert not stage["errors"] and 0 < stage["requests"] < answered
+            assert "takes no batch of 3" in opserve("load", "fixed", *options).err
+            assert "no model" in opserve("load", "absent", *options).err
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -77,6 +102,9 @@ def test_served_models_behind_a_key(opserve, monkeypatch, tmp_path):
         ("ABS --rate nan", "--rate"),
         ("ABS --rate 1 --concurrency 1", "not both"),
         ("ABS --plot p.txt", ".png"),
+        ("ABS --batch-size 2", "is for models"),
+        ("m.tflite --protocol v2", "not a file"),
+        ("m --protocol v2 --arithmetic nnapi", "--protocol v1"),
     ],
 )
 def test_bad_arguments_get_one_line(opserve, server, arguments, cause):

@@ -33,6 +33,7 @@ _BY_PLAIN_TYPE = {
 _BY_DTYPE = {type.dtype: datatype for type, datatype in _BY_PLAIN_TYPE.items()}
 
 DATATYPES = {datatype.name: datatype for datatype in _BY_PLAIN_TYPE.values()}
+PLAIN_TYPES = {datatype.name: type for type, datatype in _BY_PLAIN_TYPE.items()}
 # Nor has it packed ones: a 4-bit element travels as a byte.
 DATATYPE_OF = _Datatypes(
     {type: _BY_DTYPE[type.storage.element] for type in Type if type.storage.element in _BY_DTYPE}
