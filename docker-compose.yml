@@ -49,6 +49,7 @@ services:
     ports: ["127.0.0.1:9090:9090"]
     volumes:
       - ./deploy/prometheus.yml:/etc/prometheus/prometheus.yml:ro
+      - ./deploy/monitoring:/etc/prometheus/monitoring:ro
       - metrics:/prometheus
 
   load:

@@ -1,6 +1,8 @@
 global:
   scrape_interval: 5s
 
+rule_files: [monitoring/alerts.yml]
+
 scrape_configs:
   - job_name: opserve
     # With OPSERVE_API_KEY set, mount a file that holds the key and add:

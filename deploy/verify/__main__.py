@@ -5,7 +5,7 @@ import os
 import subprocess
 import sys
 
-from deploy.verify import files, image, replicas
+from deploy.verify import files, image, monitoring, replicas
 from deploy.verify.commands import ROOT, Failed, require, run
 
 CHECKS = {
@@ -13,6 +13,7 @@ CHECKS = {
     "compose": files.compose,
     "chart": files.chart,
     "kserve": files.kserve,
+    "monitoring": monitoring.monitoring,
     "build": image.build,
     "image": image.serves,
     "other-cpu": image.recompiles,

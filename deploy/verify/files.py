@@ -4,14 +4,13 @@ import json
 import tempfile
 from pathlib import Path
 
+import yaml
+
 from benchmarks.serving.environments import environment
 from deploy.verify.commands import ROOT, require, run
 
 CHART = "deploy/helm/opserve"
-OTHER_VALUES = (
-    "autoscaling.enabled=false,apiKey.secretName=key,settings.max-body-bytes=1000000000,"
-    "grpc.enabled=true,models.persistentVolumeClaim.claimName=models"
-)
+OTHER_VALUES = "deploy/verify/values.yaml"
 
 
 def dockerfile():
@@ -31,12 +30,35 @@ def compose():
 
 
 def chart():
-    for values in (), ("--set", OTHER_VALUES):
+    for values in (), ("--values", OTHER_VALUES):
         run("helm", "lint", "--strict", CHART, *values)
+        rendered = yaml.safe_load_all(run("helm", "template", "opserve", CHART, *values))
+        kinds = {manifest["kind"]: manifest for manifest in rendered}
+        monitor = kinds.pop("ServiceMonitor", None)  # Kubernetes has no schema for it
         with tempfile.NamedTemporaryFile("w", suffix=".yaml") as manifests:
-            print(run("helm", "template", "opserve", CHART, *values), file=manifests, flush=True)
+            print(yaml.safe_dump_all(kinds.values()), file=manifests, flush=True)
             run("kubernetes-validate", "--strict", manifests.name)
-    return "helm lint and Kubernetes' schemas accept the default values and a second set"
+    _check_references(kinds, monitor)
+    return "helm lint and Kubernetes' schemas accept two sets of values, and references hold"
+
+
+def _check_references(kinds, monitor):
+    service, template = kinds["Service"], kinds["Deployment"]["spec"]["template"]
+    pod, (endpoint,) = template["spec"], monitor["spec"]["endpoints"]
+    (server,), (spread,) = pod["containers"], pod["topologySpreadConstraints"]
+    (key,) = (x["valueFrom"] for x in server["env"] if x["name"] == "OPSERVE_API_KEY")
+    require(endpoint["authorization"]["credentials"] == key["secretKeyRef"], "the keys differ")
+    require(endpoint["port"] in [x["name"] for x in service["spec"]["ports"]], "no port to scrape")
+    for selector, chosen in (
+        (monitor["spec"]["selector"], service),
+        (spread["labelSelector"], template),
+    ):
+        is_chosen = selector["matchLabels"].items() <= chosen["metadata"]["labels"].items()
+        require(is_chosen, f"{selector} selects nothing")
+    account = kinds["ServiceAccount"]["metadata"]["name"]
+    require(pod["serviceAccountName"] == account, "the pods have another service account")
+    mounts = {x["name"] for each in (server, *pod["initContainers"]) for x in each["volumeMounts"]}
+    require(mounts == {x["name"] for x in pod["volumes"]}, "the mounts and the volumes differ")
 
 
 def kserve():

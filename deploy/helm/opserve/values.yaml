@@ -34,6 +34,24 @@ apiKey:
 # Any volume source with a folder of models, such as {persistentVolumeClaim: {claimName: models}}.
 models: {}
 
+# To fetch models, set `models: {emptyDir: {}}` and give a container that mounts the volume
+# `models`. It runs as user 10001.
+initContainers: []
+extraVolumes: []
+extraVolumeMounts: [] # of the server's container
+
+# The pods' identity, as for a bucket of models. No token for Kubernetes' own API is mounted.
+serviceAccount:
+  create: false
+  name: "" # by default the release's if it is created, and otherwise the namespace's default
+  annotations: {}
+
+# For the Prometheus Operator. It scrapes with the API key, which `podAnnotations` cannot give.
+serviceMonitor:
+  enabled: false
+  interval: 15s
+  labels: {} # those that your Prometheus selects by, such as {release: prometheus}
+
 # Hold a pod back until every model serves, so that a rollout with a broken one stops.
 # Otherwise one model that serves is enough.
 strictReadiness: false
@@ -60,3 +78,7 @@ podAnnotations:
 nodeSelector: {}
 tolerations: []
 affinity: {}
+
+# Such as [{maxSkew: 1, topologyKey: topology.kubernetes.io/zone, whenUnsatisfiable: ScheduleAnyway}].
+# One without a labelSelector counts this release's pods.
+topologySpreadConstraints: []

@@ -14,3 +14,7 @@ labels:
   app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
   app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end -}}
+
+{{- define "opserve.serviceAccount" -}}
+{{- .Values.serviceAccount.name | default (ternary (include "opserve.name" .) "" .Values.serviceAccount.create) -}}
+{{- end -}}

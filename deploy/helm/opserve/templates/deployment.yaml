@@ -20,16 +20,27 @@ spec:
       # A Service named opserve would otherwise set OPSERVE_PORT to a URL.
       enableServiceLinks: false
       automountServiceAccountToken: false
+      {{- with include "opserve.serviceAccount" . }}
+      serviceAccountName: {{ quote . }}
+      {{- end }}
       terminationGracePeriodSeconds: {{ add .Values.stop.delay .Values.stop.timeout 5 }}
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
       tolerations: {{ toJson .Values.tolerations }}
       affinity: {{ toJson .Values.affinity }}
+      {{- with .Values.topologySpreadConstraints }}
+      {{- $ours := dict "labelSelector" (dict "matchLabels" (include "opserve.selector" $ | fromYaml)) }}
+      topologySpreadConstraints:
+        {{- range . }}
+        - {{ toJson (ternary . (merge (dict) . $ours) (hasKey . "labelSelector")) }}
+        {{- end }}
+      {{- end }}
       securityContext:
         runAsNonRoot: true
         runAsUser: 10001
         runAsGroup: 10001
         seccompProfile: {type: RuntimeDefault}
+      initContainers: {{ toJson .Values.initContainers }}
       containers:
         - name: opserve
           image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
@@ -86,7 +97,13 @@ spec:
             {{- if .Values.models }}
             - {name: models, mountPath: /models, readOnly: true}
             {{- end }}
+            {{- range .Values.extraVolumeMounts }}
+            - {{ toJson . }}
+            {{- end }}
       volumes:
+        {{- range .Values.extraVolumes }}
+        - {{ toJson . }}
+        {{- end }}
         - name: tmp
           {{- toYaml (.Values.tmp | default (dict "emptyDir" dict)) | nindent 10 }}
         {{- with .Values.models }}
