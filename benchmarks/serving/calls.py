@@ -8,6 +8,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import httpx
 import numpy as np
@@ -15,22 +16,27 @@ import numpy as np
 LENGTH_HEADER = "Inference-Header-Content-Length"
 
 
+class Tensor(NamedTuple):
+    name: str
+    datatype: str
+    shape: list[int]
+
+
 @dataclass(frozen=True)
 class Model:
     name: str
     file: Path  # as opserve serves it
-    input: str
-    output: str
-    datatype: str
-    shapes: tuple[list[int], list[int]]
+    inputs: list[Tensor]
+    output: Tensor
 
     @property
-    def tflite(self):
-        return str(self.file) if self.file.suffix == ".tflite" else None
+    def peer_file(self):
+        """Empty for the graph, which the peers compute in NumPy."""
+        return "" if self.file.suffix == ".json" else str(self.file)
 
 
 _GRAPH = Path(__file__).parents[2] / "deploy/models/absolute.json"
-ABSOLUTE = Model("absolute", _GRAPH, "x", "y", "FP32", ([-1], [-1]))
+ABSOLUTE = Model("absolute", _GRAPH, [Tensor("x", "FP32", [-1])], Tensor("y", "FP32", [-1]))
 
 
 @dataclass(frozen=True)
@@ -63,19 +69,26 @@ def in_json(model, x, y):
     def is_right(response):
         return np.array_equal(np.array(response.json()["outputs"][0]["data"], y.dtype), y.ravel())
 
-    body = json.dumps({"inputs": [_metadata(model, x) | {"data": x.ravel().tolist()}]})
+    body = json.dumps({"inputs": [_metadata(model.inputs[0], x) | {"data": x.ravel().tolist()}]})
     return CheckedRequest(f"/v2/models/{model.name}/infer", body.encode(), is_right)
 
 
-def in_binary(model, x, y):
+def in_binary(model, arrays, y, tolerance=0):
     def is_right(response):
-        return response.content[int(response.headers[LENGTH_HEADER]) :] == y.tobytes()
+        data = response.content[int(response.headers[LENGTH_HEADER]) :]
+        if tolerance:
+            return np.allclose(np.frombuffer(data, y.dtype), y.ravel(), rtol=0, atol=tolerance)
+        return data == y.tobytes()
 
-    tensor = _metadata(model, x) | {"parameters": {"binary_data_size": x.nbytes}}
-    head = json.dumps({"inputs": [tensor], "parameters": {"binary_data_output": True}}).encode()
+    tensors = [
+        _metadata(tensor, x) | {"parameters": {"binary_data_size": x.nbytes}}
+        for tensor, x in zip(model.inputs, arrays, strict=True)
+    ]
+    head = json.dumps({"inputs": tensors, "parameters": {"binary_data_output": True}}).encode()
     headers = {LENGTH_HEADER: str(len(head)), "Content-Type": "application/octet-stream"}
-    return CheckedRequest(f"/v2/models/{model.name}/infer", head + x.tobytes(), is_right, headers)
+    body = head + b"".join(x.tobytes() for x in arrays)
+    return CheckedRequest(f"/v2/models/{model.name}/infer", body, is_right, headers)
 
 
-def _metadata(model, x):
-    return {"name": model.input, "datatype": model.datatype, "shape": x.shape}
+def _metadata(tensor, x):
+    return {"name": tensor.name, "datatype": tensor.datatype, "shape": x.shape}

@@ -10,6 +10,7 @@ from benchmarks.serving.calls import (
     ABSOLUTE,
     CheckedRequest,
     Model,
+    Tensor,
     echoed,
     in_base64,
     in_binary,
@@ -59,7 +60,7 @@ def _base64_job(title, count, connections, aims):
         Entry("opserve", "base64", call),
         Entry("plain FastAPI", "base64", call, aims[0]),
         Entry("MLServer", "JSON", in_json(ABSOLUTE, x, np.abs(x)), aims[1]),
-        Entry("Triton", "binary", in_binary(ABSOLUTE, x, np.abs(x)), aims[2]),
+        Entry("Triton", "binary", in_binary(ABSOLUTE, [x], np.abs(x)), aims[2]),
         Entry("ASGI echo", "base64", echoed(call)),
     ]
     return Job(title, connections, ABSOLUTE, entries)
@@ -75,7 +76,7 @@ def large():
 
 def binary():
     x = _floats(2**18)
-    call = in_binary(ABSOLUTE, x, np.abs(x))
+    call = in_binary(ABSOLUTE, [x], np.abs(x))
     entries = [
         Entry("opserve", "binary", call),
         Entry("Triton", "binary", call, 1.5),
@@ -91,14 +92,14 @@ def mobilenet():
     xnnpack = LiteRT(MOBILENET)
     reference = LiteRT(MOBILENET, experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
     ends = xnnpack.input, xnnpack.output
-    shapes = tuple(end["shape"].tolist() for end in ends)
-    model = Model("mobilenet", MOBILENET, *(end["name"] for end in ends), "UINT8", shapes)
-    x = np.random.default_rng(0).integers(0, 256, shapes[0], np.uint8)
-    exact = in_binary(model, x, reference(x))
+    image, scores = (Tensor(end["name"], "UINT8", end["shape"].tolist()) for end in ends)
+    model = Model("mobilenet", MOBILENET, [image], scores)
+    x = np.random.default_rng(0).integers(0, 256, image.shape, np.uint8)
+    exact = in_binary(model, [x], reference(x))
     entries = [
         Entry("opserve", "binary", exact),
         Entry("opserve, 1 worker", "binary", exact),
-        Entry("Triton", "binary", in_binary(model, x, xnnpack(x)), 1),
+        Entry("Triton", "binary", in_binary(model, [x], xnnpack(x)), 1),
         Entry("MLServer", "JSON", in_json(model, x, xnnpack(x))),
     ]
     return Job("int8 MobileNet v2", 4, model, entries)

@@ -65,7 +65,7 @@ class Servers(ExitStack):
         port, store = free_port(), self.folder / "mlserver"
         for model in self.models:
             settings = {"name": model.name, "implementation": "mlserver_model.Model"}
-            settings["parameters"] = {"extra": {"tflite": model.tflite}}
+            settings["parameters"] = {"extra": {"file": model.peer_file}}
             (store / model.name).mkdir(parents=True)
             (store / model.name / "model-settings.json").write_text(json.dumps(settings))
         settings = {"host": LOOPBACK, "debug": False, "gzip_enabled": False}
@@ -112,10 +112,14 @@ def _is_ready(url, paths):
 
 def _triton_config(model):
     """As many instances as opserve has workers."""
+    tensors = [*(("input", x) for x in model.inputs), ("output", model.output)]
+    declared = " ".join(
+        f'{role} {{ name: "{x.name}" data_type: TYPE_{x.datatype} dims: {x.shape} }}'
+        for role, x in tensors
+    )
     return f"""
         backend: "python"
-        input {{ name: "{model.input}" data_type: TYPE_{model.datatype} dims: {model.shapes[0]} }}
-        output {{ name: "{model.output}" data_type: TYPE_{model.datatype} dims: {model.shapes[1]} }}
+        {declared}
         instance_group {{ kind: KIND_CPU count: {usable_cpus()} }}
-        parameters {{ key: "tflite" value {{ string_value: "{model.tflite or ""}" }} }}
+        parameters {{ key: "file" value {{ string_value: "{model.peer_file}" }} }}
     """

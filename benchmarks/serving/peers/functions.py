@@ -1,4 +1,4 @@
-"""The two models, as functions from one array to one array."""
+"""The models, as functions from their inputs to one array."""
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
@@ -19,6 +19,23 @@ class LiteRT:
         return self.interpreter.get_tensor(self.output["index"])
 
 
-def load(tflite_path):
+class OnnxRuntime:
+    """On one thread. It gives the first output."""
+
+    def __init__(self, path):
+        import onnxruntime  # MLServer's environment does without it
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = 1
+        self.session = onnxruntime.InferenceSession(str(path), options)
+        self.names = [x.name for x in self.session.get_inputs()]
+
+    def __call__(self, *arrays):
+        return self.session.run(None, dict(zip(self.names, arrays, strict=True)))[0]
+
+
+def load(path):
     """Without a file, ABS."""
-    return LiteRT(tflite_path) if tflite_path else np.abs
+    if not path:
+        return np.abs
+    return OnnxRuntime(path) if path.endswith(".onnx") else LiteRT(path)

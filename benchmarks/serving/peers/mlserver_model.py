@@ -6,7 +6,7 @@ from mlserver.types import InferenceResponse
 
 class Model(MLModel):
     async def load(self):
-        self.function = load(self.settings.parameters.extra["tflite"])
+        self.function = load(self.settings.parameters.extra["file"])
         return True
 
     async def predict(self, request):

@@ -7,9 +7,13 @@ from functions import load
 class TritonPythonModel:
     def initialize(self, arguments):
         config = json.loads(arguments["model_config"])
+        self.inputs = [x["name"] for x in config["input"]]
         self.output = config["output"][0]["name"]
-        self.function = load(config["parameters"]["tflite"]["string_value"])
+        self.function = load(config["parameters"]["file"]["string_value"])
 
     def execute(self, requests):
-        results = [self.function(request.inputs()[0].as_numpy()) for request in requests]
-        return [triton.InferenceResponse([triton.Tensor(self.output, y)]) for y in results]
+        return [self.answer(request) for request in requests]
+
+    def answer(self, request):
+        arrays = [triton.get_input_tensor_by_name(request, x).as_numpy() for x in self.inputs]
+        return triton.InferenceResponse([triton.Tensor(self.output, self.function(*arrays))])
