@@ -23,7 +23,6 @@ from tests.onnx.published import FOLDER, random_inputs
 LENGTHS = range(8, 128, 4)  # 30 of them
 LOADING = """
 import sys, time
-start = time.perf_counter()
 import numpy, psutil
 if sys.argv[2] == "ours":
     import core_ops
@@ -36,7 +35,7 @@ else:
     model = onnxruntime.InferenceSession(sys.argv[1], options)
     run, names = lambda feeds: model.run(None, feeds), [x.name for x in model.get_inputs()]
 run({name: numpy.ones((1, 16), numpy.int64) for name in names})
-print(time.perf_counter() - start, psutil.Process().memory_info().rss)
+print(time.process_time(), psutil.Process().memory_info().rss)
 """
 
 
@@ -69,7 +68,7 @@ def sentences(names):
 
 
 def loading(path, who, **environment):
-    """Seconds to a first answer in a new process, imports included, and its resident bytes then."""
+    """CPU seconds to a first answer in a new process, imports included, and its resident bytes."""
     command = [sys.executable, "-c", LOADING, path, who]
     return list(map(float, subprocess.check_output(command, env=os.environ | environment).split()))
 
