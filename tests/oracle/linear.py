@@ -154,3 +154,13 @@ def finished(op, arithmetic, sums, x, filter, activation, output, bias=None):
         sums = np.clip(sums, *ACTIVATION_BOUNDS[activation])
         sums = sums if arithmetic == "xnnpack" else np.clip(sums, -FLOAT32_MAX, FLOAT32_MAX)
     return output.holding(sums)
+
+
+def integer_layer(product, x, filter, x_zero, filter_zero, x_scale, filter_scale, bias, activation):
+    """`product(steps, filter, its zero points)` gives the sums."""
+    steps = x.astype(np.int64) - (0 if x_zero is None else x_zero)
+    sums = product(steps, filter.astype(np.int64), 0 if filter_zero is None else filter_zero)
+    if x_scale is None:
+        return sums.astype(np.int32)
+    real = sums.astype(np.float32) * (x_scale * (1 if filter_scale is None else filter_scale))
+    return np.clip(real + (0 if bias is None else bias), *ACTIVATION_BOUNDS[activation])
