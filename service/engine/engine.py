@@ -50,8 +50,9 @@ class Engine:
         )
         self.admit = admission.admit
         self.models = ModelStore(settings, pool)
-        self.metrics = Metrics(admission, pool, self.models)
-        self.scheduler = Scheduler(self.run, pool, OpenSequences(settings, self.models))
+        sequences = OpenSequences(settings, self.models)
+        self.metrics = Metrics(admission, pool, self.models, sequences)
+        self.scheduler = Scheduler(self.run, pool, sequences)
         self.reloader = Reloader(self.models, settings.watch, self.metrics.forget)
 
     async def __aenter__(self) -> Self:

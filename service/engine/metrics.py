@@ -15,6 +15,7 @@ from prometheus_client.core import (
 from prometheus_client.registry import Collector
 
 from service.engine.admission import Admission
+from service.engine.open_inference.open_sequences import OpenSequences
 from service.engine.pool.pool import Pool
 from service.engine.record import RequestRecord
 from service.engine.statistics import BOUNDS, Histogram, ModelStatistics
@@ -31,8 +32,11 @@ _RESTART_REASONS = "crashed", "deadline", "failed", "killed", "out_of_memory", "
 class Metrics(Collector):
     """Labels hold only route patterns, and operations and models that exist."""
 
-    def __init__(self, admission: Admission, pool: Pool, models: ModelStore) -> None:
+    def __init__(
+        self, admission: Admission, pool: Pool, models: ModelStore, sequences: OpenSequences
+    ) -> None:
         self._admission, self._pool, self._models = admission, pool, models
+        self._sequences = sequences
         self._requests: defaultdict[tuple[str, str, int], int] = defaultdict(int)
         self._stages: defaultdict[str, defaultdict[str, Histogram]] = defaultdict(
             lambda: defaultdict(Histogram)
@@ -76,6 +80,8 @@ class Metrics(Collector):
             ("memory_bytes", "Used or claimed by all the processes.", pool.memory.used()),
             ("memory_limit_bytes", "The budget for them.", pool.memory.limit),
             ("queued_requests", "Waiting for a worker, or for room.", pool.queued),
+            ("sequences", "Open sequences.", self._sequences.count),
+            ("sequence_bytes", "Of their state.", self._sequences.bytes),
             ("workers", "Worker processes wanted.", pool.size),
             ("workers_ready", "Worker processes that can execute.", pool.ready_workers),
         ):

@@ -118,6 +118,8 @@ def test_the_limits_on_number_bytes_and_idle_time(running):
     assert_problem(post(2, size=15_000, start=True), 429, "bytes")
     assert all(post(id, start=True).is_success for id in (2, 3, 4))
     assert_problem(post(5, start=True), 429, "4 sequences")
+    assert running.metric("opserve_sequences") == 4
+    assert 4 * 15_000 < running.metric("opserve_sequence_bytes") <= 100_000
     assert all(post(id, end=True).is_success for id in (1, 2, 3, 4))
     assert post(1, "hasty", start=True).is_success
     wait_until(lambda: "expired after 0.001 s" in post(1, "hasty").text)
