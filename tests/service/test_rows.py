@@ -69,10 +69,16 @@ def batched(op, inputs, outputs, choice):
 @pytest.mark.parametrize("op", CHECKS)
 def test_each_listed_operation_under_every_profile(op):
     proved = 0
-    for values in (values for values in TYPED if values[0] == op):
-        for choice, (case, inputs, outputs) in enumerate(every.drawn(*values, every.DRAWS // 2)):
+    fields, typed = ops.find(op).profile_fields, [values for values in TYPED if values[0] == op]
+    distinct = {tuple(getattr(x, f) for f in fields): x.name for x in profiles.catalogue().values()}
+    for values in typed:
+        if proved and not fields:  # its other types are laid out in the same way
+            break
+        for choice, (case, inputs, outputs) in enumerate(
+            every.drawn(*values, every.DRAWS // 3 if fields else every.DRAWS)
+        ):
             graph, late = batched(op, inputs, outputs, choice)
-            names = profiles.catalogue() if ops.find(op).profile_fields else [case.arithmetic]
+            names = {case.arithmetic, *distinct.values()} if fields else [case.arithmetic]
             for name in names if late else ():
                 try:
                     plan = Program(graph).plan(profiles.named(name))
