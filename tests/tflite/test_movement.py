@@ -8,7 +8,8 @@ from ai_edge_litert import schema_py_generated as schema
 
 import core_ops
 from tests.cases import CASES
-from tests.cases.movement import ints, some_box
+from tests.cases.movement import ints
+from tests.cases.movement.indexing import some_box
 from tests.oracle.tensors import BOOL8, DTYPES, F16, F32, I32, I64, QS8, SYMM16
 from tests.support.drawing import Draw
 from tests.support.litert import BACK_ENDS, run_litert
