@@ -104,7 +104,7 @@ def _sum_of_magnitudes(
         if not type.scheme.per:
             return operand
         levels = np.minimum(np.abs(np.asarray(operand, np.int32)), type.range[1])
-        return operand.holding(type.storage.pack(levels.astype(type.storage.element)))
+        return operand.holding(type.storage.pack(np.asarray(levels, type.storage.element)))
 
     constants = layer.constants
     altered = {name: magnitudes(x) for name, x in constants.items() if x.type.is_tensor}
@@ -195,7 +195,7 @@ def inherited_bound(
         draws = rng.random(data.shape) / (4 if data.size < 64 else 1)
         steps = ((down <= draws) & (draws < down + up)).astype(np.int32) - (draws < down)
         steps *= (data != data.min()) | ((data == data.min()).sum() == 1)
-        return operand.holding(np.clip(data + steps, *operand.type.range).astype(data.dtype))
+        return operand.holding(np.asarray(np.clip(data + steps, *operand.type.range), data.dtype))
 
     for down, up in rates:
         try:

@@ -57,7 +57,7 @@ def decode(file: str, content: Content, like: Operand, habits: Habits) -> Dumped
     dtype = like.type.dtype
     if like.type.is_quantized and array.dtype.kind == "f":
         values = _steps(array, like, assumptions)
-        stored = np.clip(values, *like.type.range).astype(dtype)
+        stored = np.asarray(np.clip(values, *like.type.range), dtype)
         return Dumped(file, like.holding(stored), values, assumptions)
     is_moved = is_raw and habits.unsigned and dtype == np.int8
     if like.type.is_quantized and (is_moved or {array.dtype.char, dtype.char} == {"b", "B"}):

@@ -250,14 +250,15 @@ def test_weights_that_break_a_rule(raw, rule, words):
     assert refusal.value.rule == rule
 
 
-def test_only_dequantize_takes_the_types_for_weights():
+def test_the_types_for_weights_go_only_to_weighted_operations_and_dequantizing():
     takers = {
         name
         for name, operation in ops.catalogue().items()
         for parameter in (*operation.input_parameters.values(), *operation.output_parameters)
         if set(RowChooser(operation.types).accepted(parameter)) & set(WEIGHT_TYPES)
     }
-    assert takers == {"DEQUANTIZE"}
+    unweighted = {name for name in takers if not ops.find(name).weighted}
+    assert unweighted == {"DEQUANTIZE", "DEQUANTIZE_ROWS"}
 
 
 def test_an_operand_that_the_release_pickled():

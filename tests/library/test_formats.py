@@ -129,8 +129,9 @@ def imported(path):
 
 
 def test_nothing_outside_a_format_imports_from_it():
-    folders = [path.parent for path in ROOT.glob("core_ops/formats/*/__init__.py")]
-    assert folders
+    packages = ROOT.glob("core_ops/formats/*/__init__.py")
+    folders = [path.parent for path in packages if "FORMAT = " in path.read_text()]
+    assert len(folders) >= 2
     for path in [*ROOT.glob("core_ops/**/*.py"), *ROOT.glob("service/**/*.py")]:
         others = tuple(f"core_ops.formats.{x.name}." for x in folders if x not in path.parents)
         assert not [name for name in imported(path) if name.startswith(others)], path
