@@ -65,6 +65,6 @@ def test_nothing_outside_the_vector_layer_tests_the_cpu():
     for source in "ROWS = 8 if LANES == 16 else 6", "f = a if TARGET.has_fma else b":
         assert list(cpu_tests(source))
     for path in *ROOT.glob("core_ops/**/*.py"), *ROOT.glob("service/**/*.py"):
-        is_host = path == ROOT / "core_ops/kernels/jit/host.py"  # it only tells Numba
+        is_host = path == ROOT / "core_ops/kernels/host.py"  # it only tells Numba
         if path.parent != ROOT / "core_ops/kernels/vector" and not is_host:
             assert not list(cpu_tests(path.read_text("utf-8"))), path

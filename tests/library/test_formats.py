@@ -130,7 +130,7 @@ def imported(path):
 
 def test_nothing_outside_a_format_imports_from_it():
     packages = ROOT.glob("core_ops/formats/*/__init__.py")
-    folders = [path.parent for path in packages if "FORMAT = " in path.read_text()]
+    folders = [path.parent for path in packages if "FORMAT" in path.read_text()]
     assert len(folders) >= 2
     for path in [*ROOT.glob("core_ops/**/*.py"), *ROOT.glob("service/**/*.py")]:
         others = tuple(f"core_ops.formats.{x.name}." for x in folders if x not in path.parents)

@@ -9,7 +9,7 @@ import numba
 from llvmlite.binding import ffi
 from numba.core.compiler_lock import global_compiler_lock
 
-from core_ops.kernels.jit import cache, callers, clock, host
+from core_ops.kernels.jit import cache, callers, clock
 from core_ops.kernels.jit.signatures import Signatures
 from core_ops.model.launch import Compiled, Launch
 
@@ -17,8 +17,6 @@ from core_ops.model.launch import Compiled, Launch
 OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 KERNELS: dict[str, "Kernel"] = {}
-
-host.declare_features()
 
 # A fork waits for a compilation to end, as the child could neither finish it nor take its locks.
 # Hooks that were registered last run first, so these are taken in the compiler's own order.
