@@ -37,6 +37,7 @@ class Profile:
     known_errors: Mapping[str, str] = field(default_factory=dict)
 
     scales: rules.ScalePrecision
+    multiply_add: rules.MultiplyAdd
     clamp: rules.Clamp
     convolution: BySign[rules.Rounding]
     grouped_convolution: BySign[rules.Rounding]
@@ -56,9 +57,11 @@ class Profile:
     copy: rules.Copy
     overflow: rules.Overflow
     relu: rules.Relu
+    relu6: rules.Relu6
     elu: rules.Table
     sigmoid: rules.Sigmoid
     word_sigmoid: rules.WordSigmoid
+    hard_swish: rules.HardSwish
     reciprocal_root: rules.ReciprocalRoot
     leaky_relu: rules.Slopes
     quantize: rules.Quantize

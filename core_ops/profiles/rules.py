@@ -10,6 +10,13 @@ class ScalePrecision(Enum):
     FLOAT64 = "Scales are multiplied and divided in float64."
 
 
+class MultiplyAdd(Enum):
+    """Of x × scale + offset in float32, on the way to a quantized result."""
+
+    APART = "The product is rounded, and then the sum."
+    FUSED = "Only the sum is rounded."
+
+
 class Rounding(Enum):
     """From a sum of 8-bit products to a result, by input scale × filter scale ÷ output scale."""
 
@@ -64,6 +71,13 @@ class Clamp(Enum):
 class Relu(Enum):
     NAN_TO_BOUND = "NaN gives the lower bound, and +∞ at most the largest finite float32."
     NAN_PASSES = "NaN passes."
+
+
+class Relu6(Enum):
+    """Of a quantized tensor, for an output with another quantization."""
+
+    RESCALED = "Elements are rescaled to it."
+    STORED = "Elements are clamped by the input's quantization, and copied as they are stored."
 
 
 class Add(Enum):
@@ -151,11 +165,19 @@ class WordSigmoid(Enum):
     FIXED_POINT = "In 16-bit fixed point at a scale of 2⁻¹² (or 2⁻¹¹ for tanh); else interpolated."
 
 
+class HardSwish(Enum):
+    """Of the product of a quantized element and its gate."""
+
+    TRUNCATED = "It is rounded toward zero, and shifts have ties away from zero."
+    FLOORED_IN_BLOCKS = "In whole eights it is rounded down, and shifts have ties upward."
+
+
 class ReciprocalRoot(Enum):
     """Of quantized tensors."""
 
     FLOAT32 = "In float32, rounded half away from zero."
     FIXED_POINT = "In fixed point."
+    ALWAYS_FIXED_POINT = "In fixed point, even for 16 bits, with a factor from float64."
 
 
 class Slopes(Enum):
@@ -245,7 +267,7 @@ class Softmax(Enum):
     FLOAT32 = "The exponentials are float32, and are added in order."
     IN_16_BITS = (
         "The exponentials are whole 65535ths, rescaled in fixed point. `FLOAT32` for a 16-bit"
-        " output, and with fused multiply-adds for the logarithm."
+        " output, and for the logarithm."
     )
 
 
@@ -319,6 +341,7 @@ BY_POSITION: set[Enum] = {
     Add.VECTORIZED,
     Dequantize.FUSED_IN_BLOCKS,
     Dequantize.PRODUCTS_IN_BLOCKS,
+    HardSwish.FLOORED_IN_BLOCKS,
     Quantize.RECIPROCAL_IN_BLOCKS,
     Requantize.UPWARD_IN_BLOCKS,
     Rounding.ONCE_UNLESS_ONE_ROW,

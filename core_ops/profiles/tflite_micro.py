@@ -10,5 +10,7 @@ PROFILE = litert_reference.PROFILE.but(
     position=48,
     fully_connected=BySign.both(Rounding.TWICE_AWAY),
     word_fully_connected=Rounding.TWICE_AWAY,
+    relu6=rules.Relu6.STORED,
     sigmoid=rules.Sigmoid.FIXED_POINT,
+    reciprocal_root=rules.ReciprocalRoot.ALWAYS_FIXED_POINT,
 )

@@ -11,6 +11,7 @@ PROFILE = xnnpack.PROFILE.but(
     summary="LiteRT's default on 64-bit Arm: XNNPACK, and the optimized kernels where it declines.",
     position=44,
     delegated_by=litert_optimized_arm64.PROFILE,
+    multiply_add=rules.MultiplyAdd.FUSED,
     convolution=_WEIGHTED,
     grouped_convolution=_WEIGHTED,
     depthwise_convolution=_WEIGHTED,
@@ -18,5 +19,6 @@ PROFILE = xnnpack.PROFILE.but(
     fully_connected=_WEIGHTED,
     multiply=rules.Multiply.ONCE,
     overflow=rules.Overflow.SATURATE,
+    hard_swish=rules.HardSwish.FLOORED_IN_BLOCKS,
     softmax=rules.Softmax.IN_16_BITS,
 )

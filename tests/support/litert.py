@@ -101,7 +101,7 @@ def interpreter(model, arithmetic="litert-reference", *, keep_tensors=False):
     result = Interpreter(
         model_content=model,
         num_threads=1,
-        experimental_op_resolver_type=BACK_ENDS[arithmetic],
+        experimental_op_resolver_type=BACK_ENDS.get(arithmetic) or BACK_ENDS[arithmetic + _ARM],
         experimental_preserve_all_tensors=keep_tensors,
     )
     result.allocate_tensors()

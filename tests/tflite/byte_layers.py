@@ -141,14 +141,16 @@ def resize(op, draw, type):
 
 
 def reduction(op, draw, type):
-    x, axes = _image(draw, type), i32(draw.choice([[1, 2], [1, 2], [3], [1]]))
-    y = x if draw.chance(0.3) else draw.output(type, scale=x.scale * draw.rng.uniform(0.3, 4))
+    x, axes = quantized(draw, type, 0), i32(draw.choice([[1, 2], [1, 2], [1, 2], [0], [1]]))
+    steps = draw.rng.integers(-60, 60, (draw.int(1, 2), draw.int(1, 3), draw.int(1, 6), 499))
+    x = x.holding(np.clip(x.zero_point + steps, *x.range))
+    y = x if draw.chance(0.3) else quantized(draw, type, 0, 4)
     return single(op, [x, axes], y, "Reducer", keepDims=draw.chance())
 
 
 def concatenation(draw, type):
-    x = _image(draw, type)
-    other = draw.tensor(type, x.shape) if type == QU8 else x  # only uint8 is requantized
+    x = quantized(draw, type, np.arange(256).reshape(2, 4, 4, 8))
+    other = quantized(draw, type, x.data) if type == QU8 else x  # only uint8 is requantized
     return single("CONCATENATION", [Fed(x), Fed(other)], x, "Concatenation", axis=draw.int(0, 3))
 
 
@@ -207,4 +209,4 @@ def mismatches(layers, results, arithmetic):
         np.count_nonzero(ours(model, feed, arithmetic)[0] != want)
         for (model, feed), want in zip(layers, results, strict=True)
     )
-    return {index: count for index, count in enumerate(counts) if count}
+    return {index: int(count) for index, count in enumerate(counts) if count}

@@ -29,6 +29,15 @@ def float32_quotient(first: float, second: float) -> float:
         return float(np.float32(first) / np.float32(second))
 
 
+def multiply_add(
+    x: Array | int, scale: np.float32, offset: np.float32, rule: rules.MultiplyAdd
+) -> Array:
+    """In float32, of whole numbers. Their product with a float32 is exact in float64."""
+    product = np.asarray(x, np.float32).astype(np.float64) * scale
+    is_fused = rule is rules.MultiplyAdd.FUSED
+    return np.asarray((product if is_fused else product.astype(np.float32)) + offset, np.float32)
+
+
 def scale_ratio(precision: rules.ScalePrecision, above: Iterable[float], below: float) -> float:
     """A product of scales over another, all in that precision."""
     if precision is rules.ScalePrecision.FLOAT32:

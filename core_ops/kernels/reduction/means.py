@@ -70,6 +70,7 @@ def rescale_float(
     excess: int,
     scale: np.float32,
     offset: np.float32,
+    is_fused: bool,
     to_even: bool,
     target: ByteOutput,
     out: Out1[np.uint8],
@@ -77,7 +78,11 @@ def rescale_float(
     """sum * scale + offset in float32, rounded with ties to even or away from zero."""
     for i in range(0, out.size, _WIDTH):
         total = convert(load_upto(sums, i, out.size - i, _WIDTH) - excess, np.float32)
-        real = minimum(maximum(total * scale + offset, -512.0), 512.0)
+        if is_fused:
+            real = convert(convert(total, np.float64) * scale + offset, np.float32)
+        else:
+            real = total * scale + offset
+        real = minimum(maximum(real, -512.0), 512.0)
         whole = rint(real) if to_even else half_away_lanes(real)
         store_upto(out, i, out.size - i, to_bytes(convert(whole, np.int32), target))
 

@@ -10,6 +10,7 @@ import numpy as np
 from core_ops.blocks.broadcasting import Broadcasting, pair_step, pairing
 from core_ops.blocks.float16 import via_float32
 from core_ops.blocks.quantization.conversion import FLOAT32_MAX, Activation
+from core_ops.blocks.quantization.positions import by_position
 from core_ops.blocks.quantization.rescaling import (
     factor,
     product_ratio,
@@ -28,7 +29,7 @@ from core_ops.kernels.math import fixed_tables
 from core_ops.model import Array, Operand
 from core_ops.model.types import F16, F32, FLOAT16, FLOAT32, QS8, QU8, SYMM16
 from core_ops.ops.elementwise import tables
-from core_ops.ops.elementwise.steps import adjusted, tabulated
+from core_ops.ops.elementwise.steps import adjusted, byte_step, tabulated
 from core_ops.ops.elementwise.word_arithmetic import word_prelu_step
 from core_ops.profiles import rules
 from core_ops.schema import (
@@ -71,6 +72,8 @@ def _clamp_floats(call: "_Relu") -> Step:
 
 def _clamp_table(call: "_Relu") -> Array:
     x = steps(tables.every_element(call.input), call.input)
+    if call.activation is Activation.RELU6 and call.profile.relu6 is rules.Relu6.STORED:
+        return stored(x, call.input, call.activation)
     rescaled = rescale(x, factor(call.input.scale / call.output.scale))
     return stored(rescaled, call.output, call.activation)
 
@@ -90,7 +93,7 @@ class _Relu(Unary):
 
     nnapi_empty = True
     types = (*_rows(_clamp_floats, tabulated(_clamp_table), 1, 3, 1, 4), _words(_clamp_table))
-    profile_fields = ("relu",)
+    profile_fields: ClassVar[tuple[str, ...]] = ("relu",)
     example = Example({"input": _INPUT})
 
 
@@ -115,9 +118,10 @@ class Relu1(_Relu, name="RELU1"):
 class Relu6(_Relu, name="RELU6"):
     __doc__ = f"""Clamps each element to lie from 0 to 6.
 
-    {_CLAMP}
+    {_CLAMP} The rule for `relu6` can leave that out.
     """
     activation = Activation.RELU6
+    profile_fields = ("relu", "relu6")
     error = Elementwise()
 
 
@@ -224,18 +228,27 @@ class Tanh(_Sigmoid, name="TANH"):
     )
 
 
+def _hard_swish_bytes(call: "HardSwish") -> Step:
+    truncated = byte_step(tables.hard_swish(call), call.input)
+    if call.profile.hard_swish is rules.HardSwish.TRUNCATED:
+        return truncated
+    floored = byte_step(tables.hard_swish(call, in_vectors=True), call.input)
+    return by_position(floored, truncated, call.input.size, 8)
+
+
 class HardSwish(Unary, name="HARD_SWISH"):
     """Computes x × clamp(x + 3, 0, 6) / 6 for each element.
 
     Floats are computed in that order, in float32.
 
     Quantized tensors are computed in 16-bit fixed point, and the output's scale must be above 1/128
-    of the input's. The ratios of the scales have the precision of `scales`.
+    of the input's. The ratios of the scales have the precision of `scales`, and the roundings
+    follow `hard_swish`.
     """
 
     nnapi_empty = True
-    types = _rows(mapping(activations.hard_swish), tabulated(tables.hard_swish), 4, 4, 4, 4)
-    profile_fields = ("scales",)
+    types = _rows(mapping(activations.hard_swish), _hard_swish_bytes, 4, 4, 4, 4)
+    profile_fields = ("scales", "hard_swish")
     error = Elementwise(steps=2, absolute=True)
     example = Example({"input": _INPUT})
 

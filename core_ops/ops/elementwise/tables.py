@@ -131,11 +131,14 @@ def word_reciprocal_root(call: Any) -> Array:
 
 
 def reciprocal_root(call: Any) -> Array:
-    x, roots = steps(every_element(call.input), call.input), np.empty(256, np.int64)
+    x = steps(every_element(call.input), call.input)
+    roots = np.empty_like(x)
     fixed_tables.reciprocal_root(x, roots)
     unit = float32_product(math.sqrt(call.input.scale), call.output.scale)
+    if call.profile.reciprocal_root is rules.ReciprocalRoot.ALWAYS_FIXED_POINT:
+        unit = math.sqrt(call.input.scale) * call.output.scale
     by = factor(min(2**-20 / unit, 2**9) if unit else 2**9)  # from there on, all saturate
-    return stored(np.where(x > 0, rescale(roots, by), 255), call.output)
+    return stored(np.where(x > 0, rescale(roots, by), 2**16), call.output)
 
 
 def exponential(call: Any) -> Array:
@@ -159,8 +162,12 @@ def _short_fixed_point(real: float) -> tuple[int, int]:
     return min((multiplier + 2**15) >> 16, _INT16[1]), exponent
 
 
-def hard_swish(call: Any) -> Array:
+def hard_swish(call: Any, *, in_vectors: bool = False) -> Array:
     """x times a gate that rises from 0 at -3 to 1 at 3, all in 16 bits."""
+
+    def shifted(y: Array, right: int) -> Array:
+        return (y + (1 << right >> 1)) >> right if in_vectors else rounding_shift(y, right)
+
     x = steps(every_element(call.input), call.input) << 7
     to_gate = scale_ratio(call.profile.scales, [call.input.scale, 2**-7], 3 / 2**15)
     multiplier, exponent = _short_fixed_point(to_gate)
@@ -168,8 +175,8 @@ def hard_swish(call: Any) -> Array:
         gate = high_product(np.clip(x << exponent - 1, *_INT16), multiplier, 15)
         gate = np.clip(2 * gate, *_INT16)
     else:
-        gate = rounding_shift(high_product(x, multiplier, 15), -exponent)
+        gate = shifted(high_product(x, multiplier, 15), -exponent)
     multiplier, exponent = hard_swish_factor(call)
     product = ((gate + 2**15) >> 1) * high_product(x, multiplier, 15)
-    truncated = np.sign(product) * (np.abs(product) >> 15)
-    return stored(rounding_shift(truncated, -exponent), call.output)
+    high = product >> 15 if in_vectors else np.sign(product) * (np.abs(product) >> 15)
+    return stored(shifted(high, -exponent), call.output)

@@ -51,6 +51,12 @@ def _quantized_rsqrt(call: Unary) -> Step | Computed:
     return tabulated(tables.reciprocal_root)(call)
 
 
+def _word_rsqrt_table(call: Unary) -> Array:
+    if call.profile.reciprocal_root is rules.ReciprocalRoot.ALWAYS_FIXED_POINT:
+        return tables.reciprocal_root(call)
+    return tables.word_reciprocal_root(call)
+
+
 class Abs(Unary, name="ABS"):
     """Computes the absolute value of each element.
 
@@ -107,13 +113,13 @@ class Rsqrt(Unary, name="RSQRT"):
     maximum.
 
     That is the rule `FLOAT32`. `FIXED_POINT` takes a quantized root in fixed point, as LiteRT does.
-    A 16-bit result is interpolated between 513 breakpoints.
+    A 16-bit result is interpolated between 513 breakpoints, except with `ALWAYS_FIXED_POINT`.
     """
 
     types = (
         *_floats(unary.rsqrt_f32, unary.rsqrt_f16),
         Row(T=(QU8, QS8), level=7, prepare=_quantized_rsqrt),
-        Row(T=SYMM16, level=None, prepare=tabulated(tables.word_reciprocal_root)),
+        Row(T=SYMM16, level=None, prepare=tabulated(_word_rsqrt_table)),
     )
     profile_fields = ("reciprocal_root",)
     error = Elementwise()

@@ -7,13 +7,14 @@ import numpy as np
 
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.quantization.conversion import half_away, table_step
+from core_ops.blocks.quantization.rescaling import multiply_add
 from core_ops.blocks.regions import Move, Region
 from core_ops.errors import Invalid, TooLarge
 from core_ops.model import UNKNOWN, Array, Operand, Shape, is_known
 from core_ops.model.operand import merge_shapes
 from core_ops.model.types import F32, I32, QS8, QU8
 from core_ops.ops.movement.base import checked_axis, from_level, movement_rows, require_at_least
-from core_ops.profiles import rules
+from core_ops.profiles import Profile, rules
 from core_ops.schema import (
     Axis,
     Example,
@@ -49,14 +50,15 @@ def _parts(shape: Shape, axis: int, sizes: Sequence[int]) -> dict[int, Region]:
     return {i: whole.along(axis, range(*ends)) for i, ends in enumerate(bounds) if sizes[i]}
 
 
-def _requantized(input: Operand, output: Operand, overflow: rules.Overflow) -> Array:
+def _requantized(input: Operand, output: Operand, profile: Profile) -> Array:
     """The output's element for each byte of the input. Signed elements go by way of unsigned."""
     low = input.type.range[0]
     unsigned = ((np.arange(256) - low) % 256).astype(np.float32)
     with np.errstate(all="ignore"):
         scale = np.float32(input.scale) * (np.float32(1) / np.float32(output.scale))
-        steps = half_away(unsigned * scale + np.float32(low - input.zero_point) * scale)
-    if overflow is rules.Overflow.LOWEST:
+        offset = np.float32(low - input.zero_point) * scale
+        steps = half_away(multiply_add(unsigned, scale, offset, profile.multiply_add))
+    if profile.overflow is rules.Overflow.LOWEST:
         steps = np.where(steps < 2**31, steps, -np.inf)
     stored = np.clip(np.nan_to_num(steps).astype(np.float64) + output.zero_point, low, low + 255)
     return np.asarray(stored, output.type.dtype)
@@ -69,9 +71,7 @@ def prepare_join(call: "Join") -> Step:
         for index, part in _parts(output.shape, axis, call.lengths()).items()
     }
     foreign = {x.quantization: x for x in call.inputs if call.is_requantized(x)}
-    tables = {
-        k: table_step(_requantized(x, output, call.profile.overflow)) for k, x in foreign.items()
-    }
+    tables = {k: table_step(_requantized(x, output, call.profile)) for k, x in foreign.items()}
     largest = max((x.size for x in call.inputs if call.is_requantized(x)), default=0)
     requantizers = [tables.get(x.quantization) for x in call.inputs]
 
@@ -146,7 +146,7 @@ class Concatenation(Join, name="CONCATENATION"):
     forms = ("*inputs axis",)
     types = movement_rows(prepare_join, from_level(1))
     nnapi_empty = True
-    profile_fields = ("overflow",)
+    profile_fields = ("overflow", "multiply_add")
     example = Example({"inputs": _PAIR, "axis": 1})
 
     @property

@@ -98,7 +98,7 @@ class Mean(Reduction, name="MEAN"):
         ],
         lambda call: math.nan if call.input.type.is_float else 0,
     )
-    profile_fields = ("mean",)
+    profile_fields = ("mean", "multiply_add")
     error = SumOfProducts(steps=2)
     example = Example({"input": MATRIX, "axes": sample(I32, [1]), "keep_dims": 0})
 
@@ -122,7 +122,7 @@ class ReduceSum(Reduction, name="REDUCE_SUM"):
         ],
         lambda call: 0 if call.profile.sum is rules.Sum.FIXED_POINT else call.output.zero_point,
     )
-    profile_fields = ("sum",)
+    profile_fields = ("sum", "multiply_add")
     error = SumOfProducts(steps=2)
 
 

@@ -8,7 +8,13 @@ from typing import Any
 import numpy as np
 
 from core_ops.blocks.quantization.conversion import fixed_point
-from core_ops.blocks.quantization.rescaling import factor, float32_product, float32_quotient, target
+from core_ops.blocks.quantization.rescaling import (
+    factor,
+    float32_product,
+    float32_quotient,
+    multiply_add,
+    target,
+)
 from core_ops.blocks.quantization.words import rescaling_step
 from core_ops.blocks.steps import bits
 from core_ops.kernels.elementwise.quantized_binary import Factor
@@ -30,11 +36,11 @@ def finish_mean(call: Any, count: int, is_spatial: bool) -> Step:
     if call.profile.mean is rules.Mean.TRUNCATED and x.quantization == y.quantization:
         return _step(means.truncate, _excess(x, count), count)
     if call.profile.mean is rules.Mean.FLOAT32:
-        return _float32_to_even(x, y, count, divisor=count)
+        return _float32_to_even(call, count, divisor=count)
     if call.profile.mean is rules.Mean.FLOAT32_STEPS:
         scale = np.float32(min(float32_quotient(x.scale, float32_product(y.scale, count)), 2.0**80))
         excess = _excess(x, count) + x.zero_point * count
-        return _step(means.rescale_float, excess, scale, np.float32(0), True, target(y))
+        return _step(means.rescale_float, excess, scale, np.float32(0), False, True, target(y))
     if call.profile.mean is rules.Mean.SPATIAL and is_spatial:
         return _spatial_mean(x, y, count)
     return _fixed_point(x, y, count, _divided_factor(x, y, count))
@@ -55,11 +61,12 @@ def finish_sum(call: Any, count: int) -> Step:
             return rescaling_step(0, factor(x.scale / y.scale), y)
         return lambda sums, out: (means.rescale_words_by_float.on(sums, _float_ratio(x, y), out),)
     if call.profile.sum is rules.Sum.FLOAT32_EVEN:
-        return _float32_to_even(x, y, count, divisor=1)
+        return _float32_to_even(call, count, divisor=1)
     if call.profile.sum is rules.Sum.FLOAT32_AWAY:
         scale = _float_ratio(x, y)
         offset = np.float32(-x.zero_point) * scale * np.float32(count)
-        return _step(means.rescale_float, _excess(x, count), scale, offset, False, target(y))
+        line = scale, offset, call.profile.multiply_add is rules.MultiplyAdd.FUSED
+        return _step(means.rescale_float, _excess(x, count), *line, False, target(y))
     return _fixed_point(x, y, count, factor(x.scale / y.scale))
 
 
@@ -95,9 +102,11 @@ def _spatial_mean(x: Operand, y: Operand, count: int) -> Step:
 
 
 @np.errstate(all="ignore")
-def _float32_to_even(x: Operand, y: Operand, count: int, divisor: int) -> Step:
+def _float32_to_even(call: Any, count: int, divisor: int) -> Step:
     """Both zero points are part of the offset, so they take part in the rounding."""
+    x, y, rule = call.input, call.output, call.profile.multiply_add
     scale = _float_ratio(x, y) * (1 / np.float32(divisor))
-    offset = np.float32(y.zero_point) - np.float32(count * x.zero_point) * scale
+    offset = multiply_add(-count * x.zero_point, scale, np.float32(y.zero_point), rule)[()]
     to = target(y)._replace(zero_point=target(y).flip)
-    return _step(means.rescale_float, _excess(x, count), scale, offset, True, to)
+    is_fused = rule is rules.MultiplyAdd.FUSED
+    return _step(means.rescale_float, _excess(x, count), scale, offset, is_fused, True, to)

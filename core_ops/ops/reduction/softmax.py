@@ -114,7 +114,7 @@ def _prepare_words(call: "Softmax") -> Step:
 def _prepare_log_bytes(call: "LogSoftmax") -> Step:
     if call.profile.softmax is rules.Softmax.FIXED_POINT:
         return _on_bytes(softmax.fixed_log_bytes, *_fixed_tables(call))
-    is_fused = call.profile.softmax is rules.Softmax.IN_16_BITS
+    is_fused = call.profile.multiply_add is rules.MultiplyAdd.FUSED
     return _on_bytes(softmax.float_log_bytes, _float_powers(call), _float_step(call), is_fused)
 
 
@@ -214,7 +214,7 @@ class LogSoftmax(Unary, name="LOG_SOFTMAX"):
         *float_rows(_on_floats(logarithm=True), level=3, scalars=True),
         Row(T=(QU8, QS8), S=FLOAT32, level=None, prepare=via_rows(_prepare_log_bytes)),
     )
-    profile_fields = ("softmax",)
+    profile_fields = ("softmax", "multiply_add")
     error = Compound(steps=2, absolute=True)
     example = Example({"input": _LOGITS, "beta": 1.0, "axis": -1})
 
