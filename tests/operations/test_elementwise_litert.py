@@ -12,7 +12,7 @@ from tests.oracle.elementwise.arithmetic import COMPARISONS
 from tests.oracle.tensors import BOOL8, F32, I32, QS8, QU8, Tensor
 from tests.support.comparing import argument, assert_elements_match, metadata
 from tests.support.drawing import Draw
-from tests.support.litert import BACK_ENDS, one_operator, run_litert
+from tests.support.litert import BACK_ENDS, OPTIMIZED, XNNPACK, one_operator, run_litert
 
 DRAWS = int(os.environ.get("OPSERVE_TEST_DRAWS", "12"))
 BYTES = np.arange(256)
@@ -80,7 +80,7 @@ def test_optimized_sums_depend_on_position_and_broadcast(type):
             like.holding(like.zero_point + draw.rng.integers(-12, 13, shape))
             for like, shape in zip((a, b), shapes, strict=True)
         )
-        check_activated("ADD", x, y, output, "litert-optimized")
+        check_activated("ADD", x, y, output, OPTIMIZED)
 
 
 @both_types
@@ -89,7 +89,7 @@ def test_scales_that_xnnpack_leaves_to_litert(op, type, draws):
     for draw in draws:
         a, b = every_pair(draw, type)
         b = replace(b, scale=b.scale / 2 ** draw.int(8, 18))
-        check_activated(op, a, b, quantized(draw, type, 0, 4), "xnnpack")
+        check_activated(op, a, b, quantized(draw, type, 0, 4), XNNPACK)
 
 
 @every_back_end

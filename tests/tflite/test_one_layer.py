@@ -11,11 +11,11 @@ from tests.cases.elementwise.arithmetic import pair
 from tests.oracle.tensors import BOOL8, C64, F16, F32, I32, I64, QS8
 from tests.support.devices import litert_dump
 from tests.support.drawing import Draw
-from tests.support.litert import interpreter, invoke
+from tests.support.litert import OPTIMIZED, XNNPACK, interpreter, invoke
 from tests.tflite.models import Fed, Net, assert_as_each_back_end, f32, i32, i64, real, single
 
 DRAWS = int(os.environ.get("OPSERVE_TEST_DRAWS", "5"))
-WITHOUT_REFERENCE = ["litert-optimized", "xnnpack"]  # its resolver lacks some operators
+WITHOUT_REFERENCE = [OPTIMIZED, XNNPACK]  # its resolver lacks some operators
 INT8, INT16, UINT8 = "TENSOR_INT8", "TENSOR_INT16", "TENSOR_UINT8"
 SEGMENTS = [f"UNSORTED_SEGMENT_{name}" for name in ("SUM", "PROD", "MAX", "MIN")]
 STABLEHLO = [f"STABLEHLO_{name}" for name in ("ADD", "MULTIPLY", "MAXIMUM", "MINIMUM", "AND")]
@@ -238,4 +238,4 @@ def test_mediapipe_s_pooling_and_unpooling(padding, draws):
         maxima, places = net.custom("MaxPoolingWithArgmax2D", [Fed(x)], [pooled] * 2, options)
         valid = struct.pack("<i", 2) + options[4:]
         spread = net.custom("MaxUnpooling2D", [Fed(pooled), places], whole, valid)
-        assert_as_each_back_end(net.giving([maxima, spread]), ["xnnpack"])
+        assert_as_each_back_end(net.giving([maxima, spread]), [XNNPACK])

@@ -8,11 +8,11 @@ import pytest
 import core_ops
 from tests.oracle.tensors import BOOL8, F16, I32, I64, QS8, SYMM16
 from tests.support.drawing import Draw
-from tests.support.litert import BACK_ENDS
+from tests.support.litert import BACK_ENDS, OPTIMIZED, XNNPACK
 from tests.tflite.models import Fed, Net, assert_as_each_back_end, f32, i32, real, s8, single, u8
 
 SPECIAL = np.float32([np.nan, np.inf, -np.inf, 0, 1.5, -2, 3e38, -3e38])
-KERNELS = ["litert-reference", "litert-optimized"]  # XNNPACK's order of a search depends on the CPU
+KERNELS = ["litert-reference", OPTIMIZED]  # XNNPACK's order of a search depends on the CPU
 INT8, UINT8, INT16, UINT32 = (f"TENSOR_{name}" for name in ("INT8", "UINT8", "INT16", "UINT32"))
 
 
@@ -121,7 +121,7 @@ def test_bytes_without_a_scale_are_refused_where_litert_needs_one(op):
 
 
 def test_a_quantized_sum_of_nothing():
-    check("SUM", [s8(2, 0), i32([1])], s8(1), "Reducer", ["litert-reference", "xnnpack"])
+    check("SUM", [s8(2, 0), i32([1])], s8(1), "Reducer", ["litert-reference", XNNPACK])
 
 
 def test_xnnpack_declines_computed_axes_and_sizes_and_high_ranks():

@@ -12,7 +12,7 @@ import core_ops
 from core_ops import formats
 from tests.oracle.tensors import I32, QU8, SYMM16, Tensor
 from tests.support.drawing import Draw
-from tests.support.litert import BACK_ENDS, run_litert
+from tests.support.litert import BACK_ENDS, XNNPACK, run_litert
 from tests.tflite.models import (
     Fed,
     assert_as_litert,
@@ -58,7 +58,7 @@ def product(kind, rows, units, depth):
 def test_narrow_weights_stay_narrow_and_are_widened_piece_by_piece(kind):
     net = product(kind, 2, 601, 2048)
     data = net.build()
-    (got,), (want,) = ours(data, net.feed, "xnnpack"), run_litert(data, net.feed, "xnnpack")
+    (got,), (want,) = ours(data, net.feed, XNNPACK), run_litert(data, net.feed, XNNPACK)
     np.testing.assert_allclose(got, want, 0, 1e-3)
     gc.collect()
     tracemalloc.start()
@@ -139,8 +139,8 @@ def test_the_delegate_declines_a_filter_or_a_bias_that_is_no_constant(late):
     inputs[late] = Fed(inputs[late])
     net = single("CONV_2D", inputs, s8(1, scale=0.1), "Conv2D", strideH=1, strideW=1)
     model = net.build()
-    want = run_litert(model, net.feed, "xnnpack")
-    np.testing.assert_array_equal(ours(model, net.feed, "xnnpack"), want)
+    want = run_litert(model, net.feed, XNNPACK)
+    np.testing.assert_array_equal(ours(model, net.feed, XNNPACK), want)
 
 
 @pytest.mark.parametrize(
@@ -180,7 +180,7 @@ def test_inspect_trace_and_compare(kind):
     assert not any(x["unsupported"] for x in formats.inspect(data)["operators"])
     model = core_ops.load(data)
     assert not core_ops.compare(model, model.trace(net.feed))["faults"]
-    (result,) = run_litert(data, net.feed, "xnnpack")
+    (result,) = run_litert(data, net.feed, XNNPACK)
     dump = {net.graph.inputs[0]: net.feed[0], output: result}
     assert not core_ops.compare(model, dump)["faults"]
     result.flat[0] += (

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import core_ops
+from core_ops import profiles
 from core_ops.model.limits import Limits, limited
 from examples import collatz
 from examples.faulty_device import picture
@@ -101,7 +102,9 @@ def test_npz_keys_lead_back_to_the_tensors(names, keys, tmp_path):
     with np.load(tmp_path / "t.npz") as arrays:
         assert {key: arrays[key][0] for key in arrays} == dict(zip(keys, (1, -1), strict=True))
     if names != ["1", "0"]:
-        assert len(core_ops.compare(model, tmp_path / "t.npz")["arithmetic"]) == 4
+        assert len(core_ops.compare(model, tmp_path / "t.npz")["arithmetic"]) == len(
+            profiles.catalogue()
+        )
 
 
 def test_a_graph_with_control_flow():
