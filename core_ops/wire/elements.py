@@ -164,7 +164,8 @@ def convert(array: Array, type: OperandType) -> Array:
         return np.require(array, type.dtype, ["C", "A", "E"])
     kinds = "biufc" if type is C64 else "biuf"
     if array.dtype.kind not in kinds and array.dtype != OperandType.TENSOR_BFLOAT16.dtype:
-        raise Invalid(f"an array of {array.dtype} cannot become {type}; use numbers", rule="O6")
+        advice = "use real numbers" if array.dtype.kind == "c" else "use numbers"
+        raise Invalid(f"an array of {array.dtype} cannot become {type}; {advice}", rule="O6")
     with np.errstate(over="ignore", invalid="ignore"):
         if type is OperandType.TENSOR_BFLOAT16:
             array = _to_float32_rounding_to_odd(array.astype(np.float64))

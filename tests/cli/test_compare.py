@@ -85,7 +85,7 @@ def test_chosen_tensors_to_npz(opserve, demo):
         (["nothing.tflite", "demo/dump"], "nothing.tflite: No such file"),
         (["demo/input.npy", "demo/dump"], "demo/input.npy: "),
         ([MODEL, "demo/input.npy"], "cannot be read as a .npz"),
-        ([MODEL, "demo/dump", "--precision", "half"], "use float32 or float16"),
+        ([MODEL, "demo/dump", "--precision", "half"], "use float32, float16 or bfloat16"),
         ([MODEL, "demo/dump", "--layout", "chw"], "use nhwc or nchw"),
         ([MODEL, "demo/dump", "--html", "nowhere/report.html"], "nowhere/report.html"),
     ],

@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+import re
 
 from service.engine.model_files import ModelFolder
 from tests.service.calls import assert_problem, one_node_graph
@@ -17,7 +18,7 @@ def start(models, temporary, *flags):
     temporary.mkdir(exist_ok=True)
     flags = "--workers", "1", "--models", models, "--allow-model-changes", *flags
     server = Server(*flags, env={"TMPDIR": str(temporary)}, wait=False)
-    wait_until(lambda: not any(w in server.http.get(READY).text for w in ("loading", "worker")))
+    wait_until(lambda: not re.search("loading|worker", server.http.get(READY).text))
     return server
 
 
