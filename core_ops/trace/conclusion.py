@@ -165,7 +165,7 @@ class Outcome:
         return f"{len(faults)} fault{plural} in {layers}: operation{plural} {all_of(named)}."
 
     def _rounding(self) -> str | None:
-        if not self.sound:
+        if not self.sound or self.doubt:
             return None
         subject = "The others" if self.faults else "The dump's layers" if self.unjudged else "All"
         if exact := exact_profiles(self.sound):
