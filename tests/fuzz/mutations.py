@@ -121,7 +121,7 @@ class Mutator:
     def data(self):
         indices = self.rng.random() < 0.6 and self.pick(lambda x: x.get("data") and _is_index(x))
         if operand := indices or self.pick(lambda x: x.get("data")):
-            data = elements(operand).astype(np.float64)
+            data = elements(operand).real.astype(np.float64)
             choices = FLOATS if "FLOAT" in operand["type"] else INTEGERS
             for _ in range(self.rng.choice([1, 1, 2, 20])):
                 data[self.rng.randrange(data.size)] = self.rng.choice(choices)
