@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 from collections import Counter
+from types import SimpleNamespace
 
 import grpc
 import numpy as np
@@ -239,10 +240,14 @@ def test_calls_whose_message_never_comes_keep_nobody_waiting(channel, inference)
         never.put(None)
 
 
-def test_unfinished_messages_are_refused_once_they_fill_their_budget():
+def test_unfinished_messages_are_refused_once_they_fill_their_budget(monkeypatch):
+    # This process's true size depends on what earlier tests left for the allocator to give back.
+    memory = SimpleNamespace(rss=100 * 2**20)
+    monkeypatch.setattr("psutil.Process.memory_info", lambda _: memory)
+
     class Unfinished:
         async def read(self):
-            self.arrived = np.ones(40 * 2**20, np.uint8)
+            memory.rss += 40 * 2**20
             await asyncio.Future()
 
     async def main():
