@@ -10,7 +10,7 @@ import numpy as np
 from core_ops.errors import OpserveError
 from core_ops.model import Array, Operand
 from core_ops.profiles import Profile
-from core_ops.schema import Compound, Proportional, SumOfProducts, Weighted
+from core_ops.schema import Compound, Proportional, SumOfProducts
 from core_ops.trace.layer import Layer, Span, Values, elements
 
 _TRIALS = 6
@@ -116,12 +116,8 @@ def _sum_of_magnitudes(
     return np.asarray(np.nan_to_num(np.abs(sums), posinf=largest(sums)))
 
 
-def _weighted(layer: Layer) -> Weighted | None:
-    return next((x.weighted for x in layer.operations if x.weighted), None)
-
-
 def _bias(layer: Layer, result: Operand) -> Array | float:
-    weighted = _weighted(layer)
+    weighted = layer.weighted
     for parameter, name in layer.parameters():
         bias = layer.graph.operands[name]
         if weighted and parameter == weighted.bias and bias.data is not None:
@@ -133,7 +129,7 @@ def _length(layer: Layer, values: Values, result: Operand) -> float:
     """About how many terms go into one result."""
     channels = max(result.shape[-1], 1) if result.shape else 1
     operands = {p: values.get(name, layer.graph.operands[name]) for p, name in layer.parameters()}
-    if (weighted := _weighted(layer)) and (weights := operands[weighted.weights]).is_shaped:
+    if (weighted := layer.weighted) and (weights := operands[weighted.weights]).is_shaped:
         return math.prod(weights.shape[-2:] if weighted.stacked else weights.shape) / channels
     window = [operands.get(name) for x in layer.operations for name in x.error.window]
     taps = math.prod(int(x.data) for x in window if x and x.data is not None)

@@ -62,7 +62,7 @@ def _faults_that_may_stay(outcome: Outcome, lower: Precision) -> int | None:
     # It may multiply in the lower precision and still hand out all of float32's digits.
     is_likely = failed >= max(3, len(floats) / 3)
     if lower is Precision.BFLOAT16 and len(outcome.faults) - failed >= 3:
-        sums = [x for x in outcome.findings if any(y.weighted for y in x.span.last.operations)]
+        sums = [x for x in outcome.findings if x.span.last.weighted]
         is_likely |= 2 * sum(x.verdict is not Verdict.EXACT for x in sums) > len(sums)
     return len(outcome.faults) // 2 if is_likely else None
 
@@ -154,7 +154,7 @@ class _Examination:
         is not what they read at all, because the runtime has since reused its memory.
         """
         spans = [x[0].span for x in self._by_layer.values() if _has_fault(x)]
-        position, strict = fault.span.last.position, replace(self._standard, is_strict=True)
+        position, strict = fault.position, replace(self._standard, is_strict=True)
         others = {key: x for key, x in self._values.items() if key != fault.key}
         for span in [span for span in spans if fault.key in span.given]:
             if (moved := _with_zero_point_moved(span, fault)) and self._passes(moved, strict):

@@ -117,7 +117,7 @@ class Outcome:
     @cached_property
     def doubt(self) -> str | None:
         """Why the dump seems not to be of this model, if it does."""
-        weighted = [x for x in self.findings if any(y.weighted for y in x.span.last.operations)]
+        weighted = [x for x in self.findings if x.span.last.weighted]
         wrong = [x for x in weighted if x.verdict is Verdict.FAULT]
         if len(wrong) < max(3, 0.75 * len(weighted)):
             return None

@@ -10,7 +10,7 @@ from core_ops.model.storage import parts
 from core_ops.model.types import C64, F32, SUBGRAPH
 from core_ops.profiles import Profile
 from core_ops.runtime.program import Program
-from core_ops.schema import Operation
+from core_ops.schema import Operation, Weighted
 from core_ops.schema.forms import match
 
 Values = Mapping[str, Operand]  # tensors with their elements, by their names in the graph
@@ -50,6 +50,10 @@ class Layer:
             and any(type.is_float for type in inputs)
             and any(x.type.scheme.per for x in self.graph.operands.values())
         )
+
+    @property
+    def weighted(self) -> Weighted | None:
+        return next((x.weighted for x in self.operations if x.weighted), None)
 
     @property
     def constants(self) -> dict[str, Operand]:
