@@ -11,6 +11,7 @@ PROFILE = litert_reference.PROFILE.but(
     fully_connected=BySign.both(Rounding.TWICE_AWAY),
     word_fully_connected=Rounding.TWICE_AWAY,
     relu6=rules.Relu6.STORED,
+    known_errors={"RELU6": "RELU6, which ignores the output's scale and zero point"},
     sigmoid=rules.Sigmoid.FIXED_POINT,
     reciprocal_root=rules.ReciprocalRoot.ALWAYS_FIXED_POINT,
 )

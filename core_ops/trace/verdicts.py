@@ -143,10 +143,10 @@ def _judge(
         finding.allowed = float(bound)
         finding.known_error = _known_error(finding, fitting, actual)
         return finding
+    # One back end's known error excuses no device that is nearer to the others.
+    rivals = [y for p, y in fitting.items() if p is nearest or span.last.op not in p.known_errors]
     for precision in _precisions(expected, actual, standard):
-        bound, wrong = _beyond_rounding(
-            finding, list(fitting.values()), expected, actual, precision, standard
-        )
+        bound, wrong = _beyond_rounding(finding, rivals, expected, actual, precision, standard)
         is_held = expected.type.is_float or precision is Precision.BFLOAT16
         finding.precision = precision if is_held else None
         finding.allowed = bounds.largest(bound) / unit_of(expected)

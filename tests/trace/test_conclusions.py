@@ -107,3 +107,14 @@ def test_a_quantized_dump_with_the_float_model():
     summary = core_ops.compare(MODELS / "pretrainedResnet.tflite", dump)["summary"]
     assert summary.startswith("The dump seems to be of another model")
     assert "integers where this model has floats" in summary
+
+
+def test_one_back_ends_known_error_hides_no_fault():
+    """TFLite Micro's RELU6 would leave these elements as they are; the others halve them."""
+    steps = np.arange(100, 200, dtype=np.uint8) // 2 * 2
+    x = Tensor("TENSOR_QUANT8_ASYMM", steps, scale=0.02)
+    y = Tensor("TENSOR_QUANT8_ASYMM", steps // 2, scale=0.04)
+    model, wrong = one_operator("RELU6", [x], [y]), y.data.copy()
+    wrong[0] += 20
+    assert faulty(core_ops.compare(model, {0: steps, 1: y.data})) == []
+    assert faulty(core_ops.compare(model, {0: steps, 1: wrong})) == [0]
