@@ -131,7 +131,7 @@ export function operationView() {
     fill(area, errorNote(error));
   }
 
-  function open(name = shown ?? FIRST) {
+  function open(name = FIRST) {
     if (name !== shown) latest(() => describe((shown = name)), show, refuse);
   }
 

@@ -24,6 +24,8 @@ function navigate() {
     view.element.hidden = view !== current;
     view.link.setAttribute("aria-current", view === current ? "page" : "false");
   }
+  // The address alone says what is shown, so a view's link leads back to where it was left.
+  current.link.hash = argument ? location.hash : current.id;
   document.title = `${current.title}: opserve`;
   current.open(argument || undefined);
 }
