@@ -190,7 +190,7 @@ def _profile(plan: Plan) -> dict[int, float]:
         zeros = allocate(operand.shape, operand.type.dtype, "an input")
         zeros[...] = operand.zero_point
         inputs.append(operand.holding(zeros))
-    schedule = plan.schedule(inputs)
+    schedule = plan.schedule(inputs, fused=False)
     runs: list[dict[int, float]] = []
     last = 0.0
 

@@ -133,21 +133,26 @@ class Plan:
         name = self.graph.name_of_input(name)
         raise Invalid(f"input {quote(name)} {cause}", operand=name)
 
-    def schedule(self, inputs: Sequence[Operand | None], *, whole: bool = False) -> Schedule:
+    def schedule(
+        self, inputs: Sequence[Operand | None], *, whole: bool = False, fused: bool = True
+    ) -> Schedule:
         """Prepared, packed and compiled for inputs like these, which need no data.
 
-        With `whole`, it also has the nodes that only a trace needs.
+        With `whole`, it also has the nodes that only a trace needs. Unless it is `fused`, an
+        observer sees each node.
         """
         key: Hashable = tuple([operand and operand.signature for operand in inputs])
         nodes = self.needed_nodes
         if whole and len(nodes) < len(self.nodes):
             key, nodes = (key, "whole"), self.nodes
+        if not fused:
+            key = key, "unfused"
         newest = self._newest
         if newest and newest[0] == key:
             return newest[1]
         schedule = self._schedules.get(key)
         if schedule is None:
-            schedule = self._schedules[key] = self._new_schedule(inputs, nodes)
+            schedule = self._schedules[key] = self._new_schedule(inputs, nodes, fused)
             entry, capacity = (weakref.ref(self), key), LIMITS.get().plan_cache_bytes
             for owner, old in _SCHEDULES.put((id(self), key), entry, schedule.nbytes, capacity):
                 if plan := owner():
@@ -157,11 +162,13 @@ class Plan:
         self._newest = key, schedule
         return schedule
 
-    def _new_schedule(self, inputs: Sequence[Operand | None], nodes: list[BoundNode]) -> Schedule:
+    def _new_schedule(
+        self, inputs: Sequence[Operand | None], nodes: list[BoundNode], fused: bool
+    ) -> Schedule:
         pairs = zip(self.graph.inputs, inputs, strict=True)
         graph = self._bound.given({name: x and self._admit(name, x) for name, x in pairs})
         nodes = passes.apply(passes.FOR_EACH_SHAPE, graph.rebind(nodes), graph)
-        return Schedule(graph, nodes, self._late_calls)
+        return Schedule(graph, nodes, self._late_calls, fused=fused)
 
     def run(
         self, inputs: Sequence[Operand | None], observer: Observer | None = None
@@ -174,7 +181,7 @@ class Plan:
                     f"input {quote(name)} is only metadata; give `data`, `values` or `value`",
                     operand=name,
                 )
-        schedule = self.schedule(inputs, whole=observer is not None)
+        schedule = self.schedule(inputs, whole=observer is not None, fused=observer is None)
         if observer:
             for bound in (*self.folded, *schedule.folded):
                 names = bound.node.outputs

@@ -9,7 +9,7 @@ from core_ops.errors import OpserveError
 from core_ops.kernels.jit.chain import Chain, Part, Place, Slots
 from core_ops.model import Array, Node, Operand
 from core_ops.model.limits import Meter, check_bytes, metered
-from core_ops.runtime import memory
+from core_ops.runtime import memory, passes
 from core_ops.runtime.calls import CallCache, Prepared
 from core_ops.runtime.nodes import BoundGraph, BoundNode
 from core_ops.schema import Operation
@@ -35,8 +35,12 @@ class _Task:
 class Schedule:
     """Threads may share one, as it owns no memory that a run writes."""
 
-    def __init__(self, graph: BoundGraph, nodes: Sequence[BoundNode], calls: CallCache) -> None:
+    def __init__(
+        self, graph: BoundGraph, nodes: Sequence[BoundNode], calls: CallCache, *, fused: bool
+    ) -> None:
         """`calls` is for the nodes that are late."""
+        self.nodes = nodes  # before any are fused
+        nodes = passes.apply(passes.FUSED if fused else passes.UNFUSED, nodes, graph)
         self.graph, self.operands, self.folded = graph.graph, graph.operands, graph.folded
         self._bound, self._calls = graph, calls
         prepared: dict[Operation, Prepared] = {}
@@ -63,15 +67,16 @@ class Schedule:
         meter = Meter(graph.folded_bytes + sum(x.nbytes for x in prepared.values()))
         with metered(meter):
             self.chain = self._link()
-        self.nbytes = meter.bytes + self.chain.words.nbytes + _NODE_BYTES * len(nodes)
+        self.nbytes = meter.bytes + self.chain.words.nbytes + _NODE_BYTES * len(self.nodes)
 
     @property
     def has_late_nodes(self) -> bool:
         return bool(self._late_tasks)
 
     @property
-    def nodes(self) -> list[BoundNode]:
-        return [task.bound for task in self._tasks]
+    def launched(self) -> list[BoundNode]:
+        """The nodes that do any work in a run, as they are fused."""
+        return [task.bound for task in self._tasks if task.prepared or task.is_late]
 
     def operand(self, name: str) -> Operand:
         operand = self.operands[name]

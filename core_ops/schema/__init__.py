@@ -11,6 +11,7 @@ from core_ops.schema.facts import (
     Weighted,
 )
 from core_ops.schema.forms import Argument
+from core_ops.schema.fusion import Fusion, Member
 from core_ops.schema.operation import (
     Computed,
     Launches,
@@ -55,9 +56,11 @@ __all__ = [
     "ErrorBound",
     "Example",
     "Float",
+    "Fusion",
     "Int",
     "Ints",
     "Launches",
+    "Member",
     "Operation",
     "OptionalTensor",
     "Output",

@@ -1,7 +1,7 @@
 """The base class of operations. An instance is one call, bound and checked."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
@@ -12,6 +12,7 @@ from core_ops.profiles import Profile
 from core_ops.schema.example import Example
 from core_ops.schema.facts import ErrorBound, Weighted
 from core_ops.schema.forms import Form, parse_forms
+from core_ops.schema.fusion import Fusion, Member
 from core_ops.schema.parameters import Input, Output, Subgraph
 
 Launches = Iterable[Launch]
@@ -136,6 +137,11 @@ class Operation:
     def takes_quantized_weights(self, weights: Operand) -> bool:
         """Whether its float32 code can take these in place of the floats that they stand for."""
         return False
+
+    def fusion(self, members: Iterator[Member]) -> Fusion | None:
+        """How many of these it can run as one step: its own node, and then those that depend on
+        it, in their order. Every node is asked for every new shape, so this must be quick."""
+        return None
 
     @classmethod
     def unwritten(cls, result: Array, results: Sequence[Array]) -> Array | bool:

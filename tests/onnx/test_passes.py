@@ -16,9 +16,9 @@ from tests.onnx.networks import Net
 def launched(net, *outputs, varying=False):
     """The operations that do any work in a run."""
     loaded = check_model(net.file(*outputs, varying=varying), net.inputs)
-    schedule = loaded._plan.schedule([core_ops.tensor(x) for x in net.inputs.values()])
+    schedule = loaded._plan.schedule([core_ops.tensor(x) for x in net.inputs.values()], fused=False)
     assert not schedule.has_late_nodes
-    return Counter(task.bound.node.op for task in schedule._tasks if task.prepared)
+    return Counter(bound.node.op for bound in schedule.launched)
 
 
 def every_tensor(net):

@@ -1,0 +1,25 @@
+"""How an operation offers to do the work of the nodes after it, along with its own."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from core_ops.model.launch import Launch
+
+
+class Member(NamedTuple):
+    """A node that a fusion may take. Its call is complete, and has one result, with elements."""
+
+    call: Any
+    makers: tuple[int | None, ...]  # for each input of its step, the member whose result that is
+    may_end: bool  # no other node, and no caller, needs a result of the members before it
+
+
+class Fusion(NamedTuple):
+    """The first `members` as one step, which must give the very bytes that their own steps do.
+
+    The step gets a list for each member: the arrays that its own step would. Only the last member
+    has an output; the results of the others are None, there and wherever they are read.
+    """
+
+    members: int
+    prepare: Callable[[], Callable[..., Iterable[Launch]]]
