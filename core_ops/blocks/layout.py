@@ -7,9 +7,13 @@ from core_ops.blocks.steps import array_names, bits, variant
 from core_ops.kernels.jit import Launch
 from core_ops.kernels.movement import transpose
 from core_ops.model import UNKNOWN, Array, Operand, Shape
-from core_ops.schema import Launches, Prepare, Step, require
+from core_ops.schema import Bool, Launches, Prepare, Step, require
 
-NCHW_DOC = "Whether the input and the output are NCHW, not NHWC."
+
+def nchw_flag(*images: str, doc: str = "", **options: Any) -> Bool:
+    """The parameter `nchw`, for the layout of these inputs; by default, of `input`."""
+    doc = doc or "Whether the input and the output are NCHW, not NHWC."
+    return Bool(doc, transposes=dict.fromkeys(images or ["input"], (0, 3, 1, 2)), **options)
 
 
 class Image(NamedTuple):

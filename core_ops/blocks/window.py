@@ -3,10 +3,10 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-from core_ops.blocks.layout import NCHW_DOC, Image, require_only_batches_empty
+from core_ops.blocks.layout import Image, nchw_flag, require_only_batches_empty
 from core_ops.blocks.quantization.conversion import ACTIVATION_DOC, Activation
 from core_ops.model import Shape
-from core_ops.schema import Bool, Choice, Int, Operation, Tensor, nnapi_rule, require
+from core_ops.schema import Choice, Int, Operation, Tensor, nnapi_rule, require
 
 # The two ways to give the padding and the strides, as parts of a form.
 EXPLICIT = "padding_left padding_right padding_top padding_bottom stride_width stride_height"
@@ -64,7 +64,7 @@ class Windowed(Operation):
     stride_width = Int("Columns from one window to the next.", minimum=1)
     stride_height = Int("Rows from one window to the next.", minimum=1)
     activation = Choice(Activation, ACTIVATION_DOC)
-    nchw = Bool(NCHW_DOC, default=False, since=3)
+    nchw = nchw_flag(default=False, since=3)
 
     def window(self) -> tuple[int, int]:
         """Its height and width, in taps."""

@@ -7,6 +7,7 @@ from typing import Any
 from core_ops import profiles
 from core_ops.model import Operand, OperandType
 from core_ops.profiles import tables
+from core_ops.runtime import type_choices
 from core_ops.schema import Operation, Output
 from core_ops.schema.binding import as_operands
 from core_ops.schema.forms import by_position
@@ -44,6 +45,10 @@ def describe(operation: type[Operation]) -> Json:
                 "feature_level": row.level,
             }
             for row in operation.types
+        ],
+        "type_choices": [
+            {"types": {variable: t.name for variable, t in types.items()}, "feature_level": level}
+            for types, level in type_choices.offered(operation)
         ],
         "takes_empty_tensors": operation.nnapi_empty or not is_nnapi(operation),
         "example": example_request(operation),
@@ -103,6 +108,8 @@ def _parameter(parameter: Parameter[Any]) -> Json:
 def _input(parameter: Input[Any]) -> Json:
     json = _parameter(parameter)
     json |= {"optional": parameter.default is not REQUIRED, "feature_level": parameter.since}
+    if parameter.transposes:
+        json["transposes"] = {name: list(axes) for name, axes in parameter.transposes.items()}
     if isinstance(parameter.default, int | float):
         default = parameter.default
         json["default"] = default if isinstance(default, bool | float) else int(default)

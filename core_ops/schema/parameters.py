@@ -43,7 +43,13 @@ class Parameter(Generic[Value]):
 
 
 class Input(Parameter[Value]):
-    """`since` is the feature level that giving it, other than at its default, needs."""
+    """`since` is the feature level that giving it, other than at its default, needs.
+
+    The last three options check nothing. They let a call be put in other types or another layout:
+    - `fixed_scale` is the scale that it should have when it is quantized.
+    - `counted_in` names quantized operands. Its integers count steps of their scales' product.
+    - `transposes` is for a flag: how setting it reorders the last axes of each of these inputs.
+    """
 
     is_value = True  # read when the call is bound, not passed to the step
 
@@ -55,9 +61,13 @@ class Input(Parameter[Value]):
         default: Any = REQUIRED,
         since: int | None = 1,
         rule: str | None = None,
+        fixed_scale: float | None = None,
+        counted_in: tuple[str, ...] = (),
+        transposes: Mapping[str, Sequence[int]] | None = None,
     ) -> None:
         super().__init__(type, doc)
         self.default, self.since, self.rule = default, since, rule
+        self.fixed_scale, self.counted_in, self.transposes = fixed_scale, counted_in, transposes
 
     def read(self, operand: Operand) -> Any:
         return UNKNOWN if operand.data is None else self.interpret(operand.data.item())

@@ -1,9 +1,9 @@
 """What operations on regions of a feature map share."""
 
-from core_ops.blocks.layout import NCHW_DOC, Image
+from core_ops.blocks.layout import Image, nchw_flag
 from core_ops.model import Operand, Shape
 from core_ops.model.types import I32
-from core_ops.schema import Bool, Float, Int, Operation, Tensor, require, require_equal, rule
+from core_ops.schema import Float, Int, Operation, Tensor, require, require_equal, rule
 
 BOX_SCALE = 0.125
 
@@ -21,13 +21,19 @@ class RoiOperation(Operation):
     """Rows give T (the map), B (the boxes) and S (the strides). A subclass declares `output`."""
 
     input = Tensor("T", "The feature map.", rank=4, rule="R1")
-    boxes = Tensor("B", "[B, 4]: x1, y1, x2, y2 in image coordinates.", rank=2, rule="R2")
+    boxes = Tensor(
+        "B",
+        "[B, 4]: x1, y1, x2, y2 in image coordinates.",
+        rank=2,
+        rule="R2",
+        fixed_scale=BOX_SCALE,
+    )
     batch_index = Tensor(I32, "[B]: the image that each box lies in.", rank=1, rule="R2")
     output_height = Int("Rows of bins in a box.", minimum=1, rule="R3")
     output_width = Int("Columns of bins in a box.", minimum=1, rule="R3")
     height_stride = Float("The image's height ÷ the map's.", type="S", above=0, rule="R4")
     width_stride = Float("The image's width ÷ the map's.", type="S", above=0, rule="R4")
-    nchw = Bool(NCHW_DOC)
+    nchw = nchw_flag()
 
     @property
     def image(self) -> Image:

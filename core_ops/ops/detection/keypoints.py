@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from core_ops.blocks.float16 import via_float32
-from core_ops.blocks.layout import Image, to_nhwc
+from core_ops.blocks.layout import Image, nchw_flag, to_nhwc
 from core_ops.blocks.memory import scratch
 from core_ops.kernels.detection import keypoints
 from core_ops.kernels.jit import in_python
@@ -15,7 +15,6 @@ from core_ops.ops.detection.box_checks import check_corners
 from core_ops.ops.detection.boxes import BOX_SCALE, require_box_quantization
 from core_ops.ops.detection.dequantized import via_dequantized
 from core_ops.schema import (
-    Bool,
     Elementwise,
     Example,
     Launches,
@@ -58,8 +57,8 @@ class HeatmapMaxKeypoint(Operation, name="HEATMAP_MAX_KEYPOINT"):
     """
 
     heatmaps = Tensor("T", "[B, size, size, keypoints], or NCHW; size is 2 or more.", rank=4)
-    boxes = Tensor("B", "[B, 4]: x1, y1, x2, y2.", rank=2)
-    nchw = Bool("Whether the heatmaps are NCHW, not NHWC.")
+    boxes = Tensor("B", "[B, 4]: x1, y1, x2, y2.", rank=2, fixed_scale=BOX_SCALE)
+    nchw = nchw_flag("heatmaps", doc="Whether the heatmaps are NCHW, not NHWC.")
     output_scores = Output("T", "[B, keypoints].")
     output_keypoints = Output("B", "[B, keypoints, 2]: x, y.", fixed={QU16: (BOX_SCALE, 0)})
 

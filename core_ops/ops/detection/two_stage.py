@@ -5,7 +5,7 @@ from enum import IntEnum
 import numpy as np
 
 from core_ops.blocks.float16 import via_float32
-from core_ops.blocks.layout import Image
+from core_ops.blocks.layout import Image, nchw_flag
 from core_ops.kernels.detection import box_coding, suppression
 from core_ops.kernels.detection.suppression import Policy
 from core_ops.kernels.jit import in_python
@@ -23,7 +23,6 @@ from core_ops.ops.detection.suppression import (
     limit_or_all,
 )
 from core_ops.schema import (
-    Bool,
     Choice,
     Computed,
     Elementwise,
@@ -70,10 +69,10 @@ class AxisAlignedBboxTransform(Operation, name="AXIS_ALIGNED_BBOX_TRANSFORM"):
     image. All profiles give the same result.
     """
 
-    boxes = Tensor("B", "[B, 4]: x1, y1, x2, y2.", rank=2)
+    boxes = Tensor("B", "[B, 4]: x1, y1, x2, y2.", rank=2, fixed_scale=BOX_SCALE)
     deltas = Tensor("T", "[B, 4 × classes]: dx, dy, dw, dh for each class.", rank=2)
     batch_index = Tensor(I32, "[B]: the image that each box lies in.", rank=1)
-    image_sizes = Tensor("B", "[images, 2]: height, width.", rank=2)
+    image_sizes = Tensor("B", "[images, 2]: height, width.", rank=2, fixed_scale=BOX_SCALE)
     output = Output("B", "[B, 4 × classes]: x1, y1, x2, y2 for each class.", fixed=_EIGHTHS)
 
     nnapi_empty = True
@@ -183,7 +182,9 @@ class BoxWithNmsLimit(Operation, name="BOX_WITH_NMS_LIMIT"):
     """
 
     scores = Tensor("T", "[B, classes], with at least 2 classes.", rank=2)
-    boxes = Tensor("B", "[B, 4 × classes]: x1, y1, x2, y2 for each class.", rank=2)
+    boxes = Tensor(
+        "B", "[B, 4 × classes]: x1, y1, x2, y2 for each class.", rank=2, fixed_scale=BOX_SCALE
+    )
     batch_index = Tensor(I32, "[B]: the image of each row; an image's rows adjoin.", rank=1)
     score_threshold = Float("The score that a candidate must exceed.", type="S")
     max_detections = Int("The most boxes kept for an image; negative for no limit.")
@@ -308,15 +309,19 @@ class GenerateProposals(Operation, name="GENERATE_PROPOSALS"):
 
     scores = Tensor("T", "[images, height, width, A], or that as NCHW.", rank=4)
     deltas = Tensor("T", "[images, height, width, 4 × A]: dx, dy, dw, dh; or NCHW.", rank=4)
-    anchors = Tensor("A", "[A, 4]: x1, y1, x2, y2 at the first cell.", rank=2)
-    image_sizes = Tensor("B", "[images, 2]: height, width.", rank=2)
+    anchors = Tensor(
+        "A", "[A, 4]: x1, y1, x2, y2 at the first cell.", rank=2, fixed_scale=BOX_SCALE
+    )
+    image_sizes = Tensor("B", "[images, 2]: height, width.", rank=2, fixed_scale=BOX_SCALE)
     height_stride = Float("The image's height ÷ the map's.", type="S")
     width_stride = Float("The image's width ÷ the map's.", type="S")
     pre_nms_top_n = Int("The most boxes of an image that go on; 0 or less for no limit.")
     post_nms_top_n = Int("The most boxes kept for an image; negative for no limit.")
     iou_threshold = Float("The overlap from which a box is dropped.", type="S")
     min_size = Float("The width and height that a box must exceed.", type="S")
-    nchw = Bool("Whether the scores and the deltas are NCHW, not NHWC.")
+    nchw = nchw_flag(
+        "scores", "deltas", doc="Whether the scores and the deltas are NCHW, not NHWC."
+    )
     output_scores = Output("T", "[proposals]: by image, best first.", like="scores")
     output_boxes = Output("B", "[proposals, 4]: x1, y1, x2, y2.")
     output_batch_index = Output(I32, "[proposals]: the image of each.")

@@ -159,7 +159,7 @@ class Resample(Operation, name="RESAMPLE"):
     error = SumOfProducts(absolute=True)
     keeps_quantization = True
     example = Example(
-        {"input": sample(F32, [[1, 2], [3, 4]]), "sizes": sample(I32, [2, 4]), "mode": 1}
+        {"input": sample(F32, [[1, 2], [3, 4]]), "sizes": sample(I32, [2, 4]), "mode": 0}
     )
 
     def _has(self, name: str) -> bool:

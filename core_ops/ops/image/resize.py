@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from core_ops.blocks.float_rows import float_rows
-from core_ops.blocks.layout import NCHW_DOC, Image, require_only_batches_empty, via_nhwc
+from core_ops.blocks.layout import Image, nchw_flag, require_only_batches_empty, via_nhwc
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.quantization.rescaling import float32_product
 from core_ops.blocks.widening import UINT16, UINT32
@@ -46,7 +46,7 @@ class _Resize(Operation):
     output_height = Int("Rows in the output.", minimum=1)
     width_scale = Float("The output has floor(width × this) columns.", type="S", since=3)
     height_scale = Float("The output has floor(height × this) rows.", type="S", since=3)
-    nchw = Bool(NCHW_DOC, default=False, since=3)
+    nchw = nchw_flag(default=False, since=3)
     align_corners = Bool(
         "Whether the centres of the corner pixels coincide.", default=False, since=4
     )

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from core_ops.blocks.layout import NCHW_DOC, via_nhwc
+from core_ops.blocks.layout import nchw_flag, via_nhwc
 from core_ops.blocks.linear.lowering import Convolution, DynamicRange, FilterView
 from core_ops.blocks.window import EXPLICIT, IMPLICIT, Windowed
 from core_ops.kernels.linear import dynamic
@@ -30,7 +30,6 @@ from core_ops.ops.linear.weighted import (
 from core_ops.profiles import Profile, rules
 from core_ops.profiles.rules import Rounding
 from core_ops.schema import (
-    Bool,
     Example,
     Int,
     Output,
@@ -249,7 +248,7 @@ class GroupedConv2d(_Filtered, name="GROUPED_CONV_2D"):
 
     filter = Tensor("W", "`[output channels, height, width, depth ÷ groups]`.", rank=4)
     groups = Int("The number of groups.", minimum=1)
-    nchw = Bool(NCHW_DOC)
+    nchw = nchw_flag()
     dilation_width = Int("Columns from one tap to the next.", minimum=1, default=1, since=None)
     dilation_height = Int("Rows from one tap to the next.", minimum=1, default=1, since=None)
 

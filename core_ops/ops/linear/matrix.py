@@ -252,8 +252,14 @@ class BatchMatmul(Operation, name="BATCH_MATMUL"):
 
     a = Tensor("T", "`[..., rows, depth]`, unless transposed.", nnapi_rank=4)
     b = Tensor("W", "`[..., depth, columns]`, unless transposed.", nnapi_rank=4)
-    transpose_a = Bool("Whether the last two dimensions of `a` are swapped (NNAPI's adj_x).")
-    transpose_b = Bool("Whether the last two dimensions of `b` are swapped (NNAPI's adj_y).")
+    transpose_a = Bool(
+        "Whether the last two dimensions of `a` are swapped (NNAPI's adj_x).",
+        transposes={"a": (1, 0)},
+    )
+    transpose_b = Bool(
+        "Whether the last two dimensions of `b` are swapped (NNAPI's adj_y).",
+        transposes={"b": (1, 0)},
+    )
     asymmetric = Bool(_ASYMMETRIC_DOC, default=False, since=None)
     bias = OptionalTensor(F32, "Added to each row; only for float32.", rank=1, since=None)
     activation = Choice(Activation, ACTIVATION_DOC, default=Activation.NONE, since=None)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from core_ops.blocks.layout import NCHW_DOC, Image, via_nhwc
+from core_ops.blocks.layout import Image, nchw_flag, via_nhwc
 from core_ops.blocks.linear.lowering import FilterView
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.steps import copying
@@ -40,7 +40,6 @@ from core_ops.ops.linear.weighted import (
 )
 from core_ops.profiles.rules import Rounding
 from core_ops.schema import (
-    Bool,
     Example,
     Int,
     Ints,
@@ -185,7 +184,7 @@ class TransposeConv2d(Windowed, name="TRANSPOSE_CONV_2D"):
     shape = Ints("The output's shape, in the input's layout.")
     padding_right = Int("Columns cropped on the right; fewer than 0 extend the output.")
     padding_bottom = Int("Rows cropped at the bottom; fewer than 0 extend the output.")
-    nchw = Bool(NCHW_DOC)
+    nchw = nchw_flag("input", "shape")
     output = Output("T", "The spread images, in the input's layout.")
 
     types = weighted_rows(_prepare, level=3)

@@ -45,7 +45,7 @@ class Fill(Operation, name="FILL"):
     """
 
     shape = Ints("The output's dimensions.", type="I")
-    value = Float("Every element.", type="S")
+    value = Float("Every element.", type="S", counted_in=("output",))
     output = Output("T", "The filled tensor.")
     types = movement_rows(prepare_fill, {F32: 4, F16: 4, I32: 4}, indexed=True, scalar=True)
     error = Elementwise()

@@ -75,7 +75,7 @@ class PadV2(_Padded, name="PAD_V2"):
     """
 
     input = Tensor("T", "A tensor.", nnapi_rank=4)
-    value = Float("The element to pad with.", type="S")
+    value = Float("The element to pad with.", type="S", counted_in=("input",))
     types = movement_rows(
         lambda call: _surrounding(call, call.value or 0), from_level(3), indexed=True, scalar=True
     )

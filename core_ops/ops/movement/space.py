@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from core_ops.blocks.empty import filling
-from core_ops.blocks.layout import NCHW_DOC, Image
+from core_ops.blocks.layout import Image, nchw_flag
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.regions import Move, Region, Surround, inner_ranges, widened_by
 from core_ops.model import Array, Shape
@@ -20,7 +20,6 @@ from core_ops.ops.movement.base import (
     require_margins,
 )
 from core_ops.schema import (
-    Bool,
     Example,
     Int,
     Ints,
@@ -49,7 +48,7 @@ def _regrouped(sizes: dict[str, int], source: Sequence[str], target: Sequence[st
 class DepthAndSpace(Movement):
     input = Tensor("T", "A batch of images.", rank=4)
     block_size = Int("The height and width of a block.", minimum=1)
-    nchw = Bool(NCHW_DOC, default=False, since=3)
+    nchw = nchw_flag(default=False, since=3)
     types = movement_rows(prepare_selection, from_level(1))
 
     @property
@@ -119,7 +118,7 @@ class SpaceToDepth(DepthAndSpace, name="SPACE_TO_DEPTH"):
 class BatchAndSpace(Movement):
     input = Tensor("T", "A batch of images; outside NNAPI, also of sequences.", rank=(3, 4))
     block_shape = Ints("The size of a block on each spatial axis: height, then width.")
-    nchw = Bool(NCHW_DOC, default=False, since=3)
+    nchw = nchw_flag(default=False, since=3)
 
     def space(self, shape: Shape) -> Shape:
         return shape[2:] if self.nchw else shape[1:-1]

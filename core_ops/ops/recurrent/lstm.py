@@ -31,6 +31,7 @@ from core_ops.ops.recurrent.sequences import (
     DIRECTIONS,
     INPUT_SIZES,
     MERGE_DOC,
+    SEQUENCES,
     TIME_MAJOR_DOC,
     Bidirectional,
     Direction,
@@ -278,7 +279,7 @@ class UnidirectionalLstm(_FloatLstm, Unidirectional, name="UNIDIRECTIONAL_SEQUEN
 
     input = sequence_input()
     vars().update(_CELL.gates() | _CELL.projection() | _CELL.states() | _scalars())
-    time_major = Bool(TIME_MAJOR_DOC)
+    time_major = Bool(TIME_MAJOR_DOC, transposes=SEQUENCES)
     vars().update(_CELL.layer_norms())
     output = Output("T", "Each step's output, laid out like `input`, and `output_size` wide.")
     states = Outputs("T", "Optional, together: the last output state, and the last cell state.")
@@ -316,7 +317,7 @@ class BidirectionalLstm(_FloatLstm, Bidirectional, name="BIDIRECTIONAL_SEQUENCE_
     aux_input = auxiliary_input()
     vars().update(_FW.aux_weights() | _BW.aux_weights() | _scalars(minimum=0))
     merge_outputs = Bool(MERGE_DOC)
-    time_major = Bool(TIME_MAJOR_DOC)
+    time_major = Bool(TIME_MAJOR_DOC, transposes=SEQUENCES)
     vars().update(_FW.layer_norms() | _BW.layer_norms())
     fw_output = Output("T", "The forward cell's outputs, or both cells', laid out like `input`.")
     other_outputs = Outputs(

@@ -19,6 +19,7 @@ from core_ops.ops.recurrent.sequences import (
     DIRECTIONS,
     INPUT_SIZES,
     MERGE_DOC,
+    SEQUENCES,
     TIME_MAJOR_DOC,
     Bidirectional,
     Direction,
@@ -152,7 +153,7 @@ class UnidirectionalRnn(_PlainRnn, Unidirectional, name="UNIDIRECTIONAL_SEQUENCE
     input = sequence_input()
     vars().update(_cell())
     activation = _activation()
-    time_major = Int(f"{TIME_MAJOR_DOC} 1 or 0.", minimum=0, maximum=1)
+    time_major = Int(f"{TIME_MAJOR_DOC} 1 or 0.", minimum=0, maximum=1, transposes=SEQUENCES)
     asymmetric = asymmetric_flag()
     output = Output("T", "Each step's output, laid out like `input`, and `units` wide.")
     states = Outputs("T", "Optional: the last hidden state.")
@@ -184,7 +185,7 @@ class BidirectionalRnn(_PlainRnn, Bidirectional, name="BIDIRECTIONAL_SEQUENCE_RN
     fw_aux_weights = OptionalSized("W", "fw_units aux_size", "The weights for `aux_input`")
     bw_aux_weights = OptionalSized("W", "bw_units aux_size", "The weights for `aux_input`")
     activation = _activation()
-    time_major = Bool(TIME_MAJOR_DOC)
+    time_major = Bool(TIME_MAJOR_DOC, transposes=SEQUENCES)
     merge_outputs = Bool(MERGE_DOC)
     asymmetric = asymmetric_flag()
     fw_output = Output("T", "The forward layer's outputs, or both layers', laid out like `input`.")

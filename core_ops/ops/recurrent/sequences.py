@@ -17,6 +17,7 @@ from core_ops.ops.recurrent.base import Arrays, MaybeDynamic, OptionalSized, Rec
 from core_ops.schema import Bool, Launches, Prepare, Row, Step, require, rule
 
 TIME_MAJOR_DOC = "Whether sequences are `[steps, batches, ...]`, not `[batches, steps, ...]`."
+SEQUENCES = dict.fromkeys(["input", "aux_input"], (1, 0, 2))  # what `time_major` transposes
 MERGE_DOC = "Whether the backward output follows the forward one in the first output's last axis."
 ACTIVATION_DOC = "The activation function."
 DIRECTIONS = ("fw_", "bw_")

@@ -123,7 +123,11 @@ class _Stacked(Recurrent):
     lengths = OptionalSized(I32, "batches", "How many steps each batch has")
     state_in = OptionalSized("T", "directions batches units", "The output before the first step")
     reverse = Bool("Whether a single direction runs backward.", default=False)
-    batch_major = Bool("Whether the batch is the first dimension.", default=False)
+    batch_major = Bool(
+        "Whether the batch is the first dimension.",
+        default=False,
+        transposes=dict.fromkeys(["input", "state_in", "cell_in"], (1, 0, 2)),
+    )
     clip = Float("The greatest magnitude that a gate's sum keeps.", above=0, default=math.inf)
     activations = Ints("The code of each function, direction after direction.", default=None)
     coefficients = Ints(

@@ -96,7 +96,7 @@ class Svdf(MaybeDynamic, name="SVDF"):
     input = Sized("T", "batches input_size", "The input")
     feature_weights = Sized("W", "filters input_size", "Each filter's weights for the input")
     time_weights = Sized("M", "filters memory_size", "Each filter's weights over time")
-    bias = OptionalSized("B", "units", "The bias")
+    bias = OptionalSized("B", "units", "The bias", counted_in=("state_in", "time_weights"))
     state_in = Sized("M", "batches state_size", "The state, `filters × memory_size` wide")
     rank = Int("The number of filters for each unit.", minimum=1)
     activation = Choice(Nonlinearity, ACTIVATION_DOC)

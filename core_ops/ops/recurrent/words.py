@@ -22,7 +22,13 @@ from core_ops.ops.recurrent.gates import (
     example_gates,
 )
 from core_ops.ops.recurrent.quantized import cell_exponent, multiplier, ratio
-from core_ops.ops.recurrent.sequences import TIME_MAJOR_DOC, as_laid_out, rows_of, walk_of
+from core_ops.ops.recurrent.sequences import (
+    SEQUENCES,
+    TIME_MAJOR_DOC,
+    as_laid_out,
+    rows_of,
+    walk_of,
+)
 from core_ops.schema import (
     Bool,
     Compound,
@@ -89,7 +95,7 @@ class WordLstm(Recurrent, name="QUANTIZED_16X8_LSTM"):
     output_state_in: Operand
     cell_state_in: Operand
     cell_clip = Float("If above 0, the bound on the cell state's magnitude.")
-    time_major = Bool(TIME_MAJOR_DOC)
+    time_major = Bool(TIME_MAJOR_DOC, transposes=SEQUENCES)
     output = Output(SYMM16, "Each step's output, laid out like `input`.", like="output_state_in")
     output_state_out = Output(SYMM16, "The last output.", like="output_state_in")
     cell_state_out = Output(SYMM16, "The last cell state.", like="cell_state_in")

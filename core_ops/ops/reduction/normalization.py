@@ -3,7 +3,7 @@
 import numpy as np
 
 from core_ops.blocks.float_rows import float_rows
-from core_ops.blocks.layout import NCHW_DOC, via_nhwc
+from core_ops.blocks.layout import nchw_flag, via_nhwc
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.steps import bits
 from core_ops.blocks.unary import Unary
@@ -16,7 +16,6 @@ from core_ops.ops.reduction.axes import order_flip, via_rows
 from core_ops.profiles import rules
 from core_ops.schema import (
     Axis,
-    Bool,
     Compound,
     Example,
     Float,
@@ -141,7 +140,7 @@ class InstanceNormalization(Unary, name="INSTANCE_NORMALIZATION"):
     gamma = Float("The factor of the standardized elements.", type="S")
     beta = Float("What is added to them.", type="S")
     epsilon = Float("What is added to the variance.", type="S")
-    nchw = Bool(NCHW_DOC)
+    nchw = nchw_flag()
 
     types = float_rows(via_nhwc(_prepare_instances), level=3, scalars=True)
     error = Compound()

@@ -1,0 +1,287 @@
+"""The same call in other types, whose operands stand for the same real numbers or the nearest.
+
+Scales are fitted to the data. Nothing here knows an operation by name: where a declaration does not
+say what its rules need, a few arrangements are tried until one binds.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from core_ops.errors import Invalid, OpserveError
+from core_ops.model import UNKNOWN, Array, Operand, OperandType, fitting
+from core_ops.model.quantization import UNQUANTIZED, Quantization
+from core_ops.model.types import F32, I32
+from core_ops.profiles import Profile
+from core_ops.runtime import single, type_choices
+from core_ops.runtime.type_choices import Types
+from core_ops.schema import Operation, Output
+from core_ops.schema.binding import as_operands
+from core_ops.schema.forms import by_position, match
+from core_ops.schema.parameters import REQUIRED, Input, Parameter
+
+
+@dataclass(frozen=True)
+class Call:
+    """`inputs` are by name, and those of a list are `name.0`, `name.1`...
+
+    `originals` are what inputs were before they were first converted, so that rounding never adds
+    up, and going back to a type gives back its very elements.
+    """
+
+    operation: type[Operation]
+    inputs: Mapping[str, Operand]
+    outputs: Sequence[Operand | None] | None
+    profile: Profile
+    originals: Mapping[str, Operand] = field(default_factory=dict)
+
+    def parameter(self, name: str) -> Input[Any]:
+        return self.operation.input_parameters[name.partition(".")[0]]
+
+    def output_parameter(self, index: int) -> Output:
+        return self.operation().output_parameter(index)
+
+    def bound(self) -> Operation:
+        return single.validate(self.operation, self.inputs, self.outputs, self.profile)
+
+    def run(self) -> list[Operand]:
+        return single.Ready(self.operation, self.inputs, self.outputs, self.profile).run()
+
+    def types(self) -> Types:
+        outputs = [(self.output_parameter(i), y) for i, y in enumerate(self.outputs or ()) if y]
+        inputs = [(self.parameter(name), x) for name, x in self.inputs.items()]
+        pairs: list[tuple[Parameter[Any], Operand]] = [*outputs, *inputs]
+        return {p.type: x.type for p, x in pairs if isinstance(p.type, str)}
+
+    def unit(self, name: str) -> tuple[Array, int] | None:
+        """The scale and zero point of integers that count in others' steps, as a bias does."""
+        names, weighted = self.parameter(name).counted_in, self.operation.weighted
+        if weighted and name == weighted.bias:
+            names = weighted.input, weighted.weights
+        declared = {self.output_parameter(i).name: y for i, y in enumerate(self.outputs or ())}
+        others = [x for key in names if (x := self.inputs.get(key) or declared.get(key))]
+        if not others or not all(x.type.scheme.per in ("tensor", "channel") for x in others):
+            return None
+        scales = np.array(math.prod(np.array(x.channel_scales or x.scale) for x in others))
+        if scales.ndim and scales.shape != self.inputs[name].shape:
+            return None
+        return scales, others[0].zero_point if len(others) == 1 else 0
+
+    def numbers(self, name: str) -> Array:
+        """What an input stands for."""
+        operand, unit = self.inputs[name], self.unit(name)
+        if unit is None or operand.type.is_float:
+            return fitting.real_numbers(operand)
+        return np.asarray((np.asarray(operand, np.float64) - unit[1]) * unit[0])
+
+    def original(self, name: str) -> Operand:
+        """It says by itself what it stands for."""
+        if name in self.originals:
+            return self.originals[name]
+        if self.unit(name) is None:
+            return self.inputs[name]
+        return fitting.holding_nearest(Operand(F32), self.numbers(name))
+
+    def rounding(self) -> dict[str, float]:
+        """For each input that is no longer its original, the most that a number has moved."""
+        moved = {}
+        for name in self.inputs.keys() & self.originals.keys():
+            new, old = self.numbers(name).ravel(), fitting.real_numbers(self.originals[name])
+            # Python's own numbers, which compare 64-bit integers exactly.
+            pairs = zip(new.tolist(), old.ravel().tolist(), strict=True)
+            gaps = [abs(a - b) for a, b in pairs if a != b and (a == a or b == b)]
+            if gaps:
+                moved[name] = float(max(math.inf if math.isnan(gap) else gap for gap in gaps))
+        return moved
+
+
+def named(operation: type[Operation], inputs: single.Arguments) -> dict[str, Operand]:
+    """Inputs as a `Call` has them."""
+    forms = operation.parsed_forms
+    form, arguments = by_position(forms, inputs) if isinstance(inputs, Mapping) else (None, inputs)
+    parameters, found = match([form] if form else forms, arguments), {}
+    for index, x in enumerate(as_operands(operation, arguments, form)):
+        parameter = parameters[index]
+        if x is None and parameter.default is not REQUIRED:
+            continue
+        if x is None or x.data is None:
+            raise parameter.refuse("has no elements to convert", "O6")
+        place = f".{index - parameters.index(parameter)}" if parameter.variadic else ""
+        found[parameter.name + place] = x
+    return found
+
+
+def retyped(call: Call, asked: Types, *, may_run: bool = True) -> tuple[Call, Types]:
+    """The call in the types that are asked for, and the type of each variable.
+
+    It runs once in float32 to fit the outputs' scales; without `may_run` they fit the inputs. If
+    only the wider arithmetic has these types, it takes that. A call that broke a rule still does.
+    """
+    types = type_choices.completed(call.operation, asked, call.types())
+    for name, x in call.originals.items():
+        if name not in call.inputs or x.data is None or x.size != call.inputs[name].size:
+            cause = "each of `originals` must have as many elements as the input of its name"
+            raise Invalid(cause, operand="originals")
+    call = replace(call, originals={name: call.original(name) for name in call.inputs})
+    is_quantized = any(type.scheme.per for type in types.values())
+    conversion = _Conversion(call, types, _float_results(call) if may_run and is_quantized else [])
+    for candidate in conversion.candidates():
+        with suppress(Invalid):
+            if conversion.gives_its_types(candidate.bound()):
+                return candidate, types
+    is_in_nnapi = type_choices.is_in_nnapi(call.operation, types)
+    profile = call.profile if is_in_nnapi else call.profile.beyond_nnapi or call.profile
+    return conversion.arranged(_Arrangement(), "fitted", profile), types
+
+
+def _float_results(call: Call) -> list[Array]:
+    for types, _ in type_choices.offered(call.operation):
+        if F32 in types.values() and not any(type.scheme.per for type in types.values()):
+            with suppress(OpserveError):
+                floats, _ = retyped(call, types, may_run=False)
+                return list(map(fitting.real_numbers, floats.run()))
+    return []
+
+
+@dataclass(frozen=True)
+class _Arrangement:
+    axis: int = 0  # of scales for each channel or block
+    is_shared: bool = False  # all tensors of a variable have one quantization
+    scales_int32: bool = False
+
+
+class _Conversion:
+    def __init__(self, call: Call, types: Types, results: list[Array]) -> None:
+        self.call, self.types, self.results = call, types, results
+        variables = {variable for row in call.operation.types for variable in row.types}
+        unused = variables - types.keys()  # this row omits their inputs
+        self.numbers = {
+            name: fitting.real_numbers(call.originals[name]).reshape(x.shape)
+            for name, x in call.inputs.items()
+            if call.parameter(name).type not in unused
+        }
+        count = len(call.outputs or results or call.operation.output_parameters)
+        self.outputs = list(call.outputs or [None] * count)
+
+    def candidates(self) -> Iterator[Call]:
+        """The most faithful first."""
+        profile = self.call.profile
+        has_axis = any(type.scheme.per in ("channel", "block") for type in self.types.values())
+        axes = range(max([1, *(x.ndim for x in self.numbers.values() if has_axis)]))
+        for each in filter(None, (profile, profile.beyond_nnapi)):
+            for scales_int32, is_shared, axis in product((False, True), (False, True), axes):
+                for outputs in "kept", "implied", "fitted":
+                    yield self.arranged(_Arrangement(axis, is_shared, scales_int32), outputs, each)
+
+    def gives_its_types(self, bound: Operation) -> bool:
+        results = enumerate(bound.results)
+        return all(self._type(bound.output_parameter(i), y) is y.type for i, y in results)
+
+    def arranged(self, how: _Arrangement, outputs: str, profile: Profile) -> Call:
+        inputs = {name: self._input(name, how) for name in self.numbers}
+        declared: list[Operand | None] = [None] * len(self.outputs)
+        for index, old in enumerate(self.outputs):
+            if outputs == "fitted":
+                declared[index] = self._output(index, inputs, how)
+            elif outputs == "kept" and old and old.type is self._output_type(index):
+                declared[index] = old
+        is_needed = any(declared) or (self.call.outputs and len(declared) > 1)
+        call = replace(self.call, inputs=inputs, outputs=declared if is_needed else None)
+        counted = {name: self._counted(call, name) for name in inputs}
+        return replace(call, inputs=counted, profile=profile)
+
+    def _type(self, parameter: Parameter[Any], old: Operand | None) -> OperandType | None:
+        if isinstance(parameter.type, OperandType):
+            return old.type if old else parameter.type
+        key = parameter.type if isinstance(parameter.type, str) else parameter.name
+        return self.types.get(key) or (old.type if old else None)
+
+    def _output_type(self, index: int) -> OperandType | None:
+        return self._type(self.call.output_parameter(index), self.outputs[index])
+
+    def _input(self, name: str, how: _Arrangement) -> Operand:
+        parameter, original = self.call.parameter(name), self.call.originals[name]
+        type, numbers = self._type(parameter, self.call.inputs[name]), self.numbers[name]
+        assert type is not None
+        is_free = how.is_shared and type.is_quantized and isinstance(parameter.type, str)
+        if type is original.type and not is_free:
+            return original
+        quantization: Quantization = UNQUANTIZED
+        if type.is_quantized and parameter.fixed_scale:
+            quantization = Quantization(parameter.fixed_scale)
+        elif type.is_quantized or (type is I32 and how.scales_int32):
+            covered, least = self._covered(name, how), self._least_scale(name)
+            quantization = fitting.fitted(type, covered, least, is_symmetric=self._is_weights(name))
+        elif type.scheme.per:
+            if not numbers.ndim or not numbers.size:
+                raise parameter.refuse(f"cannot become {type}, which needs a filled axis", "O4")
+            axis = min(how.axis, numbers.ndim - 1)
+            quantization = fitting.fitted_along(type, numbers, axis, self._least_scale(name))
+        return fitting.holding_nearest(Operand(type, quantization=quantization), numbers)
+
+    def _covered(self, name: str, how: _Arrangement) -> list[Array]:
+        """Its own numbers, and all others that its quantization will have to hold."""
+        call, own = self.call, self.call.parameter(name)
+
+        def shares(other: Parameter[Any]) -> bool:
+            return how.is_shared and other.type == own.type
+
+        covered = [
+            numbers
+            for key, numbers in self.numbers.items()
+            if key == name or shares(p := call.parameter(key)) or p.counted_in == (name,)
+        ]
+        for index, numbers in enumerate(self.results):
+            if shares(output := call.output_parameter(index)) or output.like == own.name:
+                covered.append(numbers)
+        return covered
+
+    def _is_weights(self, name: str) -> bool:
+        weighted = self.call.operation.weighted
+        return weighted is not None and name == weighted.weights
+
+    def _least_scale(self, name: str) -> float:
+        """Weights whose steps were any finer would leave no room in 32 bits for the bias."""
+        weighted = self.call.operation.weighted
+        if not weighted or not self._is_weights(name) or weighted.bias not in self.numbers:
+            return 0
+        step = self._input(weighted.input, _Arrangement()).scale
+        bias = np.nan_to_num(np.abs(self.numbers[weighted.bias].real.astype(float)), posinf=0)
+        return float(bias.max(initial=0)) / step / 2**30 if step else 0
+
+    def _output(
+        self, index: int, inputs: Mapping[str, Operand], how: _Arrangement
+    ) -> Operand | None:
+        parameter, type = self.call.output_parameter(index), self._output_type(index)
+        if type is None:
+            return None
+        old = self.outputs[index]
+        shape = old.shape if old else UNKNOWN if type.is_tensor else ()
+        if type in parameter.fixed:
+            return Operand(type, shape, None, *parameter.fixed[type])
+        if not type.is_quantized and not (type is I32 and how.scales_int32):
+            return Operand(type, shape)
+        for name, x in inputs.items():
+            own = self.call.parameter(name)
+            if x.type is type and (how.is_shared or own.name == parameter.like):
+                return x.shaped(shape)
+        data = [x for name, x in self.numbers.items() if self.call.inputs[name].type.is_tensor]
+        covered = self.results[index : index + 1] or data
+        return Operand(type, shape, quantization=fitting.fitted(type, covered))
+
+    def _counted(self, call: Call, name: str) -> Operand:
+        """An input in the steps of other operands, now that those are settled."""
+        operand, unit = call.inputs[name], call.unit(name)
+        if unit is None or operand.type.is_float:
+            return operand
+        scale, zero_point = unit
+        steps = np.rint(self.numbers[name] / scale) + zero_point
+        elements = np.asarray(fitting.nearest_elements(np.asarray(steps), operand.type))
+        is_labelled = operand.type is I32 and not scale.ndim
+        label = Quantization(float(np.float32(scale))) if is_labelled else UNQUANTIZED
+        return Operand(operand.type, operand.shape, elements, quantization=label)
