@@ -1,20 +1,25 @@
-"""Memory for a run: fresh outputs, and a borrowed arena for everything else."""
+"""Memory for a run: new outputs, and a borrowed arena for everything else."""
 
+import weakref
 from bisect import bisect_left, insort
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from core_ops.model import Array, Operand
-from core_ops.model.limits import ALIGNMENT, LIMITS, aligned_empty
+from core_ops.model import Array, Operand, Shape
+from core_ops.model.limits import ALIGNMENT, LIMITS, RESERVE, aligned_empty
 
 _WORTH_ALIGNING = 256 * 1024  # bytes; aligning a smaller output costs more than it saves
+_WORTH_RECYCLING = 2**20  # bytes; the system would clear a larger output's pages on every run
 _SMALLEST_ARENA = 64 * 1024
 
 # Every model and call of the process takes turns with these. There is one for each run that was
 # ever going on at once, and `append` and `pop` need no lock.
 _idle: list[Array] = []
+# By size, the memory of outputs that nothing refers to any more.
+_dropped: dict[int, memoryview] = {}
 
 
 def borrow(nbytes: int) -> Array | None:
@@ -32,13 +37,49 @@ def borrow(nbytes: int) -> Array | None:
         size = min(arena.size * 3 // 2, LIMITS.get().plan_cache_bytes)
         del arena
     size = max(size, nbytes)
+    release_dropped()
     return aligned_empty(size, np.uint8, size)
 
 
 def give_back(arena: Array | None) -> None:
-    """Idle arenas stay within the limit on caches."""
-    if arena is not None and sum(map(len, _idle), arena.size) <= LIMITS.get().plan_cache_bytes:
+    """Idle arenas and dropped outputs together stay within the limit on caches."""
+    if arena is None:
+        return
+    room = LIMITS.get().plan_cache_bytes - sum(map(len, _idle), arena.size)
+    if room >= 0:
         _idle.append(arena)
+        if sum(_dropped) > room:
+            release_dropped()
+
+
+def release_dropped() -> None:
+    """Frees what outputs left behind. It comes before an allocation, so that no peak grows."""
+    _dropped.clear()
+
+
+def _recycled(shape: Shape, dtype: DTypeLike, nbytes: int) -> Array:
+    block = _dropped.pop(nbytes, None)
+    if block is None:
+        release_dropped()
+        block = aligned_empty(nbytes, np.uint8, nbytes).data
+    else:
+        RESERVE.get()(nbytes)
+    # NumPy makes this the base of every view of it, as its own base is no array.
+    root = np.frombuffer(block, dtype)
+    weakref.finalize(root, _keep, block, LIMITS.get().plan_cache_bytes).atexit = False
+    return root.reshape(shape)
+
+
+def _keep(block: memoryview, limit: int) -> None:
+    if sum(map(len, _idle), sum(_dropped, len(block))) <= limit:
+        _dropped[len(block)] = block
+
+
+def _maker(x: Operand) -> Callable[[], Array]:
+    if x.nbytes < _WORTH_ALIGNING:
+        return partial(np.empty, x.array_shape, x.type.dtype)
+    make = aligned_empty if x.nbytes < _WORTH_RECYCLING else _recycled
+    return partial(make, x.array_shape, x.type.dtype, x.nbytes)
 
 
 class Outputs:
@@ -46,12 +87,7 @@ class Outputs:
 
     def __init__(self, operands: Sequence[Operand]) -> None:
         self.nbytes = sum(x.nbytes for x in operands)
-        self._makers = [
-            partial(aligned_empty, x.array_shape, x.type.dtype, x.nbytes)
-            if x.nbytes >= _WORTH_ALIGNING
-            else partial(np.empty, x.array_shape, x.type.dtype)
-            for x in operands
-        ]
+        self._makers = list(map(_maker, operands))
 
     def allocate(self) -> list[Array]:
         return [make() for make in self._makers]

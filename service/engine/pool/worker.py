@@ -48,6 +48,7 @@ class _Loop:
         from core_ops import ops
         from core_ops.kernels.jit import clock
         from core_ops.model.limits import RESERVE
+        from core_ops.runtime.memory import release_dropped
         from service.protocol import bodies
 
         settings = self._receive()
@@ -71,6 +72,7 @@ class _Loop:
                 self._outboxes[order.outbox].shrink()
                 gc.collect()
             if order.encoding or done.shortage or max(order.size, done.size) > LARGE:
+                release_dropped()
                 host.release_freed_memory()
             self._send(done)
 
