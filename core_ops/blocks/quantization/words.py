@@ -6,12 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from core_ops.blocks import transcendental
 from core_ops.blocks.quantization.conversion import half_away
 from core_ops.blocks.widening import widened
 from core_ops.kernels.elementwise import words
 from core_ops.kernels.elementwise.quantized_binary import Factor
 from core_ops.model import Array, Operand
 from core_ops.schema import Step
+
+_NEARLY_ONE = 0.9993070929904525  # 2**-0.001
 
 
 def rescaling_step(zero_point: int, by: Factor, output: Operand) -> Step:
@@ -22,8 +25,8 @@ def rescaling_step(zero_point: int, by: Factor, output: Operand) -> Step:
 
 def power_of_two(scale: float) -> int | None:
     """Its exponent, if LiteRT takes the scale for one: it allows an error of 0.07%."""
-    exponent = math.log2(scale)
-    return round(exponent) if abs(exponent - round(exponent)) < 1e-3 else None
+    fraction, exponent = math.frexp(scale / _NEARLY_ONE)
+    return exponent - 1 if fraction * _NEARLY_ONE * _NEARLY_ONE < 0.5 else None
 
 
 @np.errstate(all="ignore")
@@ -56,7 +59,7 @@ def interpolated(points: Array, x: Array) -> Array:
 
 def _sigmoid_breakpoints() -> Array:
     """The logistic function of 0/24 to 255/24 in Q0.16, raised by half the sag of each chord."""
-    exact = 2**16 / (1 + np.exp(np.arange(513) / -48))
+    exact = 2**16 / (1 + transcendental.exp(np.arange(513) / -48))
     sag = exact[1::2] - (exact[:-1:2] + exact[2::2]) / 2
     return np.append(np.rint(exact[:-1:2] + sag / 2)[:-1], 2**16 - 1).astype(np.int64)
 

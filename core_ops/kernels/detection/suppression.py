@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core_ops.kernels.detection.box_coding import precise_exp
 from core_ops.kernels.jit import In1, In2, In3, Out1, Out2, inline, kernel
+from core_ops.kernels.math.precise import rounded_exp
 from core_ops.kernels.vector import (
     LANES,
     Vector,
@@ -28,6 +28,7 @@ ZERO, LINEAR, GAUSSIAN, DISCARD = range(4)
 # The rows of the pool, which has a column for each candidate and LANES spare ones.
 _X1, _Y1, _X2, _Y2, _SCORE, _DROPPED = range(6)
 POOL_ROWS = 6
+_WIDTH = 16  # of a search on every CPU, since its order decides between 0 and -0
 
 
 class Policy(NamedTuple):
@@ -44,10 +45,10 @@ class Policy(NamedTuple):
 @inline
 def _highest(values: In1[np.float32], start: int, end: int) -> np.float32:
     """As C++'s max_element: a NaN wins only from the first place."""
-    best = splat(values[start], LANES)
-    for i in range(start, end, LANES):
-        some = load_upto(values, i, values.size - i, LANES)
-        best = maximum(select(iota(LANES) < min(end - i, LANES), some, best), best)
+    best = splat(values[start], _WIDTH)
+    for i in range(start, end, _WIDTH):
+        some = load_upto(values, i, values.size - i, _WIDTH)
+        best = maximum(select(iota(_WIDTH) < min(end - i, _WIDTH), some, best), best)
     return reduce_max(best)  # type: ignore[no-any-return]
 
 
@@ -76,7 +77,7 @@ def _swap(pool: Out2[np.float32], ids: Out1[np.int32], i: int, j: int) -> None:
 @inline
 def _decay_factor(iou: Vector, policy: Policy) -> Vector:
     if policy.decay == GAUSSIAN:
-        return precise_exp(-iou * iou / policy.sigma)
+        return rounded_exp(-iou * iou / policy.sigma)
     ones = splat(np.float32(1), LANES)
     if policy.decay == LINEAR:
         return select(iou < policy.iou_threshold, ones, ones - iou)

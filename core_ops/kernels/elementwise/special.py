@@ -6,9 +6,9 @@ import numpy as np
 
 from core_ops.kernels.elementwise.adjustable import adjustable
 from core_ops.kernels.elementwise.maps import elementwise
-from core_ops.kernels.elementwise.power import polynomial
 from core_ops.kernels.jit import inline
 from core_ops.kernels.math.elementary import exp, log
+from core_ops.kernels.math.precise import polynomial
 from core_ops.kernels.vector import Vector, absolute, maximum, minimum, select
 
 # erf(x) / x up to 4 as a minimax quotient in x**2, highest power first.

@@ -1,15 +1,14 @@
 """The logistic function and tanh on float32 lanes."""
 
-import math
-
 import numpy as np
 
 from core_ops.kernels.jit import inline
 from core_ops.kernels.math.elementary import exp
+from core_ops.kernels.math.precise import LN2
 from core_ops.kernels.vector import Vector, absolute, bitcast, fma, minimum
 
 _ROUNDER = 1.5 * 2**23 + 127  # adding it leaves the nearest integer in the low bits, biased
-_HALF_LN2 = math.log(2) / 2
+_HALF_LN2 = LN2 / 2
 
 
 @inline

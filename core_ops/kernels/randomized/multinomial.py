@@ -5,7 +5,9 @@ import math
 import numpy as np
 
 from core_ops.kernels.jit import In1, In2, Out1, Out2, inline, kernel
+from core_ops.kernels.math.precise import exp
 from core_ops.kernels.randomized.streams import philox
+from core_ops.kernels.vector import absolute, convert, load_upto, select, store_upto
 
 
 @inline
@@ -29,9 +31,12 @@ def draw(
         for logit in logits[row]:
             if math.isfinite(logit):
                 highest = max(highest, logit)
+        for i in range(0, sums.size, 8):
+            some = convert(load_upto(logits[row], i, sums.size - i, 8), np.float64)
+            powers = select(absolute(some) < math.inf, exp(some - highest), 0.0)
+            store_upto(sums, i, sums.size - i, powers)
         for i in range(sums.size):
-            if math.isfinite(logits[row, i]):
-                total += math.exp(np.float64(logits[row, i]) - highest)
+            total += sums[i]
             sums[i] = total
         for sample in range(out.shape[1]):
             fraction = spare

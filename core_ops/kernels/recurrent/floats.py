@@ -35,6 +35,7 @@ GATE_ORDER = ("forget", "cell", "output", "input")
 _FORGET, _CELL, _OUTPUT, _INPUT = range(4)
 # Where each kind starts among the rows of an LSTM's `vectors`, which have one for each gate.
 _PEEPHOLE, _LAYER_NORM, _BIAS, _PROJECTION_BIAS = range(0, 16, 4)
+_TERMS = 16  # that a sum takes at a time, on every CPU
 
 
 class Nonlinearity(IntEnum):
@@ -84,7 +85,7 @@ def _activate(x: Vector, activation: int) -> Vector:
     if activation == Nonlinearity.RELU6:
         return _clamp(x, 0.0, 6.0)
     if activation == Nonlinearity.SIGN_BIT:
-        return convert(bitcast(x, np.int32) < 0, np.float32)
+        return convert((bitcast(x, np.int32) < 0) & (x == x), np.float32)  # CPUs differ on NaN's
     return x
 
 
@@ -116,12 +117,15 @@ def _emit(state: Any, width: int, walk: Walk, first: int, out: Any) -> None:
 
 @inline
 def _normalize(gates: Any, batch: int, start: int, units: int, vectors: Any, row: int) -> None:
-    total = squares = splat(np.float32(0), LANES)
-    for i in range(0, units, LANES):
-        total += select(iota(LANES) < units - i, _get(gates, batch, start + i), 0.0)
+    at = batch * gates.shape[1] + start
+    total = squares = splat(np.float32(0), _TERMS)
+    for i in range(0, units, _TERMS):
+        some = load_upto(gates, at + i, gates.size - at - i, _TERMS)
+        total += select(iota(_TERMS) < units - i, some, 0.0)
     mean = reduce_sum(total) / np.float32(units)
-    for i in range(0, units, LANES):
-        centred = select(iota(LANES) < units - i, _get(gates, batch, start + i) - mean, 0.0)
+    for i in range(0, units, _TERMS):
+        some = load_upto(gates, at + i, gates.size - at - i, _TERMS)
+        centred = select(iota(_TERMS) < units - i, some - mean, 0.0)
         squares = fma(centred, centred, squares)
     factor = np.float32(1) / np.sqrt(reduce_sum(squares) / np.float32(units) + np.float32(1e-8))
     for i in range(0, units, LANES):
@@ -256,13 +260,13 @@ def svdf(
         store_upto(state_out, i, left, load_upto(state, i + 1, left, LANES))
     for batch in range(batches):
         for unit in range(units):
-            lanes, total = splat(np.float32(0), LANES), bias[unit] if bias.size else np.float32(0)
+            lanes, total = splat(np.float32(0), _TERMS), bias[unit] if bias.size else np.float32(0)
             for own in range(unit * rank, (unit + 1) * rank):
-                for i in range(0, past, LANES):
+                for i in range(0, past, _TERMS):
                     at, weight = (batch * filters + own) * memory + i, own * memory + i
-                    terms = load_upto(state, at, state.size - at, LANES)
-                    terms *= load_upto(weights, weight, weights.size - weight, LANES)
-                    lanes += select(iota(LANES) < past - i, terms, 0.0)
+                    terms = load_upto(state, at, state.size - at, _TERMS)
+                    terms *= load_upto(weights, weight, weights.size - weight, _TERMS)
+                    lanes += select(iota(_TERMS) < past - i, terms, 0.0)
                 total += features[batch, own] * weights[own, past]
                 state_out[batch, own, max(past - 1, 0)] = features[batch, own]
                 state_out[batch, own, past] = 0

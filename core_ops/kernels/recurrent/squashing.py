@@ -3,7 +3,6 @@
 A number with i integer bits is stored times 2^(15 - i). Results have no integer bits.
 """
 
-import math
 from functools import cache
 
 import numpy as np
@@ -15,8 +14,8 @@ from core_ops.model import Array
 ONE = 2**15 - 1  # the nearest to 1 with no integer bits
 _ONE_Q2 = 2**13
 _THIRD = round(2**15 / 3)
-_EXP_OF_MINUS_AN_EIGHTH = round(2**15 * math.exp(-1 / 8))
-_EXP_OF_MINUS_QUARTERS = tuple(round(2**15 * math.exp(-(2**bit) / 4)) for bit in range(7))
+_EXP_OF_MINUS_AN_EIGHTH = 28918
+_EXP_OF_MINUS_QUARTERS = 25520, 19875, 12055, 4435, 600, 11, 0  # of 1, 2, 4 ... 64 quarters
 _GUESS_OFFSET, _GUESS_SLOPE = round(_ONE_Q2 * 48 / 17), round(_ONE_Q2 * -32 / 17)
 
 

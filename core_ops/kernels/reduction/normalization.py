@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from core_ops.kernels.elementwise.power import raised
 from core_ops.kernels.jit import In1, In2, In3, Out1, Out2, Out3, inline, kernel
 from core_ops.kernels.math.fixed_point import inverse_sqrt
 from core_ops.kernels.math.rounding import clamp, rescale
 from core_ops.kernels.vector import (
     Vector,
     iota,
-    lane,
     load,
     load_upto,
     reduce_sum,
@@ -17,7 +17,6 @@ from core_ops.kernels.vector import (
     sqrt,
     store,
     store_upto,
-    with_lane,
 )
 
 WIDTH = 16  # working arrays have this many elements to spare
@@ -63,9 +62,7 @@ def _inverse_power(base: Vector, beta: np.float32) -> Vector:
     if beta == 0.75:
         root = sqrt(base)
         return 1 / (root * sqrt(root))
-    for i in range(WIDTH):
-        base = with_lane(base, i, np.power(lane(base, i), -beta))
-    return base
+    return raised(base, splat(-beta, WIDTH))
 
 
 @kernel

@@ -17,10 +17,12 @@ from core_ops.kernels.math.fixed_point import (
     log_of_one_or_more,
     one_over_one_plus,
 )
+from core_ops.kernels.math.precise import rounded_log
 from core_ops.kernels.math.rounding import INT32_MAX, INT32_MIN, clamp, rescale, rounding_shift
 from core_ops.kernels.reduction.folds import row_maximum
 from core_ops.kernels.vector import (
     iota,
+    lane,
     load,
     load_upto,
     maximum,
@@ -59,6 +61,12 @@ def _exponentials(x: Any, at: int, count: int, top: Any, beta: Any, out: Any) ->
     return reduce_sum(total)
 
 
+@inline
+def _log(total: Any) -> Any:
+    """Of a row's sum, which is NaN or at least 1."""
+    return lane(rounded_log(splat(total, 1)), 0) if total < math.inf else total
+
+
 @kernel
 def floats(x: In2[np.float32], beta: np.float32, logarithm: bool, out: Out2[np.float32]) -> None:
     """The next row's greatest is sought early, to fill the wait for this row's sum."""
@@ -68,7 +76,7 @@ def floats(x: In2[np.float32], beta: np.float32, logarithm: bool, out: Out2[np.f
         next_top = _row_top(x, min(at + count, x.size - count), count)
         total = _exponentials(x, at, count, top, beta, out)
         if logarithm:
-            offset = np.log(total)
+            offset = _log(total)
             for i in range(at, at + count, _WIDTH):
                 logits = (load_upto(x, i, x.size - i, _WIDTH) - top) * beta
                 store_upto(out, i, x.size - i, logits - offset)
@@ -217,7 +225,7 @@ def float_log_bytes(
     for row in range(x.shape[0]):
         line, results, top = x[row], out[row], _top(x, row, flip)
         total = _float_sum(line, powers, top, flip)
-        offset = _multiply_add(scale, top - flip, np.log(total), is_fused) * steps
+        offset = _multiply_add(scale, top - flip, _log(total), is_fused) * steps
         for i in range(line.size):
             real = _multiply_add(
                 scale * steps, (np.int64(line[i]) ^ flip) - flip, -offset, is_fused

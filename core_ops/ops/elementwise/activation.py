@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from core_ops.blocks import transcendental
 from core_ops.blocks.broadcasting import Broadcasting, pair_step, pairing
 from core_ops.blocks.float16 import via_float32
 from core_ops.blocks.quantization.conversion import FLOAT32_MAX, Activation
@@ -174,9 +175,11 @@ def _logistic_table(call: _Sigmoid) -> Array:
         return tables.through_fixed_point(call, fixed_tables.logistic, 8)
     if call.profile.sigmoid is rules.Sigmoid.ROUNDED_ONCE:
         return tables.through_floats(
-            call, lambda x: tables.rounded(lambda y: 1 / (1 + np.exp(-y)), x), rules.Table.HALF_EVEN
+            call,
+            lambda x: tables.rounded(lambda y: 1 / (1 + transcendental.exp(-y)), x),
+            rules.Table.HALF_EVEN,
         )
-    return tables.through_floats(call, lambda x: 1 / (1 + tables.rounded(np.exp, -x)))
+    return tables.through_floats(call, lambda x: 1 / (1 + tables.rounded(transcendental.exp, -x)))
 
 
 def _tanh_table(call: _Sigmoid) -> Array:
@@ -184,7 +187,7 @@ def _tanh_table(call: _Sigmoid) -> Array:
         return tables.through_fixed_point(call, fixed_tables.tanh, 7)
     is_even = call.profile.sigmoid is rules.Sigmoid.ROUNDED_ONCE
     rounding = rules.Table.HALF_EVEN if is_even else rules.Table.HALF_AWAY
-    return tables.through_floats(call, lambda x: tables.rounded(np.tanh, x), rounding)
+    return tables.through_floats(call, lambda x: tables.rounded(transcendental.tanh, x), rounding)
 
 
 _SIGMOID = """- `FIXED_POINT`: inputs that might not fit into 4 integer bits saturate. NNAPI needs
@@ -268,7 +271,7 @@ def _elu(call: "Elu") -> Step:
 
 def _elu_table(call: "Elu") -> Array:
     def elu(x: Array) -> Array:
-        return np.where(x < 0, tables.rounded(np.expm1, x) * call.alpha, x)
+        return np.where(x < 0, tables.rounded(transcendental.expm1, x) * call.alpha, x)
 
     return tables.through_floats(call, elu, call.profile.elu)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from core_ops.blocks import transcendental
 from core_ops.blocks.quantization.conversion import dequantize, fixed_point, half_away
 from core_ops.blocks.quantization.rescaling import (
     factor,
@@ -41,7 +42,7 @@ def every_element(operand: Operand) -> Array:
 
 
 def rounded(function: Callable[[Array], Any], x: Array) -> Array:
-    """A float64 function of float32 numbers, rounded to float32: alike on every platform."""
+    """A float64 function of float32 numbers, rounded to float32."""
     return np.asarray(function(x.astype(np.float64)), np.float32)
 
 
@@ -65,8 +66,8 @@ def through_floats(
 def gelu(x: Array, approximate: bool) -> Array:
     if approximate:
         inner = np.float32(math.sqrt(2 / math.pi)) * (x + np.float32(0.044715) * x * x * x)
-        return np.asarray(0.5 * x * (1 + rounded(np.tanh, inner)))
-    return 0.5 * x * rounded(np.vectorize(math.erfc), x * np.float32(-math.sqrt(0.5)))
+        return np.asarray(0.5 * x * (1 + rounded(transcendental.tanh, inner)))
+    return 0.5 * x * rounded(transcendental.erfc, x * np.float32(-math.sqrt(0.5)))
 
 
 def through_fixed_point(call: Any, function: Kernel, fraction_bits: int) -> Array:
@@ -142,12 +143,12 @@ def reciprocal_root(call: Any) -> Array:
 
 
 def exponential(call: Any) -> Array:
-    return through_floats(call, lambda x: rounded(np.exp, x))
+    return through_floats(call, lambda x: rounded(transcendental.exp, x))
 
 
 def logarithm(call: Any) -> Array:
     lowest = dequantize(np.array(call.output.type.range[0]), call.output)
-    return through_floats(call, lambda x: np.where(x > 0, rounded(np.log, x), lowest))
+    return through_floats(call, lambda x: np.where(x > 0, rounded(transcendental.log, x), lowest))
 
 
 def hard_swish_factor(call: Any) -> tuple[int, int]:

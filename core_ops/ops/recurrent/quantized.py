@@ -9,6 +9,7 @@ import numpy as np
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.quantization.conversion import fixed_point
 from core_ops.blocks.quantization.rescaling import float32_quotient, scale_ratio
+from core_ops.blocks.quantization.words import power_of_two
 from core_ops.blocks.steps import clearing, copying, flat
 from core_ops.kernels.recurrent import integer, squashing
 from core_ops.model import UNKNOWN, Array, Operand, Shape
@@ -45,16 +46,17 @@ _INTERMEDIATE_SCALE = "{}_intermediate_scale"
 
 def cell_exponent(cell_state: Operand, allowed: range) -> int:
     """The power of two that the cell state's scale is, to NNAPI's tolerance."""
-    exact = math.log2(cell_state.scale)
+    exponent = power_of_two(cell_state.scale)
     wanted = f"2^{allowed[0]}"
     if len(allowed) > 1:
         wanted = f"a power of two from {wanted} to 2^{allowed[-1]}"
     require(
-        round(exact) in allowed and abs(exact - round(exact)) < 1e-3,
+        exponent in allowed,
         "cell_state_in",
         f"has scale {cell_state.scale:.9g}; it must be {wanted}",
     )
-    return round(exact)
+    assert exponent is not None
+    return exponent
 
 
 def multiplier(name: str, real: float) -> integer.Scale:

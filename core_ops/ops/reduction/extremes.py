@@ -67,11 +67,11 @@ def _pass_nan(x: Array, axes: list[int], out: Array) -> None:
 
 
 def _after_last_nan(x: Array, axes: list[int], least: bool, out: Array) -> None:
+    """The rows without a NaN keep their results. Unlike max, argmax is sure of a zero's sign."""
     rows = reduced_last(x, axes).reshape(out.size, -1)[:, ::-1]
-    counts = ~np.logical_or.accumulate(np.isnan(rows), axis=1)
-    extreme, start = (np.min, math.inf) if least else (np.max, -math.inf)
-    found = extreme(rows, axis=1, where=counts, initial=start)
-    out[...] = np.where(counts[:, 0], found, math.nan).reshape(out.shape)
+    is_cut = np.logical_or.accumulate(np.isnan(rows), axis=1)
+    places = np.where(is_cut, -math.inf, -rows if least else rows).argmax(axis=1, keepdims=True)
+    np.copyto(out.reshape(-1, 1), np.take_along_axis(rows, places, 1), where=is_cut[:, -1:])
 
 
 def _prepare_truth(call: Reduction, *, least: bool) -> Step:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from core_ops.blocks import transcendental
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.quantization.conversion import fixed_point
 from core_ops.blocks.steps import copying
@@ -14,7 +15,8 @@ from core_ops.schema import Launches, Step, require
 
 def quantized_product_step(call: Any) -> Step:
     input, output = call.input, call.output
-    real = input.scale / output.scale ** (1 / call.count)
+    root = transcendental.exp(transcendental.log(output.scale) / call.count)
+    real = input.scale / float(root)
     multiplier, shift = fixed_point(real)
     cause = f"has a scale that makes each element's factor {real:.9g}; that must be under 2^14"
     require(shift <= 14, "output", cause)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from core_ops.blocks import transcendental
 from core_ops.blocks.float_rows import float_rows
 from core_ops.blocks.quantization.conversion import fixed_point, half_away
 from core_ops.blocks.quantization.rescaling import float32_product, unsigned_zero_point
@@ -59,7 +60,7 @@ def _float_step(call: Any) -> float:
 
 def _float_powers(call: Any) -> Array:
     logits = np.arange(256, dtype=np.float32) * np.float32(-_float_step(call))
-    return np.asarray(np.exp(logits.astype(np.float64)), np.float32)
+    return np.asarray(transcendental.exp(logits.astype(np.float64)), np.float32)
 
 
 def _on_bytes(kernel: Kernel, *settings: Any) -> Step:
@@ -101,7 +102,7 @@ def _rows_of_bytes(call: "Softmax | QuantizedSoftmax") -> Step:
 @cache
 def _word_tables() -> tuple[Array, Array]:
     x, step = np.arange(-(2**15), 2**15), np.float64(1 / 65535)
-    powers = breakpoints(np.exp, 10 * step, 2 * step, 2**15 - 1)
+    powers = breakpoints(transcendental.exp, 10 * step, 2 * step, 2**15 - 1)
     reciprocals = breakpoints(lambda y: 1 / (1 + y), step, 2 * step, -(2**15))
     return interpolated(powers, x), interpolated(reciprocals, x)
 

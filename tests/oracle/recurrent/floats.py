@@ -19,7 +19,7 @@ ACTIVATIONS = {
     2: lambda x: np.clip(x, -1, 1),
     3: lambda x: np.clip(x, 0, 6),
     4: np.tanh,
-    5: lambda x: np.signbit(x).astype(float),
+    5: lambda x: (np.signbit(x) & ~np.isnan(x)).astype(float),
     6: logistic,
 }
 

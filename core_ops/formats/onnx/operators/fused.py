@@ -1,5 +1,6 @@
 """The float operators that ONNX Runtime's optimizers write, as the standard ones that they fuse."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -145,7 +146,7 @@ def attention(op: OnnxContext) -> Value:
         op.transpose(op.reshape(x, [batches, length, heads, depth // heads]), order)
         for x, order in zip(parts, ([0, 2, 1, 3], [0, 2, 3, 1], [0, 2, 1, 3]), strict=True)
     )
-    scale = op.tensor(_real(op, "scale", 0.0) or (depth // heads) ** -0.5, q)
+    scale = op.tensor(_real(op, "scale", 0.0) or 1 / math.sqrt(depth // heads), q)
     scores = _sum(op, op.onnx("MatMul", op.onnx("Mul", q, scale), k), op.optional(5), _mask(op))
     mixed = op.onnx("MatMul", op.onnx("Softmax", scores), v)
     return op.reshape(op.transpose(mixed, [0, 2, 1, 3]), [batches, length, depth])

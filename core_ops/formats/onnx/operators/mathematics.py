@@ -3,10 +3,9 @@
 Those that the standard defines by a function body, such as Celu and Swish, are left to it.
 """
 
-import math
-
 from core_ops.formats.onnx.context import OnnxContext
 from core_ops.formats.onnx.operators.terms import Term, float_formula, formula
+from core_ops.kernels.math.precise import LN2
 
 _DIRECT = {
     "Ceil": "CEIL",
@@ -104,7 +103,7 @@ def sinh(op: OnnxContext, x: Term) -> Term:
 
 def _unless_huge(size: Term, result: Term) -> Term:
     """Both area functions tend to log(2x), while their formulas overflow."""
-    return result.where(size < _HUGE, size.apply("LOG") + math.log(2))
+    return result.where(size < _HUGE, size.apply("LOG") + LN2)
 
 
 @float_formula("Asinh")

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from core_ops.blocks import transcendental
 from core_ops.blocks.quantization.conversion import dequantize, every_byte
 from core_ops.errors import Invalid
 from core_ops.formats.context import ints
@@ -145,8 +146,8 @@ def softmax(op: OnnxContext) -> Value:
         return x.data
     lines = op.cast(op.reshape(x.data, [math.prod(shape[:axis]), length, -1]), I32)
     below = op.compute("SUB", op.compute("REDUCE_MAX", lines, ints([1]), True), lines, 0)
-    headroom = math.log(np.finfo(np.float32).max / np.float32(length)) - 5
-    table = np.exp((headroom / scale - np.arange(256)) * scale)
+    headroom = transcendental.log(float(np.finfo(np.float32).max / np.float32(length))) - 5
+    table = transcendental.exp((headroom / scale - np.arange(256)) * scale)
     powers = op.compute("GATHER", op.tensor(table, F32), 0, below)
     running = op.onnx("CumSum", powers, ints(1))
     totals = op.compute("GATHER", running, 1, ints([length - 1]))
