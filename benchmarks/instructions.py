@@ -40,7 +40,7 @@ def main():
     for name, kernel in ("convolution, matrix", dense), ("depthwise", depthwise_bytes):
         for signature in kernel.quantized.signatures.by_key.values():
             instructions, products = main_loop(kernel.quantized, signature)
-            weights = np.dtype(signature[1].dtype.name)
+            weights = np.dtype(signature[2].dtype.name)
             rows.append([name, weights, instructions, products, f"{instructions / products:.3f}"])
     print(f"Target {TARGET.name}\n")
     print_table(["Kernel", "Weights", "Instructions", "Products", "For each product"], rows)

@@ -1,9 +1,9 @@
-"""The library's functions. Each runs on the calling thread."""
+"""The library's functions. Each runs on the calling thread, and on more if `threads` asks."""
 
 import logging
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from core_ops import formats, ops, profiles, trace
 from core_ops.errors import OpserveError
 from core_ops.formats import description
 from core_ops.model import Graph, Operand
+from core_ops.model.limits import checked_threads, on_threads
 from core_ops.profiles import Profile
 from core_ops.runtime import program, single
 from core_ops.runtime.state import State
@@ -32,14 +33,22 @@ _DEFAULT = profiles.default_for("json").name
 
 
 def run(
-    op: str, inputs: Inputs, outputs: Outputs = None, *, arithmetic: str = _DEFAULT
+    op: str,
+    inputs: Inputs,
+    outputs: Outputs = None,
+    *,
+    arithmetic: str = _DEFAULT,
+    threads: int = 1,
 ) -> list[Operand]:
     """Run one operation.
 
     `inputs` is a list in NNAPI's order or a dict by parameter name, of arrays, `tensor`s, Python
     numbers and None. `outputs` declares what the inputs do not determine, such as
-    `[{"type": "TENSOR_UINT8"}]`.
+    `[{"type": "TENSOR_UINT8"}]`. The result is the same for any number of `threads`.
     """
+    if type(threads) is not int or threads != 1:
+        alone = partial(run, op, inputs, outputs, arithmetic=arithmetic)
+        return on_threads(checked_threads(threads), alone)
     return single.Ready(*_call(op, inputs, outputs, arithmetic)).run()
 
 
@@ -66,9 +75,11 @@ def validate(
 class Model:
     """A checked, compiled graph, from `compile` or `load`. Threads may share one."""
 
-    def __init__(self, source: Graph, arithmetic: str | None = None) -> None:
+    def __init__(self, source: Graph, arithmetic: str | None = None, threads: int = 1) -> None:
+        self._threads = checked_threads(threads)
         self._program = program.Program(source)
-        self._plan = self._program.warm(profiles.named(arithmetic) if arithmetic else None)
+        profile = profiles.named(arithmetic) if arithmetic else None
+        self._plan = on_threads(self._threads, self._program.warm, profile)
 
     @property
     def inputs(self) -> dict[str, Operand]:
@@ -109,8 +120,8 @@ class Model:
 
         A model with state starts afresh each time; see `session`.
         """
-        operands = _operands(self._program.graph, inputs)
-        return self._program.run(operands, self._profile(arithmetic)).outputs
+        operands, profile = _operands(self._program.graph, inputs), self._profile(arithmetic)
+        return on_threads(self._threads, self._program.run, operands, profile).outputs
 
     def trace(
         self,
@@ -152,7 +163,8 @@ class Session:
             self._model._program.signature(signature),
             self._model._profile(arithmetic),
         )
-        result, self._state = chosen.step(_operands(chosen.graph, inputs), self._state, profile)
+        arguments = _operands(chosen.graph, inputs), self._state, profile
+        result, self._state = on_threads(self._model._threads, chosen.step, *arguments)
         return result.outputs
 
     def trace(
@@ -164,8 +176,8 @@ class Session:
     ) -> Trace:
         """As `Model.trace`. After the first call, it also has the state that it started from."""
         network, profile = self._model._network, self._model._profile(arithmetic)
-        operands = _operands(network.graph, inputs)
-        traced, self._state = trace.trace(network, operands, tensors, profile.name, self._state)
+        arguments = network, _operands(network.graph, inputs), tensors, profile.name, self._state
+        traced, self._state = on_threads(self._model._threads, trace.trace, *arguments)
         return traced
 
     def reset(self) -> None:
@@ -184,9 +196,9 @@ def _metadata(operands: Iterable[tuple[str, Operand]]) -> dict[str, Operand]:
     return {name: x.shaped(x.shape) for name, x in operands}
 
 
-def compile(graph: GraphSource, *, arithmetic: str | None = None) -> Model:
+def compile(graph: GraphSource, *, arithmetic: str | None = None, threads: int = 1) -> Model:
     """Check and compile a graph: a dict in the wire format, or the path of such a JSON file."""
-    return Model(parse_graph(graph_json(graph)), arithmetic)
+    return Model(parse_graph(graph_json(graph)), arithmetic, threads)
 
 
 def load(
@@ -194,17 +206,19 @@ def load(
     *,
     arithmetic: str | None = None,
     signature: str | None = None,
+    threads: int = 1,
 ) -> Model:
     """Check and compile a model's file, such as a `.tflite` one, from its path or its bytes.
 
     With one of its `signatures`, inputs and outputs have that signature's names.
+    Each run may use that many `threads`, and gives the same result for any number.
     The file's harmless oddities are logged as warnings.
     """
     if isinstance(model, str | os.PathLike):
         graph = formats.read(Path(model).read_bytes(), Path(model).parent, signature)
     else:
         graph = formats.read(bytes(model), None, signature)
-    loaded = Model(graph, arithmetic)
+    loaded = Model(graph, arithmetic, threads)
     for warning in loaded.warnings:
         logging.getLogger("core_ops").warning("warning: %s", warning)
     return loaded

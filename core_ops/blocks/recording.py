@@ -11,6 +11,7 @@ from bisect import bisect_right, insort
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,13 @@ from numpy.typing import DTypeLike
 from core_ops.kernels.jit import Launch
 from core_ops.kernels.jit.chain import Chain, View
 from core_ops.model import Array, Operand, Shape
-from core_ops.model.limits import ALIGNMENT, check_bytes, round_up
+from core_ops.model.launch import Compiled, Split
+from core_ops.model.limits import ALIGNMENT, LIMITS, check_bytes, round_up
 
 SCRATCH_SLOT = 0  # then a slot for each operand, and one for each recipe
+THREAD_CYCLES = 12_000  # of a launch, that repay the help of one more thread
+GRAIN_CYCLES = 16_000  # that repay one more call of a kernel
+_APART = 4096  # bytes between threads' scratch, as a core fetches ahead within a page
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,9 +106,12 @@ class Recorder:
     def record(self, step: Callable[..., Iterable[Launch]], *arrays: Any) -> Recording:
         token = RECORDER.set(self)
         try:
-            chain = Chain.of([self._with_views(launch) for launch in step(*arrays)])
+            launches = [self._with_views(launch) for launch in step(*arrays)]
         finally:
             RECORDER.reset(token)
+        end = self._scratch_bytes
+        chain = Chain.of([self._split(launch, end) for launch in launches])
+        self._count(self._scratch_bytes - end, "working memory")
         return Recording(chain, self._scratch_bytes, self._recipes, chain.used_slots)
 
     def _next_slot(self) -> int:
@@ -123,7 +131,24 @@ class Recorder:
 
     def _with_views(self, launch: Launch) -> Launch:
         on_fault = launch.on_fault and self._with_views(launch.on_fault)
-        return Launch(launch.function, tuple(map(self._as_view, launch.arguments)), on_fault)
+        arguments = tuple(map(self._as_view, launch.arguments))
+        return Launch(launch.function, arguments, on_fault, launch.cycles)
+
+    def _split(self, launch: Launch, start: int) -> Launch:
+        """Among as many threads as it is worth. Their own scratch lies from `start` on."""
+        threads = min(LIMITS.get().threads, int(launch.cycles // THREAD_CYCLES))
+        if threads < 2 or (units := launch.arguments[0].end) < 2:
+            return launch
+        assert isinstance(launch.function, Compiled)
+        threads, arguments = min(threads, units), list(launch.arguments)
+        own = {i: x for i in launch.function.own if isinstance(x := arguments[i], View)}
+        sizes = [round_up(_nbytes(x.shape, x.dtype), ALIGNMENT) for x in own.values()]
+        pitch = sum(sizes) + _APART * bool(own)
+        for (i, view), offset in zip(own.items(), accumulate(sizes, initial=start), strict=False):
+            arguments[i] = view._replace(slot=SCRATCH_SLOT, offset=offset, pitch=pitch)
+        self._scratch_bytes = max(self._scratch_bytes, start + threads * pitch)
+        grain = min(math.ceil(units * GRAIN_CYCLES / launch.cycles), units)
+        return launch._replace(arguments=tuple(arguments), split=Split(threads, grain))
 
     def _as_view(self, x: Any) -> Any:
         """Any other array is a table that the step made, and stays where it is."""

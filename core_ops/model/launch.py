@@ -12,6 +12,21 @@ class Compiled(NamedTuple):
     entry_point: Callable[..., Any]  # for Python
     address: int
     caller: int  # the address of the function that calls it from a chain's record
+    own: tuple[int, ...]  # the arguments that each thread needs a copy of
+
+
+class Share(NamedTuple):
+    """Which of a launch's units one call of its kernel computes."""
+
+    first: int
+    end: int
+
+
+class Split(NamedTuple):
+    """How threads share a launch."""
+
+    threads: int = 1
+    grain: int = 1  # the fewest units that are worth a call
 
 
 class Label:
@@ -36,6 +51,8 @@ class Launch(NamedTuple):
     function: Compiled | Label | Jump | Nested | Callable[..., object]
     arguments: tuple[Any, ...]
     on_fault: "Launch | None" = None
+    cycles: float = 0  # roughly, if its first argument is a `Share` that threads may split
+    split: Split = Split()  # a recorder decides
 
 
 def in_python(function: Callable[..., object], *arguments: Any) -> Launch:

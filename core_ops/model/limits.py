@@ -5,7 +5,9 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -16,8 +18,11 @@ from core_ops.model.unknown import UNKNOWN
 
 MAX_OPERAND_BYTES = 2**32 - 1  # rule O7
 MAX_RANK = 32
+MAX_THREADS = 256
 ALIGNMENT = 64
 _PAGE = 4096
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,6 +31,7 @@ class Limits:
     max_values: int = 2**32  # elements in one `values` list
     loop_seconds: float = 2.0
     plan_cache_bytes: int = 256 * 2**20
+    threads: int = 1  # that one run may use
 
 
 @dataclass(slots=True)
@@ -48,6 +54,30 @@ def limited(limits: Limits) -> Iterator[None]:
         yield
     finally:
         LIMITS.reset(token)
+
+
+def checked_threads(threads: object) -> int:
+    if isinstance(threads, bool) or not isinstance(threads, int | np.integer):
+        raise Invalid(f"`threads` is a {type(threads).__name__}; it must be a whole number")
+    if not 1 <= threads <= MAX_THREADS:
+        raise Invalid(f"`threads` is {threads}; it must be from 1 to {MAX_THREADS}")
+    return int(threads)
+
+
+def on_threads(threads: int, function: Callable[..., Result], *arguments: object) -> Result:
+    """The call, whose runs may use that many threads. With 1, the limits stay as they are."""
+    if threads == 1:
+        return function(*arguments)
+    token = LIMITS.set(_with_threads(LIMITS.get(), threads))
+    try:
+        return function(*arguments)
+    finally:
+        LIMITS.reset(token)
+
+
+@lru_cache(maxsize=16)
+def _with_threads(limits: Limits, threads: int) -> Limits:
+    return replace(limits, threads=threads)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import numpy as np
 from core_ops.blocks.recording import Recorder, Recording
 from core_ops.errors import TooLarge
 from core_ops.model import Array, Operand, is_known
-from core_ops.model.limits import Meter, check_bytes, metered
+from core_ops.model.limits import LIMITS, Meter, check_bytes, metered
 from core_ops.model.quantization import PerAxis
 from core_ops.profiles import Dialect, Profile
 from core_ops.runtime import memory
@@ -129,7 +129,7 @@ class CallCache:
 
         A call that may be more than `max_work` is `TooLarge`, and is not even prepared.
         """
-        key = call_key(operation, inputs, outputs), profile, form, constants
+        key = call_key(operation, inputs, outputs), profile, form, constants, LIMITS.get().threads
         prepared = self._cache.get(key)
         if prepared is None:
             arguments = as_keyed(operation, inputs)

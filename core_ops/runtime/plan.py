@@ -141,7 +141,7 @@ class Plan:
         With `whole`, it also has the nodes that only a trace needs. Unless it is `fused`, an
         observer sees each node.
         """
-        key: Hashable = tuple([operand and operand.signature for operand in inputs])
+        key: Hashable = LIMITS.get().threads, *[x and x.signature for x in inputs]
         nodes = self.needed_nodes
         if whole and len(nodes) < len(self.nodes):
             key, nodes = (key, "whole"), self.nodes

@@ -65,6 +65,15 @@ class _Layer:
         self.staged_size = staged_pixels(bands) * depth + RUN
         self.column_size = bands.rows * bands.out_width * LANES
 
+    def work(self, groups: Groups) -> tuple[int, float]:
+        """A launch's units and cycles."""
+        bands = self.bands
+        pixels = bands.images * bands.out_height * bands.out_width
+        vectors = groups.number * -(-groups.channels // LANES)
+        # Reading the weights costs as much as a few pixels, and storing a result as a few steps.
+        cycles = (pixels + 3 * bands.number) * vectors * (bands.steps + 4)
+        return bands.number * groups.number * groups.strips, cycles
+
     def byte_memory(self, result_type: type) -> tuple[Array, ...]:
         """An 8-bit kernel's `staged`, `spare`, `excess` and `spill`."""
         return (
@@ -88,7 +97,7 @@ def _plain_step(layer: _Layer) -> Step:
         def launch(weights: Array, first: int, groups: Groups) -> Launch:
             plan = layer.offsets, layer.bands, groups, conv.bounds, staged, spare
             arrays = x.reshape(-1), weights, initial[first:]
-            return dense.plain.on(*arrays, *plan, out.reshape(-1)[first:])
+            return dense.plain.over(*layer.work(groups), *arrays, *plan, out.reshape(-1)[first:])
 
         yield from layer.weights.launches(packed, launch)
 
@@ -106,7 +115,8 @@ def _quantized_step(layer: _Layer) -> Step:
         def launch(weights: Array, first: int, groups: Groups) -> Launch:
             arrays = bits(x).reshape(-1), weights, initial[first:], table[first * TABLE_ROWS :]
             plan = layer.offsets, layer.bands, groups, conv.flip, conv.zero_point, how
-            return dense.quantized.on(*arrays, *plan, *memory, bits(out).reshape(-1)[first:])
+            results = bits(out).reshape(-1)[first:]
+            return dense.quantized.over(*layer.work(groups), *arrays, *plan, *memory, results)
 
         yield from layer.weights.launches(packed, launch)
 
@@ -183,7 +193,8 @@ def integer_step(
         def launch(weights: Array, first: int, groups: Groups) -> Launch:
             plan = layer.offsets, layer.bands, groups, ranges, how
             own = [table[first:] for table in tables]
-            return integer.sums.on(*given, weights, *own, *plan, *memory, results[first:])
+            arguments = *given, weights, *own, *plan, *memory, results[first:]
+            return integer.sums.over(*layer.work(groups), *arguments)
 
         yield from layer.weights.launches(packed, launch)
 

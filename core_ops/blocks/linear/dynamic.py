@@ -9,6 +9,7 @@ import numpy as np
 from core_ops.blocks.linear.dense import dense_step, integer_step
 from core_ops.blocks.linear.lowering import Convolution, DynamicRange, repeat_into
 from core_ops.blocks.memory import PackedArray, scratch
+from core_ops.kernels.jit import Launch
 from core_ops.kernels.linear import dynamic
 from core_ops.kernels.vector import LANES
 from core_ops.model import Array, Operand, OperandType
@@ -27,6 +28,14 @@ def dynamic_range(profile: Profile, *, asymmetric: bool, per_pixel: bool) -> Dyn
     return DynamicRange(method, dynamic.INPUT_FIRST if is_fused else dynamic.JOINT, per_pixel)
 
 
+def scaling_sums(
+    scales: Array, filter_scales: Array, biases: Array, how: dynamic.Scaling, out: Array
+) -> Launch:
+    parts, pixels, _ = out.shape
+    arguments = scales, filter_scales, biases, how, out
+    return dynamic.scale_sums.over(parts * pixels, out.size / 4, *arguments)
+
+
 def _quantizing(conv: Convolution, how: DynamicRange, dtype: type, product: Step) -> Step:
     """`product(levels, scales, zero_points, filter, bias, out)`"""
     size = math.prod(conv.image)
@@ -35,7 +44,9 @@ def _quantizing(conv: Convolution, how: DynamicRange, dtype: type, product: Step
     def step(x: Array, filter: Array, bias: Array | None, out: Array) -> Launches:
         scales, zero_points = scratch(rows, np.float32), scratch(rows, np.int32)
         levels, floats = scratch(size, dtype), x.reshape(rows, size // rows)
-        yield dynamic.quantize_rows.on(floats, how.method, scales, zero_points, levels)
+        yield dynamic.quantize_rows.over(
+            rows, size / 2, floats, how.method, scales, zero_points, levels
+        )
         yield from product(levels, scales, zero_points, filter, bias, out)
 
     return step
@@ -72,6 +83,6 @@ def in_floats(
         offsets = yield from biases(bias)
         yield from sums(steps, filter, None, out)
         results = out.reshape(scales.size, -1, conv.channels)
-        yield dynamic.scale_sums.on(scales, factors, offsets, scaling, results)
+        yield scaling_sums(scales, factors, offsets, scaling, results)
 
     return _quantizing(conv, how, np.float32, product)

@@ -21,7 +21,7 @@ from core_ops.blocks.recording import RECORDER
 from core_ops.blocks.steps import bits
 from core_ops.kernels.jit import Launch
 from core_ops.kernels.linear import narrow
-from core_ops.kernels.linear.dense import Groups
+from core_ops.kernels.linear.dense import Groups, strips_in
 from core_ops.kernels.linear.packing import Matrix, fold_zero_point, pack_bytes, pack_words
 from core_ops.kernels.movement.transpose import swap_inner_axes
 from core_ops.kernels.vector import LANES
@@ -145,7 +145,8 @@ class Weights:
         self.packing = packing = _packing(conv, excess)
         columns, type = packing.columns, conv.filter.type
         depth = conv.image.depth // conv.groups
-        self._groups = Groups(conv.groups, depth, columns.channels, columns.per_set, conv.per_image)
+        channels, strips = columns.channels, strips_in(columns.channels)
+        self._groups = Groups(conv.groups, depth, channels, columns.per_set, conv.per_image, strips)
         size = columns.sets * columns.per_set * packing.column_size
         self._is_halves = type.storage.is_packed
         if self._is_halves:
@@ -164,10 +165,12 @@ class Weights:
         count = max(_PIECE_BYTES // max(nbytes, 1) // 2 * 2, _PIECE_COLUMNS)
         # The last column moves back into the one before it, so those two are never parted.
         edges = [*range(0, max(columns.per_set - 1, 1), count), columns.per_set]
-        return [
-            (slice(a, b), groups._replace(channels=min(b * LANES, columns.channels) - a * LANES))
-            for a, b in pairwise(edges)
-        ]
+        pieces = []
+        for a, b in pairwise(edges):
+            channels = min(b * LANES, columns.channels) - a * LANES
+            own = groups._replace(channels=channels, strips=strips_in(channels))
+            pieces.append((slice(a, b), own))
+        return pieces
 
     def _computed_matrices(self, filter: Array) -> MatrixFilters | None:
         """Attention's are computed, so packing them in Python would cost more than the product."""

@@ -1,8 +1,8 @@
 """How kernels are declared, compiled and cached."""
 
 from core_ops.kernels.jit.declaration import KERNELS, Kernel, inline, kernel
-from core_ops.kernels.jit.signatures import In1, In2, In3, In4, Out1, Out2, Out3, Out4
-from core_ops.model.launch import Launch, checked, in_python
+from core_ops.kernels.jit.signatures import In1, In2, In3, In4, Out1, Out2, Out3, Out4, Own1
+from core_ops.model.launch import Launch, Share, checked, in_python
 
 __all__ = [
     "KERNELS",
@@ -16,6 +16,8 @@ __all__ = [
     "Out2",
     "Out3",
     "Out4",
+    "Own1",
+    "Share",
     "checked",
     "in_python",
     "inline",

@@ -1,8 +1,11 @@
 """Machine code that calls a kernel with the arguments in a chain's record.
 
-A record is 64-bit words: its length, the caller's address, the kernel's address, and then the
-arguments as Numba's functions pass them to each other. An array's first word, which a kernel does
-not use, holds its slot, and its address is an offset from the array in that slot.
+A record is 64-bit words: a header, and then the arguments as Numba's functions pass them to each
+other. A kernel uses neither of an array's first two words. So the first holds its slot, and its
+address is an offset from the array in that slot. The second is how far apart threads' copies lie.
+
+A caller takes a record, a tuple of arrays, a thread's number, and a first and an end unit, to which
+it narrows the kernel's `Share`.
 """
 
 from collections.abc import Iterator
@@ -14,13 +17,15 @@ from numba import types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
-HEADER = 3  # words of a record before the arguments
+# After the record's length: two addresses, how many threads share the launch, and the fewest units
+# that are worth a call. The arguments start at HEADER.
+CALLER_WORD, KERNEL_WORD, THREADS_WORD, GRAIN_WORD, HEADER = range(1, 6)
 ADDRESS = 4  # words from an array's slot to its address
 NO_SLOT = -1  # the address is absolute
 FAULT, RAISED = 1, 2  # what a caller returns, if not 0
 
 WORD = ir.IntType(64)
-CALLER = ir.FunctionType(WORD, [WORD.as_pointer(), WORD])  # a record, and a tuple of arrays
+_CALLER = ir.FunctionType(WORD, [WORD.as_pointer(), *[WORD] * 4])
 
 # As PyTuple_GET_ITEM and PyArray_DATA find them. Neither needs the interpreter's lock.
 _FIRST_ITEM, _DATA = tuple.__basicsize__, object.__basicsize__
@@ -54,11 +59,12 @@ def _resolved(builder: Any, slots: Any, slot: Any, offset: Any) -> Any:
     return address
 
 
-def _write_caller(function: Any, signature: Any) -> None:
+def _write_caller(function: Any, signature: Any, takes_share: bool) -> None:
     convention = cpu_target.target_context.call_conv
     callee = convention.get_function_type(signature.return_type, signature.args)
     kinds = [kind for type in signature.args for kind in _kinds(type)]
-    builder, (record, slots) = ir.IRBuilder(function.append_basic_block()), function.args
+    builder = ir.IRBuilder(function.append_basic_block())
+    record, slots, thread, first, end = function.args
     result, error = (builder.alloca(pointer.pointee) for pointer in callee.args[:2])
 
     def read(index: int, type: Any) -> Any:
@@ -69,9 +75,15 @@ def _write_caller(function: Any, signature: Any) -> None:
     arguments = [read(HEADER + i, type) for i, (type, _) in enumerate(parameters)]
     for i in [i for i, kind in enumerate(kinds) if kind]:
         address = _resolved(builder, slots, *(read(HEADER + i + j, WORD) for j in (0, ADDRESS)))
+        if takes_share:
+            address = builder.add(address, builder.mul(thread, read(HEADER + i + 1, WORD)))
         arguments[i + ADDRESS] = builder.inttoptr(address, arguments[i + ADDRESS].type)
-        arguments[i] = arguments[i].type(None)
-    code = builder.call(read(2, callee.as_pointer()), [result, error, *arguments])
+        arguments[i : i + 2] = [word.type(None) for word in arguments[i : i + 2]]
+    if takes_share:
+        for i, (order, bound) in enumerate([(">", first), ("<", end)]):
+            is_tighter = builder.icmp_signed(order, bound, arguments[i])
+            arguments[i] = builder.select(is_tighter, bound, arguments[i])
+    code = builder.call(read(KERNEL_WORD, callee.as_pointer()), [result, error, *arguments])
     outcome = WORD(0)
     if signature.return_type == types.boolean:
         outcome = builder.zext(builder.trunc(builder.load(result), ir.IntType(1)), WORD)
@@ -80,13 +92,13 @@ def _write_caller(function: Any, signature: Any) -> None:
 
 
 @cache
-def caller(signature: Any) -> int:
+def caller(signature: Any, takes_share: bool) -> int:
     """The address of the caller for kernels of this signature."""
     with global_compiler_lock:
         name = f"caller{len(_LIBRARIES)}"
         library = cpu_target.target_context.codegen().create_library(name)
         _LIBRARIES.append(library)
         module = library.create_ir_module(name)
-        _write_caller(ir.Function(module, CALLER, name), signature)
+        _write_caller(ir.Function(module, _CALLER, name), signature, takes_share)
         library.add_ir_module(module)
         return int(library.get_pointer_to_function(name))

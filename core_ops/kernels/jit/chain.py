@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
-from numba.extending import intrinsic
 
 from core_ops.errors import OpserveError
-from core_ops.kernels.jit import In1, kernel
-from core_ops.kernels.jit.callers import ADDRESS, CALLER, NO_SLOT, RAISED
+from core_ops.kernels.jit import In1, Kernel, inline, kernel, team
+from core_ops.kernels.jit.callers import ADDRESS, CALLER_WORD, NO_SLOT, RAISED, THREADS_WORD
+from core_ops.kernels.jit.machine import call, read
+from core_ops.kernels.jit.team import share_out
 from core_ops.model import Array
 from core_ops.model.launch import Compiled, Jump, Label, Launch, Nested
 
@@ -26,6 +27,7 @@ Blame = Callable[[OpserveError], object]  # adds where an error happened
 
 _PYTHON = 2  # words in the record of a Python launch: its length, and no caller
 _JUMP = 1  # stands for the caller in a record as short, whose first word is how far it goes
+_ALL_UNITS = 2**63 - 1
 
 
 class View(NamedTuple):
@@ -36,6 +38,7 @@ class View(NamedTuple):
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     strides: tuple[int, ...]
+    pitch: int = 0  # bytes from one thread's copy to the next, if each has its own
 
     def of(self, slots: Sequence[Array | None]) -> Array:
         return np.ndarray(self.shape, self.dtype, slots[self.slot], self.offset, self.strides)
@@ -80,34 +83,47 @@ class _Stop(NamedTuple):
         return _Stop(self.function, arguments, self.blames + ((part.blame,) if part.blame else ()))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _call(typing: Any, words: Any, at: Any, slots: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        record = builder.gep(context.make_array(words)(context, builder, args[0]).data, [args[1]])
-        address = builder.load(builder.gep(record, [args[1].type(1)]))
-        return builder.call(builder.inttoptr(address, CALLER.as_pointer()), [record, args[2]])
-
-    return types.int64(words, types.intp, types.intp), generate
+@inline
+def _alone(seats: int, record: int, slots: int) -> Any:
+    return call(read(record + 8 * CALLER_WORD), (record, slots, 0, 0, _ALL_UNITS))
 
 
-@kernel
-def run_records(words: In1[np.int64], slots: int, position: int, end: int) -> int:
-    """Returns the position of a record that needs Python, or `end`."""
-    while position < end:
-        if not words[position + 1]:
-            break
-        outcome = 0 if words[position + 1] == _JUMP else _call(words, position, slots)
-        if outcome == RAISED:
-            break
-        # A check's record reaches over that of its refusal, to which a fault steps back.
-        position += words[position] - outcome * _PYTHON
-    return position
+@inline
+def _with_team(seats: int, record: int, slots: int) -> Any:
+    if read(record + 8 * THREADS_WORD) > 1:
+        return share_out(seats, record, slots)
+    return _alone(seats, record, slots)
+
+
+def _records_by(launch: Callable[[int, int, int], int]) -> Kernel:
+    @kernel
+    def run_records(words: In1[np.int64], slots: int, position: int, end: int, seats: int) -> int:
+        """Returns the position of a record that needs Python, or `end`."""
+        while position < end:
+            caller = words[position + CALLER_WORD]
+            if not caller:
+                break
+            record = int(np.intp(words.ctypes.data)) + 8 * position
+            outcome = 0 if caller == _JUMP else launch(seats, record, slots)
+            if outcome == RAISED:
+                break
+            # A check's record reaches over that of its refusal, to which a fault steps back.
+            position += words[position] - outcome * _PYTHON
+        return position
+
+    return run_records
+
+
+# Two, so that a process on one thread never compiles the team's code.
+_RUNNERS = _records_by(_alone), _records_by(_with_team)
 
 
 @cache
-def _runner() -> Callable[..., int]:
-    (key,) = run_records.signatures.by_key
-    return run_records.compile(key).entry_point
+def _runner(has_team: bool) -> Callable[..., int]:
+    if has_team:
+        team.prepare()
+    (key,) = _RUNNERS[has_team].signatures.by_key
+    return _RUNNERS[has_team].compile(key).entry_point
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,17 +133,17 @@ class Chain:
     stops: dict[int, _Stop]  # by their index in `words`
     kept: object  # what owns the memory at absolute addresses
     repeats: bool  # it jumps back, so its length does not bound its time
+    threads: int  # the most that share one of its launches
 
     @classmethod
     def of(cls, launches: Iterable[Launch]) -> "Chain":
         """An argument is a `View`, an array that stays where it is, or any other value."""
-        _runner()
         words: list[int] = []
         views: list[int] = []
         stops: dict[int, _Stop] = {}
         labels: dict[Label, int] = {}
         jumps: dict[int, Label] = {}
-        launches, repeats = list(launches), False
+        launches, repeats, threads = list(launches), False, 1
         for launch in launches:
             python: Launch | None = launch
             if isinstance(launch.function, Label):
@@ -139,13 +155,15 @@ class Chain:
                 stops |= {len(words) + at: stop for at, stop in inner.stops.items()}
                 words += inner.words.tolist()
                 repeats, python = repeats or inner.repeats, None
+                threads = max(threads, inner.threads)
             elif isinstance(compiled := launch.function, Compiled):
                 start, python = len(words), launch.on_fault
                 if (compiled.signature.return_type == types.boolean) != (python is not None):
                     raise TypeError(
                         f"{compiled.name} is `checked` if and only if it returns a bool"
                     )
-                words += 0, compiled.caller, compiled.address
+                words += 0, compiled.caller, compiled.address, *launch.split
+                threads = max(threads, launch.split.threads)
                 for value, type in zip(launch.arguments, compiled.signature.args, strict=True):
                     if isinstance(value, View):
                         views.append(len(words))
@@ -161,7 +179,9 @@ class Chain:
         for at, label in jumps.items():
             words[at] = labels[label] - at
             repeats |= words[at] < 0
-        return cls(np.array(words, np.int64), np.array(views, np.intp), stops, launches, repeats)
+        _runner(threads > 1)
+        table = np.array(words, np.int64), np.array(views, np.intp)
+        return cls(*table, stops, launches, repeats, threads)
 
     @classmethod
     def joined(cls, parts: Sequence[Part]) -> "Chain":
@@ -190,7 +210,8 @@ class Chain:
         words[views], offsets = np.array(places, np.int64).reshape(-1, 2)[chosen].T
         words[views + ADDRESS] += offsets
         repeats = any(part.chain.repeats for part in parts)
-        return cls(words, views[words[views] != NO_SLOT], stops, parts, repeats)
+        threads = max(part.chain.threads for part in parts)
+        return cls(words, views[words[views] != NO_SLOT], stops, parts, repeats, threads)
 
     def __len__(self) -> int:
         return len(self.words)
@@ -202,21 +223,27 @@ class Chain:
 
     def run(self, slots: Slots = (), position: int = 0, end: int | None = None) -> None:
         """From one part's start to another's."""
-        words, runner = self.words, _runner()
+        words, runner = self.words, _runner(self.threads > 1)
         if end is None:
             end = len(words)
-        while (position := runner(words, id(slots), position, end)) < end:
-            stop = self.stops.get(position)
-            if stop is None:
-                raise IndexError("a kernel went out of bounds")  # only NUMBA_BOUNDSCHECK finds it
-            stop.run(slots)
-            position += _PYTHON
+        helpers = team.borrow(self.threads) if self.threads > 1 else None
+        try:
+            seats = helpers.address if helpers else 0
+            while (position := runner(words, id(slots), position, end, seats)) < end:
+                stop = self.stops.get(position)
+                if stop is None:  # only NUMBA_BOUNDSCHECK finds it
+                    raise IndexError("a kernel went out of bounds")
+                stop.run(slots)
+                position += _PYTHON
+        finally:
+            if helpers:
+                team.give_back(helpers)
 
 
 def _words(value: Any, type: Any) -> Iterator[int]:
     if isinstance(value, View):
         size = math.prod(value.shape)
-        yield from (value.slot, 0, size, value.dtype.itemsize, value.offset)
+        yield from (value.slot, value.pitch, size, value.dtype.itemsize, value.offset)
         yield from (*value.shape, *value.strides)
     elif isinstance(type, types.Array):
         yield from (NO_SLOT, 0, value.size, value.itemsize, value.ctypes.data)

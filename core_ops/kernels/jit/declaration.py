@@ -11,7 +11,7 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from core_ops.kernels.jit import cache, callers, clock
 from core_ops.kernels.jit.signatures import Signatures
-from core_ops.model.launch import Compiled, Launch
+from core_ops.model.launch import Compiled, Launch, Share
 
 # No fastmath, which changes results. No runtime: a kernel cannot allocate, and calls cost less.
 OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -53,6 +53,15 @@ class Kernel:
         """The call, checked and compiled now, to be made later."""
         return Launch(self._for(arguments), arguments)
 
+    def over(self, units: int, cycles: float, *arguments: Any) -> Launch:
+        """`on`, for a kernel that first takes a `Share` of that many units. Threads may split it.
+
+        `cycles` is roughly what all of them take on one core.
+        """
+        if not self.signatures.takes_share:
+            raise TypeError(f"{self.name} takes no Share")
+        return self.on(Share(0, units), *arguments)._replace(cycles=cycles)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _named, (self.name,)
 
@@ -83,8 +92,10 @@ class Kernel:
             entry_point = dispatcher.compile(signature)
         result = dispatcher.overloads[signature]
         address = result.library.get_pointer_to_function(result.fndesc.mangled_name)
-        caller = callers.caller(result.signature)
-        return Compiled(self.name, result.signature, entry_point, address, caller)
+        caller = callers.caller(result.signature, self.signatures.takes_share)
+        return Compiled(
+            self.name, result.signature, entry_point, address, caller, self.signatures.own
+        )
 
 
 def _named(name: str) -> Kernel:

@@ -10,10 +10,13 @@ import numba
 import numpy as np
 from numba import types
 
+from core_ops.model.launch import Share
+
 
 class Layout(NamedTuple):
     rank: int
     written: bool
+    is_own: bool = False
 
 
 Element = TypeVar("Element", bound=np.generic)
@@ -29,6 +32,8 @@ Out1 = Annotated[_Array[Element], Layout(1, True)]
 Out2 = Annotated[_Array[Element], Layout(2, True)]
 Out3 = Annotated[_Array[Element], Layout(3, True)]
 Out4 = Annotated[_Array[Element], Layout(4, True)]
+# Scratch that each thread has a copy of. Each call of the kernel finds anything in it.
+Own1 = Annotated[_Array[Element], Layout(1, True, is_own=True)]
 
 _FORM = attrgetter("dtype", "ndim", "flags.c_contiguous")
 _PYTHON_SCALARS = {int: types.intp, float: types.float64, bool: types.boolean}
@@ -42,6 +47,8 @@ class Signatures:
         self.count = len(hints)
         self.arrays = [i for i, hint in enumerate(hints) if get_origin(hint) is Annotated]
         self.written = [i for i in self.arrays if hints[i].__metadata__[0].written]
+        self.own = tuple(i for i in self.arrays if hints[i].__metadata__[0].is_own)
+        self.takes_share = hints[:1] == [Share]
         elements = [_element(hints[i]) for i in self.arrays]
         variables = list(dict.fromkeys(e for e in elements if isinstance(e, TypeVar)))
         self.by_key: dict[Hashable, tuple[Any, ...]] = {}

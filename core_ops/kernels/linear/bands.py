@@ -32,6 +32,10 @@ class Bands(NamedTuple):
     pitch: int  # pixels in a padded row
     steps: int
 
+    @property
+    def number(self) -> int:
+        return self.images * -(-self.out_height // self.rows)
+
 
 class Destination(NamedTuple):
     """Where one column of a band's results goes."""
@@ -45,6 +49,20 @@ class Destination(NamedTuple):
 @inline
 def column_start(column: int, channels: int) -> int:
     return max(min(column * LANES, channels - LANES), 0)
+
+
+@inline
+def band_start(bands: Bands, band: int) -> tuple[int, int]:
+    """The image and the first output row of a band, which is counted through all images."""
+    image, index = divmod(band, (bands.out_height + bands.rows - 1) // bands.rows)
+    return image, index * bands.rows
+
+
+@inline
+def outputs_before(bands: Bands, band: int) -> int:
+    """Where a band's results start. Those of the bands from a share's end on are not its own."""
+    image, row = band_start(bands, band)
+    return int((image * bands.out_height + row) * bands.out_width * bands.out_depth)
 
 
 @inline
@@ -91,14 +109,6 @@ def stage_band(
 def has_room(target: Destination, pixels: int) -> bool:
     """Whether whole vectors can be stored for that many pixels."""
     return target.at + (pixels - 1) * target.pitch + LANES <= target.limit
-
-
-@inline
-def band_target(
-    bands: Bands, image: int, row: int, channel: int, channels: int, limit: int
-) -> Destination:
-    at = (image * bands.out_height + row) * bands.out_width * bands.out_depth + channel
-    return Destination(at, bands.out_depth, min(channels, LANES), limit)
 
 
 @inline

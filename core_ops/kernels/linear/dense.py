@@ -2,6 +2,9 @@
 
 A matrix product is the case of one tap. Weights are packed as `[column][step][lane]`, and for
 8-bit inputs a lane holds GROUP of them. `bands` explains the rest.
+
+A unit is one strip of one group in one band. A strip is two columns, and a group's last has what
+is left: at least a whole column, so that it moves back into no other strip.
 """
 
 from collections.abc import Callable
@@ -9,15 +12,17 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from core_ops.kernels.jit import In1, In2, Out1, inline, kernel
+from core_ops.kernels.jit import In1, In2, Out1, Own1, Share, inline, kernel
+from core_ops.kernels.jit.shares import inner, outer
 from core_ops.kernels.linear.bands import (
     RUN,
     Bands,
     Destination,
-    band_target,
+    band_start,
     column_start,
     copy_column,
     has_room,
+    outputs_before,
     stage_band,
 )
 from core_ops.kernels.linear.requantize import Requantization, requantize
@@ -50,6 +55,11 @@ class Groups(NamedTuple):
     channels: int  # output channels in each
     columns: int  # of packed weights in each
     per_image: bool  # whether each image has weights of its own
+    strips: int  # in each
+
+
+def strips_in(channels: int) -> int:
+    return max((channels + LANES) // (2 * LANES), 1)
 
 
 @kernel
@@ -220,43 +230,56 @@ _requantized_group = _group_by(_requantized_columns)
 
 
 @inline
-def group_target(bands: Bands, groups: Groups, image: int, row: int, group: int, size: int) -> Any:
-    limit = size if groups.number == 1 else 0
-    return band_target(bands, image, row, group * groups.channels, groups.channels, limit)
+def group_part(
+    share: Share, bands: Bands, groups: Groups, band: int, group: int
+) -> tuple[int, int, Destination]:
+    """The share's part of a group in a band: its first column, its channels, and their place."""
+    own = inner(share, band * groups.number + group, groups.strips)
+    first = own.first * 2 * LANES
+    channels = (own.end * 2 * LANES if own.end < groups.strips else groups.channels) - first
+    at = outputs_before(bands, band) + group * groups.channels + first
+    # Only a narrow layer overruns, and with one group its units are its bands.
+    limit = outputs_before(bands, share.end) if channels < LANES and groups.number == 1 else 0
+    return 2 * own.first, channels, Destination(at, bands.out_depth, min(channels, LANES), limit)
+
+
+@inline
+def groups_in(share: Share, groups: Groups, band: int) -> Any:
+    return outer(inner(share, band, groups.number * groups.strips), groups.strips)
 
 
 @kernel
 def plain(
-    x: In1[Number], weights: In1[Number], biases: In1[Number], offsets: In1[np.intp],
+    share: Share, x: In1[Number], weights: In1[Number], biases: In1[Number], offsets: In1[np.intp],
     bands: Bands, groups: Groups, bounds: tuple[float, float],
-    staged: Out1[Number], spare: Out1[Number], out: Out1[Number],
+    staged: Own1[Number], spare: Own1[Number], out: Out1[Number],
 ) -> None:  # fmt: skip
     """With `staged` empty there is no padding, and `x` is read where it is."""
     source = staged if staged.size else x
     padding = splat(x.dtype.type(0), RUN)
-    for image in range(bands.images):
-        for row in range(0, bands.out_height, bands.rows):
-            pixels, base = min(bands.rows, bands.out_height - row) * bands.out_width, 0
-            if staged.size:
-                stage_band(x, image, row, bands, None, padding, staged)
-            else:
-                base = image * bands.height + row * bands.stride - bands.top
-                base *= bands.width * bands.depth
-            for group in range(groups.number):
-                _clamped_group(
-                    source, base + group * groups.depth, offsets, bands.steps, pixels, weights,
-                    biases, (image * groups.per_image + group) * groups.columns, groups.channels,
-                    (biases, bounds), spare, out,
-                    group_target(bands, groups, image, row, group, out.size),
-                )  # fmt: skip
+    for band in outer(share, groups.number * groups.strips):
+        image, row = band_start(bands, band)
+        pixels, base = min(bands.rows, bands.out_height - row) * bands.out_width, 0
+        if staged.size:
+            stage_band(x, image, row, bands, None, padding, staged)
+        else:
+            base = image * bands.height + row * bands.stride - bands.top
+            base *= bands.width * bands.depth
+        for group in groups_in(share, groups, band):
+            column = (image * groups.per_image + group) * groups.columns
+            own, channels, target = group_part(share, bands, groups, band, group)
+            _clamped_group(
+                source, base + group * groups.depth, offsets, bands.steps, pixels, weights,
+                biases, column + own, channels, (biases, bounds), spare, out, target,
+            )  # fmt: skip
 
 
 @kernel
 def quantized(
-    x: In1[np.uint8], weights: In1[np.int8], biases: In1[np.int32], table: In1[np.int32],
-    offsets: In1[np.intp], bands: Bands, groups: Groups, flip: int, zero_point: int,
-    how: Requantization, staged: Out1[DotInput], spare: Out1[np.uint8], excess: Out1[np.int32],
-    spill: Out1[np.int32], out: Out1[np.uint8],
+    share: Share, x: In1[np.uint8], weights: In1[np.int8], biases: In1[np.int32],
+    table: In1[np.int32], offsets: In1[np.intp], bands: Bands, groups: Groups, flip: int,
+    zero_point: int, how: Requantization, staged: Own1[DotInput], spare: Own1[np.uint8],
+    excess: Own1[np.int32], spill: Own1[np.int32], out: Out1[np.uint8],
 ) -> None:  # fmt: skip
     """`x ^ flip` is what the dot product takes, with that `zero_point`.
 
@@ -264,18 +287,18 @@ def quantized(
     `excess` is empty unless they do.
     """
     padding = splat(staged.dtype.type(zero_point), RUN)
-    for image in range(bands.images):
-        for row in range(0, bands.out_height, bands.rows):
-            pixels = min(bands.rows, bands.out_height - row) * bands.out_width
-            stage_band(x, image, row, bands, flip, padding, staged)
-            for group in range(groups.number):
-                start = group * groups.depth
-                column = (image * groups.per_image + group) * groups.columns
-                if excess.size:
-                    sum_column(staged, start, offsets, bands.steps, pixels, weights, column, excess)
-                    column += 1
-                _requantized_group(
-                    staged, start, offsets, bands.steps, pixels, weights, biases, column,
-                    groups.channels, (how, table, excess, spill), spare, out,
-                    group_target(bands, groups, image, row, group, out.size),
-                )  # fmt: skip
+    for band in outer(share, groups.number * groups.strips):
+        image, row = band_start(bands, band)
+        pixels = min(bands.rows, bands.out_height - row) * bands.out_width
+        stage_band(x, image, row, bands, flip, padding, staged)
+        for group in groups_in(share, groups, band):
+            start = group * groups.depth
+            column = (image * groups.per_image + group) * groups.columns
+            if excess.size:
+                sum_column(staged, start, offsets, bands.steps, pixels, weights, column, excess)
+                column += 1
+            own, channels, target = group_part(share, bands, groups, band, group)
+            _requantized_group(
+                staged, start, offsets, bands.steps, pixels, weights, biases, column + own,
+                channels, (how, table, excess, spill), spare, out, target,
+            )  # fmt: skip

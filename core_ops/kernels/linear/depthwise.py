@@ -1,7 +1,7 @@
 """Float convolution in which output channel c reads input channel c alone.
 
 Weights are packed as `[column][tap][lane]`; `bands` explains columns. The input is read where it
-is, and a tile is neighbours in one output row.
+is, and a tile is neighbours in one output row. A unit is one column of one output row.
 """
 
 from collections.abc import Callable
@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from core_ops.kernels.jit import In1, Out1, inline, kernel
+from core_ops.kernels.jit import In1, Out1, Share, inline, kernel
+from core_ops.kernels.jit.shares import inner, outer
 from core_ops.kernels.linear.bands import column_start
 from core_ops.kernels.linear.dense import add_biases
 from core_ops.kernels.vector import LANES, splat, store_upto
@@ -49,13 +50,13 @@ def repeat_elements(x: In1[Bits], times: int, out: Out1[Bits]) -> None:
 
 def _row_by(taps: int, stride: int) -> Callable[..., None]:
     """For that many adjacent taps across, at that stride; or with 1 tap, for any window."""
-    inner = sliding_products(taps, stride, is_padded=False)
-    outer = sliding_products(taps, stride, is_padded=True)
+    inside = sliding_products(taps, stride, is_padded=False)
+    at_edge = sliding_products(taps, stride, is_padded=True)
 
     @inline
     def row(
         x: Any, origin: int, rise: int, depth: int, across: Axis, weights: Any, biases: Any,
-        lines: tuple[int, int, int], bounds: Any, out: Any, at: int,
+        lines: tuple[int, int, int], columns: Share, bounds: Any, out: Any, at: int,
     ) -> None:  # fmt: skip
         """One output row. Of the filter's `lines`, (first, end, all), the first meets the input
         row at `origin`, and each later one that `rise` further on."""
@@ -64,7 +65,7 @@ def _row_by(taps: int, stride: int) -> Callable[..., None]:
         for left in range(0, across.outputs, ROWS):
             first, count = left * across.stride - across.before, across.outputs - left
             is_inside = first >= 0 and first + reach < across.size
-            for column in range(biases.size // LANES):
+            for column in range(columns.first, columns.end):
                 channel = column_start(column, depth)
                 tile = repeated((splat(np.float32(0), LANES),), ROWS)
                 for y in range(lines[0], lines[1]):
@@ -74,9 +75,9 @@ def _row_by(taps: int, stride: int) -> Callable[..., None]:
                         keep_rolled()
                         pixel = first + tap * across.dilation
                         if is_inside:
-                            tile = inner(tile, x, line, pixel, step, weights, own + tap)
+                            tile = inside(tile, x, line, pixel, step, weights, own + tap)
                         else:
-                            tile = outer(tile, x, line, pixel, step, weights, own + tap)
+                            tile = at_edge(tile, x, line, pixel, step, weights, own + tap)
                 tile = clamp_tile(add_biases(tile, biases, column), bounds[0], bounds[1])
                 store_first_rows(out, at + left * depth + channel, depth, count, tile)
 
@@ -90,13 +91,16 @@ _fives_row, _strided_fives_row = _row_by(5, 1), _row_by(5, 2)
 
 @kernel
 def plain(
-    x: In1[np.float32], weights: In1[np.float32], biases: In1[np.float32], part: Part,
-    down: Axis, across: Axis, depth: int, bounds: tuple[float, float], out: Out1[np.float32],
+    share: Share, x: In1[np.float32], weights: In1[np.float32], biases: In1[np.float32],
+    part: Part, down: Axis, across: Axis, depth: int, bounds: tuple[float, float],
+    out: Out1[np.float32],
 ) -> None:  # fmt: skip
-    """With fewer channels than LANES, `x` and `out` need that much room after the part."""
+    """With fewer channels than LANES, `x` and `out` need that much room after the part, and
+    each row overruns into the next, so the part is one thread's."""
     pitch = across.size * depth
     shape = (across.taps if across.dilation == 1 else 0), across.stride
-    for index in range(part.first, part.end):
+    for line in outer(share, biases.size // LANES):
+        index, columns = part.first + line, inner(share, line, biases.size // LANES)
         image, row = divmod(index, down.outputs)
         top = row * down.stride - down.before
         first = max(-(top // down.dilation), 0)
@@ -104,7 +108,7 @@ def plain(
         origin = (image * down.size + top + first * down.dilation) * pitch - part.inputs_before
         at = index * across.outputs * depth - part.outputs_before
         rise, lines = down.dilation * pitch, (first, end, down.taps)
-        job = x, origin, rise, depth, across, weights, biases, lines, bounds, out, at
+        job = x, origin, rise, depth, across, weights, biases, lines, columns, bounds, out, at
         if shape == (3, 1):
             _threes_row(*job)
         elif shape == (3, 2):

@@ -4,7 +4,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from core_ops.kernels.jit import In1, In2, Out1, Out3, inline, kernel
+from core_ops.kernels.jit import In1, In2, Out1, Out3, Share, inline, kernel
+from core_ops.kernels.jit.shares import inner, outer
 from core_ops.kernels.vector import (
     LANES,
     Vector,
@@ -131,11 +132,12 @@ def quantize_row(
 
 @kernel
 def quantize_rows(
-    x: In2[np.float32], method: int, scales: Out1[np.float32], zero_points: Out1[np.int32],
-    out: Out1[Steps],
+    share: Share, x: In2[np.float32], method: int, scales: Out1[np.float32],
+    zero_points: Out1[np.int32], out: Out1[Steps],
 ) -> None:  # fmt: skip
-    rows, length = x.shape
-    for row in range(rows):
+    length = x.shape[1]
+    out = out[: share.end * length]
+    for row in range(share.first, share.end):
         at = row * length
         scales[row], zero_points[row] = quantize_row(x, at, length, method, out, at)
 
@@ -195,15 +197,17 @@ def scaled(sums: Vector, scale: Any, filter_scales: Vector, biases: Vector, how:
 
 @kernel
 def scale_sums(
-    scales: In1[np.float32], filter_scales: In1[np.float32], biases: In1[np.float32], how: Scaling,
-    out: Out3[np.float32],
+    share: Share, scales: In1[np.float32], filter_scales: In1[np.float32],
+    biases: In1[np.float32], how: Scaling, out: Out3[np.float32],
 ) -> None:  # fmt: skip
     """In place. `out` is `[scales, pixels, channels]`, and the tables are whole vectors long."""
-    parts, pixels, channels = out.shape
-    for part in range(parts):
-        for at in range(part * pixels * channels, (part + 1) * pixels * channels, channels):
+    _, pixels, channels = out.shape
+    for part in outer(share, pixels):
+        own = inner(share, part, pixels)
+        for pixel in range(part * pixels + own.first, part * pixels + own.end):
             for c in range(0, channels, LANES):
                 keep_rolled()
-                sums = load_upto(out, at + c, out.size - at - c, LANES)
-                own = load(filter_scales, c, LANES), load(biases, c, LANES)
-                store_upto(out, at + c, channels - c, scaled(sums, scales[part], *own, how))
+                at = pixel * channels + c
+                sums = load_upto(out, at, out.size - at, LANES)
+                factors = load(filter_scales, c, LANES), load(biases, c, LANES)
+                store_upto(out, at, channels - c, scaled(sums, scales[part], *factors, how))

@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from core_ops.kernels.jit import In1, Out1, inline, kernel
-from core_ops.kernels.linear.bands import RUN, Bands, stage_band
-from core_ops.kernels.linear.dense import Groups, group_from_zero, group_target, sum_column
+from core_ops.kernels.jit import In1, Out1, Own1, Share, inline, kernel
+from core_ops.kernels.jit.shares import outer
+from core_ops.kernels.linear.bands import RUN, Bands, band_start, stage_band
+from core_ops.kernels.linear.dense import Groups, group_from_zero, group_part, groups_in, sum_column
 from core_ops.kernels.linear.dynamic import Scaling, scaled
 from core_ops.kernels.vector import LANES, bitcast, convert, load, splat, store
 from core_ops.kernels.vector.dot import AnyDotInput
@@ -53,11 +54,11 @@ _group = group_from_zero(_store_sums)
 
 @kernel
 def sums(
-    x: In1[np.uint8], scales: In1[np.float32], zero_points: In1[np.int32], weights: In1[np.int8],
-    totals: In1[np.int32], filter_zeros: In1[np.int32], filter_scales: In1[np.float32],
-    biases: In1[np.float32], offsets: In1[np.intp], bands: Bands, groups: Groups, ranges: Ranges,
-    how: Scaling, staged: Out1[AnyDotInput], spare: Out1[np.float32], excess: Out1[np.int32],
-    spill: Out1[np.int32], out: Out1[np.float32],
+    share: Share, x: In1[np.uint8], scales: In1[np.float32], zero_points: In1[np.int32],
+    weights: In1[np.int8], totals: In1[np.int32], filter_zeros: In1[np.int32],
+    filter_scales: In1[np.float32], biases: In1[np.float32], offsets: In1[np.intp], bands: Bands,
+    groups: Groups, ranges: Ranges, how: Scaling, staged: Own1[AnyDotInput],
+    spare: Own1[np.float32], excess: Own1[np.int32], spill: Own1[np.int32], out: Out1[np.float32],
 ) -> None:  # fmt: skip
     """With `scales` empty, `out` gets the bits of the int32 sums, and no bias.
 
@@ -65,22 +66,22 @@ def sums(
     come with an extra first column of ones, whose sums go to `excess`; otherwise that is empty.
     """
     tables = totals, filter_zeros, filter_scales, biases
-    for image in range(bands.images):
+    for band in outer(share, groups.number * groups.strips):
+        image, row = band_start(bands, band)
         zero_point = zero_points[image * ranges.per_image] + ranges.lift
         padding = splat(staged.dtype.type(zero_point), RUN)
-        for row in range(0, bands.out_height, bands.rows):
-            pixels = min(bands.rows, bands.out_height - row) * bands.out_width
-            first = (image * bands.out_height + row) * bands.out_width * ranges.per_pixel
-            inputs = scales, zero_points, first + image * ranges.per_image, ranges
-            stage_band(x, image, row, bands, ranges.flip, padding, staged)
-            for group in range(groups.number):
-                start = group * groups.depth
-                column = (image * groups.per_image + group) * groups.columns
-                if excess.size:
-                    sum_column(staged, start, offsets, bands.steps, pixels, weights, column, excess)
-                    column += 1
-                _group(
-                    staged, start, offsets, bands.steps, pixels, weights, totals, column,
-                    groups.channels, (inputs, tables, how, excess, spill), spare, out,
-                    group_target(bands, groups, image, row, group, out.size),
-                )  # fmt: skip
+        pixels = min(bands.rows, bands.out_height - row) * bands.out_width
+        first = (image * bands.out_height + row) * bands.out_width * ranges.per_pixel
+        inputs = scales, zero_points, first + image * ranges.per_image, ranges
+        stage_band(x, image, row, bands, ranges.flip, padding, staged)
+        for group in groups_in(share, groups, band):
+            start = group * groups.depth
+            column = (image * groups.per_image + group) * groups.columns
+            if excess.size:
+                sum_column(staged, start, offsets, bands.steps, pixels, weights, column, excess)
+                column += 1
+            own, channels, target = group_part(share, bands, groups, band, group)
+            _group(
+                staged, start, offsets, bands.steps, pixels, weights, totals, column + own,
+                channels, (inputs, tables, how, excess, spill), spare, out, target,
+            )  # fmt: skip

@@ -46,10 +46,14 @@ def _float_step(conv: Convolution) -> Step:
     weights = PackedArray(_pack_weights, size, np.float32, conv.view)
 
     def part_step(part: Part) -> Step:
+        rows = part.end - part.first
+        cycles = rows * conv.columns.outputs * size / LANES
+        work = rows * columns.per_set, cycles * (conv.channels >= LANES)
+
         def step(x: Array, filter: Array, bias: Array | None, out: Array) -> Launches:
             packed = (yield from weights(filter)), (yield from in_lanes(bias, columns, np.float32))
             settings = part, *axes, conv.channels, conv.bounds
-            yield depthwise.plain.on(x.reshape(-1), *packed, *settings, out.reshape(-1))
+            yield depthwise.plain.over(*work, x.reshape(-1), *packed, *settings, out.reshape(-1))
 
         return step
 

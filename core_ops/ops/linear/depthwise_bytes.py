@@ -127,6 +127,7 @@ def byte_step(conv: Convolution) -> Step:
     def step(x: Array, filter: Array, bias: Array, out: Array) -> Launches:
         packed = (yield from weights(filter)), (yield from byte_biases(conv, blocks, filter, bias))
         spaces = [scratch(*request) for request in memory]
-        yield quantized.on(bits(x).reshape(-1), *packed, *plan, *spaces, bits(out).reshape(-1))
+        arrays = bits(x).reshape(-1), *packed, *plan, *spaces, bits(out).reshape(-1)
+        yield quantized.over(bands.number * blocks.number, out.size * (steps + 4) / LANES, *arrays)
 
     return step

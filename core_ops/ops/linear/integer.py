@@ -9,6 +9,7 @@ import numpy as np
 
 from core_ops.blocks.broadcasting import broadcast_shape
 from core_ops.blocks.linear.dense import integer_step
+from core_ops.blocks.linear.dynamic import scaling_sums
 from core_ops.blocks.linear.lowering import Convolution, FilterView, MatrixFilters, repeat_into
 from core_ops.blocks.memory import PackedArray, scratch
 from core_ops.blocks.quantization.conversion import Activation
@@ -117,7 +118,7 @@ def _depthwise_step(conv: Convolution) -> Step:
             return
         factors = no_bias + 1 if filter_scale is None else (yield from in_lanes(filter_scale))
         biases = no_bias if bias is None else (yield from in_lanes(bias))
-        yield dynamic.scale_sums.on(scale, factors, biases, how, out.reshape(1, -1, conv.channels))
+        yield scaling_sums(scale, factors, biases, how, out.reshape(1, -1, conv.channels))
 
     return step
 
