@@ -1,4 +1,4 @@
-"""One gRPC call: its id, the key, admission, metrics and the log, as for an HTTP request."""
+"""One gRPC call: its id, the key, admission, metrics, the log and its span."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -13,8 +13,10 @@ from service.engine.engine import Engine
 from service.engine.record import CLIENT_GONE, RequestRecord
 from service.protocol.problems import status_of
 from service.rpc.reader import MessageReader
+from service.rpc.tracing import record_span
 
 _CODES = {
+    200: StatusCode.OK,
     400: StatusCode.INVALID_ARGUMENT,
     401: StatusCode.UNAUTHENTICATED,
     403: StatusCode.PERMISSION_DENIED,
@@ -22,6 +24,7 @@ _CODES = {
     413: StatusCode.RESOURCE_EXHAUSTED,
     422: StatusCode.INVALID_ARGUMENT,
     429: StatusCode.RESOURCE_EXHAUSTED,
+    CLIENT_GONE: StatusCode.CANCELLED,
     503: StatusCode.UNAVAILABLE,
     504: StatusCode.DEADLINE_EXCEEDED,
 }
@@ -86,6 +89,13 @@ class RpcCall(RequestRecord):
             return False
         return True
 
+    def finish(self, path: str, *, is_probe: bool = False) -> None:
+        self.status = self.status or CLIENT_GONE
+        self.engine.finish(self, path, "gRPC", path, is_probe=is_probe)
+        if not is_probe:
+            code = _CODES.get(self.status, StatusCode.INTERNAL)
+            record_span(self, path, code.name, self.metadata)
+
 
 Handler = Callable[[RpcCall], Awaitable[bytes]]
 
@@ -101,7 +111,6 @@ def method(
         try:
             await call.answer(handler, is_open)
         finally:
-            call.status = call.status or CLIENT_GONE
-            engine.finish(call, path, "gRPC", path)
+            call.finish(path, is_probe=is_open)
 
     return grpc.stream_stream_rpc_method_handler(serve)

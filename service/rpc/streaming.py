@@ -8,7 +8,6 @@ import grpc
 
 from core_ops.errors import OpserveError, Unavailable
 from service.engine.engine import Engine
-from service.engine.record import CLIENT_GONE
 from service.protocol.problems import status_of
 from service.rpc import messages
 from service.rpc.call import RpcCall
@@ -27,7 +26,7 @@ def method(engine: Engine, reader: MessageReader, path: str) -> Any:
             await _Stream(engine, reader, path, context).serve()
         except Exception as error:
             whole.status = whole.refuse(error)
-            engine.finish(whole, path, "gRPC", path)
+            whole.finish(path)
 
     return grpc.stream_stream_rpc_method_handler(serve)
 
@@ -82,8 +81,7 @@ class _Stream:
         finally:
             if earlier:
                 earlier.cancel()
-            call.status = call.status or CLIENT_GONE
-            self._engine.finish(call, self._path, "gRPC", self._path)
+            call.finish(self._path)
             self._room.release()
 
 

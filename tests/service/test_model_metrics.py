@@ -4,8 +4,11 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import numpy as np
 import pytest
+import tritonclient.grpc as triton
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from tritonclient.utils import InferenceServerException
 
 from tests.service.calls import one_node_graph
 from tests.support.server import Server, wait_until
@@ -43,7 +46,8 @@ def observed(tmp_path_factory, collector):
         "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{collector.server_port}",
         "OTEL_BSP_SCHEDULE_DELAY": "50",
     }
-    with Server("--workers", "1", "--models", folder, "--allow-model-changes", env=env) as server:
+    flags = "--workers", "1", "--grpc-port", "0", "--models", folder, "--allow-model-changes"
+    with Server(*flags, env=env) as server:
         yield server
 
 
@@ -88,3 +92,27 @@ def test_a_span_continues_the_callers_trace_and_probes_make_none(observed, colle
     assert span.trace_id.hex() == trace
     assert span.name.startswith("GET /v2/models/")
     assert not [s.name for s in collector.spans if "health" in s.name or "metrics" in s.name]
+
+
+def test_grpc_calls_and_a_streams_messages_continue_the_callers_trace(observed, collector):
+    trace, parent = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
+    headers = {"traceparent": f"00-{trace}-{parent}-01"}
+    x = triton.InferInput("x", [1, 2], "FP32").set_data_from_numpy(np.float32([[-1, 2]]))
+    with triton.InferenceServerClient(observed.grpc) as client:
+        assert client.is_server_live(headers=headers)
+        with pytest.raises(InferenceServerException):
+            client.infer("zqx", [x], headers=headers)
+        client.start_stream(lambda result, error: None, headers=headers)
+        client.async_stream_infer("rows", [x])
+        client.async_stream_infer("rows", [x])
+
+    def spans():
+        return [s for s in collector.spans if s.trace_id.hex() == trace]
+
+    wait_until(lambda: len(spans()) >= 3)
+    codes = [{x.key: x.value.string_value for x in s.attributes} for s in spans()]
+    assert [(x["rpc.method"].split("/")[1], x["rpc.response.status_code"]) for x in codes] == [
+        ("ModelInfer", "NOT_FOUND"),
+        *[("ModelStreamInfer", "OK")] * 2,
+    ]
+    assert {s.parent_span_id.hex() for s in spans()} == {parent}
