@@ -46,6 +46,11 @@ services:
     <<: *confined
     profiles: [metrics]
     image: prom/prometheus:v3.5.0
+    # Prometheus reads a key only from a file.
+    entrypoint: [sh, -c, 'printf %s "$$OPSERVE_API_KEY" >/tmp/opserve-api-key && exec prometheus "$$@"', sh]
+    command: [--config.file=/etc/prometheus/prometheus.yml, --storage.tsdb.path=/prometheus]
+    environment:
+      OPSERVE_API_KEY:
     ports: ["127.0.0.1:9090:9090"]
     volumes:
       - ./deploy/prometheus.yml:/etc/prometheus/prometheus.yml:ro

@@ -5,8 +5,7 @@ rule_files: [monitoring/alerts.yml]
 
 scrape_configs:
   - job_name: opserve
-    # With OPSERVE_API_KEY set, mount a file that holds the key and add:
-    #   authorization: {credentials_file: /run/secrets/opserve_api_key}
+    authorization: {credentials_file: /tmp/opserve-api-key} # Compose writes it, perhaps empty
     dns_sd_configs: # every replica, not nginx, which would show one at random
       - names: [opserve]
         type: A

@@ -24,8 +24,9 @@ def compose():
     require("ports" not in services["opserve"], "a published port would stop --scale")
     for service in services.values():
         for volume in service.get("volumes", ()):
-            is_there = volume["type"] != "bind" or Path(volume["source"]).exists()
-            require(is_there, f"{volume['source']} is mounted, but missing")
+            if volume["type"] == "bind":
+                source = Path(volume["source"])
+                require(source.exists(), f"{source} is mounted, but missing")
     return f"docker-compose accepts {', '.join(services)}"
 
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import httpx
 import numpy as np
+import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.serving.processes import running, wait_for
@@ -26,16 +27,18 @@ OPSERVE = sys.executable, "-m", "service"
 
 
 @contextmanager
-def _replicas():
+def _replicas(key=""):
     """Gives a function that starts a further process, a scratch folder, and the two servers."""
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
 
         def start(name, *command):
-            return stack.enter_context(running(command, folder / f"{name}.log", cwd=ROOT))
+            env = os.environ | ({"OPSERVE_API_KEY": key} if key else {})
+            return stack.enter_context(running(command, folder / f"{name}.log", cwd=ROOT, env=env))
 
         (folder / "resolv.conf").write_text(f"nameserver {DNS}\n")
         run("mount", "--bind", folder / "resolv.conf", "/etc/resolv.conf")
+        stack.callback(run, "umount", "/etc/resolv.conf")
         start(
             *("dns", tool("dnsmasq"), "--no-daemon", f"--conf-file={os.devnull}", "--no-resolv"),
             *("--no-hosts", "--bind-interfaces", f"--listen-address={DNS}", "--local=/#/"),
@@ -69,19 +72,28 @@ def _query(expression):
 
 
 def prometheus():
-    with _replicas() as (start, folder, _):
+    tool("prometheus")
+    for key in "", "a $ecret":
+        _scrape(key)
+    Path("/tmp/opserve-api-key").unlink()
+    return "found both replicas by DNS, and counted each one's requests, with a key and without"
+
+
+def _scrape(key):
+    service = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]["prometheus"]
+    entrypoint = [word.replace("$$", "$") for word in service["entrypoint"]]
+    with _replicas(key) as (start, folder, _):
         for address, count in zip(ADDRESSES, (3, 4), strict=True):
-            with Client(f"{address}:8000") as client:
+            with Client(f"{address}:8000", api_key=key or None) as client:
                 for _ in range(count):
                     client.run("ABS", [np.ones(4, np.float32)])
         scraper = start(
-            *("prometheus", tool("prometheus"), "--config.file=deploy/prometheus.yml"),
+            *("prometheus", *entrypoint, "--config.file=deploy/prometheus.yml"),
             *(f"--storage.tsdb.path={folder / 'data'}", "--web.listen-address=127.0.0.1:9090"),
         )
         wait_for(lambda: _query("up") == [1, 1], scraper)
         counts = sorted(_query('sum by (instance) (opserve_requests_total{target="ABS"})'))
         require(counts == [3, 4], f"3 and 4 requests were sent, but Prometheus has {counts}")
-    return "found both replicas by DNS, and counted each one's requests"
 
 
 def nginx():
