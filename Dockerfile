@@ -1,5 +1,5 @@
 # Any Debian-based image with Python 3.11 or later and its venv module will do.
-ARG BASE=python:3.13-slim-trixie
+ARG BASE=python:3.13.14-slim-trixie
 
 # hadolint ignore=DL3006
 FROM ${BASE} AS build
@@ -7,12 +7,12 @@ ARG EXTRAS=grpc,image,onnx
 ENV PATH=/opt/opserve/bin:$PATH \
     OPSERVE_CACHE_DIR=/opt/opserve/kernels
 WORKDIR /source
-COPY pyproject.toml README.md ./
+COPY pyproject.toml README.md deploy/constraints.txt ./
 COPY core_ops core_ops
 COPY service service
-# The versions are those of pyproject.toml.
+# The constraints pin every version.
 # hadolint ignore=DL3013
-RUN python3 -m venv /opt/opserve && pip install --no-cache-dir ".[${EXTRAS}]"
+RUN python3 -m venv /opt/opserve && pip install --no-cache-dir -c constraints.txt ".[${EXTRAS}]"
 WORKDIR /
 # Kernels are compiled for the builder's CPU. On another, they are compiled again into /tmp.
 RUN opserve warm

@@ -1,7 +1,10 @@
 """The deployment files agree with the server. deploy/verify runs them."""
 
 import re
+import tomllib
 from dataclasses import fields
+
+from packaging.requirements import Requirement
 
 from service.settings import MIB, Settings, variable
 from tests.support.server import ROOT
@@ -32,3 +35,13 @@ def test_the_kserve_runtimes_flags_are_settings_and_its_ports_agree():
     flags = dict(re.findall(r"--([\w-]+)=([^,\]]+)", text))
     assert flags.keys() <= {field.name.replace("_", "-") for field in fields(Settings)}
     assert set(re.findall(r'[pP]ort: "?(\d+)', text)) == {flags["port"]}
+
+
+def test_every_dependency_is_pinned_within_its_range():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    wanted = sum(project["optional-dependencies"].values(), project["dependencies"])
+    pins = re.findall(r"^([\w-]+)==(\S+)", (ROOT / "deploy/constraints.txt").read_text(), re.M)
+    for each in [Requirement(line) for line in wanted if not line.startswith("opserve")]:
+        versions = [version for name, version in pins if name == each.name]
+        assert versions, f"{each.name} is not pinned; CONTRIBUTING.md says how"
+        assert all(each.specifier.contains(x, prereleases=True) for x in versions), each
