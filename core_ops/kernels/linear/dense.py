@@ -29,6 +29,7 @@ from core_ops.kernels.linear.requantize import Requantization, requantize
 from core_ops.kernels.vector import LANES, convert, iota, load, load_upto, reduce_sum, select, splat
 from core_ops.kernels.vector.byte_tile import store_byte_tile
 from core_ops.kernels.vector.dot import DotInput
+from core_ops.kernels.vector.prefetch import Ahead, address_of, prefetch_pages, prefetch_step
 from core_ops.kernels.vector.targets import TARGET
 from core_ops.kernels.vector.tile import (
     Tile,
@@ -77,18 +78,34 @@ def sum_rows(x: In2[Byte], out: Out1[np.int32]) -> None:
 @inline
 def _tile(
     initial: Any, rows: int, x: Any, base: int, offsets: Any, steps: int, pixel: int,
-    weights: Any, column: int,
+    weights: Any, column: int, ahead: Any = None,
 ) -> Tile:  # fmt: skip
     tile, starts = repeated(initial, rows), row_starts(offsets, steps + pixel, base, rows)
     for step in range(steps):
         keep_rolled()
+        if ahead is not None and len(initial) > 1:  # one column has no loads to spare
+            prefetch_step(ahead, step)
         at = column * steps + step
         tile = add_shared_products(tile, x, starts, offsets[step], weights, at, steps)
     return tile
 
 
-def _columns_to(finish: Callable[..., None]) -> Callable[..., None]:
-    """`finish(tile, pixel, column, settings, out, at, pitch, gap)` stores a tile's results."""
+@inline
+def _next_pair(x: Any, weights: Any, column: int, steps: int, settings: Any) -> Ahead:
+    """The two columns after these two. After the last come the first, for the next band."""
+    vector = LANES * (4 // x.itemsize)
+    at = (column + 2) * steps * vector
+    return Ahead(address_of(weights, at if at < weights.size else 0), 2 * vector * weights.itemsize)
+
+
+def _columns_to(
+    finish: Callable[..., None], coming: Callable[..., Ahead] = _next_pair
+) -> Callable[..., None]:
+    """`finish(tile, pixel, column, settings, out, at, pitch, gap)` stores a tile's results.
+
+    The tiles share the prefetching of what is `coming`. Weights arrive too slowly for the first
+    tile that needs them, but in good time if all the tiles before it ask for a part.
+    """
 
     @inline
     def columns(
@@ -96,14 +113,17 @@ def _columns_to(finish: Callable[..., None]) -> Callable[..., None]:
         column: int, settings: Any, out: Any, at: int, pitch: int, gap: int,
     ) -> None:  # fmt: skip
         """A band's results for as many columns as `initial` has vectors."""
-        done = 0
+        done, ahead = 0, coming(x, weights, column, steps, settings)
+        prefetch_pages(ahead, steps)
+        ahead = Ahead(ahead.address, -(-ahead.per_step // max((pixels + 3) // ROWS, 1)))
         while pixels - done > ROWS - 4 and pixels >= ROWS:
             done = min(done, pixels - ROWS)  # the last tile overlaps the one before it
-            tile = _tile(initial, ROWS, x, base, offsets, steps, done, weights, column)
+            tile = _tile(initial, ROWS, x, base, offsets, steps, done, weights, column, ahead)
             finish(tile, done, column, settings, out, at + done * pitch, pitch, gap)
             done += ROWS
+            ahead = Ahead(ahead.address + steps * ahead.per_step, ahead.per_step)
         while pixels - done >= 2:
-            pair = _tile(initial, 2, x, base, offsets, steps, done, weights, column)
+            pair = _tile(initial, 2, x, base, offsets, steps, done, weights, column, ahead)
             finish(pair, done, column, settings, out, at + done * pitch, pitch, gap)
             done += 2
         if done < pixels:
