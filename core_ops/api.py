@@ -14,6 +14,7 @@ from core_ops.model import Graph, Operand
 from core_ops.model.limits import checked_threads, on_threads
 from core_ops.profiles import Profile
 from core_ops.runtime import program, single
+from core_ops.runtime.float_modes import in_default_modes
 from core_ops.runtime.state import State
 from core_ops.schema import Operation
 from core_ops.trace import Network, Trace
@@ -32,6 +33,7 @@ from core_ops.wire.arrays import as_declared
 _DEFAULT = profiles.default_for("json").name
 
 
+@in_default_modes
 def run(
     op: str,
     inputs: Inputs,
@@ -52,6 +54,7 @@ def run(
     return single.Ready(*_call(op, inputs, outputs, arithmetic)).run()
 
 
+@in_default_modes
 def validate(
     op: str | Mapping[str, Any],
     inputs: Inputs = (),
@@ -115,6 +118,7 @@ class Model:
         """The harmless oddities of the file that it came from."""
         return list(self._program.graph.warnings)
 
+    @in_default_modes
     def run(self, inputs: Inputs, *, arithmetic: str | None = None) -> dict[str, Operand]:
         """Run on a list or a dict of inputs. A bare array takes its input's quantization.
 
@@ -155,6 +159,7 @@ class Session:
         self._model = model
         self._state: State = {}
 
+    @in_default_modes
     def run(
         self, inputs: Inputs, *, arithmetic: str | None = None, signature: str | None = None
     ) -> dict[str, Operand]:
@@ -167,6 +172,7 @@ class Session:
         result, self._state = on_threads(self._model._threads, chosen.step, *arguments)
         return result.outputs
 
+    @in_default_modes
     def trace(
         self,
         inputs: Inputs,
@@ -196,11 +202,13 @@ def _metadata(operands: Iterable[tuple[str, Operand]]) -> dict[str, Operand]:
     return {name: x.shaped(x.shape) for name, x in operands}
 
 
+@in_default_modes
 def compile(graph: GraphSource, *, arithmetic: str | None = None, threads: int = 1) -> Model:
     """Check and compile a graph: a dict in the wire format, or the path of such a JSON file."""
     return Model(parse_graph(graph_json(graph)), arithmetic, threads)
 
 
+@in_default_modes
 def load(
     model: str | os.PathLike[str] | bytes,
     *,
@@ -224,6 +232,7 @@ def load(
     return loaded
 
 
+@in_default_modes
 def compare(
     model: Model | str | os.PathLike[str] | bytes,
     dump: Mapping[Any, Any] | str | os.PathLike[str],
@@ -239,6 +248,7 @@ def compare(
     return trace.compare(*_compared(model, dump), progress, precision, layout)
 
 
+@in_default_modes
 def reproduce(
     model: Model | str | os.PathLike[str] | bytes,
     dump: Mapping[Any, Any] | str | os.PathLike[str],

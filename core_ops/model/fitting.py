@@ -1,6 +1,5 @@
 """Real numbers as the elements of any type, with a quantization that fits them."""
 
-import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -83,7 +82,7 @@ def fitted(
     has_zero_point = type.scheme.has_zero_points and not (is_symmetric and low)
     finest = (most - least) / (high - low) if has_zero_point else max(most, -least) / high
     finest = min(max(finest or 1.0, least_scale, _FINEST), _COARSEST)
-    scale = 2.0 ** math.ceil(math.log2(finest))
+    scale = float(_next_power_of_two(finest))
     if (numbers % scale).any():
         scale = float(np.float32(finest))
     return Quantization(scale, min(low - round(least / scale), high) if has_zero_point else 0)
@@ -108,6 +107,11 @@ def fitted_along(type: OperandType, numbers: Array, axis: int, least_scale: floa
             return per_block(scales, _BLOCK_SIZE, axis, zero_points)
         return per_channel(scales.astype(np.float32), axis, zero_points)
 
-    powers = made(2 ** np.ceil(np.log2(finest)))
+    powers = made(_next_power_of_two(finest))
     scales, _ = scales_of(Operand(type, numbers.shape, quantization=powers))
     return made(finest) if (magnitudes % scales).any() else powers
+
+
+def _next_power_of_two(x: Array | float) -> Array:
+    fraction, exponent = np.frexp(x)
+    return np.asarray(np.ldexp(1.0, exponent - (fraction == 0.5)))
