@@ -17,7 +17,8 @@ import pytest
 
 from examples import faulty_device
 from tests.support.devices import litert_dump
-from tests.trace.conftest import x86_profiles
+from tests.support.litert import XNNPACK
+from tests.trace.conftest import own_profiles
 
 ROOT = Path(__file__).parents[2]
 MODEL = "demo/model.tflite"
@@ -55,13 +56,13 @@ def test_the_python_in_the_docs(opserve, demo):
     for block in blocks("python"):
         exec(block, {})
     outcome = opserve("compare", MODEL, "dump.npz", "--json")
-    assert (outcome.status, x86_profiles(json.loads(outcome.out))) == (0, ["xnnpack"])
+    assert (outcome.status, own_profiles(json.loads(outcome.out))) == (0, [XNNPACK])
 
 
 def test_json_and_the_saved_request(opserve, demo, server):
     outcome = opserve("compare", MODEL, "demo/dump", "--json", "--reproduce", "requests")
     report = json.loads(outcome.out)
-    assert (outcome.status, x86_profiles(report)) == (1, ["xnnpack"])
+    assert (outcome.status, own_profiles(report)) == (1, [XNNPACK])
     assert [(x["operation"], x["op"]) for x in report["faults"]] == [(7, "CONV_2D")]
     request = json.loads(Path("requests/operation-7.json").read_text())
     answer = httpx.post(f"{server.url}/v1/graphs/execute", json=request, timeout=120).json()

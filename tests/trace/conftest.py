@@ -27,8 +27,8 @@ def small():
     )
 
 
-def x86_profiles(report):
-    """Those of NNAPI and of LiteRT on x86 that the report lists. Their relatives may match too."""
+def own_profiles(report):
+    """Those of NNAPI and this machine's LiteRT that the report lists. Relatives may match too."""
     return [name for name in report["arithmetic"] if name in ("nnapi", *BACK_ENDS)]
 
 

@@ -12,8 +12,8 @@ from core_ops.model.limits import Limits, limited
 from examples.faulty_device import picture
 from tests.oracle.tensors import F32, QS8, Tensor
 from tests.support.devices import Fault, litert_dump
-from tests.support.litert import ModelBuilder
-from tests.trace.conftest import faulty, x86_profiles
+from tests.support.litert import OPTIMIZED, XNNPACK, ModelBuilder
+from tests.trace.conftest import faulty, own_profiles
 
 
 def npy(array):
@@ -30,7 +30,7 @@ def dump(small):
 
 def assert_understood(small, files, *assumed, **options):
     report = core_ops.compare(small.model, files, **options)
-    assert (faulty(report), x86_profiles(report)) == ([7], ["xnnpack"])
+    assert (faulty(report), own_profiles(report)) == ([7], [XNNPACK])
     assert report["counts"]["unchecked"] == 0
     assert len(report["assumptions"]) == len(assumed), report["assumptions"]
     assert all(word in " ".join(report["assumptions"]) for word in assumed)
@@ -109,7 +109,7 @@ def test_real_numbers_beyond_the_range_are_a_fault(small):
 
 def test_constants_and_scratch_tensors_are_set_aside(small):
     report = core_ops.compare(small.model, litert_dump(small.data, [picture()], "litert-optimized"))
-    assert (report["faults"], report["arithmetic"]) == ([], ["litert-optimized"])
+    assert (report["faults"], own_profiles(report)) == ([], [OPTIMIZED])
     assert ["constants" in x or "no tensor" in x for x in report["assumptions"]] == [True, True]
 
 

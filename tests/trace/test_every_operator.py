@@ -7,7 +7,7 @@ import pytest
 
 import core_ops
 from tests.support.devices import litert_dump
-from tests.support.litert import BACK_ENDS
+from tests.support.litert import BACK_ENDS, OPTIMIZED, XNNPACK
 from tests.tflite import test_movement, test_recurrent
 from tests.tflite.test_models import detector, looping, recurrent_nets
 from tests.tflite.test_operators import NETS, name_of
@@ -28,9 +28,9 @@ def test_right_results_pass_and_a_wrong_element_does_not(net):
         report = core_ops.compare(model, dump)
         assert not report["faults"], back_end
         # XNNPACK leaves an operator to the optimized kernels if the file misstates its shapes.
-        is_declined = back_end == "xnnpack" and name_of(net) in MISSTATED
+        is_declined = back_end == XNNPACK and name_of(net) in MISSTATED
         if report["precision"] is None and not model.warnings:
-            assert ("litert-optimized" if is_declined else back_end) in report["arithmetic"]
+            assert (OPTIMIZED if is_declined else back_end) in report["arithmetic"]
     index = net.graph.outputs[0]
     result = dump[index] = np.ravel(dump[index])
     if result.dtype.kind == "f":

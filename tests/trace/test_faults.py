@@ -8,8 +8,8 @@ import pytest
 import core_ops
 from examples.faulty_device import Classifier, picture
 from tests.support.devices import FAULTS, Device, Fault, random_inputs, with_faults
-from tests.support.litert import BACK_ENDS
-from tests.trace.conftest import faulty, x86_profiles
+from tests.support.litert import BACK_ENDS, XNNPACK
+from tests.trace.conftest import faulty, own_profiles
 
 CAUSES = {
     "bias": "bias",
@@ -127,7 +127,7 @@ def test_one_element_that_is_off(small, steps, summary):
 
 def test_comparing_across_gaps(small):
     report = core_ops.compare(small.model, without(small, small.clean, [2, 3, 23]))
-    assert (report["faults"], x86_profiles(report)) == ([], ["xnnpack"])
+    assert (report["faults"], own_profiles(report)) == ([], [XNNPACK])
     unchecked = [x["operation"] for x in report["layers"] if x["verdict"] == "unchecked"]
     assert (unchecked, report["layers"][4]["spans"]) == ([2, 3, 23], [2, 3, 4])
     assert "operations 2 and 3" in report["assumptions"][0]

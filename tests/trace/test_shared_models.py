@@ -14,7 +14,7 @@ from tests.support.devices import (
     random_inputs,
     with_faults,
 )
-from tests.support.litert import BACK_ENDS
+from tests.support.litert import BACK_ENDS, XNNPACK
 from tests.support.shared import MODELS, QUANTIZED_CLASSIFIERS
 from tests.trace.conftest import faulty
 
@@ -86,4 +86,4 @@ def test_planted_faults(name):
         dump, faults = with_faults(device, clean, chosen, rng)
         report = core_ops.compare(model, dump)
         assert faulty(report) == [fault.position for fault in faults]
-        assert "xnnpack" in report["arithmetic"]
+        assert XNNPACK in report["arithmetic"]

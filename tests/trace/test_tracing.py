@@ -12,8 +12,8 @@ from examples import collatz
 from examples.faulty_device import picture
 from tests.oracle.tensors import F32, Tensor
 from tests.support.devices import Device
-from tests.support.litert import BACK_ENDS, ModelBuilder
-from tests.trace.conftest import x86_profiles
+from tests.support.litert import BACK_ENDS, XNNPACK, ModelBuilder
+from tests.trace.conftest import own_profiles
 
 
 @pytest.mark.parametrize("back_end", BACK_ENDS)
@@ -69,7 +69,7 @@ def test_a_folder_can_be_read_by_its_manifest_alone(small, tmp_path):
         array = np.fromfile(tmp_path / entry["file"], np.int8).reshape(entry["shape"])
         np.testing.assert_array_equal(array, small.clean[entry["index"]])
         assert (entry["scale"], entry["zero_point"]) == small.quantization(entry["index"])
-    assert x86_profiles(core_ops.compare(small.model, tmp_path)) == ["xnnpack"]
+    assert own_profiles(core_ops.compare(small.model, tmp_path)) == [XNNPACK]
 
 
 def test_a_later_format_is_refused(small, tmp_path):
