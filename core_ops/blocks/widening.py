@@ -22,7 +22,7 @@ def converting(source: Array, target: Array) -> Launch:
     """Between integer arrays with as many elements. What does not fit wraps."""
     limits, written = np.iinfo(source.dtype), bits(target.reshape(-1))
     kernel = cast.between_integers[source.dtype.type, written.dtype.type]
-    return kernel.on(source.reshape(-1), limits.min, limits.max, written)
+    return kernel.on(source.reshape(-1), (limits.min, limits.max), written)
 
 
 def widened(inner: Step, wide: DTypeLike = np.int32) -> Step:

@@ -5,6 +5,8 @@ import pytest
 
 import core_ops
 from core_ops.kernels.elementwise import lookup
+from core_ops.kernels.vector.streaming import WORTH_STREAMING
+from core_ops.kernels.vector.targets import TARGET
 from tests.oracle.elementwise.unary import ON_FLOAT32, unary
 from tests.oracle.tensors import F16, F32, Tensor
 from tests.support.comparing import assert_elements_match
@@ -27,6 +29,40 @@ def test_sine_beside_multiples_of_pi():
     near = (np.arange(1, 50_000) * np.pi).astype(np.float32)
     x = Tensor(F32, np.concatenate([near, np.nextafter(near, 0), -np.nextafter(near, np.inf)]))
     assert_elements_match(core_ops.run("SIN", [x.data])[0], unary("SIN", x, x).data, 2)
+
+
+@pytest.mark.parametrize(("op", "function"), [("SIN", np.sin), ("COS", np.cos)])
+def test_far_angles_beside_multiples_of_a_right_angle(op, function):
+    """In each binade, the closest of some thousands, and the closest float32 of all."""
+    rng = np.random.default_rng(0)
+    bits = np.arange(145, 255)[:, None] << 23 | rng.integers(0, 2**23, (110, 3000))
+    x = bits.astype(np.uint32).view(np.float32)
+    x = np.take_along_axis(x, np.abs(function(x, dtype=np.float64)).argsort()[:, :4], 1)
+    x = np.float32([*x.flat, *-x[:, 0], 16367173 * 2.0**72, 16367173 * 2.0**73])
+    exact = function(x, dtype=np.float64).astype(np.float32)
+    assert_elements_match(core_ops.run(op, [x], arithmetic="litert-reference")[0], exact, 1)
+
+
+def test_the_reciprocal_root_of_every_mantissa():
+    x = np.arange(127 << 23, 129 << 23, dtype=np.uint32).view(np.float32)
+    assert np.array_equal(core_ops.run("RSQRT", [x])[0], 1 / np.sqrt(x))
+    # One root whose mantissa is all ones at each magnitude, among ordinary numbers only.
+    x = ((np.arange(128, dtype=np.uint32) % 127 + 1 << 24) + 0x7FFFFF).view(np.float32)
+    assert np.array_equal(core_ops.run("RSQRT", [x])[0], 1 / np.sqrt(x))
+
+
+@pytest.mark.skipif(not TARGET.has_fma, reason="its polynomial is fitted for fused products")
+@np.errstate(all="ignore")
+def test_every_float16_logarithm_is_correctly_rounded():
+    exact = np.log(HALVES, dtype=np.float64).astype(np.float16)
+    assert_elements_match(core_ops.run("LOG", [HALVES])[0], exact)
+
+
+@pytest.mark.parametrize("target", [np.float16, np.uint8])
+def test_an_output_larger_than_the_caches(target):
+    x = np.resize(np.arange(251, dtype=np.float32), WORTH_STREAMING // target().itemsize + 77)
+    (y,) = core_ops.run("CAST", [x], [{"type": f"TENSOR_{target.__name__.upper()}"}])
+    assert np.array_equal(y, x.astype(target))
 
 
 @np.errstate(all="ignore")

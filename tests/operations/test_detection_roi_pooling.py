@@ -15,7 +15,9 @@ pytestmark = pytest.mark.vector
 
 @pytest.mark.parametrize("nchw", [False, True])
 @pytest.mark.parametrize("special", [None, np.nan, -0.0, np.inf])
-@pytest.mark.parametrize(("height", "width", "depth"), [(9, 11, 131), (1, 6, 3), (5, 1, 17)])
+@pytest.mark.parametrize(
+    ("height", "width", "depth"), [(9, 11, 131), (4, 5, 300), (1, 6, 3), (5, 1, 17)]
+)
 def test_many_boxes(height, width, depth, special, nchw):
     rng = np.random.default_rng(depth)
     x = np.minimum(rng.normal(-1, 1, (2, height, width, depth)), 0).astype(np.float32)
@@ -30,16 +32,18 @@ def test_many_boxes(height, width, depth, special, nchw):
     assert_elements_match(y, roi_pooling(*inputs).data)
 
 
+@pytest.mark.parametrize("nchw", [False, True])
 @pytest.mark.parametrize("type", [F32, F16, QU8])
 @pytest.mark.parametrize("depth", [1024, 1088, 1025])
-def test_an_output_larger_than_the_caches(type, depth):
+def test_an_output_larger_than_the_caches(type, depth, nchw):
     draw = Draw(depth)
-    x = draw.tensor(type, (1, 4, 5, depth), special=False)
+    x = draw.tensor(type, (1, depth, 4, 5) if nchw else (1, 4, 5, depth), special=False)
     corners = np.array([[0, 0, 4, 3], [1, 1, 3, 2], [2, 0, 5, 4]])
     boxes = Tensor(QU16, np.uint16(corners * 8), 0.125) if type == QU8 else x.holding(corners)
-    inputs = [x, boxes, Tensor(I32, np.zeros(3, np.int32)), 2, 2, 1.0, 1.0, False]
-    want = np.tile(roi_pooling(*inputs).data, (700, 1, 1, 1))
-    inputs[1:3] = [t.holding(np.concatenate([t.data] * 700)) for t in inputs[1:3]]
+    inputs = [x, boxes, Tensor(I32, np.zeros(3, np.int32)), 2, 2, 1.0, 1.0, nchw]
+    repeats = 1400 // x.data.itemsize
+    want = np.tile(roi_pooling(*inputs).data, (repeats, 1, 1, 1))
+    inputs[1:3] = [t.holding(np.concatenate([t.data] * repeats)) for t in inputs[1:3]]
     (y,) = core_ops.run("ROI_POOLING", list(map(argument, inputs)))
     assert y.nbytes >= WORTH_STREAMING
     assert np.asarray(y).tobytes() == want.tobytes()

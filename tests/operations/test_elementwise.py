@@ -7,6 +7,9 @@ import numpy as np
 import pytest
 
 import core_ops
+from core_ops.blocks.broadcasting import pair_step
+from core_ops.kernels.elementwise import binary
+from core_ops.kernels.jit import Share
 from tests.oracle.elementwise import activation, arithmetic
 from tests.oracle.tensors import BOOL8, DTYPES, F32, QS8, QU8, Tensor
 from tests.support.comparing import argument, assert_elements_match, metadata
@@ -142,3 +145,23 @@ def test_extreme_scales_give_a_result_or_a_refusal(profile):
                 results.append(run(op, inputs, declared, profile).shape)
     assert len(results) > 200
     assert set(results) == {(52,)}
+
+
+@pytest.mark.vector
+@pytest.mark.parametrize("seed", range(30))
+def test_any_share_of_a_broadcast_writes_only_its_own_elements(seed):
+    rng = np.random.default_rng(seed)
+    shape = rng.permutation([3, rng.integers(1, 9), rng.integers(1, 70), rng.integers(20, 300)])
+    a, b = (rng.random(np.where(rng.random(4) < 0.6, shape, 1), np.float32) for _ in "ab")
+    want, out = (a - b).reshape(-1), np.empty((a - b).size, np.float32)
+    (launch,) = pair_step(binary.subtract, a, b, (-1.0, 1.0))(a, b, out)
+    (_, units), *arguments = launch.arguments
+    edges, done = sorted({0, *rng.integers(units, size=5).tolist(), units}), 0
+    for share in map(Share, edges, edges[1:]):
+        out[...] = np.nan
+        launch.function.entry_point(share, *arguments)
+        written = np.flatnonzero(out == out)
+        assert written.tolist() == list(range(done, done + written.size))
+        np.testing.assert_array_equal(out[written], want[written])
+        done += written.size
+    assert done == out.size

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from core_ops.kernels.elementwise.maps import WIDTH, unchanged
-from core_ops.kernels.jit import In1, In2, In3, In4, Kernel, Out3, Out4, inline, kernel
+from core_ops.kernels.jit import In1, In2, In3, In4, Kernel, Out2, Out3, Out4, Share, inline, kernel
 from core_ops.kernels.math.rounding import half_away
 from core_ops.kernels.vector import (
     LANES,
@@ -21,7 +21,7 @@ from core_ops.kernels.vector import (
     store,
     store_upto,
 )
-from core_ops.kernels.vector.streaming import LINE, WORTH_STREAMING, finish_streams, stream
+from core_ops.kernels.vector.streaming import LINE, finish_streams, is_worth_streaming, stream
 
 
 @inline
@@ -79,10 +79,12 @@ def _pooling(element: Any, narrow: int, read: Any = unchanged, write: Any = unch
     """`narrow` channels fill one register; `wide` ones keep the maximum in eight.
 
     If `side[0]` is 2, `squares` holds `square_maxima`, which cover a bin in a third of the loads.
+    A unit is a box.
     """
     wide = 8 * narrow
 
     def pool(
+        share: Share,
         pixels: In4[element],
         squares: In4[element],
         side: In1[np.int32],
@@ -93,10 +95,9 @@ def _pooling(element: Any, narrow: int, read: Any = unchanged, write: Any = unch
         out: Out4[element],
     ) -> None:
         _, height, width, depth = pixels.shape
-        boxes, out_height, out_width, _ = out.shape
-        is_aligned = out.ctypes.data % LINE == 0 and depth * out.itemsize % LINE == 0
-        streams = is_aligned and out.nbytes >= WORTH_STREAMING
-        for box in range(boxes):
+        _, out_height, out_width, _ = out.shape
+        streams = is_worth_streaming(out) and depth * out.itemsize % LINE == 0
+        for box in range(share.first, share.end):
             for i in range(out_height):
                 top, bottom = rows[box, i, 0], rows[box, i, 1]
                 for j in range(out_width):
@@ -135,6 +136,22 @@ def _pooling(element: Any, narrow: int, read: Any = unchanged, write: Any = unch
 
     pool.__qualname__ += f"_{element.__name__}"
     return kernel(pool)
+
+
+@kernel
+def place_rows(x: In2[np.uint8], start: int, streams: bool, out: Out2[np.uint8]) -> None:
+    """Copies each row into the same row of `out`, from column `start` on."""
+    for row in range(len(x)):
+        source, target = x[row], out[row, start : start + x.shape[1]]
+        head = min(-np.int64(target.ctypes.data) % LINE, source.size)
+        store_upto(target, 0, head, load_upto(source, 0, head, LINE))
+        for i in range(head, source.size, LINE):
+            line = load_upto(source, i, source.size - i, LINE)
+            if streams and i + LINE <= source.size:
+                stream(target, i, line)
+            else:
+                store_upto(target, i, source.size - i, line)
+    finish_streams()
 
 
 POOL = {

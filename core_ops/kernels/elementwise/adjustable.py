@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from core_ops.kernels.elementwise.maps import WIDTH
-from core_ops.kernels.jit import In1, Kernel, Out1, kernel
-from core_ops.kernels.vector import Vector, load_upto, store_upto
+from core_ops.kernels.elementwise.maps import WIDTH, Map, elements, put
+from core_ops.kernels.jit import In1, Kernel, Out1, Share
+from core_ops.kernels.vector import Vector, load_upto
 
 
 def adjustable(
@@ -13,9 +13,10 @@ def adjustable(
 ) -> Kernel:
     """A kernel `(x, settings, out)` over flat arrays of equal length."""
 
-    def apply(x: In1[source], settings: settings_type, out: Out1[target]) -> None:
-        for i in range(0, out.size, WIDTH):
-            left = out.size - i
-            store_upto(out, i, left, function(load_upto(x, i, left, WIDTH), settings))
+    def apply(share: Share, x: In1[source], settings: settings_type, out: Out1[target]) -> None:
+        first, end = elements(share, out)
+        for i in range(first, end, WIDTH):
+            put(out, i, end - i, function(load_upto(x, i, end - i, WIDTH), settings))
 
-    return kernel(apply)
+    apply.__qualname__ += f"_{source.__name__}"
+    return Map(apply)

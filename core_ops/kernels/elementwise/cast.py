@@ -1,4 +1,4 @@
-"""Conversions between element types. A kernel is `(x, low, high, out)` on flat arrays.
+"""Conversions between element types. A kernel is `(x, (low, high), out)` on flat arrays.
 
 `low` and `high` bound the integer side, so that one kernel serves both policies, and targets of
 either sign: those are written as unsigned bits.
@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from core_ops.kernels.elementwise.adjustable import adjustable
-from core_ops.kernels.elementwise.maps import WIDTH, Lanewise, elementwise, unchanged
-from core_ops.kernels.jit import In1, Kernel, Out1, inline, kernel
+from core_ops.kernels.elementwise.maps import Lanewise, elementwise, unchanged
+from core_ops.kernels.jit import Kernel, inline
 from core_ops.kernels.vector import (
     Vector,
     absolute,
@@ -18,11 +18,9 @@ from core_ops.kernels.vector import (
     convert,
     float_to_half,
     half_to_float,
-    load_upto,
     maximum,
     minimum,
     select,
-    store_upto,
 )
 
 UNSIGNED = np.uint8, np.uint16, np.uint32, np.uint64
@@ -30,13 +28,7 @@ INTEGERS = *UNSIGNED, np.int8, np.int16, np.int32, np.int64
 
 
 def _bounded(function: Any, source: Any, bound: Any, target: Any) -> Kernel:
-    def apply(x: In1[source], low: bound, high: bound, out: Out1[target]) -> None:
-        for i in range(0, out.size, WIDTH):
-            left = out.size - i
-            store_upto(out, i, left, function(load_upto(x, i, left, WIDTH), low, high))
-
-    apply.__qualname__ += f"_{source.__name__}"
-    return kernel(apply)
+    return adjustable(function, source, target, tuple[bound, bound])
 
 
 @inline
@@ -61,7 +53,8 @@ FLOATS = {
 
 def _between_integers(source: Any, target: Any) -> Kernel:
     @inline
-    def clamped(x: Vector, low: int, high: int) -> Vector:
+    def clamped(x: Vector, bounds: tuple[int, int]) -> Vector:
+        low, high = bounds
         return convert(minimum(maximum(x, low), high), target)
 
     return _bounded(clamped, source, source, target)
@@ -69,7 +62,8 @@ def _between_integers(source: Any, target: Any) -> Kernel:
 
 def _to_boolean(source: Any) -> Kernel:
     @inline
-    def is_nonzero(bits: Vector, _: int, mask: int) -> Vector:
+    def is_nonzero(bits: Vector, bounds: tuple[int, int]) -> Vector:
+        _, mask = bounds
         return convert((bits & mask) != 0, np.uint8)
 
     return _bounded(is_nonzero, source, source, np.uint8)
@@ -87,8 +81,8 @@ def _between_floats(source: str, target: str) -> Kernel:
 
 def _to_short_integer(stored: Any, widen: Lanewise, target: Any) -> Kernel:
     @inline
-    def truncated(bits: Vector, low: float, high: float) -> Vector:
-        x = widen(bits)
+    def truncated(bits: Vector, bounds: tuple[float, float]) -> Vector:
+        x, (low, high) = widen(bits), bounds
         bounded = minimum(maximum(select(x == x, x, 0.0), low), high)
         return convert(convert(bounded, np.int32), target)
 
@@ -100,8 +94,8 @@ def _to_long_integer(stored: Any, widen: Lanewise, target: Any) -> Kernel:
     highest = target(np.iinfo(target).max)
 
     @inline
-    def truncated(bits: Vector, low: float, high: float) -> Vector:
-        x = widen(bits)
+    def truncated(bits: Vector, bounds: tuple[float, float]) -> Vector:
+        x, (low, high) = widen(bits), bounds
         return select(x >= high, highest, convert(select(x < high, maximum(x, low), 0.0), target))
 
     return _bounded(truncated, stored, np.float32, target)
@@ -129,8 +123,8 @@ def _to_float(source: Any, target: str) -> Kernel:
     nearest = _nearest_bfloat if rounds_twice else _nearest_float32
 
     @inline
-    def rounded(x: Vector, _: int, high: int) -> Vector:
-        return narrow(nearest(minimum(x, high)))
+    def rounded(x: Vector, bounds: tuple[int, int]) -> Vector:
+        return narrow(nearest(minimum(x, bounds[1])))
 
     return _bounded(rounded, source, source, written)
 

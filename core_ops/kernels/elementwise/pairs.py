@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from core_ops.kernels.elementwise.maps import WIDTH
-from core_ops.kernels.jit import In1, In2, Kernel, Out1, inline, kernel
+from core_ops.kernels.elementwise.maps import WIDTH, Map, elements
+from core_ops.kernels.jit import In1, In2, Kernel, Out1, Share, inline
 from core_ops.kernels.vector import Vector, convert, gather, load_upto, splat, store_upto, with_lane
 
 Pairwise = Callable[[Vector, Vector, Any], Vector]
@@ -24,6 +24,7 @@ def pairwise(
     """
 
     def apply(
+        share: Share,
         a: In1[source],
         b: In1[source],
         walk: In2[np.int64],
@@ -33,25 +34,31 @@ def pairwise(
         length, a_period, b_period = walk[0, 0], walk[0, 1], walk[0, 2]
         runs, a_stride, b_stride = walk[1, 0], walk[1, 1], walk[1, 2]
         advance = WIDTH - WIDTH % max(a_period, b_period, 1)
-        start = block = 0
-        while start < out.size:
+        # A share starts and ends where a vector would, so that a period starts with it.
+        first, end = elements(share, out)
+        run, i = first // length, first % length // advance * advance
+        end -= end % length % advance
+        start, block, row = run * length, run // runs, run % runs
+        while start < end:
             a_start, b_start = _block_starts(walk, block)
-            for _ in range(runs):
+            a_start, b_start = a_start + row * a_stride, b_start + row * b_stride
+            while row < runs and start < end:
                 x = _repeating(splat(a[a_start], WIDTH), a, a_start, a_period)
                 y = _repeating(splat(b[b_start], WIDTH), b, b_start, b_period)
-                i = 0
-                while i < length:
+                stop = min(length, end - start)
+                while i < stop:
                     # A vector may pass the end of its run: the next run overwrites the excess.
                     if a_period == 0:
                         x = load_upto(a, a_start + i, a.size - a_start - i, WIDTH)
                     if b_period == 0:
                         y = load_upto(b, b_start + i, b.size - b_start - i, WIDTH)
-                    store_upto(out, start + i, out.size - start - i, function(x, y, settings))
+                    store_upto(out, start + i, end - start - i, function(x, y, settings))
                     i += advance
                 start, a_start, b_start = start + length, a_start + a_stride, b_start + b_stride
-            block += 1
+                row, i = row + 1, 0
+            block, row = block + 1, 0
 
-    return kernel(apply)
+    return Map(apply)
 
 
 @inline

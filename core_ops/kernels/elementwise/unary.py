@@ -1,6 +1,5 @@
 """Functions of one number."""
 
-import math
 from typing import TypeVar
 
 import numpy as np
@@ -9,21 +8,10 @@ from core_ops.kernels import vector
 from core_ops.kernels.elementwise.maps import WIDTH, elementwise, on_halves
 from core_ops.kernels.jit import inline
 from core_ops.kernels.math import elementary
-from core_ops.kernels.vector import (
-    Vector,
-    absolute,
-    any_lane,
-    bitcast,
-    convert,
-    lane,
-    select,
-    with_lane,
-)
+from core_ops.kernels.vector import Vector, bitcast, convert, fma, if_fused, select
 
 Number = TypeVar("Number", np.float32, np.int32, np.int64)
 Word = TypeVar("Word", np.float32, np.int32)
-
-_FAR = 2.0**17  # beyond this, 2 pi in one double is not enough
 
 
 @inline
@@ -54,8 +42,27 @@ def _sqrt(x: Vector) -> Vector:
 
 
 @inline
-def _rsqrt(x: Vector) -> Vector:
+def _rsqrt_by_division(x: Vector) -> Vector:
     return 1.0 / vector.sqrt(x)
+
+
+@inline
+def _rsqrt_by_iteration(x: Vector) -> Vector:
+    """The very same quotient by Newton's method, which leaves the divider free for the roots."""
+    root = vector.sqrt(x)
+    if not elementary.are_ordinary(x):
+        return 1.0 / root
+    bits = bitcast(root, np.int32)
+    y = bitcast(0x7EF311C7 - bits, np.float32)  # within 6%
+    error = fma(-root, y, 1.0)
+    y = fma(y, fma(error, error, error), y)
+    for _ in range(2):
+        y = fma(y, fma(-root, y, 1.0), y)
+    # That rounds correctly, but for a mantissa of all ones, where it stays one value short.
+    return bitcast(bitcast(y, np.int32) + convert(~bits << 9 == 0, np.int32), np.float32)
+
+
+_rsqrt = if_fused(_rsqrt_by_iteration, otherwise=_rsqrt_by_division)
 
 
 @inline
@@ -74,19 +81,6 @@ def _square(x: Vector) -> Vector:
 
 
 @inline
-def _cos(x: Vector) -> Vector:
-    """The sine of what lacks to a right angle, taken in float64 so that zeros stay accurate."""
-    wide = convert(x, np.float64)
-    angle = wide - vector.rint(wide * (1 / math.tau)) * math.tau
-    result = elementary.sin(convert(math.pi / 2 - absolute(angle), np.float32))
-    if any_lane(absolute(x) > _FAR):
-        for i in range(WIDTH):
-            if abs(lane(x, i)) > _FAR:
-                result = with_lane(result, i, math.cos(lane(wide, i)))
-    return result
-
-
-@inline
 def _ceil(x: Vector) -> Vector:
     return vector.ceil(x)
 
@@ -101,9 +95,16 @@ abs_i32 = elementwise(_absolute, np.int32)
 floor_f32, floor_f16 = elementwise(_floor, np.float32), on_halves(_floor_of_widened)
 sqrt_f32, sqrt_f16 = elementwise(_sqrt, np.float32), on_halves(_sqrt)
 rsqrt_f32, rsqrt_f16 = elementwise(_rsqrt, np.float32), on_halves(_rsqrt)
-exp_f32, exp_f16 = elementwise(elementary.exp, np.float32), on_halves(elementary.exp)
-log_f32, log_f16 = elementwise(elementary.log, np.float32), on_halves(elementary.log)
+# Its chain is long, and needs few registers.
+exp_f32, exp_f16 = (
+    elementwise(elementary.exp, np.float32, width=2 * WIDTH),
+    on_halves(elementary.exp),
+)
+log_f32, log_f16 = (
+    elementwise(elementary.log, np.float32),
+    elementwise(elementary.log_of_halves, np.uint16),
+)
 sin_f32, sin_f16 = elementwise(elementary.sin, np.float32), on_halves(elementary.sin)
 negate, sign = elementwise(_negate, Number), elementwise(_sign, Word)
-square, cos = elementwise(_square, np.float32), elementwise(_cos, np.float32)
+square, cos = elementwise(_square, np.float32), elementwise(elementary.cos, np.float32)
 ceil, round_to_even = elementwise(_ceil, np.float32), elementwise(_round, np.float32)

@@ -1,19 +1,23 @@
 """ROI_POOLING."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from core_ops.blocks.layout import Image, to_nchw, to_nhwc
+from core_ops.blocks.layout import to_nchw
 from core_ops.blocks.memory import scratch
-from core_ops.blocks.steps import storage
+from core_ops.blocks.steps import copying, storage
 from core_ops.errors import Invalid
 from core_ops.kernels.detection import roi_pooling
 from core_ops.kernels.jit import Launch, in_python
+from core_ops.kernels.vector.streaming import WORTH_STREAMING
 from core_ops.model import Array
 from core_ops.model.types import F16, F32, FLOAT16, FLOAT32, I32, QS8, QU8, QU16
 from core_ops.ops.detection.boxes import BOX_SCALE, RoiOperation
 from core_ops.schema import Compound, Example, Launches, Output, Row, Step, sample
 
-_CACHED_BYTES = 256 * 1024
+_CACHED_BYTES = 64 * 1024
+_CHANNELS = 128  # as many as the kernel takes at once, at most
 _MOST_PARTS = 256
 _WORTH_SQUARES = 4  # bins for each pixel
 
@@ -61,37 +65,80 @@ def _find_squares(x: Array, squares: Array, side: Array) -> None:
         roi_pooling.square_maxima(x, squares)
 
 
-def _prepare(call: "RoiPooling") -> Step:
-    pool = roi_pooling.POOL[call.input.type.dtype.type]
+class _Pooler:
+    """Pools NHWC maps of up to that size with the same bins."""
 
+    def __init__(self, call: "RoiPooling", bins: Sequence[Array], size: int, shares: bool) -> None:
+        self._call, self._bins = call, bins
+        self._squares = scratch(size, np.float32) if shares else None
+        self._side = scratch(1, np.int32) if shares else np.ones(1, np.int32)
+
+    def take(self, x: Array) -> Launches:
+        """Makes `x` the map that `pool` reads."""
+        self._maps = x, x
+        if self._squares is not None:
+            self._maps = x, self._squares[: x.size].reshape(x.shape)
+            yield in_python(_find_squares, *self._maps, self._side)
+
+    def pool(self, boxes: slice, out: Array) -> Launch:
+        kernel, empty = roi_pooling.POOL[out.dtype.type], self._call.input.zero_point
+        arrays = *map(storage, self._maps), self._side, *(x[boxes] for x in self._bins)
+        return kernel.over(len(out), out.nbytes / 4, *arrays, empty, storage(out))
+
+
+def _pool_nchw(call: "RoiPooling", x: Array, bins: Sequence[Array], out: Array) -> Launches:
+    """A few boxes at a time are pooled and transposed while they are in cache.
+
+    To share maxima, it goes by blocks of channels, which with their squares are no larger than `x`.
+    """
+    depth, area = call.image.depth, call.output_height * call.output_width
+    shares = _is_worth_squares(call) and depth >= 2 * _CHANNELS
+    block = _CHANNELS * max(depth // (4 * _CHANNELS), 1) if shares else depth
+    box_size = block * area
+    count = max(_CACHED_BYTES // (box_size * out.itemsize), len(out) // _MOST_PARTS, 1)
+    pixels = scratch(x[:, :block].size, x.dtype)
+    pooled, planes = scratch((2, min(count, len(out)) * box_size), x.dtype)
+    pooler = _Pooler(call, bins, pixels.size, shares)
+    rows, streams = _byte_rows(out), out.nbytes >= WORTH_STREAMING
+    for first in range(0, depth, block):
+        channels = x[:, first : first + block].transpose(0, 2, 3, 1)
+        nhwc = _like(channels, pixels)
+        yield copying(channels, nhwc)
+        yield from pooler.take(nhwc)
+        for start in range(0, len(out), count):
+            part = slice(start, start + count)
+            nchw = _like(out[part, first : first + block], planes)
+            result = _like(nchw.transpose(0, 2, 3, 1), pooled)
+            yield pooler.pool(part, result)
+            yield to_nchw(result, nchw)
+            column = first * area * out.itemsize
+            yield roi_pooling.place_rows.on(_byte_rows(nchw), column, streams, rows[part])
+
+
+def _like(array: Array, memory: Array) -> Array:
+    return memory[: array.size].reshape(array.shape)
+
+
+def _byte_rows(array: Array) -> Array:
+    return array.reshape(len(array), -1).view(np.uint8)
+
+
+def _is_worth_squares(call: "RoiPooling") -> bool:
+    return call.input.type is F32 and call.output.size >= _WORTH_SQUARES * call.input.size
+
+
+def _prepare(call: "RoiPooling") -> Step:
     def step(x: Array, boxes: Array, images: Array, out: Array) -> Launches:
         columns = scratch((len(boxes), call.output_width, 2), np.int32)
         rows = scratch((len(boxes), call.output_height, 2), np.int32)
         corners = scratch(boxes.shape, np.float32)
         yield in_python(_find_bins, call, boxes, images, corners, columns, rows)
-        squares = nhwc = scratch(call.image.shape(False), x.dtype) if call.nchw else x
-        side = np.ones(1, np.int32)
         if call.nchw:
-            yield to_nhwc(x, nhwc)
-        elif call.input.type is F32 and out.size >= _WORTH_SQUARES * x.size:
-            squares, side = scratch(nhwc.shape, x.dtype), scratch(1, np.int32)
-            yield in_python(_find_squares, nhwc, squares, side)
-
-        def pooling(part: slice, result: Array) -> Launch:
-            maps, bins = (storage(nhwc), storage(squares), side), (rows[part], columns[part])
-            return pool.on(*maps, images[part], *bins, call.input.zero_point, storage(result))
-
-        if not call.nchw:
-            yield pooling(slice(None), out)
+            yield from _pool_nchw(call, x, (images, rows, columns), out)
             return
-        # A few boxes at a time are pooled and transposed while they are in cache.
-        count = max(_CACHED_BYTES // out[0].nbytes, len(out) // _MOST_PARTS, 1)
-        pooled = scratch(Image.of(out[:count].shape, True).shape(False), x.dtype)
-        for start in range(0, len(out), count):
-            part = slice(start, start + count)
-            result = pooled[: len(out[part])]
-            yield pooling(part, result)
-            yield to_nchw(result, out[part])
+        pooler = _Pooler(call, (images, rows, columns), x.size, _is_worth_squares(call))
+        yield from pooler.take(x)
+        yield pooler.pool(slice(None), out)
 
     return step
 

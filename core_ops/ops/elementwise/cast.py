@@ -53,7 +53,7 @@ class Policy(IntEnum):
 
 def _step(kernel: Kernel, low: int, high: int, read: View = storage, write: View = bits) -> Step:
     def step(x: Array, out: Array) -> Launches:
-        return (kernel.on(read(x.reshape(-1)), low, high, write(out.reshape(-1))),)
+        return (kernel.on(read(x.reshape(-1)), (low, high), write(out.reshape(-1))),)
 
     return step
 

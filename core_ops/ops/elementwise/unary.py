@@ -147,7 +147,7 @@ class Log(Unary, name="LOG"):
 
     Within 1 ULP of the correctly rounded result, subnormal inputs included. Over all float32
     inputs, on a CPU with FMA, the largest error is 0.94 ULP of the exact value. Zero gives −∞ and a
-    negative input NaN. float16 is computed in float32 and rounded once.
+    negative input NaN. On such a CPU, every float16 result is correctly rounded.
 
     Outside NNAPI, a quantized input is dequantized, and the result rounded half away from zero.
     Zero and negative inputs then give the type's minimum. A 16-bit result is interpolated between

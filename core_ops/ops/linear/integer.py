@@ -148,7 +148,7 @@ def _layer_step(call: _IntegerLayer, activation: Activation, **shapes: Any) -> S
         wide = np.zeros(1, np.int32)
         if x_zero is not None:
             wide = scratch(1, np.int32)
-            yield widen.on(x_zero, *call.input.type.range, bits(wide))
+            yield widen.on(x_zero, call.input.type.range, bits(wide))
         yield from sums(x, scale, wide, filter, bias, out, filter_zero, filter_scale)
 
     return step
