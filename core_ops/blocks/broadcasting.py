@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from core_ops.blocks.chains import Chainable
 from core_ops.blocks.quantization.conversion import Activation, every_byte
 from core_ops.blocks.steps import bits
 from core_ops.blocks.widening import widened
@@ -15,13 +16,13 @@ from core_ops.kernels.elementwise.maps import WIDTH
 from core_ops.kernels.jit import Kernel
 from core_ops.model import UNKNOWN, Array, Operand, Shape
 from core_ops.model.limits import allocate
-from core_ops.schema import Launches, Operation, Output, Prepare, Step, Tensor, require
+from core_ops.schema import Launches, Output, Prepare, Step, Tensor, require
 
 A_DOC = "A tensor."
 B_DOC = "A tensor that broadcasts with `a`."
 
 
-class Broadcasting(Operation):
+class Broadcasting(Chainable):
     """An operation whose first two inputs broadcast, whatever their names."""
 
     output = Output("T", "The result for each pair of elements.")

@@ -1,5 +1,6 @@
-"""The base of operations that map each element of one tensor."""
+"""The base of operations whose result has the shape of their one tensor."""
 
+from core_ops.blocks.chains import Chainable
 from core_ops.model import Shape
 from core_ops.schema import Operation, Output, Tensor
 
@@ -13,3 +14,7 @@ class Unary(Operation):
 
     def work(self) -> float:
         return self.input.size
+
+
+class Pointwise(Unary, Chainable):
+    """Maps each element on its own."""

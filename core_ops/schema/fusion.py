@@ -12,6 +12,7 @@ class Member(NamedTuple):
     call: Any
     makers: tuple[int | None, ...]  # for each input of its step, the member whose result that is
     may_end: bool  # no other node, and no caller, needs a result of the members before it
+    tensors: tuple[int, ...] = ()  # a number for each input, the same wherever one tensor is read
 
 
 class Fusion(NamedTuple):

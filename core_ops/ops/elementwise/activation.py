@@ -24,7 +24,7 @@ from core_ops.blocks.quantization.rescaling import (
 )
 from core_ops.blocks.quantization.words import power_of_two
 from core_ops.blocks.steps import mapping
-from core_ops.blocks.unary import Unary
+from core_ops.blocks.unary import Pointwise
 from core_ops.kernels.elementwise import activations, binary, quantized_binary
 from core_ops.kernels.math import fixed_tables
 from core_ops.model import Array, Operand
@@ -86,7 +86,7 @@ _CLAMP = """The rule for `relu` says what NaN and an infinity give.
     are then rescaled in fixed point first, with two roundings."""
 
 
-class _Relu(Unary):
+class _Relu(Pointwise):
     activation: ClassVar[Activation]
 
     input = Tensor("T", "A tensor.", nnapi_rank=4)
@@ -126,7 +126,7 @@ class Relu6(_Relu, name="RELU6"):
     error = Elementwise()
 
 
-class _Sigmoid(Unary):
+class _Sigmoid(Pointwise):
     output_scale: ClassVar[float]
     zero_above_lowest: ClassVar[int]
 
@@ -239,7 +239,7 @@ def _hard_swish_bytes(call: "HardSwish") -> Step:
     return by_position(floored, truncated, call.input.size, 8)
 
 
-class HardSwish(Unary, name="HARD_SWISH"):
+class HardSwish(Pointwise, name="HARD_SWISH"):
     """Computes x × clamp(x + 3, 0, 6) / 6 for each element.
 
     Floats are computed in that order, in float32.
@@ -276,7 +276,7 @@ def _elu_table(call: "Elu") -> Array:
     return tables.through_floats(call, elu, call.profile.elu)
 
 
-class Elu(Unary, name="ELU"):
+class Elu(Pointwise, name="ELU"):
     """Computes max(0, x) + min(0, alpha × (exp(x) − 1)) for each element.
 
     It is computed as written, in float32. NaN gives 0, unless the rule for `relu` lets it pass.
@@ -302,7 +302,7 @@ def _leaky_relu(call: "LeakyRelu") -> Step:
     return adjusted(activations.leaky_relu, call.alpha)
 
 
-class LeakyRelu(Unary, name="LEAKY_RELU"):
+class LeakyRelu(Pointwise, name="LEAKY_RELU"):
     """Multiplies the elements that are not positive by `alpha`.
 
     float16 is computed in float32 and rounded once. Quantized elements are rescaled by one factor
@@ -330,7 +330,7 @@ def _gelu_table(call: "Gelu") -> Array:
     return tables.through_floats(call, lambda x: tables.gelu(x, call.approximate))
 
 
-class Gelu(Unary, name="GELU"):
+class Gelu(Pointwise, name="GELU"):
     """Multiplies each element by the standard normal distribution function at it.
 
     With `approximate`, that function is `(1 + tanh(√(2/π) × (x + 0.044715 x³))) / 2`. A float32

@@ -9,7 +9,7 @@ import numpy as np
 
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.steps import bits, clearing, copy_elements, copying, flat, mapping, storage
-from core_ops.blocks.unary import Unary
+from core_ops.blocks.unary import Pointwise
 from core_ops.kernels.elementwise import cast
 from core_ops.kernels.jit import Kernel
 from core_ops.model import Array, OperandType
@@ -112,7 +112,7 @@ def _to_complex(x: Array, out: Array) -> Launches:
     return clearing(parts(out)), copying(x, parts(out)[..., 0])
 
 
-class Cast(Unary, name="CAST"):
+class Cast(Pointwise, name="CAST"):
     """Converts each element to the type declared for the output.
 
     Any real tensor type converts to any other, and float32 to complex. Quantization is ignored on

@@ -5,7 +5,7 @@ from core_ops.blocks.memory import scratch
 from core_ops.blocks.quantization.conversion import table_step
 from core_ops.blocks.quantization.rescaling import moved_bytes
 from core_ops.blocks.steps import bits, copying, mapping
-from core_ops.blocks.unary import Unary
+from core_ops.blocks.unary import Pointwise
 from core_ops.blocks.widening import NARROW_INTEGERS
 from core_ops.kernels.elementwise import logic
 from core_ops.model import Array, OperandType, Shape
@@ -50,7 +50,7 @@ class LogicalOr(Binary, name="LOGICAL_OR"):
     example = _EXAMPLE
 
 
-class LogicalNot(Unary, name="LOGICAL_NOT"):
+class LogicalNot(Pointwise, name="LOGICAL_NOT"):
     """Tells where the input is false.
 
     Any byte but 0 is true, and the output holds 0 or 1.

@@ -17,7 +17,7 @@ from core_ops.blocks.quantization.rescaling import (
     target,
 )
 from core_ops.blocks.quantization.words import rescaling_step
-from core_ops.blocks.unary import Unary
+from core_ops.blocks.unary import Pointwise
 from core_ops.kernels.elementwise import quantizing
 from core_ops.kernels.elementwise.quantizing import Line
 from core_ops.kernels.jit import Kernel
@@ -55,7 +55,7 @@ from core_ops.schema import (
 _WORDS = SYMM16, QS16
 
 
-def _from_floats(call: Unary) -> Step:
+def _from_floats(call: Pointwise) -> Step:
     output, profile = call.output, call.profile.declining(call.output.type in _WORDS)
     reach, beyond = math.inf, quantizing.FAR
     if profile.quantize_overflow is rules.QuantizeOverflow.WRAPS:
@@ -78,12 +78,12 @@ def _from_floats(call: Unary) -> Step:
     return by_position(by_reciprocal, rest, call.input.size, 8)
 
 
-def _requantize_wide(call: Unary) -> Step:
+def _requantize_wide(call: Pointwise) -> Step:
     by = factor(call.input.scale / call.output.scale)
     return rescaling_step(call.input.zero_point, by, call.output)
 
 
-def _requantize(call: Unary) -> Step:
+def _requantize(call: Pointwise) -> Step:
     input, output = call.input, call.output
     x = steps(every_byte(input), input)
     ratio, by = float32_quotient(input.scale, output.scale), factor(input.scale / output.scale)
@@ -103,7 +103,7 @@ def _requantize(call: Unary) -> Step:
     return by_position(giving(rescale(x, by, ties_upward=True)), reference, input.size, 16)
 
 
-class Quantize(Unary, name="QUANTIZE"):
+class Quantize(Pointwise, name="QUANTIZE"):
     """Quantizes each element to the scale and zero point declared for the output.
 
     A float is scaled and rounded by the rule for `quantize`, offset by the zero point and clamped.
@@ -142,7 +142,7 @@ class Quantize(Unary, name="QUANTIZE"):
             require(x.type is not I32 or x.scale > 0, name, f"is {I32}, so it needs a scale")
 
 
-def _dequantize(call: Unary) -> Step:
+def _dequantize(call: Pointwise) -> Step:
     input = call.input
     if isinstance(input.quantization, PerAxis):
         return _dequantize_per_axis(input, input.quantization)
@@ -187,7 +187,7 @@ def _dequantize_per_axis(input: Operand, along: PerAxis) -> Step:
     return step
 
 
-class Dequantize(Unary, name="DEQUANTIZE"):
+class Dequantize(Pointwise, name="DEQUANTIZE"):
     """Computes the real number that each quantized element stands for.
 
     The result is `(q − zero_point) × scale` in float32, with the scale and zero point of the

@@ -6,7 +6,7 @@ from typing import Any
 from core_ops.blocks.float16 import via_float32
 from core_ops.blocks.quantization.conversion import lookup_table
 from core_ops.blocks.steps import flat, mapping
-from core_ops.blocks.unary import Unary
+from core_ops.blocks.unary import Pointwise
 from core_ops.blocks.widening import INT8, INT16, widened
 from core_ops.kernels.elementwise import unary
 from core_ops.kernels.jit import Kernel
@@ -45,19 +45,19 @@ def _narrow_integers(kernel: Kernel, *quantized: OperandType) -> Row:
     return Row(T=(INT8, INT16, *quantized), level=None, prepare=lambda call: step)
 
 
-def _quantized_rsqrt(call: Unary) -> Step | Computed:
+def _quantized_rsqrt(call: Pointwise) -> Step | Computed:
     if call.profile.reciprocal_root is rules.ReciprocalRoot.FLOAT32:
         return lookup_table(unary.rsqrt_f32)(call)
     return tabulated(tables.reciprocal_root)(call)
 
 
-def _word_rsqrt_table(call: Unary) -> Array:
+def _word_rsqrt_table(call: Pointwise) -> Array:
     if call.profile.reciprocal_root is rules.ReciprocalRoot.ALWAYS_FIXED_POINT:
         return tables.reciprocal_root(call)
     return tables.word_reciprocal_root(call)
 
 
-class Abs(Unary, name="ABS"):
+class Abs(Pointwise, name="ABS"):
     """Computes the absolute value of each element.
 
     The lowest integer of a type stays as it is. A scale on `TENSOR_INT32` is ignored: the output
@@ -77,7 +77,7 @@ class Abs(Unary, name="ABS"):
     example = _SIGNED
 
 
-class Floor(Unary, name="FLOOR"):
+class Floor(Pointwise, name="FLOOR"):
     """Rounds each element down to a whole number.
 
     The result is exact, and −0 stays −0.
@@ -89,7 +89,7 @@ class Floor(Unary, name="FLOOR"):
     example = _SIGNED
 
 
-class Sqrt(Unary, name="SQRT"):
+class Sqrt(Pointwise, name="SQRT"):
     """Computes the square root of each element.
 
     The IEEE square root in float32; float16 is widened first and rounded once. A negative input
@@ -104,7 +104,7 @@ class Sqrt(Unary, name="SQRT"):
     example = _POSITIVE
 
 
-class Rsqrt(Unary, name="RSQRT"):
+class Rsqrt(Pointwise, name="RSQRT"):
     """Computes 1 / sqrt(x) for each element.
 
     The square root is rounded to float32, and then the quotient is: two roundings, bit for bit.
@@ -126,7 +126,7 @@ class Rsqrt(Unary, name="RSQRT"):
     example = _POSITIVE
 
 
-class Exp(Unary, name="EXP"):
+class Exp(Pointwise, name="EXP"):
     """Computes e to the power of each element.
 
     Within 1 ULP of the correctly rounded result, subnormal results included. Over all float32
@@ -142,7 +142,7 @@ class Exp(Unary, name="EXP"):
     example = _SIGNED
 
 
-class Log(Unary, name="LOG"):
+class Log(Pointwise, name="LOG"):
     """Computes the natural logarithm of each element.
 
     Within 1 ULP of the correctly rounded result, subnormal inputs included. Over all float32
@@ -159,7 +159,7 @@ class Log(Unary, name="LOG"):
     example = _POSITIVE
 
 
-class Sin(Unary, name="SIN"):
+class Sin(Pointwise, name="SIN"):
     """Computes the sine of each element, in radians.
 
     Within 2 ULP of the correctly rounded result, up to the largest float32. Over all float32
@@ -172,7 +172,7 @@ class Sin(Unary, name="SIN"):
     example = _SIGNED
 
 
-class Neg(Unary, name="NEG"):
+class Neg(Pointwise, name="NEG"):
     """Negates each element.
 
     0 becomes −0 for floats. The lowest integer stays as it is.
@@ -190,7 +190,7 @@ class Neg(Unary, name="NEG"):
     example = _FRACTIONS
 
 
-class Sign(Unary, name="SIGN"):
+class Sign(Pointwise, name="SIGN"):
     """Gives 1 for each positive element, −1 for each negative one, and 0 for 0.
 
     −0 gives +0, and NaN stays NaN.
@@ -201,7 +201,7 @@ class Sign(Unary, name="SIGN"):
     example = _FRACTIONS
 
 
-class Square(Unary, name="SQUARE"):
+class Square(Pointwise, name="SQUARE"):
     """Multiplies each element by itself.
 
     float16 is computed in float32 and rounded once.
@@ -212,7 +212,7 @@ class Square(Unary, name="SQUARE"):
     example = _FRACTIONS
 
 
-class Ceil(Unary, name="CEIL"):
+class Ceil(Pointwise, name="CEIL"):
     """Rounds each element up to a whole number.
 
     The result is exact, and keeps the sign: −0.5 gives −0.
@@ -223,7 +223,7 @@ class Ceil(Unary, name="CEIL"):
     example = _FRACTIONS
 
 
-class Round(Unary, name="ROUND"):
+class Round(Pointwise, name="ROUND"):
     """Rounds each element to the nearest whole number.
 
     Ties go to the even one. As in LiteRT, −0.5 gives +0, and only −0 gives −0.
@@ -234,7 +234,7 @@ class Round(Unary, name="ROUND"):
     example = _FRACTIONS
 
 
-class Cos(Unary, name="COS"):
+class Cos(Pointwise, name="COS"):
     """Computes the cosine of each element, in radians.
 
     Within 3 ULP or 10⁻¹⁰ of the correctly rounded result, up to the largest float32. An infinity

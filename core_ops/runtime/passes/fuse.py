@@ -73,6 +73,7 @@ class _Flow:
     def members(self, index: int, seen: dict[int, Member]) -> Iterator[Member]:
         """That node, and then those that depend on it, in their order. `seen` gets each too."""
         made: dict[str | None, int] = {}
+        numbers: dict[str | None, int] = {}
         waiting = [index]
         while waiting:
             index = heappop(waiting)
@@ -81,9 +82,9 @@ class _Flow:
             bound = self.nodes[index]
             if not bound or not (call := bound.call) or not _can_join(call):
                 return
-            names = bound.node.inputs
-            makers = tuple([made.get(names[x]) if type(x) is int else None for x in call.sources])
-            seen[index] = Member(call, makers, may_end=not waiting)
+            names = [bound.node.inputs[x] if type(x) is int else None for x in call.sources]
+            tensors = tuple([numbers.setdefault(name, len(numbers)) for name in names])
+            seen[index] = Member(call, tuple(map(made.get, names)), not waiting, tensors)
             yield seen[index]
             made[bound.node.outputs[0]] = len(made)
             for reader in self._readers[bound.node.outputs[0]]:

@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from core_ops.blocks.quantization.positions import rounds_by_position
 from core_ops.model import Operand
-from core_ops.profiles import rules
-from core_ops.profiles.profile import BySign
 from core_ops.runtime.nodes import BoundNode
 from core_ops.runtime.plan import Plan
 
@@ -129,7 +128,8 @@ def _node_mixes_because(
     name, call = batched.operation.name, batched.call
     if not (call and call.is_complete and alone.call and alone.call.is_complete):
         return "has shapes that depend on data"
-    if call.profile is not alone.call.profile or _rounds_by_position(batched):
+    ends = *batched.inputs[:1], *batched.results
+    if call.profile is not alone.call.profile or rounds_by_position(call, ends):
         return f"rounds by an element's position under {call.profile}"
     mixes = "may read across rows"
     pairs = zip(alone.results, batched.results, strict=True)
@@ -177,12 +177,3 @@ def _repeats(alone: Operand, batched: Operand, count: int) -> bool:
 
 def _bytes(constant: Operand) -> bytes:
     return np.asarray(constant).tobytes()
-
-
-def _rounds_by_position(bound: BoundNode) -> bool:
-    assert bound.call
-    is_quantized = any(x and x.type.kind != "plain" for x in (*bound.inputs[:1], *bound.results))
-    positional = rules.BY_POSITION if is_quantized else rules.FLOATS_BY_POSITION
-    profiles = bound.call.profile, bound.call.profile.declining()
-    chosen = [getattr(x, field) for x in profiles for field in bound.operation.profile_fields]
-    return any(positional.intersection(x if isinstance(x, BySign) else [x]) for x in chosen)
