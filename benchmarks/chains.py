@@ -15,14 +15,13 @@ SIZES = {"64K": 2**16, "1M": 2**20, "16M": 2**24}
 CHANNELS = 64
 FLOATS = {"type": "TENSOR_FLOAT32"}
 BYTES = {"type": "TENSOR_QUANT8_ASYMM_SIGNED", "scale": 1 / 256, "zero_point": -128}
-SWISH = ["LOGISTIC x > s", "MUL x s > y"]
 JOBS = {
     "Scale, shift, residual, ReLU": (
         FLOATS,
         ["MUL x row > a", "ADD a row > b", "ADD b x > c", "RELU c > y"],
     ),
-    "x × sigmoid(x)": (FLOATS, SWISH),
-    "x × sigmoid(x), int8": (BYTES, SWISH),
+    "x × sigmoid(a × x)": (FLOATS, ["MUL x row > a", "LOGISTIC a > s", "MUL x s > y"]),
+    "x × sigmoid(x), int8": (BYTES, ["LOGISTIC x > s", "MUL x s > y"]),
 }
 
 

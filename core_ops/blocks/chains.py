@@ -21,13 +21,14 @@ from core_ops.kernels.elementwise import lookup
 from core_ops.kernels.jit import Launch
 from core_ops.model import Array, Operand
 from core_ops.model.launch import Nested
-from core_ops.model.limits import ALIGNMENT, round_up
+from core_ops.model.limits import ALIGNMENT, LIMITS, round_up
 from core_ops.model.quantization import PerAxis
 from core_ops.schema import Fusion, Launches, Member, Operation, Step
 
 _LONGEST = 16  # members; a longer chain is several
 _WORTH_A_TABLE = 4096  # elements
-_WORTH_PIECES = 2**18  # elements; fewer stay in cache anyway
+_WORTH_PIECES = 2**19  # elements; fewer stay in cache anyway
+_FEWEST_IN_PIECES = 3  # members; two gain less than the broken streams of memory cost
 _PIECE = 2**14  # elements
 _MOST_PIECES = 256
 
@@ -42,9 +43,10 @@ class Chainable(Operation):
         chain = list(takewhile(lambda x: _can_shorten(x.call, size), islice(members, _LONGEST)))
         if table := _longest(chain, _is_function_of_a_byte):
             return Fusion(len(table), partial(_table_step, table))
-        if size >= _WORTH_PIECES and (pieces := _longest(chain, _has_short_period)):
-            return Fusion(len(pieces), partial(_piece_step, pieces))
-        return None
+        if size < _WORTH_PIECES or LIMITS.get().threads > 1:  # a piece is too small to share
+            return None
+        pieces = _longest(chain, _suits_pieces)
+        return Fusion(len(pieces), partial(_piece_step, pieces)) if pieces else None
 
 
 def _longest(chain: list[Member], suits: Callable[[list[Member]], bool]) -> list[Member]:
@@ -151,8 +153,8 @@ def _period(chain: Sequence[Member]) -> int:
     return math.lcm(*(x.size for _, x in _outer_inputs(chain) if x.size < size))
 
 
-def _has_short_period(chain: list[Member]) -> bool:
-    return _period(chain) <= _PIECE
+def _suits_pieces(chain: list[Member]) -> bool:
+    return len(chain) >= _FEWEST_IN_PIECES and _period(chain) <= _PIECE
 
 
 def _piece_step(chain: Sequence[Member]) -> Callable[..., Launches]:

@@ -19,6 +19,7 @@ SHAPE = (7, 33, 21)
 def small_tensors_go_in_pieces(monkeypatch):
     monkeypatch.setattr(chains, "_WORTH_PIECES", 4096)
     monkeypatch.setattr(chains, "_PIECE", 1024)
+    monkeypatch.setattr(chains, "_FEWEST_IN_PIECES", 2)
 
 
 def launched(nodes, shapes, type, arithmetic="litert-reference", **types):
