@@ -3,7 +3,7 @@ ARG BASE=python:3.13.14-slim-trixie
 
 # hadolint ignore=DL3006
 FROM ${BASE} AS build
-ARG EXTRAS=grpc,image,onnx
+ARG EXTRAS=grpc,onnx
 ENV PATH=/opt/opserve/bin:$PATH \
     OPSERVE_CACHE_DIR=/opt/opserve/kernels
 WORKDIR /source

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from core_ops.errors import OpserveError
+from core_ops.formats.detectors import detector
 from core_ops.model import Graph, Operand
 from core_ops.runtime.program import Program
 from core_ops.wire.encoding import Json, metadata_to_json
@@ -55,6 +56,7 @@ def metadata(graph: Graph) -> Json:
         },
         "labels": {name: list(x) for name, x in _renamed(found.labels, *outputs)},
         "value_labels": {name: list(x) for name, x in _renamed(found.value_labels, *outputs)},
+        **({"detector": roles} if (roles := detector(graph)) else {}),
     }
 
 

@@ -17,14 +17,14 @@ from typing import IO, Any
 import numpy as np
 
 from core_ops.errors import Invalid, Malformed, OpserveError, quote, suggest
-from core_ops.model import UNKNOWN, Array, Operand, OperandType, Shape, show_shape
-from core_ops.model.operand import merge_shapes
+from core_ops.model import UNKNOWN, Array, Operand, OperandType
 from core_ops.model.types import F32, I32
-from core_ops.wire import as_operand, elements, parse_json, parse_operand
+from core_ops.wire import as_operand, parse_json, parse_operand
 from core_ops.wire.arrays import as_array
 from core_ops.wire.decoding import decoding
 from service.cli import _specs, _steps
 from service.protocol import photos
+from service.protocol.tensors import as_wanted, completed, from_raw
 
 RAW_SUFFIXES = ".bin", ".raw"
 
@@ -72,42 +72,6 @@ def _read_array(stream: IO[bytes]) -> Array:
         raise
 
 
-def read_raw(path: Path, wanted: Operand) -> Array:
-    """Headerless little-endian elements. One unknown dimension follows from the length."""
-    raw = path.read_bytes()
-    shape = _completed(wanted.shape or (UNKNOWN,), len(raw) // wanted.type.dtype.itemsize)
-    try:
-        return elements.from_bytes(bytearray(raw), wanted.type, shape)
-    except Invalid as error:
-        raise Invalid(error.detail.replace("`data`", "it")) from None
-
-
-def _completed(shape: Shape, count: int) -> Shape:
-    known = [size for size in shape if size is not UNKNOWN]
-    if len(shape) - len(known) > 1:
-        raise Invalid(f"shape {show_shape(shape)} is open in two places; add one as in shape=2x3")
-    missing = max(count // max(math.prod(known), 1), 1 if count else 0)
-    return tuple(missing if size is UNKNOWN else size for size in shape)
-
-
-def as_wanted(array: Array, wanted: Operand, batch_axis: int = 0) -> Operand:
-    """The array with this type and quantization. A value that does not fit is refused."""
-    data = elements.convert(array, wanted.type)
-    if wanted.type.is_float and array.dtype != data.dtype:
-        overflowed = np.isinf(data) & np.isfinite(array)
-        if overflowed.any():
-            raise Invalid(f"element {int(overflowed.argmax())} is too large for {wanted.type}")
-    if not wanted.type.is_tensor:
-        if data.size != 1:
-            raise Invalid(f"it has {data.size} elements; {wanted.type} takes one number")
-        return wanted.holding(data.reshape(()))
-    batched = *data.shape[:batch_axis], 1, *data.shape[batch_axis:]
-    for shape in data.shape, batched:  # people leave out a batch of one
-        if shape and merge_shapes(wanted.shape, shape) is not None:
-            return wanted.holding(data.reshape(shape))
-    raise Invalid(f"it has shape {list(data.shape)}; it must be {wanted}")
-
-
 def _natural_type(array: Array) -> OperandType:
     """float64 and int64 are what NumPy makes of untyped literals, so they are narrowed."""
     if array.dtype.kind == "f" and array.dtype.itemsize > 4:
@@ -147,7 +111,7 @@ class _Given:
             declared = Operand(_natural_type(array), shape)
         wanted = _specs.metadata(self.options, declared)
         if "shape" in self.options:
-            shape = _completed(wanted.shape, array.size)
+            shape = completed(wanted.shape, array.size)
             array = array.reshape(shape) if math.prod(shape) == array.size else array
         return as_wanted(array, wanted, self.batch_axis)
 
@@ -155,8 +119,7 @@ class _Given:
         path: Path = self.source
         path.stat()
         if path.suffix.lower() in RAW_SUFFIXES:
-            wanted = _specs.metadata(self.options, declared)
-            return as_wanted(read_raw(path, wanted), wanted)
+            return from_raw(path.read_bytes(), _specs.metadata(self.options, declared))
         if path.suffix.lower() not in photos.SUFFIXES:
             raise Malformed("its kind is not known; give a .npy, .npz, .bin, .raw or photo file")
         wanted, span = _specs.metadata(self.options, declared or Operand(F32)), None

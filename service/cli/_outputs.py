@@ -1,25 +1,23 @@
 """Results in files and on the screen."""
 
-import sys
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from pydantic_core import to_json
 
-from core_ops.errors import Invalid, quote
+from core_ops.errors import Invalid
 from core_ops.model import Array, Operand, OperandType
-from core_ops.model.metadata import parse_labels
 from core_ops.wire import operand_to_json
 from core_ops.wire.encoding import raw_bytes
 from service.cli._inputs import RAW_SUFFIXES, naming
 from service.cli._inspection import printable
+from service.protocol.answers import Readings
+from service.protocol.readings import given_labels
 
 _ONE_TENSOR = ".npy", *RAW_SUFFIXES
 _MANY_TENSORS = ".npz", ".json"
-_MOST_RANKINGS = 16
 
 
 def check_paths(paths: Sequence[Path]) -> None:
@@ -71,34 +69,30 @@ def show(outputs: Mapping[str, Operand], *, values: bool) -> None:
 
 def read_labels(path: Path) -> Sequence[str]:
     with naming(path):
-        return parse_labels(path.read_bytes())
+        return given_labels(path.read_bytes())
 
 
-def show_classes(outputs: Mapping[str, Operand], labels: Sequence[str], top: int) -> None:
-    """The best classes of each output that has a score for every label."""
-    scored = [x for x in outputs.values() if labels and x.shape[-1:] == (len(labels),)]
-    if not scored:
-        shapes = ", ".join(str(list(operand.shape)) for operand in outputs.values())
-        raise Invalid(f"it has {len(labels)} labels, but no output has as many scores: {shapes}")
-    for operand in scored:
-        for scores in np.asarray(operand, np.float64).reshape(-1, len(labels)):
+def show_readings(readings: Readings, outputs: Mapping[str, Operand], top: int) -> None:
+    """Classes and masks only where they have labels, as the numbers have been shown."""
+    for ranking in readings.rankings:
+        operand = outputs[ranking.output]
+        if ranking.classes[0].label is not None:
             print("class    score  label")
-            for index in np.argsort(-scores, kind="stable")[:top]:
-                real = (scores[index] - operand.zero_point) * operand.scale
-                meaning = f" ({real:.3f})" if operand.scale else ""
-                print(f"{index:5} {scores[index]:8.5g}  {printable(labels[index])}{meaning}")
-
-
-def show_own_labels(outputs: Mapping[str, Operand], metadata: Mapping[str, Any], top: int) -> None:
-    """By the labels that the model's file has for its outputs."""
-    for name, labels in metadata.get("labels", {}).items():
-        operand = outputs[name]
-        if operand.shape[-1:] != (len(labels),):
-            cause = f"the model has {len(labels)} labels for {quote(name)}, which is {operand}"
-            print(f"opserve: {cause}; they were left out", file=sys.stderr)
-        elif operand.size <= _MOST_RANKINGS * len(labels):  # else it is a map, as a segmenter's
-            show_classes({name: operand}, labels, top)
-    for name, labels in metadata.get("value_labels", {}).items():
-        numbered = dict(enumerate(labels))
-        first = [numbered.get(x, "?") for x in np.ravel(outputs[name])[:top].tolist()]
-        print(printable(f"{name}: {', '.join(first)}"))
+            for x in ranking.classes:
+                stored = x.score / (operand.scale or 1) + operand.zero_point
+                meaning = f" ({x.score:.3f})" if operand.scale else ""
+                print(printable(f"{x.index:5} {stored:8.5g}  {x.label}{meaning}"))
+    if readings.detections:
+        print(printable(readings.detections.rule))
+        print("class    score   left    top  right bottom  label")
+        for box in readings.detections.boxes[:top]:
+            index = "" if box.index is None else box.index
+            corners = "".join(f"{side:7.3f}" for side in box.corners)
+            print(printable(f"{index:5} {box.score:8.3f}{corners}  {box.label or ''}".rstrip()))
+    for mask in readings.masks:
+        if any(region.label for region in mask.regions):
+            print("class     area  label")
+            for region in mask.regions[:top]:
+                print(printable(f"{region.index:5} {region.share:8.1%}  {region.label or '?'}"))
+    for name, labels in readings.names.items():
+        print(printable(f"{name}: {', '.join(label or '?' for label in labels)}"))

@@ -57,10 +57,12 @@ def command(
     from core_ops.errors import Invalid
     from service.cli import _inputs, _outputs, _targets
     from service.client import Client
+    from service.protocol.readings import MOST_ROWS, read
 
     _outputs.check_paths(output or ())
     names = _outputs.read_labels(labels) if labels else []
     texts, metadata = inputs or [], {}
+    given: list[Operand] = []
     with Client(url) if url else nullcontext() as client:
         if _targets.is_operation(target, client):
             if signature is not None or steps:
@@ -71,14 +73,16 @@ def command(
             raise Invalid("--output-type is for operations; a model declares its own outputs")
         else:
             model = _targets.open_model(target, client, arithmetic, signature)
-            results, metadata = _run_model(model, texts, photo_range, steps), model.metadata
+            given, results = _run_model(model, texts, photo_range, steps)
+            metadata = model.metadata
     _outputs.write(output or (), results)
     _outputs.show(results, values=not output and not labels)
-    if labels:
-        with _inputs.naming(labels):
-            _outputs.show_classes(results, names, top)
-    else:
-        _outputs.show_own_labels(results, metadata, top)
+    readings = read(results, metadata, given, names, top, sys.maxsize if labels else MOST_ROWS)
+    _outputs.show_readings(readings, results, top)
+    for warning in readings.warnings:
+        if labels:
+            raise Invalid(f"{labels}: {warning}")
+        print(f"opserve: {warning}; they were left out", file=sys.stderr)
 
 
 def _run_operation(
@@ -106,14 +110,15 @@ def _run_operation(
 
 def _run_model(
     model: "OpenModel", texts: list[str], photo_range: str | None, has_steps: bool
-) -> dict[str, "Operand"]:
+) -> tuple[list["Operand"], dict[str, "Operand"]]:
+    """The inputs, if there was one call, and the outputs."""
     from service.cli import _inputs, _steps
 
     normalization = model.metadata.get("normalization", {})
     calls = _inputs.model_calls(texts, model.inputs, photo_range, normalization, has_steps)
     if has_steps:
-        return _steps.joined(list(map(model.step, calls)))
+        return [], _steps.joined(list(map(model.step, calls)))
     if model.has_state:
         note = "the model has state, and started afresh; --steps runs a sequence"
         print(f"opserve: {note}", file=sys.stderr)
-    return model.run(calls[0])
+    return [x for x in calls[0].values() if x is not None], model.run(calls[0])

@@ -1,10 +1,11 @@
-"""What the OpenAPI document says of answers. Workers write them in pieces, without these models."""
+"""What the OpenAPI document says of answers. Workers write tensors in pieces, without these."""
 
 from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from core_ops.wire.operand_model import AnyOperand
+from core_ops.wire.strict import CheckedAs
 
 FeatureLevel = Annotated[
     Annotated[int, Field(ge=1, le=8)] | None,
@@ -28,8 +29,55 @@ class GraphResult(_Answer):
 
 class LabelledClass(_Answer):
     index: int
-    label: str
+    label: str | None
     score: float
+
+
+class Ranking(_Answer):
+    output: str
+    classes: list[LabelledClass] = Field(description="Of one row of scores, best first.")
+
+
+class Box(_Answer):
+    index: int | None = Field(description="Its class, if the model gives one.")
+    label: str | None
+    score: float
+    corners: list[float] = Field(description="Left, top, right, bottom, as shares of the photo.")
+
+
+class Detections(_Answer):
+    outputs: list[str]
+    rule: str = Field(description="How they were read.")
+    boxes: list[Box] = Field(description="Best first.")
+
+
+class Region(_Answer):
+    index: int
+    label: str | None
+    share: float = Field(description="Of the photo's area.")
+
+
+class Mask(_Answer):
+    output: str
+    rule: str = Field(description="How it was read.")
+    classes: Annotated[Any, CheckedAs(AnyOperand)] = Field(description="[height, width].")
+    regions: list[Region] = Field(description="Largest first.")
+
+
+class Readings(_Answer):
+    """What a model's outputs say, for a person."""
+
+    rankings: list[Ranking] = []
+    detections: Detections | None = None
+    masks: list[Mask] = []
+    names: dict[str, list[str | None]] = Field(
+        default={}, description="Of an output's first class ids."
+    )
+    warnings: list[str] = Field(default=[], description="Why labels were left out.")
+
+
+class ReadResult(GraphResult):
+    readings: Readings
 
 
 class ModelResult(GraphResult):

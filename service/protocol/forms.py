@@ -8,7 +8,7 @@ from core_ops.errors import Invalid, quote
 from core_ops.trace.bounds import Precision
 from core_ops.wire.strict import CheckedAs, WireModel
 from service.protocol.multipart import Upload, read_form
-from service.protocol.requests import SIGNATURE, ModelRequest, TraceRequest
+from service.protocol.requests import RANGE, SIGNATURE, ModelRequest, TraceRequest
 
 File = Annotated[InstanceOf[Upload], WithJsonSchema({"type": "string", "format": "binary"})]
 ModelFile = Annotated[File, Field(description="A model's file, or a graph as JSON.")]
@@ -23,7 +23,7 @@ class Form(WireModel):
 
     @classmethod
     def read(cls, body: memoryview, content_type: bytes) -> Self:
-        uploads = read_form(body, content_type, cls.model_fields)
+        uploads = read_form(body, content_type, cls.model_fields) if body or content_type else {}
         given = {name: cls._value(name, parts) for name, parts in uploads.items()}
         try:
             return cls.model_validate({name: value for name, value in given.items() if value})
@@ -45,11 +45,12 @@ class Form(WireModel):
             return parts
         if len(parts) > 1:
             raise Invalid(f"the form has `{name}` {len(parts)} times; give one", operand=name)
-        return parts[0] if kind is Upload else parts[0].content.decode(errors="replace")
+        return (
+            parts[0] if kind in (Upload, File | None) else parts[0].content.decode(errors="replace")
+        )
 
 
-class InspectForm(Form):
-    model: ModelFile
+class InspectStoredForm(Form):
     level: int | None = Field(
         None,
         description="List what blocks this level.",
@@ -57,6 +58,30 @@ class InspectForm(Form):
     )
     profile: bool = Field(False, description="Time each operator.")
     signature: str | None = Field(None, description=SIGNATURE)
+
+
+class InspectForm(InspectStoredForm):
+    model: ModelFile
+
+
+class RunStoredForm(Form):
+    input: list[File] = Field(
+        [],
+        description="One for each input, in order: a JPEG, a PNG, a .npy, .bin or .raw file, a list"
+        " in JSON, or one number for every element.",
+    )
+    labels: File | None = Field(None, description="One on each line. By default, the model's own.")
+    range: str | None = Field(None, description=RANGE)
+    side: int = Field(
+        0, ge=0, le=2**15, description="A photo's height and width, where the model has none."
+    )
+    top: int = Field(5, ge=1, description="How many classes to give.")
+    arithmetic: str | None = Field(None, description="Whose rounding to follow.")
+    signature: str | None = Field(None, description=SIGNATURE)
+
+
+class RunForm(RunStoredForm):
+    model: ModelFile
 
 
 class ExecuteForm(Form):

@@ -2,10 +2,9 @@
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from importlib.util import find_spec
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -22,10 +21,17 @@ DEFAULT_RANGE = 0.0, 1.0
 _CHANNELS = {1: "L", 3: "RGB", 4: "RGBA"}
 
 
+class Layout(NamedTuple):
+    """How a tensor holds a photo. A size of 0 is one that the model leaves open."""
+
+    height: int
+    width: int
+    channels: int
+    is_planar: bool  # the channels come first
+
+
 def open_photo(source: Path | BinaryIO, formats: list[str] | None = None) -> "Photo":
     """Only its header is read."""
-    if not find_spec("PIL"):
-        raise Invalid("photos need Pillow; install opserve with its extra `image`")
     from PIL import Image
 
     return Image.open(source, formats=formats)
@@ -46,7 +52,7 @@ def upload(stream: BinaryIO, max_pixels: int) -> Iterator["Photo"]:
     except Exception as error:  # Pillow's decoders raise all kinds
         if type(error).__name__ == "DecompressionBombError":
             raise too_large from None
-        raise Malformed("the body is not a JPEG or PNG, or it is damaged or cut short") from None
+        raise Malformed("the photo is not a JPEG or PNG, or is damaged or cut short") from None
 
 
 def as_tensor(
@@ -54,18 +60,30 @@ def as_tensor(
     wanted: Operand,
     span: tuple[float, float] | None,
     normalization: Mapping[str, Sequence[float]] | None = None,
+    side: int = 0,
 ) -> Array:
-    """The whole photo, resized bilinearly to the wanted shape.
+    """The whole photo, resized bilinearly to the wanted shape. An open size is `side`, or its own.
 
     `span` is what black and white become. Without it, the model's `normalization` holds, but for
     uint8. Without either, integers take the pixels (less 128 for int8) and floats 0 to 1.
     """
-    height, width, channels, is_planar = _layout(wanted)
+    height, width, channels, is_planar = layout(wanted)
+    height, width = height or side, width or side
     check_bytes(20 * channels * (height or photo.height) * (width or photo.width), "the photo")
     pixels = _pixels(photo, height, width, _CHANNELS[channels])
     values = _scaled(pixels.reshape(*pixels.shape[:2], channels), wanted, span, normalization)
     values = values.transpose(2, 0, 1) if is_planar else values
     return values[None] if wanted.shape is UNKNOWN or wanted.rank == 4 else values
+
+
+def default_range(
+    wanted: Operand, channels: int, normalization: Mapping[str, Sequence[float]] | None
+) -> tuple[float, float]:
+    """The real numbers that black and white become when no `span` is given."""
+    ends = np.array([[0] * channels, [255] * channels], np.uint8)
+    stored = _scaled(ends, wanted, None, normalization).astype(float)
+    real = (stored - wanted.zero_point) * (wanted.scale or 1)
+    return float(real[0].min()), float(real[1].max())
 
 
 def _scaled(
@@ -98,10 +116,18 @@ def _scaled(
     return stored.clip(*type.range)
 
 
-def _layout(wanted: Operand) -> tuple[int, int, int, bool]:
-    """Height, width, channels, and whether channels come first. 0 keeps the photo's own size."""
+def likely_layout(wanted: Operand) -> Layout | None:
+    """Only for a tensor that looks meant for a photo, as a row of audio does not."""
+    with suppress(Invalid):
+        found = layout(wanted)
+        if wanted.shape is not UNKNOWN and (found.height == 1) == (found.width == 1):
+            return found
+    return None
+
+
+def layout(wanted: Operand) -> Layout:
     if wanted.shape is UNKNOWN:
-        return 0, 0, 3, False
+        return Layout(0, 0, 3, False)
     shape = [0 if size is UNKNOWN else size for size in wanted.shape]
     if len(shape) == 3 or (len(shape) == 4 and shape[0] <= 1):
         first, second, third = shape[-3:]
@@ -111,9 +137,9 @@ def _layout(wanted: Operand) -> tuple[int, int, int, bool]:
             and third not in _CHANNELS
             and (third or len(shape) == 4 or first > 1)
         ):
-            return second, third, first, True
+            return Layout(second, third, first, True)
         if (third or 3) in _CHANNELS:
-            return first, second, third or 3, False
+            return Layout(first, second, third or 3, False)
     raise Invalid(f"a photo cannot become {wanted}; it needs a shape such as [1, height, width, 3]")
 
 

@@ -14,6 +14,7 @@ from core_ops.wire.requests import GraphModel
 from core_ops.wire.strict import CheckedAs, WireModel
 
 TRACE_FORMATS = "json", "npz", "raw"
+RANGE = "What a photo's black and white become: LOW:HIGH."
 SIGNATURE = "One of the model's signatures. Inputs and outputs then have its names."
 
 
@@ -43,18 +44,22 @@ class Query(WireModel):
 
 
 class PhotoQuery(Query):
-    range: str | None = Field(None, description="What a photo's black and white become: LOW:HIGH.")
+    range: str | None = Field(None, description=RANGE)
     top: int = Field(5, ge=1, description="How many of a photo's classes to give.")
 
     @property
     def span(self) -> tuple[float, float] | None:
-        if self.range is None:
-            return None
-        with suppress(ValueError):
-            low, high = map(float, self.range.split(":"))
-            if math.isfinite(high - low):
-                return low, high
-        raise Invalid(f"the query: `range` is {quote(self.range)}; give LOW:HIGH, as in -1:1")
+        return parse_range(self.range)
+
+
+def parse_range(text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    with suppress(ValueError):
+        low, high = map(float, text.split(":"))
+        if math.isfinite(high - low):
+            return low, high
+    raise Invalid(f"`range` is {quote(text)}; give LOW:HIGH, as in -1:1", operand="range")
 
 
 class Parameters(WireModel):

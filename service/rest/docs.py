@@ -1,5 +1,6 @@
 """/openapi.json, and Swagger UI at /docs, served without a CDN."""
 
+from functools import cache
 from importlib import resources
 
 from fastapi import APIRouter, Request
@@ -7,11 +8,13 @@ from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import FileResponse, HTMLResponse, JSONResponse
 
 from core_ops.errors import NotFound, quote
+from service.web import reference_html
 
 router = APIRouter(include_in_schema=False)
 
 _FOLDER = "/static-offline-docs"
 _FILES = "swagger-ui-bundle.js", "swagger-ui.css", "favicon.png"
+_OPTIONS = {"defaultModelsExpandDepth": 0, "validatorUrl": None}
 
 
 @router.get("/openapi.json")
@@ -31,8 +34,14 @@ async def swagger_ui(request: Request) -> HTMLResponse:
         swagger_js_url=script,
         swagger_css_url=style,
         swagger_favicon_url=icon,
-        swagger_ui_parameters={"defaultModelsExpandDepth": 0, "validatorUrl": None},
+        swagger_ui_parameters=_OPTIONS,
     )
+
+
+@cache
+def asking_for_key() -> str:
+    script, style, _ = (f"{_FOLDER}/{name}" for name in _FILES)
+    return reference_html({"script": script, "style": style, "options": _OPTIONS})
 
 
 @router.get(_FOLDER + "/{name}")

@@ -6,8 +6,18 @@ from fastapi import APIRouter, Response
 
 from service.engine.jobs import tools as jobs
 from service.engine.pool.job import Chunks, JobResult
-from service.protocol.answers import ModelResult
-from service.protocol.forms import CompareForm, DumpForm, ExecuteForm, Form, InspectForm, TraceForm
+from service.protocol.answers import ModelResult, ReadResult
+from service.protocol.forms import (
+    CompareForm,
+    DumpForm,
+    ExecuteForm,
+    Form,
+    InspectForm,
+    InspectStoredForm,
+    RunForm,
+    RunStoredForm,
+    TraceForm,
+)
 from service.protocol.requests import TraceRequest
 from service.rest.exchange import Exchange
 from service.rest.schemas import FILE, OBJECT, VALUES, content, takes
@@ -16,6 +26,8 @@ router = APIRouter(tags=["debugging"])
 
 _TRACED = content(ModelResult) | {jobs.ZIP: FILE}
 _REPORT = OBJECT | {"text/html": {"schema": {"type": "string"}}}
+_INSPECT_STORED = takes(InspectStoredForm, OBJECT)
+_RUN_STORED = takes(RunStoredForm, ReadResult) | VALUES
 _TRACE_STORED = takes(TraceRequest, _TRACED) | VALUES
 _COMPARE_STORED = takes(DumpForm, _REPORT) | VALUES
 
@@ -26,10 +38,17 @@ async def inspect_upload(exchange: Exchange) -> Response:
     return await _with_form(exchange, InspectForm, jobs.inspect_upload)
 
 
+@router.post("/v1/run", openapi_extra=takes(RunForm, ReadResult) | VALUES)
+async def run_upload(exchange: Exchange) -> Response:
+    """Run a model on files as `opserve run` does, and read its classes, boxes or masks."""
+    arguments = exchange.engine.settings.max_pixels, exchange.wire.as_values
+    return await _with_form(exchange, RunForm, jobs.run_upload, *arguments)
+
+
 @router.post("/v1/execute", openapi_extra=takes(ExecuteForm, ModelResult) | VALUES)
 async def execute_upload(exchange: Exchange) -> Response:
     """Load a model and run it once. To run one often, store it."""
-    return await _with_form(exchange, ExecuteForm, jobs.run_upload, exchange.wire.as_values)
+    return await _with_form(exchange, ExecuteForm, jobs.execute_upload, exchange.wire.as_values)
 
 
 @router.post("/v1/trace", openapi_extra=takes(TraceForm, _TRACED) | VALUES)
@@ -42,6 +61,33 @@ async def trace_upload(exchange: Exchange) -> Response:
 async def compare_upload(exchange: Exchange) -> Response:
     """Find the layers of a model that a device got wrong, as `opserve compare` does."""
     return await _with_form(exchange, CompareForm, jobs.compare_upload, exchange.wire.as_values)
+
+
+@router.post("/v1/models/{name}/inspect", openapi_extra=_INSPECT_STORED)
+async def inspect_model(exchange: Exchange, name: str) -> Response:
+    """Describe a model's highest version, layer by layer."""
+    return await inspect_model_version(exchange, name, "")
+
+
+@router.post("/v1/models/{name}/versions/{version}/inspect", openapi_extra=_INSPECT_STORED)
+async def inspect_model_version(exchange: Exchange, name: str, version: str) -> Response:
+    """Inspect one version of a model."""
+    with exchange.using(name, version) as model:
+        return await _with_form(exchange, InspectStoredForm, jobs.inspect_stored, model.snapshot)
+
+
+@router.post("/v1/models/{name}/run", openapi_extra=_RUN_STORED)
+async def run_model(exchange: Exchange, name: str) -> Response:
+    """Run a model's highest version on files, and read its classes, boxes or masks."""
+    return await run_model_version(exchange, name, "")
+
+
+@router.post("/v1/models/{name}/versions/{version}/run", openapi_extra=_RUN_STORED)
+async def run_model_version(exchange: Exchange, name: str, version: str) -> Response:
+    """Run one version of a model on files."""
+    with exchange.using(name, version) as model:
+        arguments = model.key, exchange.engine.settings.max_pixels, exchange.wire.as_values
+        return await _with_form(exchange, RunStoredForm, jobs.run_stored, *arguments)
 
 
 @router.post("/v1/models/{name}/trace", openapi_extra=_TRACE_STORED)

@@ -3,11 +3,13 @@
 from fastapi import APIRouter, Response
 from fastapi.responses import HTMLResponse
 
+from service.rest import docs
 from service.web import page_html
 
 router = APIRouter(include_in_schema=False)
 
 _HEADERS = {"cache-control": "no-cache", "x-frame-options": "DENY"}
+_ASKING = {"/": page_html, "/docs": docs.asking_for_key}
 
 
 @router.get("/")
@@ -16,8 +18,8 @@ async def page() -> HTMLResponse:
 
 
 def shown_to_browser(refusal: Response, path: str, accept: bytes) -> Response:
-    """A browser cannot send a key with an address, so its 401 carries the page, which asks."""
-    if refusal.status_code != 401 or path != "/" or b"text/html" not in accept:
+    """A browser cannot send a key with an address, so its 401 carries a page that asks."""
+    if refusal.status_code != 401 or path not in _ASKING or b"text/html" not in accept:
         return refusal
     challenge = {"www-authenticate": refusal.headers["www-authenticate"]}
-    return HTMLResponse(page_html(), 401, _HEADERS | challenge)
+    return HTMLResponse(_ASKING[path](), 401, _HEADERS | challenge)

@@ -23,15 +23,29 @@ _SAFE_IN_URL = " !\"$&'()*+,/:;=>?@[]^`{|}"
 
 @cache
 def page_html() -> str:
-    return _document("opserve", "page.js", ["base.css", "report.css", "page.css"], None)
+    styles = ["base.css", "report.css", "page.css", "model.css"]
+    return _document("opserve", "page.js", styles, {"report": _blank_report()})
+
+
+def reference_html(swagger: Mapping[str, Any]) -> str:
+    """Asks for the API key, and then starts Swagger UI from its `script`, `style` and `options`."""
+    return _document("opserve - Swagger UI", "reference.js", ["base.css", "page.css"], swagger)
 
 
 def report_html(report: Mapping[str, Any], model: str, dump: str) -> str:
     """`report` is what `opserve compare --json` prints; the two names go in the heading."""
     # A name from the file system may hold bytes that are not UTF-8.
     model, dump = (name.encode(errors="replace").decode() for name in (model, dump))
-    data = {"report": report, "model": model, "dump": dump}
+    return _report(model, {"report": report, "model": model, "dump": dump})
+
+
+def _report(model: str, data: object) -> str:
     return _document(f"{model}: opserve compare", "saved.js", ["base.css", "report.css"], data)
+
+
+def _blank_report() -> list[str]:
+    """The text before, between and after the model's name and the data. The page fills them in."""
+    return re.split('"?__BLANK__"?', _report("__BLANK__", "__BLANK__"))
 
 
 def _document(title: str, script: str, styles: list[str], data: object) -> str:

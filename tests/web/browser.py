@@ -84,7 +84,9 @@ def pick(page, button, files):
 
 def drag(page, zone, path):
     """Drop a file or a folder from the disk, as a file manager does."""
-    box = page.get_by_role("group", name=zone).bounding_box()
+    target = page.get_by_role("group", name=zone)
+    target.scroll_into_view_if_needed()
+    box = target.bounding_box()
     session = page.context.new_cdp_session(page)
     data = {"items": [], "files": [str(path)], "dragOperationsMask": 1}
     for type in "dragEnter", "dragOver", "drop":
@@ -92,13 +94,36 @@ def drag(page, zone, path):
         session.send("Input.dispatchDragEvent", event)
 
 
-def drop(page, zone, name, content):
+def drop(page, zone, files):
+    """`files` are contents by name."""
     transfer = page.evaluate_handle(
-        """([name, bytes]) => {
+        """files => {
           const transfer = new DataTransfer();
-          transfer.items.add(new File([new Uint8Array(bytes)], name));
+          for (const [name, bytes] of files)
+            transfer.items.add(new File([new Uint8Array(bytes)], name));
           return transfer;
         }""",
-        [name, list(content)],
+        [[name, list(content)] for name, content in files.items()],
     )
-    page.get_by_role("group", name=zone).dispatch_event("drop", {"dataTransfer": transfer})
+    target = page.get_by_role("group", name=zone, exact=True)
+    target.dispatch_event("drop", {"dataTransfer": transfer})
+
+
+def saved(page, button):
+    """The file that a button gives."""
+    with page.expect_download() as download:
+        button.click()
+    return download.value.path().read_bytes()
+
+
+def uploads(page):
+    """Gives a function that lists the fields of each form that the page has sent since."""
+    page.evaluate("""() => {
+      const send = fetch;
+      window.sent = [];
+      window.fetch = (url, options) => {
+        if (options.body) sent.push([...options.body.keys()]);
+        return send(url, options);
+      };
+    }""")
+    return lambda: page.evaluate("sent")

@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-from service.web import page_html, report_html
+from service.web import page_html, reference_html, report_html
 from tests.support.server import ROOT
 
 
@@ -15,7 +15,7 @@ def test_the_page_is_served_whole_and_names_no_other_host(server):
 
 
 def test_every_script_is_part_of_a_document():
-    documents = page_html() + report_html({}, "model", "dump")
+    documents = page_html() + reference_html({}) + report_html({}, "model", "dump")
     scripts = [path.name for path in (ROOT / "service/web/static").glob("*.js")]
     assert scripts
     assert [name for name in scripts if f'"{name}":"data:' not in documents] == []

@@ -8,16 +8,19 @@ import io
 import json
 import zipfile
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from pydantic_core import to_json
 
 from core_ops import formats, trace
-from core_ops.errors import Invalid, OpserveError, either, quote
+from core_ops.errors import Invalid, OpserveError, Unavailable, either, quote
+from core_ops.model.limits import RESERVE
 from core_ops.runtime.program import Program
 from core_ops.trace import Network
 from service.engine import host
 from service.engine.jobs import models as model_jobs
+from service.engine.jobs import runs
 from service.engine.jobs.operations import (
     Request,
     Spelling,
@@ -27,16 +30,21 @@ from service.engine.jobs.operations import (
     parse_request,
 )
 from service.engine.pool.job import Chunks, JobResult
+from service.engine.snapshots import Snapshot
 from service.protocol.forms import (
     CompareForm,
     DumpForm,
     ExecuteForm,
     Form,
     InspectForm,
+    InspectStoredForm,
+    RunForm,
+    RunStoredForm,
     TraceForm,
     lacking,
 )
 from service.protocol.multipart import Upload
+from service.protocol.open_inference.interface import Interface
 from service.protocol.requests import TRACE_FORMATS, ModelRequest, TraceRequest, Wire
 from service.web import report_html
 
@@ -59,12 +67,35 @@ def with_form(
 
 
 def inspect_upload(form: InspectForm) -> JobResult[Chunks]:
-    return _json(
-        formats.inspect(form.model.content, form.level, form.profile, None, form.signature)
-    )
+    return _inspect(form, form.model.content, None)
 
 
-def run_upload(form: ExecuteForm, as_values: bool) -> JobResult[Chunks]:
+def inspect_stored(form: InspectStoredForm, snapshot: Snapshot | None) -> JobResult[Chunks]:
+    """From the bytes that are served, whatever has become of the model's file."""
+    if not snapshot or not snapshot.file.is_file():
+        raise Unavailable("the server has no copy of the model's file on disk; upload it")
+    folder = snapshot.external if snapshot.origin else None
+    RESERVE.get()(snapshot.file.stat().st_size)
+    return _inspect(form, snapshot.file.read_bytes(), folder)
+
+
+def _inspect(form: InspectStoredForm, content: bytes, folder: Path | None) -> JobResult[Chunks]:
+    report = formats.inspect(content, form.level, form.profile, folder, form.signature)
+    return _json(report | {"photos": [] if report["unsupported"] else runs.photo_inputs(report)})
+
+
+def run_upload(form: RunForm, max_pixels: int, as_values: bool) -> JobResult[Chunks]:
+    program = _uploaded(form.model, form.signature)
+    return JobResult([runs.run(form, Interface(program), max_pixels, as_values)], JSON)
+
+
+def run_stored(
+    form: RunStoredForm, key: int, max_pixels: int, as_values: bool
+) -> JobResult[Chunks]:
+    return JobResult([runs.run(form, model_jobs.interface_of(key), max_pixels, as_values)], JSON)
+
+
+def execute_upload(form: ExecuteForm, as_values: bool) -> JobResult[Chunks]:
     request, spelling = _parse(ModelRequest, memoryview(form.request.content), as_values)
     program = _uploaded(form.model, request.signature)
     return JobResult(model_jobs.execute(program, request, spelling).chunks, JSON)

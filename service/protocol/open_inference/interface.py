@@ -9,6 +9,7 @@ from core_ops.errors import quote
 from core_ops.formats.description import metadata
 from core_ops.model import UNKNOWN, Operand
 from core_ops.runtime.program import Program
+from core_ops.wire.encoding import Json
 from service.protocol.open_inference.config import (
     Control,
     Dims,
@@ -59,6 +60,17 @@ class Interface:
     def labels(self, output: str) -> tuple[str, ...]:
         configured = self.config.outputs.get(output, TensorConfig()).labels
         return configured or self._own_labels.get(output, ())
+
+    def metadata(self, signature: str | None = None) -> Json:
+        """The file's, with the labels that the configuration gives."""
+        graph = self.program.signature(signature).graph
+        configured = {
+            name: labels
+            for name, key in zip(graph.output_names, graph.outputs, strict=True)
+            if (labels := self.config.outputs.get(key, TensorConfig()).labels)
+        }
+        own = metadata(graph)
+        return own | {"labels": own["labels"] | configured}
 
     @cached_property
     def _own_labels(self) -> dict[str, tuple[str, ...]]:

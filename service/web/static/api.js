@@ -7,6 +7,7 @@ let key = ""; // kept in memory only
 let asking = null;
 
 export const needsKey = () => key !== "";
+export const keyHeader = () => (key ? { "X-API-Key": key } : {});
 export const address = (path) => new URL(`.${path}`, location.href).href;
 
 export class Refusal extends Error {
@@ -36,7 +37,6 @@ function askForKey() {
       // A header holds bytes, and the server compares UTF-8.
       key = String.fromCharCode(...new TextEncoder().encode(input.value.trim()));
       dialog.remove();
-      document.body.classList.add("keyed");
       asking = null;
       resolve();
     }),
@@ -46,7 +46,7 @@ function askForKey() {
 /** A GET, or with a body (JSON text or FormData) a POST. Throws a Refusal unless it succeeds. */
 export async function send(path, body) {
   const offered = key;
-  const headers = offered ? { "X-API-Key": offered } : {};
+  const headers = keyHeader();
   if (typeof body === "string") headers["Content-Type"] = "application/json";
   const response = await fetch(address(path), {
     method: body ? "POST" : "GET",

@@ -50,8 +50,8 @@ function key(reference) {
   );
 }
 
-/** `layers` have been checked. `choose(layer)` hears of a click or an arrow key. */
-export function chart(layers, reference, choose) {
+/** `layers` have been checked. `choose(layer)` hears of an arrow key, `visit(layer)` of a click or Enter. */
+export function chart(layers, reference, { choose, visit }) {
   const units = UNITS.filter((unit) => layers.some((layer) => layer.unit === unit));
   const axes = units.map((unit) =>
     axis(
@@ -154,7 +154,7 @@ export function chart(layers, reference, choose) {
             y: 0,
             width: pitch,
             height: HEIGHT,
-            onclick: () => choose(layer),
+            onclick: () => visit(layer),
           },
           svg("title", {}, hint(layer)),
         ),
@@ -185,6 +185,7 @@ export function chart(layers, reference, choose) {
       Home: -Infinity,
       End: Infinity,
     };
+    if (event.key === "Enter") return visit(layers[chosen]);
     if (!(event.key in steps) || event.altKey) return;
     event.preventDefault();
     choose(layers[Math.min(Math.max(chosen + steps[event.key], 0), layers.length - 1)]);

@@ -1,37 +1,52 @@
 // The view "Compare with a device".
 
-import { errorNote, latestOnly, request, send } from "./api.js";
+import { errorNote, latestOnly } from "./api.js";
+import { modelChooser } from "./choice.js";
 import { button, download, fill, html, labelled, select } from "./dom.js";
-import { MODEL, dropZone, formOf } from "./drop.js";
+import { EMPTY, dropZone, kindOf, unusedNote } from "./drop.js";
 import { reportView } from "./report.js";
+import { count } from "./text.js";
 
 const DUMP = {
   title: "Drop the device's dump",
   hint: "An .npz or a .zip, or a folder of .npy, .bin or .raw files.",
   noun: "files",
-  many: true,
+  folders: true,
 };
 const INTRODUCTION =
   "Each layer is recomputed from the device's own inputs to it, so rounding cannot pile up and hide a" +
   " fault. The dump holds the model's inputs and the device's tensors, each named by its index or name.";
 
-function saving(text, name, fields) {
+/** The file that `opserve compare --html` writes. The page came with a blank one. */
+function reportFile(data) {
+  const [start, middle, end] = JSON.parse(document.getElementById("data").textContent).report;
+  const title = html("title", {}, data.model).innerHTML;
+  const embedded = JSON.stringify(data).replaceAll("<", "\\u003c");
+  return new Blob([start, title, middle, embedded, end], { type: "text/html" });
+}
+
+/** Only the server can cut a layer out of the model, so this asks it. */
+function reproducer(model, fields, operation) {
   const status = html("span");
   const latest = latestOnly(status);
   function save() {
     fill(status, "Preparing it…");
     latest(
-      async () => download(name, await (await send("/v1/compare", formOf(fields))).blob()),
-      () => fill(status),
+      async () => (await model.ask("compare", { ...fields, reproduce: operation })).blob(),
+      (request) => {
+        download(`operation-${operation}.json`, request);
+        fill(status);
+      },
       (error) => fill(status, errorNote(error)),
     );
   }
-  return html("div", { class: "row saving" }, button(text, save), status);
+  const control = button("Save a request that reproduces it", save);
+  return html("div", { class: "row saving" }, control, status);
 }
 
-/** `chosen.model` is the file that this view shares with the inspection. */
-export function comparisonView(chosen) {
-  const area = html("div", { class: "result" }, html("p", { class: "lead" }, INTRODUCTION));
+export function comparisonView() {
+  const introduction = html("p", { class: "lead" }, INTRODUCTION);
+  const [notice, area] = [html("div"), html("div", { class: "result" }, introduction)];
   const saver = html("div", { class: "last" });
   const latest = latestOnly(area);
   const option = (choices) => select([["", "work it out"], ...choices], "", { onchange: run });
@@ -42,52 +57,61 @@ export function comparisonView(chosen) {
     ]),
     option(["float32", "float16", "bfloat16"]),
   ];
-  let [shown, dump] = [undefined, []];
+  let [model, dump] = [null, []];
 
   /** A model and its dump may be dropped together, on either zone. */
   const receiver = (isModelZone) => (files) => {
-    const model =
-      files.find((file) => /\.(tflite|onnx)$/i.test(file.name)) ?? (isModelZone ? files[0] : null);
-    const others = files.filter((file) => file !== model);
-    if (model) chosen.model = model;
-    if (others.length) dumpZone.show((dump = others));
-    run();
+    const [file, ...spare] = files.filter((each) => kindOf(each) === "model");
+    const isOddModel =
+      isModelZone && files.length === 1 && !/\.(npz|zip|npy)$/i.test(files[0].name);
+    const chosen = file ?? (isOddModel ? files[0] : null);
+    const others = files.filter((each) => each !== chosen && !spare.includes(each));
+    if (others.length || !(chosen || isModelZone)) dumpZone.show((dump = others));
+    fill(notice, files.length ? unusedNote(spare, "This takes one model.") : errorNote(EMPTY));
+    chosen ? chooser.upload(chosen) : run();
   };
-  const [modelZone, dumpZone] = [dropZone(MODEL, receiver(true)), dropZone(DUMP, receiver(false))];
+  const dumpZone = dropZone(DUMP, receiver(false));
+  const chooser = modelChooser("compare", receiver(true), (chosen) => {
+    model = chosen;
+    run();
+  });
 
   function run() {
-    shown = chosen.model;
-    if (shown) modelZone.show([shown]);
-    if (!shown || !dump.length) return;
-    const fields = { model: shown, dump, layout: layout.value, precision: precision.value };
-    const reproducer = ({ fault, operation }) =>
-      fault &&
-      saving("Save a request that reproduces it", `operation-${operation}.json`, {
-        ...fields,
-        reproduce: operation,
-      });
+    const fields = { dump, layout: layout.value, precision: precision.value };
+    const compare = async () => model && dump.length && (await model.ask("compare", fields)).json();
     fill(area);
     fill(saver);
-    latest(
-      () => request("/v1/compare", formOf(fields)),
-      (report) => {
-        fill(area, reportView(report, reproducer));
-        fill(saver, saving("Save the report", "report.html", { ...fields, format: "html" }));
-      },
-      (error) => fill(area, errorNote(error)),
-    );
+    latest(compare, show, (error) => fill(area, errorNote(error)));
+
+    function show(report) {
+      if (!report) return fill(area, introduction);
+      const actions = ({ fault, operation }) => fault && reproducer(model, fields, operation);
+      const names = {
+        model: model.name,
+        dump: dump.length > 1 ? count(dump.length, "file") : dump[0].name,
+      };
+      fill(area, reportView(report, actions));
+      fill(
+        saver,
+        button("Save the report", () => download("report.html", reportFile({ report, ...names }))),
+      );
+      area.firstChild.scrollIntoView({ block: "nearest" });
+    }
   }
 
   const content = [
-    html("div", { class: "zones" }, modelZone.element, dumpZone.element),
+    html("div", { class: "zones" }, chooser.zone, dumpZone.element),
+    chooser.stored,
+    notice,
     html(
       "div",
       { class: "row heading" },
+      chooser.signatures,
       labelled("Layout of raw files", layout),
       labelled("The device's floats", precision),
       saver,
     ),
     area,
   ];
-  return { content, open: () => chosen.model !== shown && run() };
+  return { content, open: chooser.open, place: chooser.place };
 }

@@ -3,6 +3,15 @@
 import { button, fill, html } from "./dom.js";
 import { bytes, count } from "./text.js";
 
+const KINDS = {
+  model: /\.(tflite|onnx)$/i,
+  photo: /\.(png|jpe?g|jfif|webp|avif|heic|gif|bmp|tiff?)$/i,
+  labels: /\.(txt|csv|labels|names)$/i,
+  tensor: /\.(npy|bin|raw)$/i,
+};
+
+export const kindOf = ({ name }) => Object.keys(KINDS).find((kind) => KINDS[kind].test(name));
+
 const isHidden = (path) => /(^|\/)\./.test(path);
 const named = (path, file) => new File([file], path, { type: file.type });
 
@@ -28,37 +37,50 @@ async function dropped(transfer) {
   return insideFolder(lists.flat());
 }
 
-/** `onfiles(files)` hears of a choice, and `show(files)` displays one. */
-export function dropZone({ title, hint, noun, accept, many = false }, onfiles) {
+/** `onfiles(files)` hears of a choice, which for a folder may be empty, and `show(files)` displays
+ * one. With `onremove`, it can be taken back. `instead` is a control for when there is no file. */
+export function dropZone({ title, hint, noun, instead, folders = false }, onfiles, onremove) {
   const chosen = html("p", { class: "hint" }, hint);
 
   function picker(text, attributes, prepare = (files) => files) {
     const input = html("input", { type: "file", hidden: true, ...attributes });
     input.addEventListener("change", () => {
-      const files = prepare([...input.files]);
-      input.value = ""; // so that choosing the same file again reads it again
-      if (files.length) onfiles(files);
+      if (input.files.length || input.webkitdirectory) onfiles(prepare([...input.files]));
     });
-    return [button(text, () => input.click()), input];
+    const open = () => {
+      // Any choice differs from this one: the same file again, and an empty folder too.
+      const placeholder = new DataTransfer();
+      placeholder.items.add(new File([], "."));
+      input.files = placeholder.files;
+      input.click();
+    };
+    return [button(text, open), input];
   }
 
+  const choose = picker(`Choose ${noun}`, { multiple: true });
+  const remove = () => {
+    choose[0].focus();
+    onremove();
+  };
+  const remover = button("Remove", remove, { hidden: true });
   const element = html(
     "div",
-    { class: "drop", role: "group", "aria-label": title },
+    { class: instead ? "drop slim" : "drop", role: "group", "aria-label": title },
     html("div", {}, html("strong", {}, title), chosen),
+    instead,
     html(
       "div",
       { class: "row" },
-      picker(`Choose ${noun}`, { accept, multiple: many }),
-      many && picker("Choose a folder", { webkitdirectory: true }, insideFolder),
+      onremove && remover,
+      choose,
+      folders && picker("Choose a folder", { webkitdirectory: true }, insideFolder),
     ),
   );
   for (const name of ["dragover", "dragleave", "drop"]) {
     element.addEventListener(name, () => element.classList.toggle("over", name === "dragover"));
   }
   element.addEventListener("drop", async ({ dataTransfer }) => {
-    const files = await dropped(dataTransfer);
-    if (files.length) onfiles(files);
+    if (dataTransfer.types.includes("Files")) onfiles(await dropped(dataTransfer));
   });
 
   function show(files) {
@@ -66,13 +88,28 @@ export function dropZone({ title, hint, noun, accept, many = false }, onfiles) {
     const what =
       files.length > 1
         ? count(files.length, "file")
-        : html("span", { class: "name" }, files[0].name);
-    fill(chosen, what, `, ${size}`);
-    element.classList.add("filled");
+        : html("span", { class: "name" }, files[0]?.name);
+    fill(chosen, files.length ? [what, `, ${size}`] : hint);
+    element.classList.toggle("filled", files.length > 0);
+    remover.hidden = !files.length;
   }
 
   return { element, show };
 }
+
+export const EMPTY = { message: "That folder is empty, or has only hidden files." };
+
+/** Says which files found no place. */
+export const unusedNote = (files, why) =>
+  files.length > 0 &&
+  html(
+    "p",
+    { class: "error", role: "alert" },
+    `Not used: ${files
+      .slice(0, 8)
+      .map(({ name }) => name)
+      .join(", ")}${files.length > 8 ? " and more" : ""}. ${why}`,
+  );
 
 /** `fields` are texts, files or lists of files. Empty ones are left out. */
 export function formOf(fields) {
@@ -82,12 +119,6 @@ export function formOf(fields) {
   }
   return form;
 }
-
-export const MODEL = {
-  title: "Drop a model",
-  hint: "A .tflite or .onnx file. The server does not keep it.",
-  noun: "a model",
-};
 
 // Left to itself, a browser leaves the page for a file that is dropped on it.
 for (const name of ["dragover", "drop"]) {

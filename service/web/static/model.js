@@ -1,9 +1,10 @@
-// The view "Inspect a model".
+// The view "Inspect a model": what it is, a run of it, and its layers.
 
-import { errorNote, latestOnly, request } from "./api.js";
+import { errorNote, latestOnly } from "./api.js";
+import { modelChooser } from "./choice.js";
 import { badge, card, clipped, facts, fill, html, labelled, notes, select, table } from "./dom.js";
-import { MODEL, dropZone, formOf } from "./drop.js";
-import { photoCard } from "./photo.js";
+import { EMPTY, kindOf, unusedNote } from "./drop.js";
+import { runCard } from "./run.js";
 import {
   bytes,
   inline,
@@ -15,6 +16,7 @@ import {
   typeText,
 } from "./text.js";
 
+const PLACES = "This takes one model, one photo, one file of labels, and a tensor for each input.";
 const LEVELS = [1, 2, 3, 4, 5, 6, 7, 8];
 
 function overview(report) {
@@ -36,11 +38,13 @@ function overview(report) {
     ],
     report.unsupported.map((message) => errorNote({ message })),
     facts([
+      ["Name", report.metadata.name],
       ["Operators", report.operators.length],
       ["File", bytes(report.file_bytes)],
       ["Working memory", report.arena_bytes !== null && bytes(report.arena_bytes)],
       ["Inputs", tensors(report.inputs)],
       ["Outputs", tensors(report.outputs)],
+      ["State", report.state.length > 0 && tensors(report.state)],
     ]),
     notes(
       "Suspicious quantization",
@@ -128,33 +132,70 @@ function layers({ operators, tensors }) {
   );
 }
 
-/** `chosen.model` is the file that this view shares with the comparison. */
-export function modelView(chosen) {
-  const area = html("div", { class: "result" });
-  const latest = latestOnly(area);
-  let shown;
-  const zone = dropZone(MODEL, ([file]) => {
-    chosen.model = file;
-    open();
-  });
+/** Files that came together, by kind. With `seeksModel`, one of no known kind may be the model. */
+function sortOut(files, seeksModel) {
+  const of = (kind) => files.filter((file) => kindOf(file) === kind);
+  const model = of("model")[0] ?? (seeksModel ? of(undefined)[0] : undefined);
+  const [photo, labels, tensors] = [of("photo")[0], of("labels")[0], of("tensor")];
+  const spare = files.filter((file) => ![model, photo, labels, ...tensors].includes(file));
+  return { model, inputs: { photo, labels, tensors }, spare };
+}
 
-  function open() {
-    const { model } = chosen;
-    if (model === shown) return;
-    zone.show([(shown = model)]);
-    fill(area);
-    latest(
-      () => request("/v1/inspect", formOf({ model })),
-      (report) =>
-        fill(
-          area,
-          overview(report),
-          !report.unsupported.length && photoCard(model, report.inputs),
-          layers(report),
-        ),
-      (error) => fill(area, errorNote(error)),
-    );
+export function modelView() {
+  const [notice, area] = [html("div"), html("div", { class: "result" })];
+  const latest = latestOnly(area);
+  const chooser = modelChooser("model", (files) => receive(files, true), inspect);
+  let runner = null;
+  let waiting = []; // files that came before the model was there to take them
+  let lastPhoto; // which the next model takes too
+
+  function receive(files, seeksModel = false) {
+    const { model } = sortOut(files, seeksModel);
+    waiting = [...files.filter((file) => file !== model), ...waiting];
+    fill(notice, !files.length && errorNote(EMPTY));
+    if (model) chooser.upload(model);
+    else if (runner) handOver();
+    else if (files.length) {
+      const names = waiting.map(({ name }) => name).join(", ");
+      fill(notice, html("p", { role: "status", class: "lead" }, `Kept for a model: ${names}.`));
+    }
   }
 
-  return { content: [html("div", { class: "zones" }, zone.element), area], open };
+  function handOver(photo) {
+    const { model, inputs, spare } = sortOut(waiting, false);
+    if (!inputs.tensors.length) inputs.photo ??= photo;
+    const unused = [model ?? [], spare, runner.take(inputs, waiting.length > 0)]
+      .flat()
+      .filter((x) => x !== photo);
+    if (waiting.length) fill(notice, unusedNote(unused, PLACES));
+    waiting = [];
+  }
+
+  function inspect(model) {
+    lastPhoto = runner?.photo() ?? lastPhoto;
+    runner = null;
+    fill(area);
+    fill(notice);
+    latest(
+      async () => model?.inspect(),
+      show,
+      (error) => fill(area, errorNote(error)),
+    );
+
+    function show(report) {
+      if (!report) return;
+      runner = report.unsupported.length ? null : runCard(model, report, receive);
+      fill(area, overview(report), runner?.element, layers(report));
+      if (runner) handOver(lastPhoto);
+    }
+  }
+
+  const content = [
+    html("div", { class: "zones" }, chooser.zone),
+    chooser.stored,
+    notice,
+    chooser.signatures,
+    area,
+  ];
+  return { content, open: chooser.open, place: chooser.place };
 }

@@ -6,11 +6,10 @@ import { html } from "./dom.js";
 import { modelView } from "./model.js";
 import { operationView } from "./operation.js";
 
-const chosen = {};
 const views = [
   { id: "operation", title: "Try an operation", ...operationView() },
-  { id: "model", title: "Inspect a model", ...modelView(chosen) },
-  { id: "compare", title: "Compare with a device", ...comparisonView(chosen) },
+  { id: "model", title: "Inspect a model", ...modelView() },
+  { id: "compare", title: "Compare with a device", ...comparisonView() },
 ].map((view) => ({
   ...view,
   link: html("a", { href: `#${view.id}` }, view.title),
@@ -28,6 +27,7 @@ function navigate() {
   current.link.hash = argument ? location.hash : current.id;
   document.title = `${current.title}: opserve`;
   current.open(argument || undefined);
+  for (const view of views) if (view.place) view.link.hash = view.place();
 }
 
 document.body.append(

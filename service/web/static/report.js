@@ -15,7 +15,7 @@ function headline({ doubt, conclusion }, faults) {
 export function reportView(report, actions = () => null) {
   const checked = report.layers.filter((layer) => layer.verdict !== "unchecked");
   const faulty = report.layers.filter((layer) => layer.fault);
-  const plot = checked.length > 0 && chart(checked, report.reference, choose);
+  const plot = checked.length > 0 && chart(checked, report.reference, { choose, visit });
   const detail = html("section", {
     class: "card detail",
     tabindex: -1,
@@ -27,15 +27,14 @@ export function reportView(report, actions = () => null) {
     fill(detail, layerDetail(layer), actions(layer));
   }
 
+  function visit(layer) {
+    choose(layer);
+    detail.focus({ preventScroll: true });
+    detail.scrollIntoView({ block: "nearest" });
+  }
+
   const link = (layer) =>
-    button(
-      `${layer.operation} ${layer.op}`,
-      () => {
-        choose(layer);
-        detail.focus();
-      },
-      { class: "link" },
-    );
+    button(`${layer.operation} ${layer.op}`, () => visit(layer), { class: "link" });
 
   const largest = (kind) => (layer) => layer[kind] && amount(layer[kind].max, layer.unit);
   const columns = [
@@ -72,7 +71,12 @@ export function reportView(report, actions = () => null) {
           faulty.slice(0, 8).map((layer) => html("li", {}, link(layer), ": ", layer.fault.cause)),
         ),
       plot && plot.element,
-      plot && html("p", { class: "hint" }, "Click a layer for its detail, or use the arrow keys."),
+      plot &&
+        html(
+          "p",
+          { class: "hint" },
+          "Click a layer for its detail, or use the arrow keys and Enter.",
+        ),
       notes("Assumed about the dump", report.assumptions),
     ),
     first && detail,
