@@ -1,4 +1,7 @@
-"""Writes docs/operations/ and the tables of docs/arithmetic.md: python -m tools.reference"""
+"""Writes docs/operations/, docs/errors.md and the tables of docs/arithmetic.md.
+
+Run it as `python -m tools.reference`.
+"""
 
 import json
 import re
@@ -7,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from core_ops import ops, profiles, wire
+from core_ops.model.error_codes import CODES
 from core_ops.model.storage import parts
 from core_ops.model.types import C64, TENSOR_TYPES
 from core_ops.profiles import Profile, tables
@@ -14,6 +18,7 @@ from core_ops.runtime import catalogue, program, single
 
 FOLDER = Path(__file__).parents[1] / "docs" / "operations"
 ARITHMETIC = FOLDER.parent / "arithmetic.md"
+ERRORS = FOLDER.parent / "errors.md"
 DEFAULT = profiles.default_for("json")
 NOTICE = "<!-- Written by `python -m tools.reference` from the declarations in core_ops/ops. -->"
 LIMITS = {"minimum": "At least {}.", "above": "Above {}.", "maximum": "At most {}."}
@@ -175,6 +180,21 @@ def arithmetic_page():
     )
 
 
+def errors_page():
+    parts = [
+        "# Error codes",
+        NOTICE.replace("the declarations in core_ops/ops", "core_ops/model/error_codes.py"),
+        "A refusal that breaks one of these rules has its code as `rule`: in the"
+        " [problem document](api.md#errors), whose status is then 422, and on Python's exceptions."
+        " Its `detail` says what was wrong in that call. Rules that only one operation has mostly"
+        " carry no code; they are on [its page](operations/README.md).",
+    ]
+    for subject, codes in CODES.items():
+        rows = [[f"`{code}`", text] for code, text in codes.items()]
+        parts += [f"## {subject}", table(["Code", "The rule"], rows)]
+    return "\n\n".join(parts) + "\n"
+
+
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     for stale in FOLDER.glob("*.md"):
@@ -182,3 +202,4 @@ if __name__ == "__main__":
     for name, text in pages().items():
         (FOLDER / name).write_text(text, "utf-8")
     ARITHMETIC.write_text(arithmetic_page(), "utf-8")
+    ERRORS.write_text(errors_page(), "utf-8")
