@@ -8,9 +8,8 @@ from core_ops import profiles
 from core_ops.model import Operand, OperandType
 from core_ops.profiles import tables
 from core_ops.runtime import type_choices
+from core_ops.runtime.retyping import Call, counted_in, named
 from core_ops.schema import Operation, Output
-from core_ops.schema.binding import as_operands
-from core_ops.schema.forms import by_position
 from core_ops.schema.parameters import REQUIRED, Input, Parameter
 from core_ops.wire import operand_to_json
 
@@ -34,7 +33,7 @@ def describe(operation: type[Operation]) -> Json:
     return {
         **summary(operation),
         "description": _description(operation),
-        "inputs": [_input(parameter) for parameter in operation.input_parameters.values()],
+        "inputs": [_input(operation, p) for p in operation.input_parameters.values()],
         "outputs": [_output(parameter) for parameter in operation.output_parameters],
         "forms": [[p.name for p in form.parameters] for form in operation.parsed_forms],
         "rows": [
@@ -55,24 +54,30 @@ def describe(operation: type[Operation]) -> Json:
     }
 
 
+def example_call(operation: type[Operation]) -> Call:
+    """For an operation whose example is no graph."""
+    example, profile = operation.example, profiles.default_for("json")
+    profile = profile if is_nnapi(operation) else profile.beyond_nnapi or profile
+    return Call(operation, named(operation, example.inputs), list(example.outputs) or None, profile)
+
+
 def example_request(operation: type[Operation]) -> Json:
     """The `path` and `body` of a request that works."""
     example = operation.example
     if example.graph:
         body = {"graph": example.graph, "inputs": _to_json(example.inputs)}
         return {"path": "/v1/graphs/execute", "body": body}
-    form, arguments = by_position(operation.parsed_forms, example.inputs)
-    parameters = form.spread(len(arguments)) or ()
-    named: Json = {}
-    for parameter, operand in zip(parameters, as_operands(operation, arguments, form), strict=True):
-        if operand is not None:
-            earlier = named.get(parameter.name, [])
-            named[parameter.name] = [*earlier, operand] if parameter.variadic else operand
-    body = {"inputs": _to_json(named)}
+    call = example_call(operation)
+    inputs: Json = {}
+    for name, operand in call.inputs.items():
+        parameter = call.parameter(name)
+        earlier = inputs.get(parameter.name, [])
+        inputs[parameter.name] = [*earlier, operand] if parameter.variadic else operand
+    body = {"inputs": _to_json(inputs)}
     if example.outputs:
         body["outputs"] = _to_json(list(example.outputs))
     if not is_nnapi(operation):
-        body["arithmetic"] = str(profiles.default_for("json").beyond_nnapi)
+        body["arithmetic"] = call.profile.name
     return {"path": f"/v1/ops/{operation.name}", "body": body}
 
 
@@ -105,9 +110,11 @@ def _parameter(parameter: Parameter[Any]) -> Json:
     return json | {"variadic": parameter.variadic}
 
 
-def _input(parameter: Input[Any]) -> Json:
+def _input(operation: type[Operation], parameter: Input[Any]) -> Json:
     json = _parameter(parameter)
     json |= {"optional": parameter.default is not REQUIRED, "feature_level": parameter.since}
+    if others := counted_in(operation, parameter):
+        json["counted_in"] = list(others)
     if parameter.transposes:
         json["transposes"] = {name: list(axes) for name, axes in parameter.transposes.items()}
     if isinstance(parameter.default, int | float):

@@ -1,8 +1,8 @@
 """A graph with its plans, and the cache that repeated graphs are found in."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
@@ -95,6 +95,16 @@ class Program:
                 plan.schedule(plan.usual_inputs)
         return plan
 
+    def outputs_for(
+        self, inputs: Inputs, profile: Profile | None = None, state: State | None = None
+    ) -> list[Operand]:
+        """What is known of the results before `run` starts, or with a state before `step` does."""
+        program, state = self if state is None else self.stepping, state or self.initial_state
+        graph = program.graph
+        given = [*in_order(graph, inputs), *(state[name] for name in graph.carried)]
+        operands = program.plan(profile).schedule(given).operands
+        return [x for name in graph.outputs if (x := operands[name])]
+
     def run(
         self,
         inputs: Inputs,
@@ -151,16 +161,23 @@ _PROGRAMS: BoundedCache[Program] = BoundedCache()
 
 
 def run_json(raw: Any, inputs: Inputs, profile: Profile | None) -> Result:
-    """Run a GRAPH of the contract, reusing its plan if the same graph was run before."""
+    with from_json(raw) as program:
+        return program.run(inputs, profile)
+
+
+@contextmanager
+def from_json(raw: Any) -> Iterator[Program]:
+    """A GRAPH of the contract, with its plans if the same graph was run before."""
     try:
         key = hashlib.sha256(to_json(raw, bytes_mode="hex")).digest()
     except PydanticSerializationError:
-        return Program(parse_graph(raw)).run(inputs, profile)
+        yield Program(parse_graph(raw))
+        return
     known = _PROGRAMS.get(key)
     program = known or Program(parse_graph(raw))
     before = program.nbytes
     try:
-        return program.run(inputs, profile)
+        yield program
     finally:
         if not known or program.nbytes != before:
             _PROGRAMS.put(key, program, program.nbytes, LIMITS.get().plan_cache_bytes)

@@ -5,9 +5,10 @@ say what its rules need, a few arrangements are tried until one binds.
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from enum import Enum, IntEnum, auto
 from itertools import product
 from typing import Any
 
@@ -24,6 +25,8 @@ from core_ops.schema import Operation, Output
 from core_ops.schema.binding import as_operands
 from core_ops.schema.forms import by_position, match
 from core_ops.schema.parameters import REQUIRED, Input, Parameter
+
+_CLOSE_ENOUGH = 0.02  # a few steps of 8 bits
 
 
 @dataclass(frozen=True)
@@ -60,9 +63,7 @@ class Call:
 
     def unit(self, name: str) -> tuple[Array, int] | None:
         """The scale and zero point of integers that count in others' steps, as a bias does."""
-        names, weighted = self.parameter(name).counted_in, self.operation.weighted
-        if weighted and name == weighted.bias:
-            names = weighted.input, weighted.weights
+        names = counted_in(self.operation, self.parameter(name))
         declared = {self.output_parameter(i).name: y for i, y in enumerate(self.outputs or ())}
         others = [x for key in names if (x := self.inputs.get(key) or declared.get(key))]
         if not others or not all(x.type.scheme.per in ("tensor", "channel") for x in others):
@@ -100,6 +101,13 @@ class Call:
         return moved
 
 
+def counted_in(operation: type[Operation], parameter: Input[Any]) -> tuple[str, ...]:
+    weighted = operation.weighted
+    if weighted and parameter.name == weighted.bias:
+        return weighted.input, weighted.weights
+    return parameter.counted_in
+
+
 def named(operation: type[Operation], inputs: single.Arguments) -> dict[str, Operand]:
     """Inputs as a `Call` has them."""
     forms = operation.parsed_forms
@@ -119,24 +127,42 @@ def named(operation: type[Operation], inputs: single.Arguments) -> dict[str, Ope
 def retyped(call: Call, asked: Types, *, may_run: bool = True) -> tuple[Call, Types]:
     """The call in the types that are asked for, and the type of each variable.
 
-    It runs once in float32 to fit the outputs' scales; without `may_run` they fit the inputs. If
-    only the wider arithmetic has these types, it takes that. A call that broke a rule still does.
+    It runs in float32 to fit the outputs' scales, and then to check them; without `may_run` they
+    fit the inputs. If only the wider arithmetic has these types, it takes that. A call that broke
+    a rule still does.
     """
+    if call.operation.example.graph:
+        raise Invalid("it exists only inside a graph, and has no types of its own")
     types = type_choices.completed(call.operation, asked, call.types())
     for name, x in call.originals.items():
-        if name not in call.inputs or x.data is None or x.size != call.inputs[name].size:
-            cause = "each of `originals` must have as many elements as the input of its name"
+        if name not in call.inputs or x.data is None or x.shape != call.inputs[name].shape:
+            cause = "each of `originals` must have elements, and the shape of the input of its name"
             raise Invalid(cause, operand="originals")
+    call = _with_inputs_for(types, call)
     call = replace(call, originals={name: call.original(name) for name in call.inputs})
     is_quantized = any(type.scheme.per for type in types.values())
     conversion = _Conversion(call, types, _float_results(call) if may_run and is_quantized else [])
-    for candidate in conversion.candidates():
-        with suppress(Invalid):
-            if conversion.gives_its_types(candidate.bound()):
-                return candidate, types
+    for profile in filter(None, (call.profile, call.profile.beyond_nnapi)):
+        found = (conversion.first_to_bind(sharing, profile) for sharing in _Sharing)
+        if best := conversion.most_faithful(filter(None, found)):
+            return best, types
     is_in_nnapi = type_choices.is_in_nnapi(call.operation, types)
     profile = call.profile if is_in_nnapi else call.profile.beyond_nnapi or call.profile
-    return conversion.arranged(_Arrangement(), "fitted", profile), types
+    return conversion.arranged(_Arrangement(), profile), types
+
+
+def _with_inputs_for(types: Types, call: Call) -> Call:
+    """Only some rows have some inputs. Those that the call lacks come from the example."""
+    operation, lacking = call.operation, types.keys() - call.types().keys()
+    unused = {variable for row in operation.types for variable in row.types} - types.keys()
+    example = named(operation, operation.example.inputs) if lacking else {}
+    added = {
+        name: x
+        for name, x in example.items()
+        if call.parameter(name).type in lacking and call.parameter(name).default is None
+    }
+    kept = {name: x for name, x in call.inputs.items() if call.parameter(name).type not in unused}
+    return replace(call, inputs=added | kept)
 
 
 def _float_results(call: Call) -> list[Array]:
@@ -148,48 +174,78 @@ def _float_results(call: Call) -> list[Array]:
     return []
 
 
+class _Sharing(IntEnum):
+    NONE = 0
+    BY_VARIABLE = 1  # all tensors of a type variable have one quantization
+    SYMMETRIC = 2  # and its zero point is 0, if the type is signed
+
+
+class _Outputs(Enum):
+    KEPT = auto()  # declared as they were
+    IMPLIED = auto()  # not declared
+    FITTED = auto()
+
+
 @dataclass(frozen=True)
 class _Arrangement:
+    sharing: _Sharing = _Sharing.NONE
+    outputs: _Outputs = _Outputs.FITTED
     axis: int = 0  # of scales for each channel or block
-    is_shared: bool = False  # all tensors of a variable have one quantization
     scales_int32: bool = False
 
 
 class _Conversion:
     def __init__(self, call: Call, types: Types, results: list[Array]) -> None:
         self.call, self.types, self.results = call, types, results
-        variables = {variable for row in call.operation.types for variable in row.types}
-        unused = variables - types.keys()  # this row omits their inputs
-        self.numbers = {
-            name: fitting.real_numbers(call.originals[name]).reshape(x.shape)
-            for name, x in call.inputs.items()
-            if call.parameter(name).type not in unused
-        }
+        self.numbers = {name: fitting.real_numbers(x) for name, x in call.originals.items()}
         count = len(call.outputs or results or call.operation.output_parameters)
         self.outputs = list(call.outputs or [None] * count)
 
-    def candidates(self) -> Iterator[Call]:
-        """The most faithful first."""
-        profile = self.call.profile
+    def first_to_bind(self, sharing: _Sharing, profile: Profile) -> Call | None:
         has_axis = any(type.scheme.per in ("channel", "block") for type in self.types.values())
         axes = range(max([1, *(x.ndim for x in self.numbers.values() if has_axis)]))
-        for each in filter(None, (profile, profile.beyond_nnapi)):
-            for scales_int32, is_shared, axis in product((False, True), (False, True), axes):
-                for outputs in "kept", "implied", "fitted":
-                    yield self.arranged(_Arrangement(axis, is_shared, scales_int32), outputs, each)
+        for scales_int32, axis, outputs in product((False, True), axes, _Outputs):
+            call = self.arranged(_Arrangement(sharing, outputs, axis, scales_int32), profile)
+            with suppress(Invalid):
+                results = enumerate(call.bound().results)
+                if all(self._type(call.output_parameter(i), y) is y.type for i, y in results):
+                    return call
+        return None
 
-    def gives_its_types(self, bound: Operation) -> bool:
-        results = enumerate(bound.results)
-        return all(self._type(bound.output_parameter(i), y) is y.type for i, y in results)
+    def most_faithful(self, calls: Iterable[Call]) -> Call | None:
+        """Some operations accept any scales, but heed only the stored elements."""
+        errors = []
+        for call in calls:
+            if (error := self._error(call)) <= _CLOSE_ENOUGH:
+                return call
+            errors.append((error, call))
+        return min(errors, key=lambda pair: pair[0])[1] if errors else None
 
-    def arranged(self, how: _Arrangement, outputs: str, profile: Profile) -> Call:
+    def _error(self, call: Call) -> float:
+        """How far its results are from those in float32, as a share of their size."""
+        try:
+            results = map(fitting.real_numbers, call.run()) if self.results else ()
+        except Invalid:
+            return math.inf
+        errors = [0.0]
+        for got, wanted in zip(results, self.results, strict=False):
+            if got.shape != wanted.shape:
+                return math.inf
+            got, wanted = (x[np.isfinite(wanted)].astype(float) for x in (got, wanted))
+            errors.append(
+                np.abs(got - wanted).max(initial=0) / (np.abs(wanted).max(initial=0) or 1)
+            )
+        return max(errors)
+
+    def arranged(self, how: _Arrangement, profile: Profile) -> Call:
         inputs = {name: self._input(name, how) for name in self.numbers}
         declared: list[Operand | None] = [None] * len(self.outputs)
         for index, old in enumerate(self.outputs):
-            if outputs == "fitted":
+            kept = old if how.outputs is _Outputs.KEPT else None
+            if kept and kept.type is self._output_type(index):
+                declared[index] = kept
+            elif how.outputs is _Outputs.FITTED or (kept and not kept.scale):
                 declared[index] = self._output(index, inputs, how)
-            elif outputs == "kept" and old and old.type is self._output_type(index):
-                declared[index] = old
         is_needed = any(declared) or (self.call.outputs and len(declared) > 1)
         call = replace(self.call, inputs=inputs, outputs=declared if is_needed else None)
         counted = {name: self._counted(call, name) for name in inputs}
@@ -208,7 +264,7 @@ class _Conversion:
         parameter, original = self.call.parameter(name), self.call.originals[name]
         type, numbers = self._type(parameter, self.call.inputs[name]), self.numbers[name]
         assert type is not None
-        is_free = how.is_shared and type.is_quantized and isinstance(parameter.type, str)
+        is_free = how.sharing and type.is_quantized and isinstance(parameter.type, str)
         if type is original.type and not is_free:
             return original
         quantization: Quantization = UNQUANTIZED
@@ -216,7 +272,8 @@ class _Conversion:
             quantization = Quantization(parameter.fixed_scale)
         elif type.is_quantized or (type is I32 and how.scales_int32):
             covered, least = self._covered(name, how), self._least_scale(name)
-            quantization = fitting.fitted(type, covered, least, is_symmetric=self._is_weights(name))
+            is_symmetric = self._is_weights(name) or how.sharing is _Sharing.SYMMETRIC
+            quantization = fitting.fitted(type, covered, least, is_symmetric=is_symmetric)
         elif type.scheme.per:
             if not numbers.ndim or not numbers.size:
                 raise parameter.refuse(f"cannot become {type}, which needs a filled axis", "O4")
@@ -229,7 +286,7 @@ class _Conversion:
         call, own = self.call, self.call.parameter(name)
 
         def shares(other: Parameter[Any]) -> bool:
-            return how.is_shared and other.type == own.type
+            return bool(how.sharing) and other.type == own.type
 
         covered = [
             numbers
@@ -262,13 +319,13 @@ class _Conversion:
             return None
         old = self.outputs[index]
         shape = old.shape if old else UNKNOWN if type.is_tensor else ()
-        if type in parameter.fixed:
-            return Operand(type, shape, None, *parameter.fixed[type])
+        if settled := parameter.fixed.get(type) or parameter.usual.get(type):
+            return Operand(type, shape, None, *settled)
         if not type.is_quantized and not (type is I32 and how.scales_int32):
             return Operand(type, shape)
         for name, x in inputs.items():
             own = self.call.parameter(name)
-            if x.type is type and (how.is_shared or own.name == parameter.like):
+            if x.type is type and (how.sharing or own.name == parameter.like):
                 return x.shaped(shape)
         data = [x for name, x in self.numbers.items() if self.call.inputs[name].type.is_tensor]
         covered = self.results[index : index + 1] or data

@@ -272,7 +272,8 @@ class SubgraphName(Input[Subgraph]):
 
 class Output(Parameter[Operand]):
     """A quantized output takes the quantization of the input named `like`, or the `fixed`
-    (scale, zero_point) of its type. With neither, the caller declares it."""
+    (scale, zero_point) of its type. With neither, the caller declares it; `usual` has what to
+    declare, where that does not follow from the results."""
 
     def __init__(
         self,
@@ -281,10 +282,11 @@ class Output(Parameter[Operand]):
         *,
         like: str | None = None,
         fixed: Mapping[OperandType, tuple[float, int]] | None = None,
+        usual: Mapping[OperandType, tuple[float, int]] | None = None,
         rule: str | None = None,
     ) -> None:
         super().__init__(type, doc)
-        self.like, self.rule = like, rule
+        self.like, self.usual, self.rule = like, usual or {}, rule
         self.fixed = {t: (float(np.float32(s)), z) for t, (s, z) in (fixed or {}).items()}
 
 

@@ -4,6 +4,6 @@ from core_ops.trace.comparison import compare
 from core_ops.trace.files import files_at, files_in
 from core_ops.trace.network import Network
 from core_ops.trace.reproduction import reproduce
-from core_ops.trace.tracing import Trace, trace
+from core_ops.trace.tracing import Trace, choose, trace
 
-__all__ = ["Network", "Trace", "compare", "files_at", "files_in", "reproduce", "trace"]
+__all__ = ["Network", "Trace", "choose", "compare", "files_at", "files_in", "reproduce", "trace"]

@@ -135,15 +135,9 @@ def trace(
     arithmetic: str | None,
     state: State,
 ) -> tuple[Trace, State]:
-    """Run once, keeping the tensors with these names or indices, and give the state afterwards.
-
-    By default they are all but constants, among which the initial state counts.
-    """
+    """Run once, keeping the tensors with these names or indices, and give the state afterwards."""
     profile = profiles.named(arithmetic) if arithmetic else network.program.profile
-    if isinstance(tensors, str | int):
-        raise Invalid("`tensors` must be a list of names or indices", operand="tensors")
-    usual = [x for x in network.variables if state or x not in network.state.values()]
-    chosen = usual if tensors is None else [_find(network, x) for x in tensors]
+    chosen = choose(network, tensors, state)
     wanted, graph = {tensor.key for tensor in chosen}, network.graph
     kept: dict[str, Operand] = {}
     total = 0
@@ -164,6 +158,15 @@ def trace(
     ]
     keep(None, {key: graph.to_caller(x) for key, x in (*given, *constants) if x})
     return Trace(network, profile, {x: kept[x.key] for x in chosen if x.key in kept}), after
+
+
+def choose(network: Network, tensors: Sequence[str | int] | None, state: State) -> list[Tensor]:
+    """By default, all but constants, among which the initial state counts."""
+    if isinstance(tensors, str | int):
+        raise Invalid("`tensors` must be a list of names or indices", operand="tensors")
+    if tensors is None:
+        return [x for x in network.variables if state or x not in network.state.values()]
+    return [_find(network, x) for x in tensors]
 
 
 def _find(network: Network, wanted: str | int) -> Tensor:

@@ -45,7 +45,7 @@ class Inline:
                 ready = single.Ready(*arguments, max_work=MAX_WORK)
             except TooLarge:
                 return None
-            chunks, json_length = jobs.answer(ready.run(), ready.level, spelling)
+            chunks, json_length = jobs.run_ready(ready, spelling)
             return JobResult([b"".join(chunks)], json_length)
         finally:
             LIMITS.reset(token)

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import chain, combinations, islice, product
+from itertools import chain, combinations, islice
 from typing import Any
 
 import numpy as np
@@ -17,13 +17,12 @@ from core_ops import profiles
 from core_ops.errors import Invalid, OpserveError, either
 from core_ops.model import UNKNOWN, Operand, OperandType
 from core_ops.model.limits import check_operand_size
-from core_ops.model.types import I32, PER_CHANNEL, QU8
-from core_ops.runtime.catalogue import is_nnapi
-from core_ops.schema import Operation, Row
+from core_ops.runtime.catalogue import example_call
+from core_ops.runtime.retyping import retyped
+from core_ops.schema import Operation
 from core_ops.schema.forms import by_position
-from core_ops.schema.parameters import Input, Parameter
+from core_ops.schema.parameters import Input
 
-_SCALE = 0.125  # of a tensor that becomes quantized; NNAPI requires it of boxes
 _MOST_CANDIDATES = 3000
 
 
@@ -32,7 +31,7 @@ class ExampleCall:
     operation: type[Operation]
     parameters: Sequence[Input[Any]]
     arguments: list[Any]
-    outputs: list[Operand] | None
+    outputs: list[Operand | None] | None
     arithmetic: str
 
     def run(self) -> list[Operand]:
@@ -60,80 +59,28 @@ def example(
     operation: type[Operation], type: OperandType | None, arithmetic: str | None
 ) -> ExampleCall:
     """Without `arithmetic`, under NNAPI's if NNAPI has the call, and otherwise under LiteRT's."""
-    if arithmetic is None and is_nnapi(operation):
-        with suppress(Invalid):
-            return example(operation, type, profiles.default_for("json").name)
-    form, arguments = by_position(operation.parsed_forms, operation.example.inputs)
-    parameters = form.spread(len(arguments)) or ()
-    outputs = list(operation.example.outputs) or None
-    call = ExampleCall(
-        operation,
-        parameters,
-        arguments,
-        outputs,
-        arithmetic or str(profiles.default_for("json").beyond_nnapi),
+    call = example_call(operation)
+    if arithmetic:
+        call = replace(call, profile=profiles.named(arithmetic))
+    if type:
+        call, _ = retyped(call, {_variable_for(operation, type): type})
+    form, arguments = by_position(operation.parsed_forms, call.inputs)
+    parameters, outputs = form.spread(len(arguments)) or (), list(call.outputs or ())
+    return ExampleCall(
+        operation, parameters, arguments, outputs or None, arithmetic or call.profile.name
     )
-    return _retyped(call, type) if type else call
 
 
-def _retyped(call: ExampleCall, type: OperandType) -> ExampleCall:
-    """The call with `type` for its main tensor, and whatever that requires of the others."""
-    rows = call.operation.types
-    every: list[Parameter[Any]] = [*call.parameters, *call.operation.output_parameters]
+def _variable_for(operation: type[Operation], type: OperandType) -> str:
+    """The first that may have this type, which is the main tensor's if that may."""
+    rows = operation.types
+    every = *operation.input_parameters.values(), *operation.output_parameters
     variables = [p.type for p in every if isinstance(p.type, str)]
-    main = next((v for v in variables if any(type in row.types.get(v, ()) for row in rows)), None)
-    if main is None:
-        offered = {t: None for row in rows for v in variables[:1] for t in row.types.get(v, ())}
-        raise Invalid(f"it does not take {type}; use {either(offered or ['no type'])}")
-    refusal: OpserveError | None = None
-    for row in (row for row in rows if type in row.types.get(main, ())):
-        for candidate in _in_row(call, row, main, type):
-            try:
-                candidate.run()
-                return candidate
-            except OpserveError as error:
-                refusal = refusal or error
-    raise Invalid(f"its example cannot be made {type} ({refusal}); give your own with --input")
-
-
-def _in_row(call: ExampleCall, row: Row, main: str, wanted: OperandType) -> Iterator[ExampleCall]:
-    def type_for(parameter: Parameter[Any], old: OperandType) -> OperandType | None:
-        if not isinstance(parameter.type, str):
-            return old
-        choices = (wanted,) if parameter.type == main else row.types.get(parameter.type, ())
-        return next((type for type in (old, wanted, *choices) if type in choices), None)
-
-    results = call.run()
-    # An int32 tensor has a scale if it is a bias; an output may have to be declared.
-    for bias_scale, is_declared in product((0.0, _SCALE**2), (False, True)):
-        arguments = [
-            _converted(x, type_for(parameter, x.type), bias_scale) if isinstance(x, Operand) else x
-            for parameter, x in zip(call.parameters, call.arguments, strict=True)
-        ]
-        declared = []
-        for index, result in enumerate(results):
-            type = type_for(call.operation().output_parameter(index), result.type) or result.type
-            declared.append(_quantized(type) if type is not result.type else _unshaped(result))
-        yield replace(call, arguments=arguments, outputs=declared if is_declared else None)
-
-
-def _quantized(type: OperandType) -> Operand:
-    scale = _SCALE if type.is_quantized else 0.0
-    return Operand(type, scale=scale, zero_point=128 if type is QU8 else 0)
-
-
-def _converted(operand: Operand, type: OperandType | None, bias_scale: float) -> Any:
-    if type is None or type is operand.type:
-        return type and operand
-    real = (np.asarray(operand, np.float64) - operand.zero_point) * (operand.scale or 1)
-    if not type.is_tensor:
-        return real.astype(type.dtype).item()
-    new = Operand(type, scale=bias_scale) if type is I32 else _quantized(type)
-    if type is PER_CHANNEL:
-        new = Operand(type, channel_scales=(_SCALE,) * len(real))
-    if not type.is_float:
-        real = np.rint(real / (new.scale or 1) + new.zero_point).clip(*type.range)
-    return new.holding(real.astype(type.dtype))
+    for variable in variables:
+        if any(type in row.types.get(variable, ()) for row in rows):
+            return variable
+    offered = {t: None for row in rows for v in variables[:1] for t in row.types.get(v, ())}
+    raise Invalid(f"it does not take {type}; use {either(offered or ['no type'])}")
 
 
 @dataclass(frozen=True)
@@ -157,7 +104,7 @@ class _Growth:
             values = np.array(arguments[index], np.int64)
             values.flat[position] *= factor
             arguments[index] = core_ops.tensor(values, arguments[index].type)
-        outputs = call.outputs and [_unshaped(x) for x in call.outputs]
+        outputs = call.outputs and [x and _unshaped(x) for x in call.outputs]
         return replace(call, arguments=arguments, outputs=outputs)
 
 

@@ -1,9 +1,10 @@
 """What the OpenAPI document says of answers. Workers write tensors in pieces, without these."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from core_ops.model.error_codes import CODES
 from core_ops.wire.operand_model import AnyOperand
 from core_ops.wire.strict import CheckedAs
 
@@ -20,6 +21,17 @@ class _Answer(BaseModel):
 class OperationResult(_Answer):
     outputs: list[AnyOperand]
     feature_level: FeatureLevel
+
+
+class RetypeResult(_Answer):
+    inputs: dict[str, AnyOperand]
+    outputs: list[AnyOperand | None] | None
+    arithmetic: str
+    originals: dict[str, AnyOperand] = Field(description="The inputs before any conversion.")
+    types: dict[str, str] = Field(description="The type of each variable.")
+    rounding: dict[str, float | Literal["Infinity"]] = Field(
+        description="For each input that differs from its original, the largest difference."
+    )
 
 
 class GraphResult(_Answer):
@@ -110,7 +122,11 @@ class Problem(_Answer):
     status: int
     detail: str
     operand: str | None = None
-    rule: str | None = None
+    rule: str | None = Field(
+        None,
+        description="The code of the rule that is broken.\n\n"
+        + "\n".join(f"- {code}: {text}" for part in CODES.values() for code, text in part.items()),
+    )
     operation: int | None = Field(None, description="A position in the graph.")
     request_id: str
     error: str | None = Field(None, description="Under /v2, the same as `detail`.")

@@ -84,6 +84,16 @@ class OperationRequest(RunRequest):
     )
 
 
+class RetypeRequest(OperationRequest):
+    types: dict[StrictStr, StrictStr] = Field(
+        description="A type for some of the operation's type variables. The others follow."
+    )
+    originals: Annotated[dict[StrictStr, Any], CheckedAs(dict[str, AnyOperand])] = Field(
+        default_factory=dict,
+        description="From the last answer, for the inputs that have not been changed since.",
+    )
+
+
 class GraphRequest(RunRequest):
     graph: Annotated[Any, CheckedAs(GraphModel)]
     inputs: Annotated[Any, CheckedAs(_Inputs | None), _IN_ORDER] = None

@@ -7,8 +7,9 @@ from fastapi import APIRouter, Response
 from core_ops import ops
 from core_ops.runtime import catalogue
 from service.engine.jobs import operations as jobs
-from service.protocol.answers import GraphResult, OperationResult
-from service.protocol.requests import GraphRequest, OperationRequest
+from service.engine.jobs import retyping
+from service.protocol.answers import GraphResult, OperationResult, RetypeResult
+from service.protocol.requests import GraphRequest, OperationRequest, RetypeRequest
 from service.rest.exchange import Exchange
 from service.rest.schemas import VALUES, takes
 
@@ -26,6 +27,7 @@ GRAPH_EXAMPLE = {
 }
 _EXAMPLE = {"graph": GRAPH_EXAMPLE, "inputs": {"x": {**_VECTOR, "values": [-4, 9]}}}
 _OPERATION = takes(OperationRequest, OperationResult)
+_RETYPE = takes(RetypeRequest, RetypeResult)
 _GRAPH = takes(GraphRequest, GraphResult, examples={"two operations": {"value": _EXAMPLE}})
 
 
@@ -45,6 +47,13 @@ async def validate_operation(exchange: Exchange, op: str) -> Response:
     """Check a call and give its outputs' metadata. Tensors need no data, and nothing runs."""
     name = exchange.record.target = ops.find(op).name
     return exchange.framed(*await exchange.run(jobs.validate_operation, name, exchange.wire))
+
+
+@router.post("/v1/ops/{op}/retype", tags=["operations"], openapi_extra=_RETYPE | VALUES)
+async def retype_operation(exchange: Exchange, op: str) -> Response:
+    """Give the same call in other types, with scales that fit its data."""
+    name = exchange.record.target = ops.find(op).name
+    return exchange.framed(*await exchange.run(retyping.retype_operation, name, exchange.wire))
 
 
 @router.post("/v1/graphs/execute", tags=["graphs"], openapi_extra=_GRAPH | VALUES)

@@ -8,6 +8,7 @@ import httpx
 import pytest
 
 from core_ops.formats.tflite.context import BUILTINS, CUSTOMS
+from core_ops.model.error_codes import CODES
 from tools import reference
 
 ROOT = Path(__file__).parents[2]
@@ -26,6 +27,18 @@ def test_the_reference_pages_are_current():
     assert reference.ARITHMETIC.read_text() == reference.arithmetic_page()
 
 
+def test_the_error_codes_in_the_source_are_those_that_are_listed():
+    sources = [
+        path for package in ("core_ops", "service") for path in (ROOT / package).rglob("*.py")
+    ]
+    text = "".join(path.read_text() for path in sources if path.name != "error_codes.py")
+    listed = [code for codes in CODES.values() for code in codes]
+    assert sorted(set(re.findall(r'"([A-Z]\d{1,2})"', text))) == sorted(listed)
+    assert reference.ERRORS.read_text() == reference.errors_page(), (
+        "run `python -m tools.reference`"
+    )
+
+
 @pytest.mark.parametrize("page", ["README.md", "docs/library.md"])
 def test_the_python_gives_what_it_says(page):
     code = "\n".join(blocks(page, "python"))
@@ -36,7 +49,7 @@ def test_the_python_gives_what_it_says(page):
 def test_the_readmes_request_gives_its_answer(server):
     (command,) = [block for block in blocks("README.md", "sh") if block.startswith("curl")]
     *_, url, _, body = shlex.split(command)
-    answer = httpx.post(server.url + httpx.URL(url).path, content=body)
+    answer = httpx.post(server.url + httpx.URL(url).raw_path.decode(), content=body)
     assert answer.text == blocks("README.md", "json")[0].strip()
 
 

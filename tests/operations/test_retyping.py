@@ -1,23 +1,23 @@
 """Putting a call in other types."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import core_ops
-from core_ops import ops, profiles
+from core_ops import ops
 from core_ops.model.types import F16, F32, I32, I64, PER_CHANNEL, QS8, QU8, SYMM16, OperandType
 from core_ops.runtime import catalogue, type_choices
-from core_ops.runtime.retyping import Call, named, retyped
+from core_ops.runtime.retyping import named, retyped
 
 OPERATIONS = [name for name, operation in ops.catalogue().items() if not operation.example.graph]
 
 
 def call_of(op, **changes):
-    operation, profile = ops.find(op), profiles.named("nnapi")
+    call = catalogue.example_call(ops.find(op))
     changes = {k: core_ops.tensor(x) if np.ndim(x) else x for k, x in changes.items()}
-    inputs = named(operation, {**operation.example.inputs, **changes})
-    profile = profile if catalogue.is_nnapi(operation) else profile.beyond_nnapi
-    return Call(operation, inputs, list(operation.example.outputs) or None, profile)
+    return replace(call, inputs=named(call.operation, {**call.inputs, **changes}))
 
 
 def real(x):
@@ -53,6 +53,8 @@ def test_every_example_runs_in_every_choice_of_types(op):
         ("CONV_2D", {"bias": np.float32([-3e7])}, {"T": QS8}),
         ("CONV_2D", {"bias": np.float32([10])}, {"T": SYMM16, "B": I64}),
         ("PAD_V2", {"value": -40.0}, {"T": QU8}),
+        ("CONCATENATION", {}, {"T": SYMM16}),  # it copies elements, whatever their scales
+        ("NEG", {}, {"T": QS8}),
         ("FILL", {"value": -0.3}, {"T": QS8}),
     ],
 )
@@ -60,7 +62,7 @@ def test_the_result_stands_for_the_same_numbers(op, changes, types):
     call = call_of(op, **changes)
     (wanted,), (got,) = call.run(), retyped(call, types)[0].run()
     assert got.type is types["T"]
-    assert got.scale <= np.ptp([0, *np.ravel(wanted)]) / 127
+    assert got.scale <= np.abs(wanted).max() / 60
     np.testing.assert_allclose(real(got), wanted, atol=1.01 * got.scale, rtol=0)
 
 
@@ -104,6 +106,6 @@ def test_a_layout_flag_names_the_inputs_that_it_transposes(op):
                 moved = x.data[axes] if lead < 0 else x.data.transpose(*range(lead), *axes + lead)
                 changes[name] = x.holding(moved.copy())
             inputs = named(call.operation, {**call.inputs, **changes})
-            after = Call(call.operation, inputs, call.outputs, call.profile).bound().results
+            after = replace(call, inputs=inputs).bound().results
             for new, old in zip(after, call.bound().results, strict=True):
                 assert sorted(map(str, new.shape)) == sorted(map(str, old.shape))

@@ -73,3 +73,67 @@ def test_refusals(inference):
     assert_problem(post(f"{ABS}?values=perhaps", json=INPUTS), 422, "'values'")
     binary = INPUTS | {"parameters": {"binary_data_output": True}}
     assert_problem(post(f"{ABS}?values=true", json=binary), 422, "binary_data_output")
+
+
+@pytest.mark.parametrize(
+    "operand",
+    [
+        {"type": "TENSOR_BFLOAT16", "shape": [3], "values": [2.0**-133, "Infinity", -0.0]},
+        {"type": "TENSOR_FLOAT16", "shape": [], "values": [2.0**-24]},
+        {"type": "TENSOR_BOOL8", "shape": [2], "values": [True, False]},
+        {"type": "TENSOR_INT64", "shape": [0], "values": []},
+        {"type": "TENSOR_QUANT4_ASYMM_SIGNED", "shape": [3], "values": [-8, 7, -1]}
+        | {"scale": 0.5, "zero_point": 1},
+        {"type": "FLOAT16", "value": "-Infinity"},
+        {"type": "UINT32", "value": 2**32 - 1},
+    ],
+    ids=lambda operand: operand["type"],
+)
+def test_an_operand_comes_back_as_it_was_sent(inference, operand):
+    metadata = {key: field for key, field in operand.items() if not key.startswith("value")}
+    operands = GRAPH["operands"] | {"z": metadata}
+    graph = GRAPH | {"operands": operands, "inputs": ["x", "z"], "outputs": ["y"]}
+    request = {"inputs": [*INPUTS["inputs"], operand], "arithmetic": "xnnpack", "tensors": ["z"]}
+    files = {"model": json.dumps(graph), "request": json.dumps(request)}
+    response = inference.http.post("/v1/trace?values=true", files=files)
+    assert response.is_success, response.text
+    got = response.json()["outputs"]["z"]
+    assert json.dumps(got, sort_keys=True) == json.dumps(operand, sort_keys=True)
+
+
+@pytest.mark.parametrize("path", ["ops/GATHER", "graphs/execute", "execute", "trace"])
+def test_too_many_values_are_refused_before_the_run(inference, path):
+    """The run would meet an index that is out of range."""
+    inputs = {
+        "x": tensor(np.zeros((1, 2048), np.float32)),
+        "axis": {"type": "INT32", "value": 0},
+        "indices": tensor(np.ones(2049, np.int32), "TENSOR_INT32"),
+    }
+    graph = {
+        "operands": inputs | {"x": {"type": "TENSOR_FLOAT32", "shape": [1, 2048]}},
+        "operations": [{"op": "GATHER", "inputs": list(inputs), "outputs": ["y"]}],
+        "inputs": ["x"],
+        "outputs": ["y"],
+    }
+    graph["operands"]["y"], request = {"type": "TENSOR_FLOAT32"}, {"inputs": [inputs["x"]]}
+    body = {
+        "ops/GATHER": {"json": {"inputs": list(inputs.values())}},
+        "graphs/execute": {"json": request | {"graph": graph}},
+    }.get(path, {"files": {"model": json.dumps(graph), "request": json.dumps(request)}})
+    assert_problem(inference.http.post(f"/v1/{path}", **body), 422, "indices")
+    assert_problem(inference.http.post(f"/v1/{path}?values=true", **body), 413, "4,194,304")
+
+
+def test_a_call_goes_to_other_types_and_back(inference):
+    def retype(body, type):
+        response = inference.http.post(f"{ABS}/retype?values=true", json=body | {"types": type})
+        return response.json() if response.is_success else response
+
+    there = retype({"inputs": [tensor(np.float32([-1.5, 300]))]}, {"T": "TENSOR_INT8"})
+    assert there.pop("rounding") == {"input": 173}
+    assert there["inputs"]["input"] == {"type": "TENSOR_INT8", "shape": [2], "values": [-2, 127]}
+    assert there["arithmetic"] == "litert-reference"
+    assert retype(there, {"T": "TENSOR_FLOAT32"})["inputs"]["input"]["values"] == [-1.5, 300]
+    assert_problem(retype(INPUTS, {"X": "TENSOR_INT8"}), 422, "'X'")
+    assert_problem(retype(INPUTS, {"T": "BOOL"}), 422, "TENSOR_FLOAT32")
+    assert_problem(retype(there | {"originals": {"x": INPUTS["inputs"][0]}}, {}), 422, "originals")

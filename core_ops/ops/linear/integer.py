@@ -206,6 +206,7 @@ class IntegerMatmul(_IntegerLayer, name="INTEGER_MATMUL"):
             "input": sample(_U8, [[11, 7, 3], [10, 6, 2]]),
             "filter": sample(_I8, [[1, 4], [2, 5], [3, -6]]),
             "input_zero_point": sample(_U8, [12]),
+            "input_scale": sample(F32, [0.5]),
         }
     )
 
@@ -265,6 +266,7 @@ class IntegerConv2d(_IntegerLayer, Windowed, name="INTEGER_CONV_2D"):
             "input": sample(_U8, [[[[2], [3], [4]], [[5], [6], [7]]]]),
             "filter": sample(_I8, [[[[1], [1]], [[1], [-1]]]]),
             "input_zero_point": sample(_U8, [1]),
+            "input_scale": sample(F32, [0.5]),
             **dict.fromkeys(EXPLICIT.split()[:4], 0),
             "stride_width": 1,
             "stride_height": 1,

@@ -180,7 +180,11 @@ class QuantizedSoftmax(Unary, name="QUANTIZED_SOFTMAX"):
     input = Tensor("T", "The logits.")
     beta = Float("The factor of the logits.", above=0)
     axis = Axis("The axis along which the results add up to 1.", of="input", default=-1)
-    output = Output("U", "The probabilities, in the quantization that the caller declares.")
+    output = Output(
+        "U",
+        "The probabilities, in the quantization that the caller declares.",
+        usual={t: (2.0**-t.storage.bits, t.range[0]) for t in (QU8, QS8, QS16)},
+    )
 
     types = (
         Row(T=QU8, U=(QU8, QS16, SYMM16), level=None, prepare=via_rows(_rows_of_bytes)),

@@ -23,7 +23,13 @@ from core_ops.runtime.weights import WeightStore
 from core_ops.wire import parse_inputs
 from core_ops.wire.encoding import metadata_to_json
 from service.engine import host
-from service.engine.jobs.operations import Spelling, answer, parse_arithmetic, parse_request
+from service.engine.jobs.operations import (
+    Spelling,
+    answer,
+    check_values,
+    parse_arithmetic,
+    parse_request,
+)
 from service.engine.open_inference.preparing import prepare
 from service.engine.pool.job import Chunks, JobResult
 from service.engine.snapshots import Snapshot
@@ -151,9 +157,12 @@ def run_model(body: memoryview, key: int, wire: Wire) -> JobResult[Chunks]:
 def execute(program: Program, request: ModelRequest, spelling: Spelling) -> JobResult[Chunks]:
     program, profile = program.signature(request.signature), parse_arithmetic(request.arithmetic)
     inputs = inputs_of(request, program.graph)
-    if request.state is None:
+    state = None if request.state is None else state_of(request, program.graph)
+    if spelling is Spelling.VALUES:
+        check_values(program.outputs_for(inputs, profile, state))
+    if state is None:
         return answer(*program.run(inputs, profile), spelling)
-    result, state = program.step(inputs, state_of(request, program.graph), profile)
+    result, state = program.step(inputs, state, profile)
     return answer(*result, spelling, state)
 
 

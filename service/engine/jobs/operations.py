@@ -1,6 +1,5 @@
 """The jobs of operations and graphs. Each decodes, runs and encodes in one visit to a worker."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from typing import NamedTuple, TypeVar
@@ -12,6 +11,7 @@ from core_ops import ops, profiles
 from core_ops.errors import Invalid, OpserveError, TooLarge
 from core_ops.model import Operand, storage
 from core_ops.model.limits import LIMITS
+from core_ops.model.types import C64
 from core_ops.profiles import Profile
 from core_ops.runtime import program, single
 from core_ops.runtime.state import State
@@ -46,7 +46,12 @@ class CallArguments(NamedTuple):
 
 def run_operation(body: memoryview, name: str, wire: Wire) -> JobResult[Chunks]:
     arguments, spelling = parse_call(body, ops.find(name), wire)
-    ready = single.Ready(*arguments)
+    return run_ready(single.Ready(*arguments), spelling)
+
+
+def run_ready(ready: single.Ready, spelling: Spelling) -> JobResult[Chunks]:
+    if spelling is Spelling.VALUES:
+        check_values(ready.prepared.call.results)
     return answer(ready.run(), ready.level, spelling)
 
 
@@ -58,8 +63,11 @@ def validate_operation(body: memoryview, name: str, wire: Wire) -> JobResult[Chu
 def run_graph(body: memoryview, wire: Wire) -> JobResult[Chunks]:
     request, spelling = parse_request(GraphRequest, body, wire)
     inputs = {} if request.inputs is None else parse_inputs(request.inputs)
-    result = program.run_json(request.graph, inputs, parse_arithmetic(request.arithmetic))
-    return answer(*result, spelling)
+    profile = parse_arithmetic(request.arithmetic)
+    with program.from_json(request.graph) as graph:
+        if spelling is Spelling.VALUES:
+            check_values(graph.outputs_for(inputs, profile))
+        return answer(*graph.run(inputs, profile), spelling)
 
 
 def validate_graph(body: memoryview, wire: Wire) -> JobResult[Chunks]:
@@ -131,7 +139,7 @@ def answer(
         return JobResult(_in_pieces(parts, level))
     if spelling is Spelling.BINARY:
         return JobResult(*framing.pack(_document(parts, level, _with_bytes)))
-    _check_values(
+    check_values(
         x for part in parts.values() for x in (part.values() if isinstance(part, Mapping) else part)
     )
     return JobResult([to_json(_document(parts, level, _with_values), inf_nan_mode="strings")])
@@ -141,7 +149,7 @@ def in_values(document: Json) -> Json:
     """A document whose tensors are in base64, with `values` in place of that."""
     tensors = [(name, raw) for name, raw in framing.tensors(document) if "data" in raw]
     operands = [parse_operand(raw, name) for name, raw in tensors]
-    _check_values(operands)
+    check_values(operands)
     for (_, raw), operand in zip(tensors, operands, strict=True):
         del raw["data"]
         raw.update(_with_values(operand))
@@ -175,12 +183,16 @@ def _with_values(operand: Operand) -> Json:
     }
 
 
-def _check_values(outputs: Iterable[Operand]) -> None:
-    count = sum(math.prod(output.shape) for output in outputs if output.data is not None)
+def check_values(
+    operands: Iterable[Operand],
+    whole: str = "the answer",
+    advice: str = "leave out `?values=true` to get base64 `data`",
+) -> None:
+    """Metadata will do, so that a run can be refused before it starts. Unknown sizes pass."""
+    count = sum(x.size * (2 if x.type is C64 else 1) for x in operands if x.is_shaped)
     if count > (limit := LIMITS.get().max_values):
         raise TooLarge(
-            f"the answer has {count:,} elements, and `values` may hold {limit:,}, the limit;"
-            " leave out `?values=true` to get base64 `data`"
+            f"{whole} has {count:,} elements, and `values` may hold {limit:,}, the limit; {advice}"
         )
 
 

@@ -25,6 +25,7 @@ from service.engine.jobs.operations import (
     Request,
     Spelling,
     answer,
+    check_values,
     in_values,
     parse_arithmetic,
     parse_request,
@@ -144,6 +145,9 @@ def _trace(program: Program, request: TraceRequest, spelling: Spelling) -> JobRe
     network = Network(program.signature(request.signature))
     graph = network.program.graph
     inputs, before = model_jobs.inputs_of(request, graph), model_jobs.state_of(request, graph)
+    if spelling is Spelling.VALUES and request.format == "json":
+        chosen = trace.choose(network, request.tensors, before)
+        check_values(network.operands[tensor.key] for tensor in chosen)
     traced, after = trace.trace(network, inputs, request.tensors, request.arithmetic, before)
     if request.format == "json":
         level = network.program.plan(parse_arithmetic(request.arithmetic)).level
