@@ -67,7 +67,6 @@ def _profiles() -> dict[str, Any]:
     return {
         "PROFILES": list(profiles.catalogue()),
         "CALL_PROFILE": for_calls.name,
-        "WIDER_PROFILE": str(for_calls.beyond_nnapi),
     }
 
 

@@ -16,7 +16,7 @@ from tests.web.browser import NARROW, heat_map, overflows, settle, visiting
 
 def choose(page, name):
     page.get_by_label("Operation", exact=True).select_option(name)
-    expect(page.get_by_label("The call")).to_contain_text(re.compile(f'/{name}\'|"{name}"'))
+    expect(page.get_by_label("The call")).to_contain_text(re.compile(rf'/{name}\?|"{name}"'))
     settle(page)
 
 
@@ -25,10 +25,26 @@ def run(page):
     settle(page)
 
 
+def retype(page, start):
+    """Choose the first of Types whose text starts so."""
+    control = page.get_by_label("Types")
+    texts = control.locator("option").all_text_contents()
+    control.select_option(label=next(text for text in texts if text.startswith(start)))
+    settle(page)
+
+
+def field(page, name):
+    return page.get_by_role("group", name=name, exact=True).first
+
+
+def typed(page, name):
+    return page.get_by_label(f"{name} values").input_value().split()
+
+
 def set_tensor(page, name, shape, values):
-    field = page.get_by_role("group", name=name, exact=True).first
-    field.get_by_label("Shape").fill(", ".join(map(str, shape)))
-    field.get_by_label("values").fill(values if isinstance(values, str) else str(values.tolist()))
+    field(page, name).get_by_label("Shape").fill(", ".join(map(str, shape)))
+    text = values if isinstance(values, str) else str(values.tolist())
+    field(page, name).get_by_label("values").fill(text)
 
 
 def test_the_form_of_every_operation_starts_as_a_call_that_works(page, server):
@@ -36,14 +52,15 @@ def test_the_form_of_every_operation_starts_as_a_call_that_works(page, server):
     settle(page)
     outcomes = page.evaluate(
         """async () => {
-          const [{ operationForm }, { toJson }] =
-            await Promise.all([import("form.js"), import("snippets.js")]);
+          const [{ operationForm }, { graphForm }, { toJson }] =
+            await Promise.all(["form.js", "graph-form.js", "json.js"].map((x) => import(x)));
           const get = async (...request) => (await fetch(...request)).json();
           const outcomes = {};
           for (const { name } of Object.values(await get("/v1/ops")).flat()) {
-            const form = operationForm(await get(`/v1/ops/${name}`));
+            const declaration = await get(`/v1/ops/${name}`);
+            const form = (declaration.example.body.graph ? graphForm : operationForm)(declaration);
             const path = `${form.path.replace("/execute", "")}/validate`;
-            const body = toJson(form.read());
+            const body = toJson(await form.read());
             outcomes[name] = [JSON.parse(body), await get(path, { method: "POST", body })];
           }
           return outcomes;
@@ -66,6 +83,7 @@ def test_the_drawn_bins_hold_what_the_server_pooled(page, types):
     image = rng.permutation(99).reshape(1, 9, 11, 1)
     corners = np.sort(rng.integers(0, 97, (8, 2, 2)) / 4, axis=1).reshape(8, 4)
     page.get_by_label("Types").select_option(types)
+    settle(page)
     set_tensor(page, "input", image.shape, image)
     set_tensor(page, "boxes", corners.shape, corners)
     set_tensor(page, "batch_index", [8], "0 " * 8)
@@ -100,12 +118,182 @@ def test_an_error_stands_beside_its_field_until_it_is_mended(page, label, text, 
     assert heat_map(page)
 
 
-def test_changing_the_types_keeps_the_numbers_that_the_elements_stand_for(page):
-    choose(page, "CONV_2D")
-    real = np.float32(heat_map(page))
-    page.get_by_label("Types").select_option(label="quant8_asymm, int32 (feature level 1)")
+def test_a_scale_fits_the_data_and_the_typed_values_come_back(page):
+    choose(page, "ADD")
+    set_tensor(page, "a", [2, 2], "0.1 0.2 0.3 100")
+    retype(page, "quant8_asymm (")
+    a = field(page, "a")
+    assert float(a.get_by_label("Scale", exact=True).input_value()) == pytest.approx(100 / 255)
+    assert typed(page, "a") == ["0", "1", "1", "255"]
+    expect(a).to_contain_text("Stands for 0 0.3922 0.3922 100")
+    expect(a).to_contain_text("by up to 0.192")
+    page.get_by_label("b values").fill("0 255")
+    retype(page, "quant16_symm")
+    expect(page.get_by_label("Arithmetic")).to_have_value("litert-reference")
+    retype(page, "float32")
+    assert typed(page, "a") == ["0.1", "0.2", "0.3", "100"]
+    expect(a).not_to_contain_text("by up to")
+    expect(page.get_by_label("Arithmetic")).to_have_value("nnapi")
+
+
+@pytest.mark.parametrize(
+    ("op", "label", "types"),
+    [
+        ("CONV_2D", "bias values", "quant8_asymm, quant8_symm_per_channel"),
+        ("CONV_2D", "bias values", "quant8_asymm_signed, quant4"),
+        ("PAD_V2", "value", "quant8_asymm, int32"),
+    ],
+)
+def test_a_quantized_result_shows_the_same_real_numbers(page, op, label, types):
+    choose(page, op)
+    page.get_by_label(label, exact=True).fill("10")
     run(page)
-    np.testing.assert_array_equal((np.float32(heat_map(page)) - 128) * 0.5, real)
+    wanted = np.float32(heat_map(page))
+    retype(page, types)
+    shown = page.locator(".heat small").all_inner_texts()
+    assert [float(text.strip(" =")) for text in shown] == wanted.ravel().tolist()
+    retype(page, "float32")
+    assert page.get_by_label(label, exact=True).input_value() == "10"
+
+
+@pytest.mark.parametrize(
+    "ops",
+    [
+        ["LOGISTIC", "INTEGER_MATMUL", "DEQUANTIZE_ROWS"],
+        pytest.param(None, marks=pytest.mark.shared),
+    ],
+    ids=["some", "all"],
+)
+def test_the_form_works_in_each_choice_of_types(page, ops):
+    """One after another, as a user would choose them."""
+    refusals, count = page.evaluate(
+        """async (names) => {
+          const [{ operationForm }, { toJson }] =
+            await Promise.all([import("form.js"), import("json.js")]);
+          const get = async (...request) => (await fetch(...request)).json();
+          names ??= Object.values(await get("/v1/ops")).flat().map(({ name }) => name);
+          let [refusals, count] = [[], 0];
+          for (const name of names) {
+            const declaration = await get(`/v1/ops/${name}`);
+            if (declaration.type_choices.length < 2 || declaration.example.body.graph) continue;
+            const form = operationForm(declaration);
+            const types = form.content[0].querySelector("select");
+            for (const index of [...declaration.type_choices.keys(), 0]) {
+              types.value = index;
+              types.dispatchEvent(new Event("input"));
+              const body = toJson(await form.read());
+              const { detail } = await get(`${form.path}/validate`, { method: "POST", body });
+              if (detail || types.value != index) refusals.push([name, index, detail]);
+              count++;
+            }
+          }
+          return [refusals, count];
+        }""",
+        ops,
+    )
+    assert count > 10
+    assert not refusals
+
+
+def test_a_pad_value_follows_a_scale_that_is_edited(page):
+    choose(page, "PAD_V2")
+    retype(page, "quant8_asymm, int32")
+    stored = int(page.get_by_label("value", exact=True).input_value())
+    field(page, "input").get_by_label("Scale", exact=True).fill("2")
+    retype(page, "float32")
+    assert int(page.get_by_label("value", exact=True).input_value()) == 2 * stored
+
+
+def test_64_bit_integers_keep_their_digits_in_other_types(page):
+    choose(page, "CAST")
+    retype(page, "int64")
+    set_tensor(page, "input", [1], "9007199254740993")
+    for types in "uint64", "float32", "int64":
+        retype(page, types)
+        if types != "float32":
+            assert typed(page, "input") == heat_map(page)[0][0] == ["9007199254740993"]
+            expect(page.get_by_label("The call")).to_contain_text("[9007199254740993]")
+
+
+def test_another_type_mends_values_that_did_not_fit(page):
+    choose(page, "ABS")
+    retype(page, "int32")
+    set_tensor(page, "input", [2], "-0.5 1e20")
+    expect(page.get_by_role("alert")).to_contain_text("does not fit")
+    retype(page, "float32")
+    assert np.float32(heat_map(page)).tolist() == np.float32([[[0.5, 1e20]]]).tolist()
+
+
+def test_go_there_reaches_the_control_at_fault(page):
+    choose(page, "CONV_2D")
+    retype(page, "quant8_asymm, int32")
+    for name, label, text in [
+        ("input", "Scale", "-1"),
+        ("input", "Scale", "half"),
+        ("input", "Zero point", "256"),
+        ("input", "Shape", "1, -2"),
+        ("input", "Shape", "12"),
+        ("input", "input values", "1 2"),
+        ("filter", "filter values", "1 2 3 256"),
+        ("bias", "Scale", "3"),
+        ("output", "Scale", "0"),
+        ("output", "Shape", "7, 7"),
+    ]:
+        control = field(page, name).get_by_label(label, exact=True)
+        good = control.input_value()
+        control.fill(text)
+        run(page)
+        page.get_by_role("button", name="Go there").click()
+        expect(control, page.get_by_role("alert").inner_text()).to_be_focused(timeout=1000)
+        expect(control).to_be_in_viewport()
+        expect(page.locator("[aria-invalid=true]")).to_have_count(1)
+        control.fill(good)
+
+
+@pytest.mark.parametrize("op", ["ROI_POOLING", "TRANSPOSE_CONV_2D"])
+def test_nchw_transposes_the_input(page, op):
+    choose(page, op)
+    wanted = heat_map(page)
+    for choice in "true", "false":
+        page.get_by_label("nchw").select_option(choice)
+        settle(page)
+        assert heat_map(page) == wanted
+
+
+def test_what_was_typed_is_transposed_too(page):
+    choose(page, "MAX_POOL_2D")
+    image = np.arange(12).reshape(1, 2, 3, 2) + 0.1
+    set_tensor(page, "input", image.shape, image)
+    retype(page, "quant8_asymm (")
+    page.get_by_label("nchw").select_option("true")
+    retype(page, "float32")
+    assert field(page, "input").get_by_label("Shape").input_value() == "1, 2, 2, 3"
+    assert list(map(float, typed(page, "input"))) == image.transpose(0, 3, 1, 2).ravel().tolist()
+
+
+@pytest.mark.parametrize(
+    "viewport", [{"width": 1280, "height": 800}, NARROW], ids=["wide", "phone"]
+)
+def test_run_brings_the_result_into_view(browser, server, viewport):
+    with visiting(browser, f"{server.url}/#operation/CONV_2D", viewport) as page:
+        run(page)
+        expect(page.locator("table.heat")).to_be_in_viewport(ratio=1)
+        assert not overflows(page)
+
+
+def test_the_address_and_the_view_agree_going_back_and_forward(page):
+    chooser = page.get_by_label("Operation", exact=True)
+    choose(page, "ADD")
+    page.get_by_label("b values").fill("7 8")
+    page.go_back()
+    expect(chooser).to_have_value("ROI_POOLING")
+    expect(page.get_by_label("boxes values")).to_be_visible()
+    page.go_forward()
+    expect(page.get_by_label("b values")).to_have_value("7 8")
+    page.get_by_role("link", name="Compare").click()
+    page.get_by_role("link", name="Try an operation").click()
+    expect(chooser).to_have_value("ADD")
+    assert page.url.endswith("#operation/ADD")
 
 
 def test_an_error_finds_one_tensor_of_a_list(page):
@@ -131,6 +319,7 @@ def test_awkward_numbers_come_back_as_they_were_typed(page, type, values):
     choose(page, "CAST")
     for control in page.get_by_label("Type", exact=True).all():
         control.select_option(type)
+        settle(page)
     set_tensor(page, "input", [4], values)
     run(page)
     assert heat_map(page) == [[values.split()]]
@@ -159,7 +348,7 @@ def test_with_a_key_the_page_asks_for_it_and_the_copied_calls_work(browser):
             code = page.evaluate("navigator.clipboard.readText()")
             assert "sesame" not in code
             printed = subprocess.check_output([*command, code], env=os.environ | environment)
-            assert json.loads(printed.replace(b"'", b'"'))["outputs"][0]["data"] == "AAAAQA=="
+            assert json.loads(printed.replace(b"'", b'"'))["outputs"][0]["values"] == [2]
 
 
 def test_it_works_by_keyboard_on_a_narrow_screen(browser, server):

@@ -1,6 +1,7 @@
 // Requests to the server that sent the page, with its API key if it wants one.
 
 import { html, labelled } from "./dom.js";
+import { fromJson } from "./json.js";
 import { inline } from "./text.js";
 
 let key = ""; // kept in memory only
@@ -66,6 +67,9 @@ export async function send(path, body) {
 }
 
 export const request = async (path, body) => (await send(path, body)).json();
+
+/** For answers with `values`: it keeps the digits of 64-bit integers. */
+export const requestExactly = async (path, body) => fromJson(await (await send(path, body)).text());
 
 export const errorNote = (error) =>
   html("p", { class: "error", role: "alert" }, inline(error.message));

@@ -25,10 +25,8 @@ const ARRAYS = {
 
 export const isTensor = (type) => type.startsWith("TENSOR_");
 export const isFloat = (type) => type.includes("FLOAT");
-export const isPerChannel = (type) => type.endsWith("PER_CHANNEL");
-export const isQuantized = (type) => type.includes("QUANT") && !isPerChannel(type);
 export const arrayType = (type) => ARRAYS[type];
-export const sizeOf = (shape) => shape.reduce((a, b) => a * b, 1);
+export const sizeOf = (shape) => shape.reduce((a, b) => a * Number(b), 1);
 
 function fromHalf(bits) {
   const [sign, exponent, fraction] = [bits >> 15 ? -1 : 1, (bits >> 10) & 31, bits & 1023];
@@ -44,7 +42,8 @@ export function roundToHalf(value) {
 }
 
 export function elementsOf({ type, data, values, value }) {
-  if (data === undefined) return [values ?? value].flat(Infinity).map(Number);
+  const element = (x) => (typeof x === "bigint" ? x : Number(x));
+  if (data === undefined) return [values ?? value].flat(Infinity).map(element);
   const text = atob(data);
   const raw = new Uint8Array(text.length).map((_, i) => text.charCodeAt(i));
   const stored = new ARRAYS[type](raw.buffer);
@@ -54,7 +53,7 @@ export function elementsOf({ type, data, values, value }) {
 }
 
 export const toReal = (element, { scale, zero_point }) =>
-  scale ? (Number(element) - (zero_point ?? 0)) * scale : Number(element);
+  scale ? (Number(element) - Number(zero_point ?? 0)) * Number(scale) : Number(element);
 
 /** The element nearest to a real number. */
 export function fromReal(real, { type, scale, zero_point }) {

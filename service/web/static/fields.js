@@ -1,130 +1,116 @@
 // The controls of one operand. They judge nothing: the server says what is wrong, and where.
+//
+// A field has `read()`, `write(operand)`, `relabel(operand)`, which leaves what was typed, and
+// `refuse(error)`, which gives the control at fault. Its `conversion` is a `conversionNote`.
 
+import { errorNote } from "./api.js";
+import { fieldAtFault } from "./blame.js";
+import { conversionNote } from "./conversion.js";
 import { button, fill, html, labelled, newId, select } from "./dom.js";
-import {
-  elementsOf,
-  fromReal,
-  isPerChannel,
-  isQuantized,
-  isTensor,
-  sizeOf,
-  toReal,
-} from "./elements.js";
 import { exactly, inline, typeText } from "./text.js";
+import { asLines, asList, parseList, parseOne, parseShape } from "./typed.js";
 
-// The quantization that a field starts with on changing to a type.
-const STARTING = {
-  TENSOR_QUANT8_ASYMM: { scale: 0.5, zero_point: 128 },
-  TENSOR_QUANT16_ASYMM: { scale: 0.125, zero_point: 0 },
+// The fields of a quantization: the label, the types that have it, the parser, and a first value.
+const QUANTIZATION = {
+  scale: ["Scale", /QUANT(?!.*PER_)|TENSOR_INT32/, parseOne, 1],
+  zero_point: ["Zero point", /ASYMM(?!.*PER_)/, parseOne, 0],
+  channel_scales: ["Channel scales", /PER_CHANNEL/, parseList, 1],
+  channel_zero_points: ["Channel zero points", /ASYMM.*PER_CHANNEL/, parseList],
+  channel_dim: ["Channel axis", /PER_CHANNEL/, parseOne, 0],
+  block_scales: ["Block scales", /PER_BLOCK/, parseList, 1],
+  block_zero_points: ["Block zero points", /PER_BLOCK/, parseList],
+  block_size: ["Block size", /PER_BLOCK/, parseOne, 1],
+  block_dim: ["Block axis", /PER_BLOCK/, parseOne, 0],
 };
-const STARTING_SCALE = 0.5;
 
-function parseNumber(word) {
-  if (/^[+-]?\d{16,}$/.test(word)) return BigInt(word);
-  if (/^[+-]?inf(inity)?$/i.test(word)) return word[0] === "-" ? "-Infinity" : "Infinity";
-  if (/^(true|false)$/i.test(word)) return word.length === 4;
-  if (/^nan$/i.test(word)) return "NaN";
-  return Number.isFinite(Number(word)) ? Number(word) : word;
-}
+const textInput = (attributes) =>
+  html("input", { autocomplete: "off", autocapitalize: "off", spellcheck: "false", ...attributes });
 
-const parseList = (text, separators = /[\s,;[\]]+/) =>
-  text.split(separators).filter(Boolean).map(parseNumber);
-const parseOptional = (input) => (input.value.trim() ? parseNumber(input.value.trim()) : undefined);
-const textInput = (value, attributes) =>
-  html("input", {
-    value,
-    autocomplete: "off",
-    autocapitalize: "off",
-    spellcheck: "false",
-    ...attributes,
-  });
-
-/** A line for each row of an image or a matrix, in aligned columns. */
-function asLines(elements, shape) {
-  const perLine = Math.max(1, sizeOf(shape.slice(shape.length === 4 ? 2 : -1)));
-  const words = elements.map(exactly);
-  const width = Math.max(0, ...words.map((word) => word.length));
-  return words
-    .map((word, i) => (i ? (i % perLine ? " " : "\n") : "") + word.padStart(width))
-    .join("");
-}
-
-/** The frame of a control: `refuse(note)` puts an error beside it, and `refuse()` takes it away. */
+/** The frame of some controls: `refuse(error, control)` marks one, and `refuse()` none. */
 export function framed(element, controls) {
   const slot = html("div", { id: newId() });
   element.append(slot);
-  for (const control of controls) control.setAttribute("aria-describedby", slot.id);
-  return (note) => {
-    fill(slot, note);
-    for (const control of controls) control.setAttribute("aria-invalid", Boolean(note));
+  return (error, culprit = controls[0]) => {
+    fill(slot, error && errorNote(error));
+    for (const control of controls) {
+      const isAtFault = Boolean(error) && control === culprit;
+      control.setAttribute("aria-invalid", isAtFault);
+      if (isAtFault) control.setAttribute("aria-describedby", slot.id);
+      else control.removeAttribute("aria-describedby");
+    }
+    return culprit;
   };
 }
 
-function scalarControl(parameter, type, value) {
+function scalarControl(parameter, type) {
   const choices = type === "BOOL" ? { false: false, true: true } : parameter.choices;
   if (!choices) {
-    const start = value ?? (parameter.optional ? "" : (parameter.minimum ?? 1));
-    return textInput(exactly(start), {
+    return textInput({
+      value: parameter.optional ? "" : (parameter.minimum ?? 1),
       placeholder: parameter.optional && `${parameter.default ?? "omitted"} (default)`,
     });
   }
   const options = Object.entries(choices).map(([name, code]) => [code, name]);
   const usual = options.find(([code]) => code === parameter.default)?.[1] ?? "omitted";
-  return select(
-    parameter.optional ? [["", `${usual} (default)`], ...options] : options,
-    value ?? "",
-  );
+  return select(parameter.optional ? [["", `${usual} (default)`], ...options] : options);
 }
 
-export function scalarField(parameter, types, operand) {
-  let type = operand?.type ?? types[0];
-  const control = scalarControl(parameter, type, operand?.value);
+export function scalarField(parameter, operand) {
+  let type = operand?.type ?? parameter.types[0];
+  const control = scalarControl(parameter, type);
+  const conversion = conversionNote(read);
   const hint = html("p", { class: "hint" }, inline(parameter.description));
-  const element = html("div", { class: "field scalar" }, labelled(parameter.name, control), hint);
-  const read = () => (control.value.trim() ? { type, value: parseOptional(control) } : undefined);
-  return { element, read, refuse: framed(element, [control]), retype: (next) => (type = next) };
+  const label = labelled(parameter.name, control);
+  const element = html("div", { class: "field scalar" }, label, hint, conversion.element);
+  control.addEventListener("input", () => conversion.set());
+
+  function read() {
+    return control.value.trim() ? { type, value: parseOne(control.value) } : undefined;
+  }
+
+  const relabel = (next) => (type = next.type);
+  function write(next) {
+    relabel(next);
+    control.value = exactly(next.value);
+  }
+
+  if (operand) write(operand);
+  const refuse = framed(element, [control]);
+  return { name: parameter.name, parameter, element, conversion, read, write, relabel, refuse };
 }
 
-/** An input tensor or, with `isOutput`, what the caller declares of an output. */
-export function tensorField(
-  parameter,
-  types,
-  operand,
-  { isOutput = false, name = parameter.name } = {},
-) {
-  const start = operand ?? { type: types[0], ...(isOutput ? {} : { shape: [1], values: [0] }) };
-  const type = select(
-    types.map((t) => [t, typeText(t)]),
-    start.type,
-    { onchange: () => retype(type.value) },
-  );
-  const shape = textInput(start.shape?.join(", "), { placeholder: isOutput && "inferred" });
-  const [scale, zeroPoint, channelScales, channelDim] = [0, 1, 2, 3].map(() => textInput());
-  const values = html("textarea", {
-    wrap: "off",
-    spellcheck: "false",
-    "aria-label": `${name} values`,
-  });
+/** An input tensor or, with `isOutput`, what the caller declares of an output.
+ *
+ * Choosing a type changes nothing here: `onType(parameter, type)` converts the whole call. */
+export function tensorField(parameter, operand, { onType, isOutput, name = parameter.name }) {
   const isOptional = isOutput || parameter.optional;
-  const given = html("input", {
-    type: "checkbox",
-    checked: Boolean(operand) || !isOptional,
-    onchange: arrange,
-  });
-  const groups = {
-    scale: labelled("Scale", scale),
-    zeroPoint: labelled("Zero point", zeroPoint),
-    channelScales: labelled("Channel scales", channelScales),
-    channelDim: labelled("Channel axis", channelDim),
+  const given = html("input", { type: "checkbox", oninput: () => give(given.checked) });
+  const controls = {
+    type: select(
+      parameter.types.map((t) => [t, typeText(t)]),
+      null,
+      { oninput: () => onType(parameter, controls.type.value) },
+    ),
+    shape: textInput({ placeholder: isOutput && "inferred" }),
+    values: html("textarea", { wrap: "off", spellcheck: "false", "aria-label": `${name} values` }),
   };
-  const row = html(
+  const quantization = Object.entries(QUANTIZATION).map(([key, [label, types, parse, first]]) => {
+    controls[key] = textInput();
+    return { key, types, parse, first, group: labelled(label, controls[key]) };
+  });
+  const conversion = conversionNote(read);
+  const body = html(
     "div",
-    { class: "row" },
-    labelled("Type", type, { class: "labelled wide" }),
-    labelled("Shape", shape),
-    Object.values(groups),
+    { oninput: ({ target }) => target !== controls.type && conversion.set() },
+    html(
+      "div",
+      { class: "row" },
+      labelled("Type", controls.type, { class: "labelled wide" }),
+      labelled("Shape", controls.shape),
+      quantization.map(({ group }) => group),
+    ),
+    !isOutput && [controls.values, conversion.element],
   );
-  const body = html("div", {}, row, !isOutput && values);
   const element = html(
     "fieldset",
     { class: "field" },
@@ -134,69 +120,59 @@ export function tensorField(
       html("label", { class: "check" }, given, isOutput ? "Declare its type" : "Give it"),
     body,
   );
-  let shownType = start.type;
+  const mark = framed(element, [given, ...Object.values(controls)]);
+  let type;
 
-  function arrange() {
+  function give(isGiven) {
+    given.checked = isGiven || !isOptional;
     body.hidden = !given.checked;
-    groups.scale.hidden = !isQuantized(shownType) && shownType !== "TENSOR_INT32";
-    groups.zeroPoint.hidden = !shownType.includes("ASYMM");
-    groups.channelScales.hidden = groups.channelDim.hidden = !isPerChannel(shownType);
   }
 
-  function write(next) {
-    type.value = shownType = next.type;
-    scale.value = next.scale ? exactly(next.scale) : "";
-    zeroPoint.value = next.zero_point ?? 0;
-    channelScales.value = next.channel_scales?.map(exactly).join(", ") ?? "";
-    channelDim.value = next.channel_dim ?? 0;
-    if (next.values) values.value = asLines(elementsOf(next), next.shape);
-    values.rows = Math.min(values.value.split("\n").length, 8);
-    arrange();
-  }
-
-  function current() {
-    const sizes = parseList(shape.value, /[\s,x×()[\]]+/);
-    const ifShown = (group, value) => (groups[group].hidden ? undefined : value);
+  function read() {
+    if (!given.checked) return undefined;
+    const shown = quantization.filter(({ group }) => !group.hidden);
     return {
-      type: shownType,
-      shape: sizes.length ? sizes : undefined,
-      scale: ifShown("scale", parseOptional(scale)),
-      zero_point: ifShown("zeroPoint", parseOptional(zeroPoint)),
-      channel_scales: ifShown("channelScales", parseList(channelScales.value)),
-      channel_dim: ifShown("channelDim", parseOptional(channelDim)),
-      values: isOutput ? undefined : parseList(values.value),
+      type,
+      shape: parseShape(controls.shape.value),
+      ...Object.fromEntries(shown.map(({ key, parse }) => [key, parse(controls[key].value)])),
+      values: isOutput ? undefined : (parseList(controls.values.value) ?? []),
     };
   }
 
-  /** Changes the type, keeping the real numbers that the elements stand for. */
-  function retype(nextType, quantization = {}) {
-    const before = current();
-    const next = { type: nextType, shape: (before.shape ?? []).map(Number) };
-    if (isQuantized(nextType)) Object.assign(next, STARTING[nextType] ?? { scale: STARTING_SCALE });
-    if (isPerChannel(nextType))
-      next.channel_scales = Array(Math.min(next.shape[0] || 1, 4096)).fill(1);
-    Object.assign(next, quantization);
-    write({
-      ...next,
-      values: before.values?.map((element) => fromReal(toReal(element, before), next)),
-    });
+  function relabel(next) {
+    controls.type.value = type = next.type;
+    for (const { key, types, first, group } of quantization) {
+      group.hidden = !types.test(type);
+      controls[key].value = asList(next[key] ?? (type.includes("QUANT") ? first : undefined));
+    }
   }
 
-  write(start);
-  return {
-    element,
-    read: () => (given.checked ? current() : undefined),
-    refuse: framed(element, [isOutput ? type : values]),
-    retype,
-    give(isGiven) {
-      given.checked = isGiven;
-      arrange();
-    },
-  };
+  const showType = () => (controls.type.value = type);
+
+  function write(next) {
+    relabel(next);
+    give(true);
+    controls.shape.value = next.shape?.length === 0 ? "[]" : asList(next.shape);
+    if (isOutput) return;
+    controls.values.value = asLines(next.values.flat(Infinity), next.shape);
+    controls.values.rows = Math.min(controls.values.value.split("\n").length, 8);
+  }
+
+  function refuse(error) {
+    if (!error || body.hidden) return mark(error, given);
+    const usual = isOutput ? controls.type : controls.values;
+    const named = controls[fieldAtFault(error.message, parameter.name)];
+    return mark(error, named?.checkVisibility() ? named : usual);
+  }
+
+  write(operand ?? { type: parameter.types[0], ...(isOutput ? {} : { shape: [1], values: [0] }) });
+  give(Boolean(operand));
+  conversion.set();
+  return { name, parameter, element, conversion, read, write, relabel, give, showType, refuse };
 }
 
-/** A parameter that takes any number of tensors. */
-export function listField(parameter, types, operands, options = {}) {
+/** A parameter that takes any number of tensors. Its `items` are their fields. */
+export function listField(parameter, operands, options) {
   const items = [];
   const list = html("div");
   const change = (edit) => () => {
@@ -205,7 +181,7 @@ export function listField(parameter, types, operands, options = {}) {
   };
   function add(operand) {
     const name = `${parameter.name}.${items.length}`;
-    items.push(tensorField(parameter, types.filter(isTensor), operand, { ...options, name }));
+    items.push(tensorField(parameter, operand, { ...options, name }));
     list.append(items.at(-1).element);
   }
   (operands?.length ? operands : [undefined]).forEach(add);
@@ -223,15 +199,14 @@ export function listField(parameter, types, operands, options = {}) {
     list,
     html("div", { class: "row" }, more, fewer),
   );
-  const refuseAll = framed(element, []);
+  const mark = framed(element, []);
   return {
+    name: parameter.name,
+    parameter,
     element,
+    items,
+    add,
     read: () => items.map((item) => item.read() ?? null),
-    refuse(note, index) {
-      items.forEach((item, i) => item.refuse(i === index ? note : null));
-      refuseAll(items[index] ? null : note);
-    },
-    retype: (...to) => items.forEach((item) => item.retype(...to)),
-    give: (isGiven) => items.forEach((item) => item.give(isGiven)),
+    refuse: (error) => mark(error, element.querySelector("input, select")),
   };
 }

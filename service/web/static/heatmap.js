@@ -64,8 +64,8 @@ export function picture(rows, columns, at, shade, label, side = 320) {
 function cells(rows, columns, at, shade, label, operand) {
   const cell = (element) => {
     const style = { background: paint(shade(element)), color: inkOn(shade(element)) };
-    const title = operand.scale ? `stands for ${number(toReal(element, operand), 7)}` : null;
-    return html("td", { style, title }, exactly(element));
+    const real = operand.scale && html("small", {}, ` = ${number(toReal(element, operand), 5)}`);
+    return html("td", { style }, exactly(element), real || null);
   };
   const row = (_, y) =>
     html(
@@ -121,6 +121,15 @@ export function tensorView(name, operand, { nchw = false } = {}) {
     return html("figure", {}, drawn, caption);
   }
 
+  const [least, most] = range.map((element) => number(toReal(element, operand)));
+  const meaning =
+    operand.scale > 0 &&
+    html(
+      "p",
+      { class: "hint" },
+      `The stored elements stand for real numbers from ${least} to ${most}.`,
+    );
+
   const sizes = others.map((axis) => shape[axis]);
   const planes = html("div", { class: "planes" });
   let pickers = null;
@@ -144,5 +153,5 @@ export function tensorView(name, operand, { nchw = false } = {}) {
     );
     oninput();
   }
-  return html("div", { class: "tensor" }, heading, pickers, planes, legend(range));
+  return html("div", { class: "tensor" }, heading, pickers, planes, legend(range), meaning);
 }

@@ -1,11 +1,13 @@
 // The view "Try an operation".
 
-import { errorNote, latestOnly, request } from "./api.js";
+import { errorNote, latestOnly, request, requestExactly } from "./api.js";
 import { badge, button, card, fill, html, labelled } from "./dom.js";
 import { operationForm } from "./form.js";
+import { graphForm } from "./graph-form.js";
 import { tensorView } from "./heatmap.js";
+import { toJson } from "./json.js";
 import { roiView } from "./roi.js";
-import { snippets, toJson } from "./snippets.js";
+import { snippets } from "./snippets.js";
 import { inline, levelText, prose } from "./text.js";
 
 const FIRST = "ROI_POOLING";
@@ -26,15 +28,16 @@ function results(declaration, body, answer) {
 }
 
 function workbench(declaration) {
-  const form = operationForm(declaration);
+  const form = (declaration.example.body.graph ? graphForm : operationForm)(declaration);
   const call = snippets();
   const level = html("span", { role: "status" });
   const result = html("div", { class: "result" });
+  const resultCard = card(["Result ", level], result);
   const latest = latestOnly(result);
   let timer;
 
   async function send() {
-    const body = form.read();
+    const body = await form.read();
     call.show(form.path, body);
     return [body, await request(form.path, toJson(body))];
   }
@@ -46,26 +49,38 @@ function workbench(declaration) {
   }
 
   function refuse(error) {
-    const field = form.refuse(errorNote(error), error.operand);
-    const visit = () => field.querySelector("[aria-invalid=true], input, select").focus();
+    const control = form.refuse(error);
+    function visit() {
+      control.focus({ preventScroll: true });
+      control.scrollIntoView({ block: "center" });
+    }
     fill(level, badge("refused", "fault"));
     fill(
       result,
-      field
+      control
         ? html("p", {}, "The reason is beside the field. ", button("Go there", visit))
         : errorNote(error),
     );
   }
 
-  function run(event) {
-    event?.preventDefault();
+  function run() {
     clearTimeout(timer);
-    latest(send, show, refuse);
+    return latest(send, show, refuse);
   }
 
-  function oninput() {
+  function oninput({ target }) {
     clearTimeout(timer);
-    timer = setTimeout(run, TYPING_PAUSE);
+    if (target.matches("select")) run();
+    else timer = setTimeout(run, TYPING_PAUSE);
+  }
+
+  /** Only Run moves the page: typing must leave the field in view. */
+  async function onsubmit(event) {
+    event.preventDefault();
+    await run();
+    resultCard.scrollIntoView({
+      block: resultCard.offsetHeight > innerHeight ? "start" : "nearest",
+    });
   }
 
   run();
@@ -78,11 +93,11 @@ function workbench(declaration) {
   return html(
     "div",
     { class: "columns" },
-    card("Request", html("form", { onsubmit: run, oninput }, form.content, footer)),
+    card("Request", html("form", { onsubmit, oninput }, form.content, footer)),
     html(
       "div",
       {},
-      card(["Result ", level], result),
+      resultCard,
       call.element,
       declaration.description && card("What it computes", prose(declaration.description)),
     ),
@@ -97,6 +112,7 @@ export function operationView() {
   const summary = html("p", { class: "lead" });
   const area = html("div");
   const latest = latestOnly(area);
+  const benches = new Map(); // by operation, so that going back finds what was typed
   let listing, shown;
 
   async function list() {
@@ -116,17 +132,19 @@ export function operationView() {
 
   async function describe(name) {
     await (listing ??= list());
-    return request(`/v1/ops/${encodeURIComponent(name)}`);
+    return requestExactly(`/v1/ops/${encodeURIComponent(name)}`);
   }
 
   function show(declaration) {
     chooser.value = declaration.name;
     fill(summary, inline(declaration.summary));
-    fill(area, workbench(declaration));
+    if (!benches.has(declaration.name)) benches.set(declaration.name, workbench(declaration));
+    fill(area, benches.get(declaration.name));
   }
 
   function refuse(error) {
     listing = shown = undefined;
+    chooser.value = "";
     fill(summary);
     fill(area, errorNote(error));
   }

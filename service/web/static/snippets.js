@@ -1,28 +1,10 @@
-// A request as JSON, as a curl command and as Python.
+// A request as a curl command and as Python, which print its answer in numbers.
 
 import { address, needsKey } from "./api.js";
 import { button, card, fill, html } from "./dom.js";
+import { toJson } from "./json.js";
 
 const PYTHON_WORDS = { true: "True", false: "False", null: "None" };
-
-/** Keeps 64-bit integers and -0, which JSON.stringify does not. Breaks lines past `width`. */
-export function toJson(value, { width = Infinity, words = {} } = {}, indent = "") {
-  if (Object.is(value, -0)) return "-0.0";
-  if (typeof value === "string") return JSON.stringify(value);
-  if (value === null || typeof value !== "object") return words[value] ?? String(value);
-  const isList = Array.isArray(value);
-  const entries = Object.entries(value).filter(([, item]) => item !== undefined);
-  const inner = `${indent}  `;
-  const items = entries.map(
-    ([key, item]) =>
-      (isList ? "" : `${JSON.stringify(key)}: `) + toJson(item, { width, words }, inner),
-  );
-  const [open, close] = isList ? "[]" : "{}";
-  const line = open + items.join(", ") + close;
-  const isNumbers = isList && value.every((item) => typeof item !== "object");
-  if (isNumbers || (line.length + indent.length <= width && !line.includes("\n"))) return line;
-  return `${open}\n${inner}${items.join(`,\n${inner}`)}\n${indent}${close}`;
-}
 
 const shellQuoted = (text) => `'${text.replaceAll("'", "'\\''")}'`;
 
@@ -80,5 +62,8 @@ export function snippets() {
     button("Copy", copy),
     status,
   );
-  return { element: card("The call", bar, code), show: (path, body) => show([path, body]) };
+  return {
+    element: card("The call", bar, code),
+    show: (path, body) => show([`${path}?values=true`, body]),
+  };
 }

@@ -2,8 +2,8 @@
 
 import { html, scroller } from "./dom.js";
 
-// Every profile; that of a call which names none; and the one for a call that it refuses.
-export const { PROFILES, CALL_PROFILE, WIDER_PROFILE } = JSON.parse(
+// Every profile, and that of a call which names none.
+export const { PROFILES, CALL_PROFILE } = JSON.parse(
   document.getElementById("profiles").textContent,
 );
 
@@ -51,6 +51,14 @@ export const operandText = (operand) =>
 export const inline = (text) =>
   text.split("`").map((part, i) => (i % 2 ? html("code", {}, part) : part));
 
+/** It may also have **bold words**. */
+const paragraph = (text) =>
+  html(
+    "p",
+    {},
+    text.split(/\*\*(\w[^*`]*)\*\*/).map((part, i) => (i % 2 ? html("b", {}, part) : inline(part))),
+  );
+
 /** The Markdown that declarations use: paragraphs, lists, tables and indented formulas. */
 export function prose(text) {
   return text.split("\n\n").map((block) => {
@@ -65,7 +73,7 @@ export function prose(text) {
           .map((item) => html("li", {}, inline(item))),
       );
     }
-    if (!block.startsWith("|")) return html("p", {}, inline(block));
+    if (!block.startsWith("|")) return paragraph(block);
     const [head, , ...body] = block.split("\n").map((line) => line.split("|").slice(1, -1));
     const row = (tag) => (cells) =>
       html(
