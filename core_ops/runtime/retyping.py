@@ -76,7 +76,7 @@ class Call:
     def numbers(self, name: str) -> Array:
         """What an input stands for."""
         operand, unit = self.inputs[name], self.unit(name)
-        if unit is None or operand.type.is_float:
+        if unit is None or operand.type.dtype.kind not in "iu":
             return fitting.real_numbers(operand)
         return np.asarray((np.asarray(operand, np.float64) - unit[1]) * unit[0])
 
@@ -334,10 +334,10 @@ class _Conversion:
     def _counted(self, call: Call, name: str) -> Operand:
         """An input in the steps of other operands, now that those are settled."""
         operand, unit = call.inputs[name], call.unit(name)
-        if unit is None or operand.type.is_float:
+        if unit is None or operand.type.dtype.kind not in "iu":
             return operand
         scale, zero_point = unit
-        steps = np.rint(self.numbers[name] / scale) + zero_point
+        steps = np.rint(self.numbers[name].real / scale) + zero_point
         elements = np.asarray(fitting.nearest_elements(np.asarray(steps), operand.type))
         is_labelled = operand.type is I32 and not scale.ndim
         label = Quantization(float(np.float32(scale))) if is_labelled else UNQUANTIZED
