@@ -9,7 +9,7 @@ from core_ops.wire import operand_to_json
 from core_ops.wire.encoding import Json
 from core_ops.wire.operands import with_elements
 from service.engine.jobs.models import interface_of
-from service.engine.jobs.operations import in_values
+from service.engine.jobs.operations import check_values, in_values
 from service.engine.pool.job import Chunks, JobResult
 from service.protocol import photos
 from service.protocol.readings import read
@@ -27,6 +27,8 @@ def run_photo(body: memoryview, key: int, query: PhotoQuery, max_pixels: int) ->
     with photos.upload(io.BytesIO(body), max_pixels) as photo:
         pixels = photos.as_tensor(photo, wanted, query.span, normalization)
     given = with_elements(wanted.shaped(pixels.shape), pixels)
+    if query.values:
+        check_values(interface.program.outputs_for([given]))
     outputs, level = interface.program.run([given])
     described = {name: operand_to_json(x) for name, x in outputs.items()}
     document: Json = {"outputs": described, "feature_level": level}

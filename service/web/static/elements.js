@@ -1,4 +1,4 @@
-// The elements of operands: out of base64, into it, and as real numbers.
+// The elements of operands: out of base64, and as real numbers.
 
 const ARRAYS = {
   TENSOR_FLOAT32: Float32Array,
@@ -24,7 +24,6 @@ const ARRAYS = {
 };
 
 export const isTensor = (type) => type.startsWith("TENSOR_");
-export const isFloat = (type) => type.includes("FLOAT");
 export const arrayType = (type) => ARRAYS[type];
 export const sizeOf = (shape) => shape.reduce((a, b) => a * Number(b), 1);
 
@@ -54,16 +53,6 @@ export function elementsOf({ type, data, values, value }) {
 
 export const toReal = (element, { scale, zero_point }) =>
   scale ? (Number(element) - Number(zero_point ?? 0)) * Number(scale) : Number(element);
-
-/** The element nearest to a real number. */
-export function fromReal(real, { type, scale, zero_point }) {
-  if (isFloat(type)) return real;
-  if (type.includes("BOOL")) return Number(real !== 0);
-  const bits = 8 * ARRAYS[type].BYTES_PER_ELEMENT;
-  const lowest = ARRAYS[type].name.includes("Uint") ? 0 : -(2 ** (bits - 1));
-  const nearest = Math.round(real / (scale || 1)) + (zero_point ?? 0);
-  return Math.min(Math.max(nearest || 0, lowest), lowest + 2 ** bits - 1);
-}
 
 /** The lowest and highest finite element. */
 export function extent(elements) {
