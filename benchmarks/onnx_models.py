@@ -1,6 +1,7 @@
 """ONNX models beside ONNX Runtime at its default optimization level, in CPU time on one thread.
 
 python -m benchmarks.onnx_models [MODEL.onnx ...]    # with a manifest; the shared ones by default
+python -m benchmarks.onnx_models --resnet    # ResNet-18, with random weights
 python -m benchmarks.onnx_models --encoder MODEL.onnx ...    # text encoders, such as MiniLM
 """
 
@@ -17,6 +18,7 @@ import numpy as np
 import onnxruntime
 
 import core_ops
+from benchmarks.onnx_resnet import IMAGE, resnet18
 from benchmarks.timing import best_times, geometric_mean, machine, print_table
 from tests.onnx.published import FOLDER, random_inputs
 
@@ -45,17 +47,18 @@ def peer(path):
     return partial(onnxruntime.InferenceSession(path, options).run, None)
 
 
-def report_models(paths, rounds):
+def report_models(models, rounds):
+    """`models` has a file and its inputs for each name."""
     rows, ratios = [], []
-    for path in paths:
-        feeds = random_inputs(path, np.random.default_rng(0))
-        runs = {"ours": core_ops.load(path).run, "theirs": peer(path)}
+    for name, (file, feeds) in models.items():
+        runs = {"ours": core_ops.load(file).run, "theirs": peer(file)}
         ours, theirs = best_times(
             {k: partial(run, feeds) for k, run in runs.items()}, rounds, clock=time.thread_time
         ).values()
         ratios.append(theirs / ours)
-        rows.append([path.stem, f"{1e3 * ours:.3f}", f"{1e3 * theirs:.3f}", f"{ratios[-1]:.2f}x"])
-    rows.append(["geometric mean", "", "", f"{geometric_mean(ratios):.2f}x"])
+        rows.append([name, f"{1e3 * ours:.3f}", f"{1e3 * theirs:.3f}", f"{ratios[-1]:.2f}x"])
+    if len(rows) > 1:
+        rows.append(["geometric mean", "", "", f"{geometric_mean(ratios):.2f}x"])
     print_table(("model", "ours, ms", "ONNX Runtime, ms", "theirs / ours"), rows)
 
 
@@ -102,17 +105,23 @@ def report_encoders(paths, rounds, is_cold):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("models", nargs="*", type=Path, default=sorted(FOLDER.glob("*.onnx")))
+    parser.add_argument("--resnet", action="store_true", help="time ResNet-18 instead")
     parser.add_argument("--encoder", action="store_true", help="time 30 sentence lengths")
     parser.add_argument("--cold", action="store_true", help="also load with no kernel compiled")
     parser.add_argument("--rounds", type=int, default=20, help="turns that each contestant takes")
     arguments = parser.parse_args()
-    if not arguments.models:
+    if not arguments.models and not arguments.resnet:
         parser.error(f"there are no models in {FOLDER}; name some, or set OPSERVE_SHARED")
     print(f"{machine()}\n")
-    if arguments.encoder:
+    rng = np.random.default_rng(0)
+    if arguments.resnet:
+        feeds = {"image": rng.standard_normal(IMAGE, np.float32)}
+        report_models({"ResNet-18": (resnet18(rng), feeds)}, arguments.rounds)
+    elif arguments.encoder:
         report_encoders(arguments.models, arguments.rounds, arguments.cold)
     else:
-        report_models(arguments.models, arguments.rounds)
+        models = {path.stem: (path, random_inputs(path, rng)) for path in arguments.models}
+        report_models(models, arguments.rounds)
 
 
 if __name__ == "__main__":

@@ -76,7 +76,7 @@ def sum_rows(x: In2[Byte], out: Out1[np.int32]) -> None:
 
 
 @inline
-def _tile(
+def sum_tile(
     initial: Any, rows: int, x: Any, base: int, offsets: Any, steps: int, pixel: int,
     weights: Any, column: int, ahead: Any = None,
 ) -> Tile:  # fmt: skip
@@ -91,15 +91,15 @@ def _tile(
 
 
 @inline
-def _next_pair(x: Any, weights: Any, column: int, steps: int, settings: Any) -> Ahead:
+def next_pair(x: Any, weights: Any, column: int, steps: int, settings: Any) -> Ahead:
     """The two columns after these two. After the last come the first, for the next band."""
     vector = LANES * (4 // x.itemsize)
     at = (column + 2) * steps * vector
     return Ahead(address_of(weights, at if at < weights.size else 0), 2 * vector * weights.itemsize)
 
 
-def _columns_to(
-    finish: Callable[..., None], coming: Callable[..., Ahead] = _next_pair
+def columns_to(
+    finish: Callable[..., None], coming: Callable[..., Ahead] = next_pair
 ) -> Callable[..., None]:
     """`finish(tile, pixel, column, settings, out, at, pitch, gap)` stores a tile's results.
 
@@ -118,16 +118,16 @@ def _columns_to(
         ahead = Ahead(ahead.address, -(-ahead.per_step // max((pixels + 3) // ROWS, 1)))
         while pixels - done > ROWS - 4 and pixels >= ROWS:
             done = min(done, pixels - ROWS)  # the last tile overlaps the one before it
-            tile = _tile(initial, ROWS, x, base, offsets, steps, done, weights, column, ahead)
+            tile = sum_tile(initial, ROWS, x, base, offsets, steps, done, weights, column, ahead)
             finish(tile, done, column, settings, out, at + done * pitch, pitch, gap)
             done += ROWS
             ahead = Ahead(ahead.address + steps * ahead.per_step, ahead.per_step)
         while pixels - done >= 2:
-            pair = _tile(initial, 2, x, base, offsets, steps, done, weights, column, ahead)
+            pair = sum_tile(initial, 2, x, base, offsets, steps, done, weights, column, ahead)
             finish(pair, done, column, settings, out, at + done * pitch, pitch, gap)
             done += 2
         if done < pixels:
-            row = _tile(initial, 1, x, base, offsets, steps, done, weights, column)
+            row = sum_tile(initial, 1, x, base, offsets, steps, done, weights, column)
             finish(row, done, column, settings, out, at + done * pitch, pitch, gap)
 
     return columns
@@ -143,7 +143,7 @@ add_biases = for_each_vector(_plus_bias)
 
 
 @inline
-def _store_clamped(
+def store_clamped(
     tile: Tile, pixel: int, column: int, settings: Any, out: Any, at: int, pitch: int, gap: int
 ) -> None:
     if settings is not None:
@@ -163,7 +163,7 @@ def _store_requantized(
     store_byte_tile(out, at, pitch, gap, steps, (how.lift, how.span, how.low))
 
 
-_clamped_columns, _requantized_columns = map(_columns_to, (_store_clamped, _store_requantized))
+_clamped_columns, _requantized_columns = map(columns_to, (store_clamped, _store_requantized))
 
 
 @inline
@@ -222,7 +222,7 @@ def _group_by(
 
 def group_from_zero(finish: Callable[..., None]) -> Callable[..., None]:
     """As `_group_by`, for sums that start from 0. They have the type of `like`'s elements."""
-    in_pairs = _group_by(_columns_to(finish), _zeros)
+    in_pairs = _group_by(columns_to(finish), _zeros)
 
     @inline
     def group(
@@ -234,7 +234,7 @@ def group_from_zero(finish: Callable[..., None]) -> Callable[..., None]:
         done, zeros = max(whole, 0) // 4 * 4 if pixels == 1 else 0, _zeros(like, 0)
         for own in range(0, done, 4):
             fours = zeros, zeros, zeros, zeros
-            tile = _tile(fours, 1, x, base, offsets, steps, 0, weights, first + own)
+            tile = sum_tile(fours, 1, x, base, offsets, steps, 0, weights, first + own)
             finish(tile, 0, first + own, settings, out, target.at + own * LANES, 0, LANES)
         rest = Destination(target.at + done * LANES, target.pitch, target.channels, target.limit)
         in_pairs(
@@ -245,7 +245,7 @@ def group_from_zero(finish: Callable[..., None]) -> Callable[..., None]:
     return group
 
 
-_clamped_group = group_from_zero(_store_clamped)
+_clamped_group = group_from_zero(store_clamped)
 _requantized_group = _group_by(_requantized_columns)
 
 

@@ -134,6 +134,12 @@ class Conv2d(_Dilated, name="CONV_2D"):
     widened first and rounded once. The rule for `clamp` says whether a result can be infinite.
     Whether an infinite weight over padding gives NaN is not specified.
 
+    A float 3×3 filter without stride or dilation takes Winograd's algorithm F(2×2, 3×3) if there
+    are at least 16 input channels, 24 output channels, and 6 rows and 6 columns of results. A
+    result still comes from its own window alone, but its rounding error follows the window's
+    largest pixel, whatever that one's weight. One that is not finite, or whose parts cancel to less
+    than 2⁻¹⁴ of their magnitudes, is summed directly.
+
     Quantized elements have their zero points subtracted, and are summed with the bias in an int32
     that wraps. The sum is multiplied by input scale × filter scale ÷ output scale, offset by the
     output's zero point and clamped. The rule for `convolution` rounds that product. The rules that

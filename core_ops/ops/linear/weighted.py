@@ -12,6 +12,7 @@ from core_ops.blocks.linear.dense import dense_step
 from core_ops.blocks.linear.dynamic import dynamic_range, dynamic_step, in_floats
 from core_ops.blocks.linear.kernel_choice import rounding_for_shape
 from core_ops.blocks.linear.lowering import Convolution, DynamicRange, FilterView, unpacking
+from core_ops.blocks.linear.winograd import suits_winograd, winograd_step
 from core_ops.blocks.quantization.positions import by_position
 from core_ops.blocks.quantization.requantization import scale_products
 from core_ops.kernels.linear import dynamic
@@ -134,6 +135,8 @@ def layer_step(conv: Convolution) -> Step:
         return in_floats(conv, conv.dynamic, depthwise_step, scales)
     if conv.dynamic:
         return dynamic_step(conv, conv.dynamic)
+    if suits_winograd(conv):
+        return winograd_step(conv)
     return depthwise_step(conv) if is_depthwise else dense_step(conv)
 
 
