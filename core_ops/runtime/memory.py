@@ -20,6 +20,7 @@ _SMALLEST_ARENA = 64 * 1024
 _idle: list[Array] = []
 # By size, the memory of outputs that nothing refers to any more.
 _dropped: dict[int, memoryview] = {}
+_watches: dict[int, object] = {}  # on the other outputs; weakref.finalize costs twice as much
 
 
 def borrow(nbytes: int) -> Array | None:
@@ -66,11 +67,12 @@ def _recycled(shape: Shape, dtype: DTypeLike, nbytes: int) -> Array:
         RESERVE.get()(nbytes)
     # NumPy makes this the base of every view of it, as its own base is no array.
     root = np.frombuffer(block, dtype)
-    weakref.finalize(root, _keep, block, LIMITS.get().plan_cache_bytes).atexit = False
+    _watches[id(block)] = weakref.ref(root, partial(_keep, block, LIMITS.get().plan_cache_bytes))
     return root.reshape(shape)
 
 
-def _keep(block: memoryview, limit: int) -> None:
+def _keep(block: memoryview, limit: int, watch: object) -> None:
+    del _watches[id(block)]
     if sum(map(len, _idle), sum(_dropped, len(block))) <= limit:
         _dropped[len(block)] = block
 

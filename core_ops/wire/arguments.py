@@ -38,7 +38,7 @@ def as_collection(inputs: Inputs) -> Inputs:
 def as_arguments(inputs: Inputs, parameters: Mapping[str, Any]) -> list[Any] | dict[str, Any]:
     """An operation's inputs as Operands, None, and numbers that have yet to take their
     parameter's type. A list under the name of a variadic parameter is several tensors."""
-    if not isinstance(as_collection(inputs), Mapping):
+    if isinstance(as_collection(inputs), LISTS):
         return _each(inputs, "inputs")
     named = {}
     for name, value in dict(inputs).items():
