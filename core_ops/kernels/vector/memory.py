@@ -30,6 +30,14 @@ def write(builder: Any, pointer: Any, value: Any) -> None:
     builder.store(value, builder.bitcast(pointer, value.type.as_pointer()), align=1)
 
 
+def _on_stack(builder: Any, value: Any) -> Any:
+    """Numba's own would also clear the place on entry, so on each call of an inlined function."""
+    with builder.goto_entry_block():
+        pointer = builder.alloca(value.type)
+    builder.store(value, pointer)
+    return pointer
+
+
 @intrinsic
 def load(typing: Any, array: Any, offset: Any, lanes: Any) -> Typing:
     if (width := literal(lanes)) is None:
@@ -71,7 +79,7 @@ def load_upto(typing: Any, array: Any, offset: Any, count: Any, lanes: Any) -> T
                 fast, fast_block = read(builder, pointer, llvm_type), builder.block
             with part:
                 pointer = address(context, builder, array, values, start, left)
-                spare = cgutils.alloca_once_value(builder, ir.Constant(llvm_type, None))
+                spare = _on_stack(builder, ir.Constant(llvm_type, None))
                 cgutils.raw_memcpy(builder, spare, pointer, left, array.dtype.bitwidth // 8)
                 slow, slow_block = read(builder, spare, llvm_type), builder.block
         result = builder.phi(llvm_type)
@@ -96,7 +104,7 @@ def store_upto(typing: Any, array: Any, offset: Any, count: Any, vector: Any) ->
                 write(builder, address(context, builder, array, values, start, full), value)
             with part:
                 pointer = address(context, builder, array, values, start, left)
-                spare = cgutils.alloca_once_value(builder, value)
+                spare = _on_stack(builder, value)
                 cgutils.raw_memcpy(builder, pointer, spare, left, array.dtype.bitwidth // 8)
 
     return types.none(array, types.intp, types.intp, vector), generate
