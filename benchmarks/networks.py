@@ -1,9 +1,9 @@
-"""Dynamic-range models with the layers of published networks, and random weights."""
+"""Models with the layers of published networks, and random weights."""
 
 import numpy as np
 
 from tests.oracle.tensors import F32, PER_CHANNEL, Tensor
-from tests.tflite.models import Fed, Net, i32
+from tests.tflite.models import Fed, Net, bias_for, i32, s8
 
 _LEAST_QUANTIZED = 1024  # the converter leaves smaller weights as floats
 RELU, RELU6 = 1, 3
@@ -156,4 +156,18 @@ def mobilenet_v2():
     return net.giving(net.dense(x, 1000))
 
 
-NETWORKS = yolo_v8n, text_recognizer, mobilenet_v2
+def anomaly_detector():
+    """MLPerf Tiny's: an autoencoder of int8 layers, on one row."""
+    net, like = Net(), s8(1, 640)
+    x = net.place(Fed(like))
+    for units in 128, 128, 128, 128, 8, 128, 128, 128, 128, 640:
+        weights = s8(units, like.shape[1], scale=0.002, zero_point=0)
+        inputs, like = [x, weights, bias_for(like, weights, units)], s8(1, units)
+        activation = RELU * (units < 640)
+        x = net.add(
+            "FULLY_CONNECTED", inputs, like, "FullyConnected", fusedActivationFunction=activation
+        )
+    return net.giving(x)
+
+
+NETWORKS = yolo_v8n, text_recognizer, mobilenet_v2  # with dynamic-range weights

@@ -25,7 +25,6 @@ from core_ops.wire.arguments import (
     Outputs,
     Validation,
     as_arguments,
-    as_collection,
     graph_json,
 )
 from core_ops.wire.arrays import as_declared
@@ -124,7 +123,7 @@ class Model:
 
         A model with state starts afresh each time; see `session`.
         """
-        operands, profile = _operands(self._program.graph, inputs), self._profile(arithmetic)
+        operands, profile = self._program.operands(inputs), self._profile(arithmetic)
         return on_threads(self._threads, self._program.run, operands, profile).outputs
 
     def trace(
@@ -164,12 +163,12 @@ class Session:
         self, inputs: Inputs, *, arithmetic: str | None = None, signature: str | None = None
     ) -> dict[str, Operand]:
         """As `Model.run`. `signature` runs another of the file's, on the same state."""
-        chosen, profile = (
-            self._model._program.signature(signature),
-            self._model._profile(arithmetic),
+        model = self._model
+        chosen, profile = model._program.signature(signature), model._profile(arithmetic)
+        operands = chosen.operands(inputs)
+        result, self._state = on_threads(
+            model._threads, chosen.step, operands, self._state, profile
         )
-        arguments = _operands(chosen.graph, inputs), self._state, profile
-        result, self._state = on_threads(self._model._threads, chosen.step, *arguments)
         return result.outputs
 
     @in_default_modes
@@ -182,19 +181,13 @@ class Session:
     ) -> Trace:
         """As `Model.trace`. After the first call, it also has the state that it started from."""
         network, profile = self._model._network, self._model._profile(arithmetic)
-        arguments = network, _operands(network.graph, inputs), tensors, profile.name, self._state
+        arguments = network, network.program.operands(inputs), tensors, profile.name, self._state
         traced, self._state = on_threads(self._model._threads, trace.trace, *arguments)
         return traced
 
     def reset(self) -> None:
         """Go back to the initial state."""
         self._state = {}
-
-
-def _operands(graph: Graph, inputs: Inputs) -> list[Operand | None]:
-    given = program.in_order(graph, as_collection(inputs))
-    named = zip(given, graph.inputs, graph.input_names, strict=False)
-    return [as_declared(value, graph.declared(key), name) for value, key, name in named]
 
 
 def _metadata(operands: Iterable[tuple[str, Operand]]) -> dict[str, Operand]:

@@ -80,6 +80,11 @@ class Graph:
     def name_of_input(self, key: str) -> str:
         return dict(zip(self.inputs, self.input_names, strict=False)).get(key, key)
 
+    def apart(self, inputs: Sequence[Operand]) -> tuple[Sequence[Operand], dict[str, Operand]]:
+        """Of all its inputs: those that callers give, and the carried variables by name."""
+        count = len(inputs) - len(self.carried)
+        return inputs[:count], dict(zip(self.carried, inputs[count:], strict=True))
+
     def signature(self, name: str) -> "Graph":
         """It may have refusals."""
         if name not in self.signatures:

@@ -113,7 +113,10 @@ class Operand:
 
     def holding(self, data: Array) -> "Operand":
         """The same type and quantization with this data. Packed data leaves the shape as it is."""
-        return self.shaped(self.shape if self.type.storage.is_packed else data.shape, data)
+        other, type = _new(Operand), self.type
+        other.type, other.quantization, other.data = type, self.quantization, data
+        other.shape = self.shape if type.storage.is_packed else data.shape
+        return other
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         if self.data is None:

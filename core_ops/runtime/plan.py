@@ -20,6 +20,7 @@ from core_ops.runtime.nodes import BoundGraph, BoundNode
 from core_ops.runtime.routines import LONGEST_CHAIN, ScheduledRoutine
 from core_ops.runtime.schedule import Observer, Schedule
 from core_ops.runtime.structure import at_node, execution_order, needed
+from core_ops.runtime.variables import NO_VARIABLES, Layout, Variables
 from core_ops.runtime.weights import WeightStore
 from core_ops.schema import Routine
 from core_ops.schema.binding import highest
@@ -134,14 +135,19 @@ class Plan:
         raise Invalid(f"input {quote(name)} {cause}", operand=name)
 
     def schedule(
-        self, inputs: Sequence[Operand | None], *, whole: bool = False, fused: bool = True
+        self,
+        inputs: Sequence[Operand | None],
+        variables: Layout = NO_VARIABLES.layout,
+        *,
+        whole: bool = False,
+        fused: bool = True,
     ) -> Schedule:
         """Prepared, packed and compiled for inputs like these, which need no data.
 
         With `whole`, it also has the nodes that only a trace needs. Unless it is `fused`, an
         observer sees each node.
         """
-        key: Hashable = LIMITS.get().threads, *[x and x.signature for x in inputs]
+        key: Hashable = LIMITS.get().threads, variables, *[x and x.signature for x in inputs]
         nodes = self.needed_nodes
         if whole and len(nodes) < len(self.nodes):
             key, nodes = (key, "whole"), self.nodes
@@ -152,7 +158,7 @@ class Plan:
             return newest[1]
         schedule = self._schedules.get(key)
         if schedule is None:
-            schedule = self._schedules[key] = self._new_schedule(inputs, nodes, fused)
+            schedule = self._schedules[key] = self._new_schedule(inputs, variables, nodes, fused)
             entry, capacity = (weakref.ref(self), key), LIMITS.get().plan_cache_bytes
             for owner, old in _SCHEDULES.put((id(self), key), entry, schedule.nbytes, capacity):
                 if plan := owner():
@@ -163,31 +169,46 @@ class Plan:
         return schedule
 
     def _new_schedule(
-        self, inputs: Sequence[Operand | None], nodes: list[BoundNode], fused: bool
+        self,
+        inputs: Sequence[Operand | None],
+        variables: Layout,
+        nodes: list[BoundNode],
+        fused: bool,
     ) -> Schedule:
-        pairs = zip(self.graph.inputs, inputs, strict=True)
+        carried = map(variables.metadata, range(len(variables.names)))
+        pairs = zip(self.graph.inputs, (*inputs, *carried), strict=True)
         graph = self._bound.given({name: x and self._admit(name, x) for name, x in pairs})
         nodes = passes.apply(passes.FOR_EACH_SHAPE, graph.rebind(nodes), graph)
-        return Schedule(graph, nodes, self._late_calls, fused=fused)
+        return Schedule(
+            graph, nodes, self._late_calls, variables, level=self._base_level, fused=fused
+        )
 
     def run(
         self, inputs: Sequence[Operand | None], observer: Observer | None = None
     ) -> tuple[list[Operand], int | None]:
         """The outputs, and the feature level of the graph as it ran."""
-        for key, operand in zip(self.graph.inputs, inputs, strict=True):
+        return self.step(inputs, NO_VARIABLES, observer)[:2]
+
+    def step(
+        self,
+        inputs: Sequence[Operand | None],
+        variables: Variables,
+        observer: Observer | None = None,
+    ) -> tuple[list[Operand], int | None, Variables]:
+        """`run`, with the variables that the graph carries given apart, and returned apart."""
+        for operand in inputs:
             if operand is not None and operand.data is None:
-                name = self.graph.name_of_input(key)
+                name = self.graph.name_of_input(self.graph.inputs[inputs.index(operand)])
                 raise Invalid(
                     f"input {quote(name)} is only metadata; give `data`, `values` or `value`",
                     operand=name,
                 )
-        schedule = self.schedule(inputs, whole=observer is not None, fused=observer is None)
+        schedule = self.schedule(inputs, variables.layout, whole=bool(observer), fused=not observer)
         if observer:
             for bound in (*self.folded, *schedule.folded):
                 names = bound.node.outputs
                 observer(bound.node, {name: x for name in names if (x := schedule.operands[name])})
-        results, level = schedule.run(inputs, observer)
-        return list(map(self.graph.to_caller, results)), highest(level, self._base_level)
+        return schedule.run(inputs, observer, variables)
 
 
 class Callee:

@@ -6,7 +6,6 @@ from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
-import numpy as np
 from pydantic_core import PydanticSerializationError, to_json
 
 from core_ops import profiles
@@ -19,9 +18,11 @@ from core_ops.runtime.locks import new_lock
 from core_ops.runtime.plan import Plan
 from core_ops.runtime.schedule import Observer
 from core_ops.runtime.state import State
+from core_ops.runtime.variables import NO_VARIABLES, Layout, Variables
 from core_ops.runtime.weights import WeightStore
 from core_ops.wire import parse_graph
-from core_ops.wire.arguments import keyed
+from core_ops.wire.arguments import as_collection, keyed
+from core_ops.wire.arrays import as_declared
 
 Given = TypeVar("Given")
 Inputs = Sequence[Operand | None] | Mapping[str, Operand | None]
@@ -41,6 +42,7 @@ class Program:
         self.weights = weights or WeightStore()
         self.graph = self.weights.sharing(graph)
         self.profile = profiles.default_for(graph.format)
+        self._input_names, self._output_names = graph.input_names, graph.output_names
         self._plans: dict[Profile, Plan] = {}
         self._signatures: dict[str, Program] = {}
         self._lock = new_lock()
@@ -88,11 +90,16 @@ class Program:
     def warm(self, profile: Profile | None = None) -> Plan:
         """Check the graph and, if its input shapes are known, pack and compile all it needs."""
         plan = self.plan(profile)
+
+        def prepare(inputs: Sequence[Operand]) -> None:
+            given, carried = self.graph.apart(inputs)
+            plan.schedule(given, Layout.of(carried))
+
         if plan.is_static:
-            plan.schedule(plan.inputs)
+            prepare(plan.inputs)
         elif self.graph.usual_shapes:
             with suppress(OpserveError):  # a file writes 1 for a size that varies, fit or not
-                plan.schedule(plan.usual_inputs)
+                prepare(plan.usual_inputs)
         return plan
 
     def outputs_for(
@@ -101,9 +108,18 @@ class Program:
         """What is known of the results before `run` starts, or with a state before `step` does."""
         program, state = self if state is None else self.stepping, state or self.initial_state
         graph = program.graph
-        given = [*in_order(graph, inputs), *(state[name] for name in graph.carried)]
-        operands = program.plan(profile).schedule(given).operands
+        layout = Layout.of({name: state[name] for name in graph.carried})
+        operands = program.plan(profile).schedule(in_order(graph, inputs), layout).operands
         return [x for name in graph.outputs if (x := operands[name])]
+
+    @cached_property
+    def _declared(self) -> list[Operand]:
+        return list(map(self.graph.declared, self.graph.inputs))
+
+    def operands(self, inputs: Sequence[Any] | Mapping[str, Any]) -> list[Operand | None]:
+        """What a Python caller gives, checked and in order."""
+        given = in_order(self.graph, as_collection(inputs))
+        return list(map(as_declared, given, self._declared, self._input_names))
 
     def run(
         self,
@@ -111,8 +127,9 @@ class Program:
         profile: Profile | None = None,
         observer: Observer | None = None,
     ) -> Result:
-        outputs, level = self.plan(profile).run(in_order(self.graph, inputs), observer)
-        return Result(dict(zip(self.graph.output_names, outputs, strict=True)), level)
+        given = in_order(self.graph, inputs)
+        outputs, level, _ = self.plan(profile).step(given, NO_VARIABLES, observer)
+        return Result(dict(zip(self._output_names, outputs)), level)  # noqa: B905
 
     def step(
         self,
@@ -122,16 +139,18 @@ class Program:
         observer: Observer | None = None,
     ) -> tuple[Result, State]:
         """`run` from a state, with the state that it leaves. The one given does not change."""
-        state = state or self.initial_state
-        graph, names = self.stepping.graph, self.graph.output_names
-        given = [*in_order(graph, inputs), *(state[name] for name in graph.carried)]
-        outputs, level = self.stepping.plan(profile).run(given, observer)
-        after = dict(state)
-        for place, name in enumerate(graph.carried, len(names)):
-            value = outputs[place]
-            is_handed_out = graph.outputs[place] in graph.outputs[: len(names)]
-            after[name] = value.holding(np.array(value)) if is_handed_out else value
-        return Result(dict(zip(names, outputs, strict=False)), level), after
+        stepping = self.stepping
+        graph = stepping.graph
+        if type(state) is Variables and state.layout.names == graph.carried:
+            before, others = state, None
+        else:
+            others = state or self.initial_state
+            before = Variables.of({name: others[name] for name in graph.carried})
+        plan = stepping.plan(profile)
+        outputs, level, after = plan.step(in_order(graph, inputs), before, observer)
+        result = Result(dict(zip(self._output_names, outputs)), level)  # noqa: B905
+        # Signatures share the state, and one may carry only a part of it.
+        return result, {**others, **after} if others and len(others) > len(after) else after
 
 
 def by_name(graph: Graph, inputs: Sequence[Given] | Mapping[str, Given]) -> Mapping[str, Given]:

@@ -1,5 +1,6 @@
 """A graph prepared for one set of input shapes: one chain, and a place for each tensor."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -7,18 +8,20 @@ import numpy as np
 
 from core_ops.errors import OpserveError
 from core_ops.kernels.jit.chain import Chain, Part, Place, Slots
-from core_ops.model import Array, Node, Operand
+from core_ops.model import Array, Node, Operand, OperandType
 from core_ops.model.limits import Meter, check_bytes, metered
 from core_ops.runtime import memory, passes
 from core_ops.runtime.calls import CallCache, Prepared
 from core_ops.runtime.nodes import BoundGraph, BoundNode
+from core_ops.runtime.variables import NO_VARIABLES, Layout, Variables
 from core_ops.schema import Operation
 from core_ops.schema.binding import highest
 
 # Told each node's outputs right after it has run. Their memory is reused, so it copies to keep.
 Observer = Callable[[Node, Mapping[str, Operand]], None]
 
-ARENA_SLOT = 0  # then a slot for each input, and one for each of `Schedule.written`
+# Then a slot for each input, one for each of `Schedule.written`, and the variables' two blocks.
+ARENA_SLOT = 0
 _NODE_BYTES = 2048  # a node's own objects, roughly
 
 
@@ -36,9 +39,17 @@ class Schedule:
     """Threads may share one, as it owns no memory that a run writes."""
 
     def __init__(
-        self, graph: BoundGraph, nodes: Sequence[BoundNode], calls: CallCache, *, fused: bool
+        self,
+        graph: BoundGraph,
+        nodes: Sequence[BoundNode],
+        calls: CallCache,
+        variables: Layout,
+        *,
+        level: int | None,
+        fused: bool,
     ) -> None:
-        """`calls` is for the nodes that are late."""
+        """`calls` is for the nodes that are late. `variables` are the graph's last inputs and its
+        last outputs. `level` is the feature level of all but these nodes."""
         self.nodes = nodes  # before any are fused
         nodes = passes.apply(passes.FUSED if fused else passes.UNFUSED, nodes, graph)
         self.graph, self.operands, self.folded = graph.graph, graph.operands, graph.folded
@@ -48,14 +59,11 @@ class Schedule:
         self._late_tasks = [task for task in self._tasks if task.is_late]
         early = [task.bound for task in self._tasks if not task.is_late]
         early += graph.folded + graph.inlined
-        self.level = highest(*{bound.call.level for bound in early if bound.call})
+        self.level = highest(level, *{bound.call.level for bound in early if bound.call})
 
-        made = {name for bound in nodes for name in bound.node.outputs}
-        outputs = [name for name in dict.fromkeys(self.graph.outputs) if name in made]
-        self.written = [name for name in outputs if self.operand(name).is_shaped]
-        self._outputs = memory.Outputs([self.operand(name) for name in self.written])
-        names = enumerate([*self.graph.inputs, *self.written], ARENA_SLOT + 1)
-        self.places = {name: Place(slot) for slot, name in names}
+        self._made = {name for bound in nodes for name in bound.node.outputs}
+        self._next = self._next_layout(variables)
+        self._place_inputs_and_outputs(variables)
         self.arena = self._plan_arena()
         scratch = max(
             (x.recording.scratch_bytes for x in prepared.values() if x.recording), default=0
@@ -96,6 +104,40 @@ class Schedule:
                 raise bound.blame(error) from None
         prepared = known[call]
         return _Task(bound, prepared, False) if prepared.recording else _Task(bound, None, True)
+
+    def _is_placeable(self, output: str) -> bool:
+        return output in self._made and self.operand(output).is_shaped
+
+    def _next_layout(self, before: Layout) -> Layout | None:
+        """Of the variables after a run, if nodes can write them all straight into their block."""
+        outputs, count = self.graph.outputs, len(before.names)
+        keys, listed = outputs[len(outputs) - count :], Counter(outputs)
+        if not keys or not all(self._is_placeable(x) and listed[x] == 1 for x in keys):
+            return None
+        after = Layout.of(dict(zip(before.names, map(self._shown, keys), strict=True)))
+        return before if after == before else after  # one object is the quickest to compare
+
+    def _place_inputs_and_outputs(self, before: Layout) -> None:
+        inputs, outputs, after = self.graph.inputs, self.graph.outputs, self._next
+        given = inputs[: len(inputs) - len(before.names)]
+        returned = outputs[: len(outputs) - len(after.names)] if after else outputs
+        self.written = list(filter(self._is_placeable, dict.fromkeys(returned)))
+        self._results = list(map(self._shown, self.written))
+        firsts = {name: index for index, name in reversed(list(enumerate(returned)))}
+        taken = {firsts[name] for name in self.written}
+        self._unwritten = [(index, x) for index, x in enumerate(returned) if index not in taken]
+        block = [Operand(OperandType.TENSOR_UINT8, (after.nbytes,))] if after else []
+        self._outputs = memory.Outputs(self._results + block)
+        names = [*given, *self.written]
+        self.places = {name: Place(slot) for slot, name in enumerate(names, ARENA_SLOT + 1)}
+        blocks = [(outputs[len(returned) :], after)] if after else []
+        blocks.append((inputs[len(given) :], before))
+        for slot, (keys, layout) in enumerate(blocks, ARENA_SLOT + 1 + len(names)):
+            offsets = zip(keys, layout.offsets, strict=True)
+            self.places |= {key: Place(slot, offset) for key, offset in offsets}
+
+    def _shown(self, name: str) -> Operand:
+        return self.graph.to_caller(self.operand(name))
 
     def _plan_arena(self) -> memory.ArenaPlanner:
         """Every other tensor of known shape gets a place, which is free after its last use."""
@@ -149,12 +191,16 @@ class Schedule:
         return found
 
     def run(
-        self, inputs: Sequence[Operand | None], observer: Observer | None = None
-    ) -> tuple[list[Operand], int | None]:
-        """The outputs, which are new arrays, and the feature level of the nodes as they ran."""
+        self,
+        inputs: Sequence[Operand | None],
+        observer: Observer | None = None,
+        variables: Variables = NO_VARIABLES,
+    ) -> tuple[list[Operand], int | None, Variables]:
+        """The outputs as callers see them, the feature level of the graph as it ran, and the next
+        variables. All are in new memory."""
         check_bytes(self._run_bytes, "the graph's tensors")
-        outputs, arena = self._outputs.allocate(), memory.borrow(self.arena_bytes)
-        slots = arena, *[x.data if x else None for x in inputs], *outputs
+        arrays, arena = self._outputs.allocate(), memory.borrow(self.arena_bytes)
+        slots = arena, *[x.data if x else None for x in inputs], *arrays, variables.block
         late: dict[str, Operand] = {}
         level, position = self.level, 0
         try:
@@ -170,9 +216,15 @@ class Schedule:
             self.chain.run(slots, position)
         finally:
             memory.give_back(arena)
-        for name, array in zip(self.written, outputs, strict=True):
-            late[name] = self.operand(name).holding(array)
-        return [late.get(name) or self._copy(name, slots) for name in self.graph.outputs], level
+        outputs = list(map(Operand.holding, self._results, arrays))
+        for index, name in self._unwritten:
+            outputs.insert(index, self._output(name, slots, late))
+        if self._next:
+            variables = Variables(self._next, arrays[-1])
+        elif names := variables.layout.names:
+            variables = Variables.of(dict(zip(names, outputs[-len(names) :], strict=True)))
+            del outputs[-len(names) :]
+        return outputs, level, variables
 
     def _read(self, name: str, slots: Slots, late: Mapping[str, Operand]) -> Operand:
         operand, place = self.operand(name), self.places.get(name)
@@ -183,10 +235,10 @@ class Schedule:
             np.ndarray(operand.array_shape, operand.type.dtype, memory, place.offset)
         )
 
-    def _copy(self, name: str, slots: Slots) -> Operand:
-        """An output that is an input or a constant."""
-        operand = self._read(name, slots, {})
-        return operand.holding(np.array(operand.data))
+    def _output(self, name: str, slots: Slots, late: Mapping[str, Operand]) -> Operand:
+        """One that is late or listed twice, or else a copy of an input or a constant."""
+        operand = self.graph.to_caller(self._read(name, slots, late))
+        return operand if name in self._made else operand.holding(np.array(operand.data))
 
     def _run_late(self, task: _Task, slots: Slots, late: dict[str, Operand]) -> int | None:
         bound, graph = task.bound, self._bound

@@ -2,13 +2,11 @@
 
 import numpy as np
 
-from core_ops.api import _operands
-
 
 def fused_nodes(model, inputs):
     """What a run launches, such as "CONV_2D+ADD", once its outputs prove to be a trace's."""
     plan = model._plan
-    operands = _operands(plan.graph, inputs)
+    operands = model._program.operands(inputs)
     fused, _ = plan.run(operands)
     unfused, _ = plan.run(operands, observer=lambda node, outputs: None)
     for got, wanted in zip(fused, unfused, strict=True):

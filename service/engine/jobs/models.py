@@ -19,6 +19,7 @@ from core_ops.runtime.mapping import MappedFile
 from core_ops.runtime.plan import Plan
 from core_ops.runtime.program import Inputs, Program, by_name
 from core_ops.runtime.state import State, checked_state
+from core_ops.runtime.variables import Variables
 from core_ops.runtime.weights import WeightStore
 from core_ops.wire import parse_inputs
 from core_ops.wire.encoding import metadata_to_json
@@ -134,7 +135,9 @@ def _rehearse(plan: Plan) -> None:
     inputs = [x.shaped(_some_shape(x)) for x in plan.usual_inputs]
     if sum(x.nbytes for x in inputs) <= _LARGEST_REHEARSAL:
         with suppress(OpserveError), limited(replace(LIMITS.get(), loop_seconds=0.05)):
-            plan.run([x.holding(np.zeros(x.shape, x.type.dtype)) for x in inputs])
+            zeros = [x.holding(np.zeros(x.shape, x.type.dtype)) for x in inputs]
+            given, carried = plan.graph.apart(zeros)
+            plan.step(given, Variables.of(carried))
 
 
 def _some_shape(operand: Operand) -> Shape:
