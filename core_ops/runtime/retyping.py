@@ -5,9 +5,9 @@ say what its rules need, a few arrangements are tried until one binds.
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from enum import Enum, IntEnum, auto
 from itertools import product
 from typing import Any
@@ -16,112 +16,16 @@ import numpy as np
 
 from core_ops.errors import Invalid, OpserveError
 from core_ops.model import UNKNOWN, Array, Operand, OperandType, fitting
+from core_ops.model.limits import LIMITS
 from core_ops.model.quantization import UNQUANTIZED, Quantization
 from core_ops.model.types import F32, I32
 from core_ops.profiles import Profile
-from core_ops.runtime import single, type_choices
+from core_ops.runtime import type_choices
+from core_ops.runtime.named_call import Call, named
 from core_ops.runtime.type_choices import Types
-from core_ops.schema import Operation, Output
-from core_ops.schema.binding import as_operands
-from core_ops.schema.forms import by_position, match
-from core_ops.schema.parameters import REQUIRED, Input, Parameter
+from core_ops.schema.parameters import Parameter
 
 _CLOSE_ENOUGH = 0.02  # a few steps of 8 bits
-
-
-@dataclass(frozen=True)
-class Call:
-    """`inputs` are by name, and those of a list are `name.0`, `name.1`...
-
-    `originals` are what inputs were before they were first converted, so that rounding never adds
-    up, and going back to a type gives back its very elements.
-    """
-
-    operation: type[Operation]
-    inputs: Mapping[str, Operand]
-    outputs: Sequence[Operand | None] | None
-    profile: Profile
-    originals: Mapping[str, Operand] = field(default_factory=dict)
-
-    def parameter(self, name: str) -> Input[Any]:
-        return self.operation.input_parameters[name.partition(".")[0]]
-
-    def output_parameter(self, index: int) -> Output:
-        return self.operation().output_parameter(index)
-
-    def bound(self) -> Operation:
-        return single.validate(self.operation, self.inputs, self.outputs, self.profile)
-
-    def run(self) -> list[Operand]:
-        return single.Ready(self.operation, self.inputs, self.outputs, self.profile).run()
-
-    def types(self) -> Types:
-        outputs = [(self.output_parameter(i), y) for i, y in enumerate(self.outputs or ()) if y]
-        inputs = [(self.parameter(name), x) for name, x in self.inputs.items()]
-        pairs: list[tuple[Parameter[Any], Operand]] = [*outputs, *inputs]
-        return {p.type: x.type for p, x in pairs if isinstance(p.type, str)}
-
-    def unit(self, name: str) -> tuple[Array, int] | None:
-        """The scale and zero point of integers that count in others' steps, as a bias does."""
-        names = counted_in(self.operation, self.parameter(name))
-        declared = {self.output_parameter(i).name: y for i, y in enumerate(self.outputs or ())}
-        others = [x for key in names if (x := self.inputs.get(key) or declared.get(key))]
-        if not others or not all(x.type.scheme.per in ("tensor", "channel") for x in others):
-            return None
-        scales = np.array(math.prod(np.array(x.channel_scales or x.scale) for x in others))
-        if scales.ndim and scales.shape != self.inputs[name].shape:
-            return None
-        return scales, others[0].zero_point if len(others) == 1 else 0
-
-    def numbers(self, name: str) -> Array:
-        """What an input stands for."""
-        operand, unit = self.inputs[name], self.unit(name)
-        if unit is None or operand.type.dtype.kind not in "iu":
-            return fitting.real_numbers(operand)
-        return np.asarray((np.asarray(operand, np.float64) - unit[1]) * unit[0])
-
-    def original(self, name: str) -> Operand:
-        """It says by itself what it stands for."""
-        if name in self.originals:
-            return self.originals[name]
-        if self.unit(name) is None:
-            return self.inputs[name]
-        return fitting.holding_nearest(Operand(F32), self.numbers(name))
-
-    def rounding(self) -> dict[str, float]:
-        """For each input that is no longer its original, the most that a number has moved."""
-        moved = {}
-        for name in self.inputs.keys() & self.originals.keys():
-            new, old = self.numbers(name).ravel(), fitting.real_numbers(self.originals[name])
-            # Python's own numbers, which compare 64-bit integers exactly.
-            pairs = zip(new.tolist(), old.ravel().tolist(), strict=True)
-            gaps = [abs(a - b) for a, b in pairs if a != b and (a == a or b == b)]
-            if gaps:
-                moved[name] = float(max(math.inf if math.isnan(gap) else gap for gap in gaps))
-        return moved
-
-
-def counted_in(operation: type[Operation], parameter: Input[Any]) -> tuple[str, ...]:
-    weighted = operation.weighted
-    if weighted and parameter.name == weighted.bias:
-        return weighted.input, weighted.weights
-    return parameter.counted_in
-
-
-def named(operation: type[Operation], inputs: single.Arguments) -> dict[str, Operand]:
-    """Inputs as a `Call` has them."""
-    forms = operation.parsed_forms
-    form, arguments = by_position(forms, inputs) if isinstance(inputs, Mapping) else (None, inputs)
-    parameters, found = match([form] if form else forms, arguments), {}
-    for index, x in enumerate(as_operands(operation, arguments, form)):
-        parameter = parameters[index]
-        if x is None and parameter.default is not REQUIRED:
-            continue
-        if x is None or x.data is None:
-            raise parameter.refuse("has no elements to convert", "O6")
-        place = f".{index - parameters.index(parameter)}" if parameter.variadic else ""
-        found[parameter.name + place] = x
-    return found
 
 
 def retyped(call: Call, asked: Types, *, may_run: bool = True) -> tuple[Call, Types]:
@@ -166,11 +70,14 @@ def _with_inputs_for(types: Types, call: Call) -> Call:
 
 
 def _float_results(call: Call) -> list[Array]:
+    """Empty if it has no float32 row, is refused, or gives more than is worth looking at."""
     for types, _ in type_choices.offered(call.operation):
         if F32 in types.values() and not any(type.scheme.per for type in types.values()):
             with suppress(OpserveError):
                 floats, _ = retyped(call, types, may_run=False)
-                return list(map(fitting.real_numbers, floats.run()))
+                results = floats.run()
+                is_small = sum(y.size for y in results) <= LIMITS.get().max_values
+                return list(map(fitting.real_numbers, results)) if is_small else []
     return []
 
 
@@ -192,6 +99,9 @@ class _Arrangement:
     outputs: _Outputs = _Outputs.FITTED
     axis: int = 0  # of scales for each channel or block
     scales_int32: bool = False
+
+    def shares(self, one: Parameter[Any], other: Parameter[Any]) -> bool:
+        return bool(self.sharing) and isinstance(one.type, str) and one.type == other.type
 
 
 class _Conversion:
@@ -264,8 +174,10 @@ class _Conversion:
         parameter, original = self.call.parameter(name), self.call.originals[name]
         type, numbers = self._type(parameter, self.call.inputs[name]), self.numbers[name]
         assert type is not None
-        is_free = how.sharing and type.is_quantized and isinstance(parameter.type, str)
-        if type is original.type and not is_free:
+        # It gives up its own quantization only to share one with a tensor that changes type.
+        originals = self.call.originals.items()
+        peers = [x for key, x in originals if how.shares(parameter, self.call.parameter(key))]
+        if all(x.type is type for x in (original, *(peers if type.is_quantized else ()))):
             return original
         quantization: Quantization = UNQUANTIZED
         if type.is_quantized and parameter.fixed_scale:
@@ -285,16 +197,13 @@ class _Conversion:
         """Its own numbers, and all others that its quantization will have to hold."""
         call, own = self.call, self.call.parameter(name)
 
-        def shares(other: Parameter[Any]) -> bool:
-            return bool(how.sharing) and other.type == own.type
-
         covered = [
             numbers
             for key, numbers in self.numbers.items()
-            if key == name or shares(p := call.parameter(key)) or p.counted_in == (name,)
+            if key == name or how.shares(own, p := call.parameter(key)) or p.counted_in == (name,)
         ]
         for index, numbers in enumerate(self.results):
-            if shares(output := call.output_parameter(index)) or output.like == own.name:
+            if how.shares(own, output := call.output_parameter(index)) or output.like == own.name:
                 covered.append(numbers)
         return covered
 

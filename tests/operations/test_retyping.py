@@ -9,7 +9,8 @@ import core_ops
 from core_ops import ops
 from core_ops.model.types import F16, F32, I32, I64, PER_CHANNEL, QS8, QU8, SYMM16, OperandType
 from core_ops.runtime import catalogue, type_choices
-from core_ops.runtime.retyping import named, retyped
+from core_ops.runtime.named_call import named
+from core_ops.runtime.retyping import retyped
 
 OPERATIONS = [name for name, operation in ops.catalogue().items() if not operation.example.graph]
 
@@ -81,6 +82,13 @@ def test_a_scale_fits_its_data_and_the_elements_come_back(seed):
     call, _ = retyped(call, {"T": F32})
     assert call.inputs["input"].data.tobytes() == x.tobytes()
     assert not call.rounding()
+
+
+def test_quantized_inputs_come_back_even_if_other_scales_would_serve_better():
+    x = core_ops.tensor(np.int8([-3, 100]), "TENSOR_QUANT8_ASYMM_SIGNED", scale=0.1, zero_point=40)
+    there, _ = retyped(replace(call_of("NEG"), inputs={"input": x}), {"T": F32})
+    back = retyped(there, {"T": QS8})[0].inputs["input"]
+    assert (back.data.tolist(), back.quantization) == ([-3, 100], x.quantization)
 
 
 def test_integers_keep_their_digits_or_stop_at_the_ends():
