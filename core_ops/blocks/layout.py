@@ -44,7 +44,7 @@ def require_only_batches_empty(images: Operand) -> None:
 
 def to_nhwc(nchw: Array, nhwc: Array) -> Launch:
     batches, depth, height, width = nchw.shape
-    return transpose.swap_inner_axes.on(
+    return transpose.swapping(
         bits(nchw).reshape(batches, depth, height * width),
         bits(nhwc).reshape(batches, height * width, depth),
     )
@@ -52,7 +52,7 @@ def to_nhwc(nchw: Array, nhwc: Array) -> Launch:
 
 def to_nchw(nhwc: Array, nchw: Array) -> Launch:
     batches, height, width, depth = nhwc.shape
-    return transpose.swap_inner_axes.on(
+    return transpose.swapping(
         bits(nhwc).reshape(batches, height * width, depth),
         bits(nchw).reshape(batches, depth, height * width),
     )

@@ -124,11 +124,13 @@ class Move:
         walk = self._walk
         if self._matrices:
             (count, rows, columns), element = self._matrices, f"u{walk.length}"
-            return transpose.swap_inner_axes.on(
+            return transpose.swapping(
                 np.ndarray((count, rows, columns), element, x, walk.at),
                 np.ndarray((count, columns, rows), element, out, walk.to),
             )
-        return self._kernel.on(as_bytes(x), self.table if table is None else table, as_bytes(out))
+        runs = math.prod(loop.turns for loop in walk.loops)
+        arguments = as_bytes(x), self.table if table is None else table, as_bytes(out)
+        return self._kernel.over(runs, runs * (2 + walk.length / 16), *arguments)
 
 
 class Surround:

@@ -23,7 +23,7 @@ from core_ops.kernels.jit import Launch
 from core_ops.kernels.linear import narrow
 from core_ops.kernels.linear.dense import Groups, strips_in
 from core_ops.kernels.linear.packing import Matrix, fold_zero_point, pack_bytes, pack_words
-from core_ops.kernels.movement.transpose import swap_inner_axes
+from core_ops.kernels.movement.transpose import swap_inner_axes, swapping
 from core_ops.kernels.vector import LANES
 from core_ops.model import Array, Operand
 from core_ops.model.limits import allocate, round_up
@@ -189,7 +189,7 @@ class Weights:
         if not view.by_column:
             stored, x = x, scratch(x.size, x.dtype)
             shapes = (-1, columns.channels, depth), (-1, depth, columns.channels)
-            yield swap_inner_axes.on(stored.reshape(shapes[0]), x.reshape(shapes[1]))
+            yield swapping(stored.reshape(shapes[0]), x.reshape(shapes[1]))
         starts = np.arange(0, x.size, depth * columns.channels, dtype=np.intp)
         if view.batches:
             starts = np.broadcast_to(starts.reshape(filter.shape[:-2]), view.batches).flatten()

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from core_ops.kernels.elementwise.quantized_binary import ByteOutput, to_bytes
-from core_ops.kernels.jit import In4, Kernel, Out4, inline, kernel
+from core_ops.kernels.jit import In4, Kernel, Out4, Share, inline, kernel
 from core_ops.kernels.reduction.folds import larger
 from core_ops.kernels.vector import (
     Vector,
@@ -89,8 +89,11 @@ def _pooling(
         return total
 
     @inline
-    def run(x: Any, at: int, shape: Any, limit: Any, out: Any, to: int) -> None:
-        """Windows of one size, `step` elements apart. A slot is a vector of a window's channels."""
+    def run(x: Any, at: int, shape: Any, limit: Any, out: Any, to: int, own: int) -> None:
+        """Windows of one size, `step` elements apart. A slot is a vector of a window's channels.
+
+        Nothing is stored from `own` on.
+        """
         rows, columns, pixels, depth, step = shape
         count, end = rows * columns, to + pixels * depth
         last_safe = x.size - lanes - ((rows - 1) * x.shape[2] + columns - 1) * x.shape[3]
@@ -99,7 +102,7 @@ def _pooling(
             t = _next_slot(s, lanes, depth, step)
             u = _next_slot(t, lanes, depth, step)
             v = _next_slot(u, lanes, depth, step)
-            if v[1] < end and v[0] <= last_safe and v[1] + lanes <= out.size:
+            if v[1] < end and v[0] <= last_safe and v[1] + lanes <= own:
                 a, b, c, d = four_slots(x, (s[0], t[0], u[0], v[0]), rows, columns, limit)
                 store(out, s[1], finish(a, count, limit))
                 store(out, t[1], finish(b, count, limit))
@@ -108,29 +111,33 @@ def _pooling(
                 s = _next_slot(v, lanes, depth, step)
             else:
                 total = one_slot(x, s[0], rows, columns, limit)
-                store_upto(out, s[1], out.size - s[1], finish(total, count, limit))
+                store_upto(out, s[1], own - s[1], finish(total, count, limit))
                 s = t
 
-    def pool(x: In4[element], down: Slide, along: Slide, limit: limits, out: Out4[element]) -> None:
-        batches, height, width, depth = x.shape
-        to = 0
-        for batch in range(batches):
-            for row in range(out.shape[1]):
-                top = row * down.stride - down.before
-                rows = min(top + down.taps, height) - max(top, 0)
-                column = 0
-                while column < out.shape[2]:
-                    left = column * along.stride - along.before
-                    columns = min(left + along.taps, width) - max(left, 0)
-                    pixels = 1
-                    if columns == along.taps:
-                        pixels += (width - columns - left) // along.stride
-                    shape = rows, columns, pixels, depth, along.stride * depth
-                    if along.stride == 1:  # adjacent windows are like one deep one
-                        shape = rows, columns, 1, pixels * depth, pixels * depth
-                    at = ((batch * height + max(top, 0)) * width + max(left, 0)) * depth
-                    run(x, at, shape, limit, out, to)
-                    column, to = column + pixels, to + pixels * depth
+    def pool(
+        share: Share, x: In4[element], down: Slide, along: Slide, limit: limits, out: Out4[element]
+    ) -> None:
+        """A unit is an output row."""
+        _, height, width, depth = x.shape
+        _, out_height, out_width, _ = out.shape
+        to, own = share.first * out_width * depth, share.end * out_width * depth
+        for line in range(share.first, share.end):
+            batch, row = divmod(line, out_height)
+            top = row * down.stride - down.before
+            rows = min(top + down.taps, height) - max(top, 0)
+            column = 0
+            while column < out_width:
+                left = column * along.stride - along.before
+                columns = min(left + along.taps, width) - max(left, 0)
+                pixels = 1
+                if columns == along.taps:
+                    pixels += (width - columns - left) // along.stride
+                shape = rows, columns, pixels, depth, along.stride * depth
+                if along.stride == 1:  # adjacent windows are like one deep one
+                    shape = rows, columns, 1, pixels * depth, pixels * depth
+                at = ((batch * height + max(top, 0)) * width + max(left, 0)) * depth
+                run(x, at, shape, limit, out, to, own)
+                column, to = column + pixels, to + pixels * depth
 
     return kernel(pool)
 

@@ -1,6 +1,7 @@
 """Resizing NHWC images, by tables of the rows and columns that each output reads.
 
-Loads and stores may run past a pixel or a row, as in `folds`, so any depth is fast.
+Loads and stores may run past a pixel or a row, as in `folds`, so any depth is fast. A unit is an
+output row.
 """
 
 from collections.abc import Callable
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from core_ops.kernels.jit import In1, In2, In4, Kernel, Out2, Out4, inline, kernel
+from core_ops.kernels.jit import In1, In2, In4, Kernel, Out4, Own1, Share, inline, kernel
 from core_ops.kernels.vector import (
     Vector,
     convert,
@@ -25,28 +26,28 @@ WIDTH = 16
 
 
 @inline
-def _copy(source: Any, at: int, target: Any, to: int, count: int) -> None:
+def _copy(source: Any, at: int, target: Any, to: int, count: int, own: int) -> None:
+    """Nothing is stored from `own` on."""
     for i in range(0, count, 32):
         chunk = load_upto(source, at + i, source.size - at - i, 32)
-        store_upto(target, to + i, target.size - to - i, chunk)
+        store_upto(target, to + i, own - to - i, chunk)
 
 
 @kernel
 def nearest(
-    x: In4[np.uint8], rows: In1[np.intp], columns: In1[np.intp], out: Out4[np.uint8]
+    share: Share, x: In4[np.uint8], rows: In1[np.intp], columns: In1[np.intp], out: Out4[np.uint8]
 ) -> None:
     """The last axis holds the bytes of a pixel."""
-    batches, height, width, depth = x.shape
-    pitch, to = columns.size * depth, 0
-    for batch in range(batches):
-        for i in range(rows.size):
-            if i and rows[i] == rows[i - 1]:
-                _copy(out, to - pitch, out, to, pitch)
-            else:
-                line = (batch * height + rows[i]) * width
-                for j in range(columns.size):
-                    _copy(x, (line + columns[j]) * depth, out, to + j * depth, depth)
-            to += pitch
+    _, height, width, depth = x.shape
+    pitch = columns.size * depth
+    for unit in range(share.first, share.end):
+        (batch, i), to, own = divmod(unit, rows.size), unit * pitch, share.end * pitch
+        if i and unit > share.first and rows[i] == rows[i - 1]:
+            _copy(out, to - pitch, out, to, pitch, own)
+        else:
+            line = (batch * height + rows[i]) * width
+            for j in range(columns.size):
+                _copy(x, (line + columns[j]) * depth, out, to + j * depth, depth, own)
 
 
 class Bytes(NamedTuple):
@@ -65,7 +66,7 @@ def _bilinear(
 
     @inline
     def spread_row(x: Any, row: int, columns: Any, weights: Any, form: Bytes, lines: Any) -> None:
-        depth, pitch = x.shape[3], lines.shape[1]
+        depth, pitch = x.shape[3], lines.size // 5
         at, to = row * x.shape[2] * depth, 2 * (row & 1) * pitch
         for j in range(weights.size):
             left, right = at + columns[j, 0] * depth, at + columns[j, 1] * depth
@@ -78,42 +79,42 @@ def _bilinear(
             to += depth
 
     def interpolate(
+        share: Share,
         x: In4[element],
         rows: In2[np.intp],
         row_weights: In1[number],
         columns: In2[np.intp],
         column_weights: In1[number],
         form: Bytes,
-        lines: Out2[number],
+        lines: Own1[number],
         out: Out4[element],
     ) -> None:
         """`rows` and `columns` hold each output's two neighbours; the weights are the second's."""
-        batches, height, _, depth = x.shape
-        length, pitch = out.shape[2] * depth, lines.shape[1]
+        _, height, _, depth = x.shape
+        length, pitch = out.shape[2] * depth, lines.size // 5
         for j in range(column_weights.size):
             for c in range(0, depth, 8):
                 store(lines, 4 * pitch + j * depth + c, splat(column_weights[j], 8))
-        to, even, odd = 0, -1, -1
-        for batch in range(batches):
-            for i in range(row_weights.size):
-                for side in range(2):
-                    row = batch * height + rows[i, side]
-                    if row != even and row != odd:
-                        spread_row(x, row, columns, column_weights, form, lines)
-                        even, odd = (even, row) if row & 1 else (row, odd)
-                top = 2 * ((batch * height + rows[i, 0]) & 1) * pitch
-                bottom = 2 * ((batch * height + rows[i, 1]) & 1) * pitch
-                down = row_weights[i]
-                for c in range(0, length, WIDTH):
-                    corners = (
-                        load(lines, top + c, WIDTH),
-                        load(lines, top + pitch + c, WIDTH),
-                        load(lines, bottom + c, WIDTH),
-                        load(lines, bottom + pitch + c, WIDTH),
-                    )
-                    result = blend(corners, down, load(lines, 4 * pitch + c, WIDTH), form)
-                    store_upto(out, to + c, out.size - to - c, result)
-                to += length
+        even, odd = -1, -1
+        for unit in range(share.first, share.end):
+            batch, i = divmod(unit, row_weights.size)
+            for side in range(2):
+                row = batch * height + rows[i, side]
+                if row != even and row != odd:
+                    spread_row(x, row, columns, column_weights, form, lines)
+                    even, odd = (even, row) if row & 1 else (row, odd)
+            top = 2 * ((batch * height + rows[i, 0]) & 1) * pitch
+            bottom = 2 * ((batch * height + rows[i, 1]) & 1) * pitch
+            down, to = row_weights[i], unit * length
+            for c in range(0, length, WIDTH):
+                corners = (
+                    load(lines, top + c, WIDTH),
+                    load(lines, top + pitch + c, WIDTH),
+                    load(lines, bottom + c, WIDTH),
+                    load(lines, bottom + pitch + c, WIDTH),
+                )
+                result = blend(corners, down, load(lines, 4 * pitch + c, WIDTH), form)
+                store_upto(out, to + c, share.end * length - to - c, result)
 
     return kernel(interpolate)
 

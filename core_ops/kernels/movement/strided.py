@@ -7,7 +7,8 @@ count, and its stride in `x` and in `out`.
 
 import numpy as np
 
-from core_ops.kernels.jit import In1, In2, Kernel, Out1, inline, kernel
+from core_ops.kernels.jit import In1, In2, Kernel, Out1, Share, inline, kernel
+from core_ops.kernels.jit.shares import inner, outer
 from core_ops.kernels.movement.runs import BLOCK, COPY_ELEMENT, FILL_RUN, RunCopier, copy_run
 from core_ops.kernels.vector import Vector, load, store_upto
 
@@ -35,16 +36,18 @@ def _start(loops: Vector, plane: int) -> tuple[int, int]:
 
 
 def _walking(copy: RunCopier) -> Kernel:
-    def walk(x: In1[np.uint8], loops: In2[np.int64], out: Out1[np.uint8]) -> None:
+    def walk(share: Share, x: In1[np.uint8], loops: In2[np.int64], out: Out1[np.uint8]) -> None:
+        """A unit is a run."""
         length, count, stride, out_stride = loops[0, 0], loops[1, 0], loops[1, 1], loops[1, 2]
         lines, line_stride, out_line_stride = loops[2, 0], loops[2, 1], loops[2, 2]
-        for plane in range(_planes(loops)):
-            at, to = _start(loops, plane)
-            for _ in range(lines):
-                for i in range(count):
+        for plane in outer(share, lines * count):
+            (first_at, first_to), runs = _start(loops, plane), inner(share, plane, lines * count)
+            is_whole = runs.end - runs.first == lines * count  # which needs no division
+            for line in range(lines) if is_whole else outer(runs, count):
+                at, to = first_at + line * line_stride, first_to + line * out_line_stride
+                own = inner(runs, line, count)
+                for i in range(own.first, own.end):
                     copy(x, at + i * stride, out, to + i * out_stride, length)
-                at += line_stride
-                to += out_line_stride
 
     return kernel(walk)
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from core_ops.kernels.jit import In1, In3, Kernel, Out1, Out3, inline, kernel
+from core_ops.kernels.jit import In1, In3, Kernel, Out1, Out3, Share, inline, kernel
 from core_ops.kernels.vector import (
     Vector,
     any_lane,
@@ -111,8 +111,11 @@ def _folding(
     `interim` converts to a type that can hold the result of a few rows.
     """
 
-    def fold(x: In3[source], start: total, flip: int, unflip: int, out: Out1[total]) -> None:
-        outer, count, inner = x.shape
+    def fold(
+        share: Share, x: In3[source], start: total, flip: int, unflip: int, out: Out1[total]
+    ) -> None:
+        outer, (_, count, inner) = share.end - share.first, x.shape
+        x, out = x[share.first : share.end], out[share.first * inner : share.end * inner]
         if inner == 1:
             for i in range(outer):
                 out[i] = flipped(fold_row(x, i * count, count, start, flip, out.dtype), unflip)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from core_ops.kernels.elementwise.power import raised
-from core_ops.kernels.jit import In1, In2, In3, Out1, Out2, Out3, inline, kernel
+from core_ops.kernels.jit import In1, In2, In3, Out1, Out2, Out3, Own1, Share, inline, kernel
 from core_ops.kernels.math.fixed_point import inverse_sqrt
 from core_ops.kernels.math.rounding import clamp, rescale
 from core_ops.kernels.vector import (
@@ -23,7 +23,8 @@ WIDTH = 16  # working arrays have this many elements to spare
 
 
 @kernel
-def l2_floats(x: In2[np.float32], out: Out2[np.float32]) -> None:
+def l2_floats(share: Share, x: In2[np.float32], out: Out2[np.float32]) -> None:
+    x, out = x[share.first : share.end], out[share.first : share.end]
     rows, count = x.shape
     for row in range(rows):
         at, end = row * count, (row + 1) * count
@@ -37,11 +38,14 @@ def l2_floats(x: In2[np.float32], out: Out2[np.float32]) -> None:
 
 
 @kernel
-def l2_bytes(x: In2[np.uint8], flip: int, zero_point: int, early: int, out: Out2[np.uint8]) -> None:
+def l2_bytes(
+    share: Share, x: In2[np.uint8], flip: int, zero_point: int, early: int, out: Out2[np.uint8]
+) -> None:
     """XOR with `flip` makes int8 unsigned, and `zero_point` is that of the unsigned elements.
 
     Of the output's 7 fraction bits, `early` are added to the elements and the rest to the shift.
     """
+    x, out = x[share.first : share.end], out[share.first : share.end]
     for row in range(x.shape[0]):
         line, results, total = x[row], out[row], np.int64(0)
         for i in range(line.size):
@@ -67,16 +71,18 @@ def _inverse_power(base: Vector, beta: np.float32) -> Vector:
 
 @kernel
 def local_response(
+    share: Share,
     x: In2[np.float32],
     before: int,
     after: int,
     bias: np.float32,
     alpha: np.float32,
     beta: np.float32,
-    squares: Out1[np.float32],
+    squares: Own1[np.float32],
     out: Out2[np.float32],
 ) -> None:
     """`squares` holds a row, with WIDTH zeros on each side."""
+    x, out = x[share.first : share.end], out[share.first : share.end]
     rows, count = x.shape
     for i in range(squares.size):
         squares[i] = 0
@@ -131,12 +137,14 @@ def instances(
 
 @kernel
 def layers(
+    share: Share,
     x: In2[np.float32],
     scale: In1[np.float32],
     bias: In1[np.float32],
     epsilon: np.float32,
     out: Out2[np.float32],
 ) -> None:
+    x, out = x[share.first : share.end], out[share.first : share.end]
     rows, count = x.shape
     whole, zeros = count - count % WIDTH, splat(np.float32(0), WIDTH)
     rest = count - whole

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from core_ops.kernels.jit import In1, In2, Out1, Out2, inline, kernel
+from core_ops.kernels.jit import In1, In2, Out1, Out2, Share, inline, kernel
 from core_ops.kernels.math.elementary import exp
 from core_ops.kernels.math.fixed_point import (
     exp_of_negative,
@@ -68,8 +68,11 @@ def _log(total: Any) -> Any:
 
 
 @kernel
-def floats(x: In2[np.float32], beta: np.float32, logarithm: bool, out: Out2[np.float32]) -> None:
+def floats(
+    share: Share, x: In2[np.float32], beta: np.float32, logarithm: bool, out: Out2[np.float32]
+) -> None:
     """The next row's greatest is sought early, to fill the wait for this row's sum."""
+    x, out = x[share.first : share.end], out[share.first : share.end]
     count = x.shape[1]
     top = _row_top(x, 0, count)
     for at in range(0, x.size, count):
@@ -121,8 +124,14 @@ def _fixed_sum(line: Any, powers: Any, top: int, flip: int) -> int:
 
 @kernel
 def fixed_bytes(
-    x: In2[np.uint8], flip: int, powers: In1[np.int32], output_flip: int, out: Out2[Level]
+    share: Share,
+    x: In2[np.uint8],
+    flip: int,
+    powers: In1[np.int32],
+    output_flip: int,
+    out: Out2[Level],
 ) -> None:
+    x, out = x[share.first : share.end], out[share.first : share.end]
     width = 8 * out.itemsize
     most = min(2 << width + 19, INT32_MAX)  # from there on, all are 0, or the sum is undefined
     for row in range(x.shape[0]):
@@ -140,8 +149,14 @@ def fixed_bytes(
 
 @kernel
 def fixed_log_bytes(
-    x: In2[np.uint8], flip: int, logits: In1[np.int32], powers: In1[np.int32], out: Out2[np.uint8]
+    share: Share,
+    x: In2[np.uint8],
+    flip: int,
+    logits: In1[np.int32],
+    powers: In1[np.int32],
+    out: Out2[np.uint8],
 ) -> None:
+    x, out = x[share.first : share.end], out[share.first : share.end]
     for row in range(x.shape[0]):
         line, results, top = x[row], out[row], _top(x, row, flip)
         offset = log_of_one_or_more(min(_fixed_sum(line, powers, top, flip), INT32_MAX))
@@ -170,8 +185,9 @@ class Levels(NamedTuple):
 
 @kernel
 def float_bytes(
-    x: In2[np.uint8], flip: int, powers: In1[np.float32], to: Levels, out: Out2[Level]
+    share: Share, x: In2[np.uint8], flip: int, powers: In1[np.float32], to: Levels, out: Out2[Level]
 ) -> None:
+    x, out = x[share.first : share.end], out[share.first : share.end]
     highest = (1 << 8 * out.itemsize) - 1
     for row in range(x.shape[0]):
         line, results, top = x[row], out[row], _top(x, row, flip)
@@ -185,9 +201,15 @@ def float_bytes(
 
 @kernel
 def integer_bytes(
-    x: In2[np.uint8], flip: int, powers: In1[np.int32], to: Levels, out: Out2[np.uint8]
+    share: Share,
+    x: In2[np.uint8],
+    flip: int,
+    powers: In1[np.int32],
+    to: Levels,
+    out: Out2[np.uint8],
 ) -> None:
     """The float32 reciprocal of the sum is applied in fixed point."""
+    x, out = x[share.first : share.end], out[share.first : share.end]
     for row in range(x.shape[0]):
         line, results, top, total = x[row], out[row], _top(x, row, flip), 0
         for i in range(line.size):
@@ -201,9 +223,10 @@ def integer_bytes(
 
 @kernel
 def pairs_by_table(
-    x: In2[np.uint8], flip: int, results: In1[np.uint16], out: Out1[np.uint16]
+    share: Share, x: In2[np.uint8], flip: int, results: In1[np.uint16], out: Out1[np.uint16]
 ) -> None:
     """Rows of two. `results` has both bytes for each difference, from -255 on."""
+    x, out = x[share.first : share.end], out[share.first : share.end]
     for row in range(out.size):
         first, second = np.int64(x[row, 0]) ^ flip, np.int64(x[row, 1]) ^ flip
         out[row] = results[np.uintp(first - second + 255)]
@@ -218,9 +241,10 @@ def _multiply_add(factor: Any, level: int, addend: Any, is_fused: bool) -> Any:
 
 @kernel
 def float_log_bytes(
-    x: In2[np.uint8], flip: int, powers: In1[np.float32], scale: np.float32, is_fused: bool,
-    out: Out2[np.uint8],
+    share: Share, x: In2[np.uint8], flip: int, powers: In1[np.float32], scale: np.float32,
+    is_fused: bool, out: Out2[np.uint8],
 ) -> None:  # fmt: skip
+    x, out = x[share.first : share.end], out[share.first : share.end]
     steps = np.float32(16)  # of the output, in one unit
     for row in range(x.shape[0]):
         line, results, top = x[row], out[row], _top(x, row, flip)
@@ -236,6 +260,7 @@ def float_log_bytes(
 
 @kernel
 def words(
+    share: Share,
     x: In2[np.int16],
     factor: tuple[int, int],
     powers: In1[np.int16],
@@ -246,6 +271,7 @@ def words(
 
     `powers` spans the logits from -10 to 0, and `reciprocals` the numbers from 1 to 2.
     """
+    x, out = x[share.first : share.end], out[share.first : share.end]
     for row in range(x.shape[0]):
         line, results, top, total = x[row], out[row], np.int64(-(2**15)), 0
         for i in range(line.size):

@@ -13,8 +13,8 @@ from core_ops.blocks.quantization.rescaling import target
 from core_ops.blocks.steps import bits
 from core_ops.blocks.window import EXPLICIT, IMPLICIT, Windowed
 from core_ops.kernels.image import pooling
-from core_ops.kernels.jit import Kernel
-from core_ops.model import Shape
+from core_ops.kernels.jit import Kernel, Launch
+from core_ops.model import Array, Shape
 from core_ops.model.types import F32, QS8, QU8, SYMM16
 from core_ops.profiles import Profile, rules
 from core_ops.schema import (
@@ -71,8 +71,10 @@ class _Pool(Windowed):
         return self.output.size * math.prod(min(s.taps, s.size) for s in self.window_axes())
 
 
-def _slides(call: _Pool) -> list[pooling.Slide]:
-    return [pooling.Slide(axis.taps, axis.stride, axis.before) for axis in call.window_axes()]
+def _launch(kernel: Kernel, call: _Pool, x: Array, limits: object, out: Array) -> Launch:
+    down, along = (pooling.Slide(w.taps, w.stride, w.before) for w in call.window_axes())
+    cycles = out.size * (min(down.taps, x.shape[1]) * min(along.taps, x.shape[2]) + 4) / 8
+    return kernel.over(len(out) * out.shape[1], cycles, x, down, along, limits, out)
 
 
 def _profile(call: _Pool) -> Profile:
@@ -83,26 +85,22 @@ def _profile(call: _Pool) -> Profile:
 
 def _prepare_floats(kernel: Kernel, call: _Pool) -> Step:
     bounds = pooling.Bounds(*map(np.float32, call.activation.float_bounds(_profile(call).clamp)))
-    slides = _slides(call)
-    return lambda x, out: (kernel.on(x, *slides, bounds, out),)
+    return lambda x, out: (_launch(kernel, call, x, bounds, out),)
 
 
 def _prepare_words(kernel: Kernel, call: _Pool) -> Step:
-    slides, bounds = (
-        _slides(call),
-        pooling.WordBounds(*call.activation.quantized_bounds(call.output)),
-    )
-    return lambda x, out: (kernel.on(x, *slides, bounds, out),)
+    bounds = pooling.WordBounds(*call.activation.quantized_bounds(call.output))
+    return lambda x, out: (_launch(kernel, call, x, bounds, out),)
 
 
 def _prepare_bytes(kernel: Kernel, call: _Pool) -> Step:
-    slides, limits = _slides(call), target(call.output, call.activation)
+    limits = target(call.output, call.activation)
     if isinstance(call, MaxPool) and _profile(call).max_pool is rules.PoolBounds.HALF_EVEN:
         with np.errstate(over="ignore"):
             steps = np.array(call.activation.bounds, np.float32) / np.float32(call.output.scale)
         low, high = np.rint(steps + call.output.zero_point).clip(*call.output.type.range)
         limits = limits._replace(low=int(low) + limits.flip, high=int(high) + limits.flip)
-    return lambda x, out: (kernel.on(bits(x), *slides, limits, bits(out)),)
+    return lambda x, out: (_launch(kernel, call, bits(x), limits, bits(out)),)
 
 
 def _float_rows(kernel: Kernel) -> tuple[Row, Row]:

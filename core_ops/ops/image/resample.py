@@ -63,7 +63,7 @@ def _copy_nearest(tables: dict[int, Array], x: Array, out: Array) -> Launches:
         outer, depth = math.prod(x.shape[:first]), math.prod(x.shape[axis + 1 :]) * x.itemsize
         source = as_bytes(x).reshape(outer, -1, x.shape[axis], depth)
         target = as_bytes(result).reshape(outer, rows.size, columns.size, depth)
-        yield resize.nearest.on(source, rows, columns, target)
+        yield resize.nearest.over(outer * rows.size, target.size / 8, source, rows, columns, target)
         x = result
 
 

@@ -113,7 +113,12 @@ def _prepare_nearest(call: _Resize) -> Step:
     rows, columns = map(
         Sampling.nearest_in_16_bits if is_fixed else Sampling.nearest, call.samplings()
     )
-    return lambda x, out: (resize.nearest.on(x.view(np.uint8), rows, columns, out.view(np.uint8)),)
+
+    def step(x: Array, out: Array) -> Launches:
+        arguments = x.view(np.uint8), rows, columns, out.view(np.uint8)
+        yield resize.nearest.over(len(out) * rows.size, out.nbytes / 8, *arguments)
+
+    return step
 
 
 def _bilinear(
@@ -125,8 +130,9 @@ def _bilinear(
 
     def step(x: Array, out: Array) -> Launches:
         pitch = (out.shape[2] * out.shape[3] // resize.WIDTH + 2) * resize.WIDTH
-        lines = scratch((5, pitch), rows[1].dtype)
-        yield kernel.on(x.view(element), *settings, lines, out.view(element))
+        lines = scratch(5 * pitch, rows[1].dtype)
+        arguments = x.view(element), *settings, lines, out.view(element)
+        yield kernel.over(len(out) * out.shape[1], out.size, *arguments)
 
     return step
 

@@ -229,7 +229,7 @@ def _prepare_batch_matmul(call: "BatchMatmul") -> Step:
         if call.transpose_a and depth:
             stored, a = a, scratch((*a.shape[:-2], rows, depth), a.dtype)
             source, target = bits(stored).reshape(-1, depth, rows), bits(a).reshape(-1, rows, depth)
-            yield transpose.swap_inner_axes.on(source, target)
+            yield transpose.swapping(source, target)
         if a.size < count * rows * depth:
             stored, a = a, scratch((*batches, rows, depth), a.dtype)
             yield copying(stored, a)

@@ -28,7 +28,7 @@ def as_rows(x: Array, axis: int) -> Generator[Launch, None, Array]:
     if inner == 1:
         return x.reshape(outer, count)
     rows = scratch((outer, inner, count), x.dtype)
-    yield transpose.swap_inner_axes.on(bits(x).reshape(outer, count, inner), bits(rows))
+    yield transpose.swapping(bits(x).reshape(outer, count, inner), bits(rows))
     return rows.reshape(-1, count)
 
 
@@ -46,9 +46,7 @@ def via_rows(prepare: Prepare) -> Prepare:
                 return
             results = scratch((outer, inner, count), out.dtype)
             yield from inner_step(rows, results.reshape(rows.shape))
-            yield transpose.swap_inner_axes.on(
-                bits(results), bits(out).reshape(outer, count, inner)
-            )
+            yield transpose.swapping(bits(results), bits(out).reshape(outer, count, inner))
 
         return step
 

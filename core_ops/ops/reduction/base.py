@@ -97,11 +97,11 @@ def fold(
 ) -> Launches:
     for index, (outer, count, inner) in enumerate(passes, 1):
         result = out.reshape(-1) if index == len(passes) else scratch(outer * inner, out.dtype)
-        source = x.reshape(outer, count, inner)
+        source, work = x.reshape(outer, count, inner), (outer, x.nbytes / 16)
         if x.dtype == out.dtype:
-            yield kernel.on(source, start, flip, flip, result)
+            yield kernel.over(*work, source, start, flip, flip, result)
         else:
-            yield folds.byte_sums.on(bits(source), start, order_flip(x), 0, result)
+            yield folds.byte_sums.over(*work, bits(source), start, order_flip(x), 0, result)
         x = result
 
 

@@ -45,7 +45,7 @@ class _AlongAxis(Unary):
 
 
 def _prepare_l2_floats(call: "L2Normalization") -> Step:
-    return lambda x, out: (normalization.l2_floats.on(x, out),)
+    return lambda x, out: (normalization.l2_floats.over(len(x), x.size / 2, x, out),)
 
 
 def _prepare_l2_bytes(call: "L2Normalization") -> Step:
@@ -53,8 +53,8 @@ def _prepare_l2_bytes(call: "L2Normalization") -> Step:
 
     def step(x: Array, out: Array) -> Launches:
         flip = order_flip(x)
-        yield normalization.l2_bytes.on(
-            bits(x), flip, call.input.zero_point + flip, early, bits(out)
+        yield normalization.l2_bytes.over(
+            len(x), 3 * x.size, bits(x), flip, call.input.zero_point + flip, early, bits(out)
         )
 
     return step
@@ -88,7 +88,7 @@ def _prepare_local_response(call: "LocalResponseNormalization") -> Step:
         squares = scratch(x.shape[1] + 2 * WIDTH, np.float32)
         after = call.radius - (call.profile.local_response is rules.Window.SHORT)
         settings = call.radius, after, call.bias, call.alpha, call.beta
-        yield normalization.local_response.on(x, *settings, squares, out)
+        yield normalization.local_response.over(len(x), 2 * x.size, x, *settings, squares, out)
 
     return step
 
@@ -160,7 +160,7 @@ def _prepare_layers(call: "LayerNormalization") -> Step:
     def step(x: Array, scale: Array | None, bias: Array | None, out: Array) -> Launches:
         affine = ones if scale is None else scale, zeros if bias is None else bias
         rows, results = x.reshape(-1, depth), out.reshape(-1, depth)
-        yield normalization.layers.on(rows, *affine, call.epsilon, results)
+        yield normalization.layers.over(len(rows), x.size / 2, rows, *affine, call.epsilon, results)
 
     return step
 

@@ -41,7 +41,7 @@ _LOGITS = sample(F32, [[1, 2, 3], [0, 0, 0]])
 
 def _on_floats(*, logarithm: bool) -> Prepare:
     def prepare(call: Any) -> Step:
-        return lambda x, out: (softmax.floats.on(x, call.beta, logarithm, out),)
+        return lambda x, out: (softmax.floats.over(len(x), x.size, x, call.beta, logarithm, out),)
 
     return via_rows(prepare)
 
@@ -64,7 +64,9 @@ def _float_powers(call: Any) -> Array:
 
 
 def _on_bytes(kernel: Kernel, *settings: Any) -> Step:
-    return lambda x, out: (kernel.on(bits(x), order_flip(x), *settings, bits(out)),)
+    return lambda x, out: (
+        kernel.over(len(x), 3 * x.size, bits(x), order_flip(x), *settings, bits(out)),
+    )
 
 
 def _prepare_bytes(call: "Softmax") -> Step:
@@ -79,7 +81,7 @@ def _prepare_bytes(call: "Softmax") -> Step:
 
     def step(x: Array, out: Array) -> Launches:
         table, pairs = (array.reshape(-1).view(np.uint16) for array in (results, out))
-        yield softmax.pairs_by_table.on(bits(x), order_flip(x), table, pairs)
+        yield softmax.pairs_by_table.over(len(x), x.size, bits(x), order_flip(x), table, pairs)
 
     return step
 
@@ -109,7 +111,7 @@ def _word_tables() -> tuple[Array, Array]:
 
 def _prepare_words(call: "Softmax") -> Step:
     factor = fixed_point(min(call.input.scale * call.beta / (10 / 65535), 2.0**30))
-    return lambda x, out: (softmax.words.on(x, factor, *_word_tables(), out),)
+    return lambda x, out: (softmax.words.over(len(x), 6 * x.size, x, factor, *_word_tables(), out),)
 
 
 def _prepare_log_bytes(call: "LogSoftmax") -> Step:
