@@ -25,8 +25,9 @@ from core_ops.model.limits import ALIGNMENT, LIMITS, check_bytes, round_up
 
 SCRATCH_SLOT = 0  # then a slot for each operand, and one for each recipe
 THREAD_CYCLES = 12_000  # of a launch, that repay the help of one more thread
-GRAIN_CYCLES = 16_000  # that repay one more call of a kernel
-_APART = 4096  # bytes between threads' scratch, as a core fetches ahead within a page
+GRAIN_CYCLES = 100_000  # that repay one more call of a kernel, perhaps on another core
+# Threads' own scratch starts at multiples of this, so that it is mostly where it was a step before.
+_APART = 260 * 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -143,10 +144,11 @@ class Recorder:
         threads, arguments = min(threads, units), list(launch.arguments)
         own = {i: x for i in launch.function.own if isinstance(x := arguments[i], View)}
         sizes = [round_up(_nbytes(x.shape, x.dtype), ALIGNMENT) for x in own.values()]
-        pitch = sum(sizes) + _APART * bool(own)
+        start, pitch = round_up(start, _APART), round_up(sum(sizes), _APART)
         for (i, view), offset in zip(own.items(), accumulate(sizes, initial=start), strict=False):
             arguments[i] = view._replace(slot=SCRATCH_SLOT, offset=offset, pitch=pitch)
-        self._scratch_bytes = max(self._scratch_bytes, start + threads * pitch)
+        if own:
+            self._scratch_bytes = max(self._scratch_bytes, start + threads * pitch)
         grain = min(math.ceil(units * GRAIN_CYCLES / launch.cycles), units)
         return launch._replace(arguments=tuple(arguments), split=Split(threads, grain))
 

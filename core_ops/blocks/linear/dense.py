@@ -13,6 +13,7 @@ from core_ops.blocks.linear.lowering import (
     padded_width,
     plan_bands,
     plan_offsets,
+    shared_rows,
     staged_pixels,
     weight_totals,
 )
@@ -28,11 +29,12 @@ from core_ops.kernels.vector import LANES
 from core_ops.kernels.vector.dot import GROUP
 from core_ops.kernels.vector.targets import TARGET
 from core_ops.model import Array
-from core_ops.model.limits import round_up
+from core_ops.model.limits import LIMITS, round_up
 from core_ops.schema import Launches, Step
 
 _BAND_BYTES = 16 * 1024  # of input and output, which every column goes over again
 _BAND_PIXELS = 48, 128  # enough to repay reading the weights; few enough to keep the sums near
+_THREAD_PIXELS = 16  # with fewer each, threads share a layer by columns
 
 
 def _bands(conv: Convolution, steps: int, input_size: int) -> Bands:
@@ -46,8 +48,10 @@ def _bands(conv: Convolution, steps: int, input_size: int) -> Bands:
     bands = plan_bands(conv, rows, steps)
     whole_tiles = round_up(bands.rows, dense.ROWS // np.gcd(width, dense.ROWS).item())
     if whole_tiles <= 2 * bands.rows:
-        return bands._replace(rows=min(whole_tiles, down.outputs))
-    return bands
+        bands = bands._replace(rows=min(whole_tiles, down.outputs))
+    if down.outputs * width < _THREAD_PIXELS * LIMITS.get().threads:
+        return bands
+    return bands._replace(rows=shared_rows(conv, bands.rows))
 
 
 class _Layer:

@@ -22,7 +22,7 @@ from core_ops.kernels.movement.transpose import swap_inner_axes
 from core_ops.kernels.vector import LANES
 from core_ops.kernels.vector.targets import TARGET
 from core_ops.model import Array, Operand, OperandType, Shape
-from core_ops.model.limits import allocate
+from core_ops.model.limits import LIMITS, allocate
 from core_ops.profiles.rules import Rounding
 
 # From the filter's array to `[..., channels, height, width, depth]`. Pickle can write it.
@@ -199,6 +199,16 @@ def _trim(axis: WindowAxis) -> tuple[WindowAxis, range]:
     before = axis.before - first * axis.dilation
     after = travel + (len(taps) - 1) * axis.dilation + 1 - before - axis.size
     return WindowAxis(axis.size, len(taps), stride, axis.dilation, before, after), taps
+
+
+def shared_rows(conv: Convolution, rows: int) -> int:
+    """About that many rows in a band, such that each thread has the same part of every layer."""
+    threads, outputs = LIMITS.get().threads, conv.rows.outputs
+    if threads == 1 or conv.image.batches % threads == 0:
+        return rows
+    part = -(-outputs // threads)
+    fitting = [n for n in range(-(-rows // 2), min(2 * rows, part) + 1) if part % n == 0]
+    return min(fitting, key=lambda n: max(n / rows, rows / n), default=min(rows, part))
 
 
 def padded_width(columns: WindowAxis) -> int:

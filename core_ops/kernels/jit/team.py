@@ -23,11 +23,12 @@ from core_ops.kernels.jit.machine import call, change, exchange, pause, read, wr
 
 _SEAT = 128  # bytes, so that no two share a cache line
 # A seat's words. Its units go from _NEXT to _END. A helper sleeps on _BELL, a leader on its _DONE.
-_STATE, _NEXT, _END, _RECORD, _SLOTS, _OUTCOME, _BELL, _DONE, _ACQUIRE, _RELEASE, _YIELD = range(
-    0, 88, 8
-)
+_STATE, _NEXT, _END, _RECORD, _SLOTS, _OUTCOME, _BELL, _DONE = range(0, 64, 8)
+_ACQUIRE, _RELEASE, _YIELD, _PATIENCE = range(64, 96, 8)
 _IDLE, _ASLEEP, _INVITED, _WORKING, _AWAITED, _DISMISSED = range(6)
-_PAUSES = 4096  # before a thread sleeps: about 0.1 ms, or a few times what waking it takes
+# Pauses before a thread sleeps: about 0.1 ms, or 1 ms for a helper between the launches of a run.
+# One that wakes late loses its units, and with them what it has cached.
+_SHORT_WAIT, _LONG_WAIT = 5_000, 50_000
 _PAUSES_TO_YIELD = 256  # after which a helper offers its core to any thread that has work
 
 
@@ -59,7 +60,7 @@ def _outcome_of(seat: int) -> int:
     """Waits for the helper, if it has begun."""
     if change(seat + _STATE, _INVITED, _IDLE):
         return 0
-    for _ in range(_PAUSES):
+    for _ in range(_SHORT_WAIT):
         if read(seat + _STATE) != _WORKING:
             break
         pause()
@@ -90,14 +91,14 @@ def share_out(team: int, record: int, slots: int) -> int:
 @kernel
 def assist(team: int, thread: int) -> None:
     """A helper's whole life."""
-    seat, pauses = team + thread * _SEAT, _PAUSES
+    seat, pauses = team + thread * _SEAT, _LONG_WAIT
     while read(seat + _STATE) != _DISMISSED:
         if read(seat + _STATE) == _INVITED and change(seat + _STATE, _INVITED, _WORKING):
             write(seat + _OUTCOME, _work(team, thread, read(seat + _RECORD), read(seat + _SLOTS)))
             if exchange(seat + _STATE, _IDLE) == _AWAITED:
                 call(read(seat + _RELEASE), (read(seat + _DONE),))
             pauses = 0
-        elif pauses < _PAUSES:
+        elif pauses < read(seat + _PATIENCE):
             pause()
             pauses += 1
             if pauses % _PAUSES_TO_YIELD == 0:
@@ -152,6 +153,7 @@ class Team:
         self._locks = [(_held_lock(), _held_lock()) for _ in seats]
         seats[:, _BELL // 8 : _ACQUIRE // 8] = self._locks
         seats[:, _ACQUIRE // 8 : _YIELD // 8 + 1] = _functions()
+        self.patience = seats[:, _PATIENCE // 8]
         self._helpers: list[threading.Thread] = []
         with suppress(RuntimeError):  # the system has no more threads, so the others do the work
             for thread in range(1, size):
@@ -185,20 +187,24 @@ _idle: list[Team] = []
 
 def borrow(size: int) -> Team:
     """A team of that size or more."""
-    with suppress(IndexError):
+    try:
         team = _idle.pop()
-        if team.size >= size:
-            return team
+    except IndexError:
+        team = Team(size)
+    if team.size < size:
         team.close()
-    return Team(size)
+        team = Team(size)
+    team.patience.fill(_LONG_WAIT)
+    return team
 
 
 def give_back(team: Team) -> None:
+    team.patience.fill(_SHORT_WAIT)
     _idle.append(team)
 
 
 @atexit.register
-def _close_idle() -> None:
+def close_idle() -> None:
     with suppress(IndexError):
         while True:
             _idle.pop().close()
@@ -206,4 +212,4 @@ def _close_idle() -> None:
 
 if sys.platform != "win32":
     # A child has none of the helpers, and Python warns of a fork in a process that has threads.
-    os.register_at_fork(before=_close_idle, after_in_child=_idle.clear)
+    os.register_at_fork(before=close_idle, after_in_child=_idle.clear)

@@ -12,6 +12,7 @@ from core_ops.blocks.linear.lowering import (
     padded_width,
     pixel_grid,
     plan_bands,
+    shared_rows,
     staged_pixels,
 )
 from core_ops.blocks.memory import PackedArray, scratch
@@ -88,6 +89,7 @@ def _walk(conv: Convolution, pixels: int, steps: int) -> tuple[Bands, Units]:
     fewest = max(2 * shared // down.stride, -(-4 * ROWS // per_row))
     rows = max((_BAND_BYTES // (pitch * conv.channels) - shared) // down.stride, fewest)
     bands = plan_bands(conv, rows, steps)._replace(pitch=pitch)
+    bands = bands._replace(rows=shared_rows(conv, bands.rows))
     plane = staged_pixels(bands) // (phases or 1)
     return bands, Units(pixels * conv.channels, per_row, phases, plane)
 
