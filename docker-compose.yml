@@ -16,7 +16,7 @@ services:
     image: opserve:local
     pull_policy: build
     restart: unless-stopped
-    cpus: ${OPSERVE_CPUS:-2} # one worker for each
+    cpus: ${OPSERVE_CPUS:-2} # one worker for each OPSERVE_THREADS of them
     mem_limit: ${OPSERVE_MEMORY:-4g} # the server keeps within it
     tmpfs: [] # /tmp holds snapshots of the models, so it is a volume on disk
     stop_grace_period: 70s # longer than the server's --stop-timeout
@@ -24,6 +24,7 @@ services:
       OPSERVE_API_KEY: # passed on only if it is set
       OPSERVE_MODELS: /models
       OPSERVE_STRICT_READINESS:
+      OPSERVE_THREADS:
     volumes:
       - /tmp
       - ${OPSERVE_MODELS_DIR:-./deploy/models}:/models:ro

@@ -60,6 +60,8 @@ def speeds(path, rounds):
     ours = partial(model.run, inputs)
     times = best_times({"ours": ours, "xnnpack": partial(invoke, peer, inputs)}, rounds)
     times["litert-reference"] = reference_seconds(data, inputs)
+    shared = {"alone": ours, "shared": partial(core_ops.load(data, threads=2).run, inputs)}
+    times |= best_times(shared, rounds, seconds=0.02)
     return times, two_thread_gain(ours, times["ours"], rounds // 10 + 1)
 
 
@@ -116,10 +118,11 @@ def report_speed(paths, rounds):
                 f"{xnnpack:.2f}x",
                 "cannot run it" if math.isnan(reference) else f"{reference:.0f}x",
                 f"{gain:.2f}x",
+                f"{times['alone'] / times['shared']:.2f}x",
             ]
         )
-    header = "model", "ours, ms", "XNNPACK, ms", "XNNPACK / ours", "reference / ours", "two threads"
-    print_table(header, rows)
+    header = "model", "ours, ms", "XNNPACK, ms", "XNNPACK / ours", "reference / ours"
+    print_table([*header, "two callers", "one request on two threads"], rows)
     for is_headline, name in (True, "MobileNets and hand landmarks"), (False, "other models"):
         if ratios[is_headline]:
             mean = geometric_mean(ratios[is_headline])

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 from core_ops.errors import Invalid
 
 MIB = 2**20
+MAX_THREADS = 256  # the library's, which `--help` cannot import without NumPy
 REQUESTS_PER_WORKER = 64
 BYTES_PER_WORKER = 64 * MIB
 
@@ -36,8 +37,9 @@ class Settings:
         None, "Also serve the Open Inference Protocol over gRPC, on this port.", min=0, max=65535
     )
     workers: int | None = setting(
-        None, "Worker processes. By default, the CPUs that affinity and quota allow.", min=1
+        None, "Worker processes. By default, the usable CPUs divided by --threads.", min=1
     )
+    threads: int = setting(1, "Threads that one run may use.", min=1, max=MAX_THREADS)
     api_key: str | None = setting(
         None, "A key that every route but health requires. Prefer the variable.", secret=True
     )

@@ -6,6 +6,7 @@ from typer import Option
 
 from core_ops import profiles
 from core_ops.errors import either
+from service.settings import MAX_THREADS
 
 ArithmeticName = Annotated[str | None, Option(help=f"{either(profiles.catalogue())}.")]
 PhotoRange = Annotated[
@@ -15,6 +16,7 @@ SignatureName = Annotated[
     str | None,
     Option(help="One of the model's signatures. Inputs and outputs then have its names."),
 ]
+Threads = Annotated[int, Option(min=1, max=MAX_THREADS, help="Threads that one run may use.")]
 Steps = Annotated[
     bool,
     Option(

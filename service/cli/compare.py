@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
-from service.cli._options import SignatureName
+from service.cli._options import SignatureName, Threads
 
 FAULTY, INCONCLUSIVE = 1, 3  # exit statuses
 
@@ -41,12 +41,14 @@ def command(
         bool,
         Option("--strict", help="Exit with 3 if the dump shows too little to rule out a fault."),
     ] = False,
+    threads: Threads = 1,
 ) -> None:
     """Find the layers that a device got wrong.
 
     The exit status is 0 without a fault, 1 with one, and 2 if the files cannot be used.
     """
     from core_ops import trace
+    from core_ops.model.limits import on_threads
     from service.cli import _comparison
     from service.cli._inputs import naming
 
@@ -54,7 +56,7 @@ def command(
         network = trace.Network.read(model.read_bytes(), model.parent, signature)
     with naming(dump), _progress_bar() as progress:
         files = trace.files_at(dump)
-        report = trace.compare(network, files, progress, precision, layout)
+        report = on_threads(threads, trace.compare, network, files, progress, precision, layout)
     if html:
         from service.web import report_html
 

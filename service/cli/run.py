@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from core_ops import profiles
-from service.cli._options import ArithmeticName, PhotoRange, SignatureName, Steps
+from service.cli._options import ArithmeticName, PhotoRange, SignatureName, Steps, Threads
 
 if TYPE_CHECKING:
     from core_ops.model import Operand
@@ -50,20 +50,24 @@ def command(
     ] = None,
     signature: SignatureName = None,
     steps: Steps = False,
+    threads: Threads = 1,
 ) -> None:
     """Run an operation, a graph or a model on files."""
     from contextlib import nullcontext
 
     from core_ops.errors import Invalid
+    from core_ops.model.limits import Limits, limited
     from service.cli import _inputs, _outputs, _targets
     from service.client import Client
     from service.protocol.readings import MOST_ROWS, read
 
+    if url and threads > 1:
+        raise Invalid("--threads is for a run in this process; a server has its own --threads")
     _outputs.check_paths(output or ())
     names = _outputs.read_labels(labels) if labels else []
     texts, metadata = inputs or [], {}
     given: list[Operand] = []
-    with Client(url) if url else nullcontext() as client:
+    with Client(url) if url else nullcontext() as client, limited(Limits(threads=threads)):
         if _targets.is_operation(target, client):
             if signature is not None or steps:
                 raise Invalid("--signature and --steps are for models")

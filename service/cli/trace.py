@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from service.cli._options import ArithmeticName, PhotoRange, SignatureName, Steps
+from service.cli._options import ArithmeticName, PhotoRange, SignatureName, Steps, Threads
 
 CONTEXT = {"ignore_unknown_options": True}  # so that -1 is an input
 
@@ -24,9 +24,11 @@ def command(
     photo_range: PhotoRange = None,
     signature: SignatureName = None,
     steps: Steps = False,
+    threads: Threads = 1,
 ) -> None:
     """Run a model and save its intermediate tensors."""
     from core_ops.formats.description import metadata
+    from core_ops.model.limits import on_threads
     from core_ops.runtime.state import State
     from core_ops.trace import Network, trace
     from service.cli._inputs import model_calls, naming
@@ -38,7 +40,7 @@ def command(
     calls = model_calls(inputs, graph.declared_inputs, photo_range, normalization, steps)
     state: State = {}
     for step, call in enumerate(calls):
-        result, state = trace(network, call, tensor or None, arithmetic, state)
+        result, state = on_threads(threads, trace, network, call, tensor or None, arithmetic, state)
         target = _for_step(output, step, len(calls)) if steps else output
         result.save(target)
         count = f"{len(result)} tensor{'s' * (len(result) != 1)}"

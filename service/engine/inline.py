@@ -4,6 +4,7 @@ import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 
 from core_ops.errors import OpserveError, TooLarge
 from core_ops.kernels.jit import clock
@@ -26,7 +27,7 @@ class NotCompiled(Exception):
 
 class Inline:
     def __init__(self, settings: Settings) -> None:
-        self._limits = core_limits(settings)
+        self._limits = core_limits(replace(settings, threads=1))
         self._loop_thread = threading.get_ident()
         self._loader = ThreadPoolExecutor(1, "kernel-loader")
         self._loading: asyncio.Future[None] | None = None

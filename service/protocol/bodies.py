@@ -29,6 +29,7 @@ def core_limits(settings: Settings) -> Limits:
         max_values=settings.max_values,
         loop_seconds=settings.loop_timeout,
         plan_cache_bytes=settings.plan_cache_bytes,
+        threads=settings.threads,
     )
 
 

@@ -12,7 +12,11 @@ autoscaling:
   maxReplicas: 10
   targetCPUUtilizationPercentage: 70
 
-# The server starts one worker for each CPU of the limit, and keeps within the limit on memory.
+# Threads that one request may use: lower latency, for fewer requests at once.
+threads: 1
+
+# The server starts one worker for each `threads` CPUs of the limit, and keeps within the limit on
+# memory.
 resources:
   requests: {cpu: "2", memory: 2Gi}
   limits: {cpu: "2", memory: 4Gi}

@@ -39,7 +39,7 @@ class _Holdings:
 
 class Pool:
     def __init__(self, settings: Settings) -> None:
-        self.size = settings.workers or host.usable_cpus()
+        self.size = settings.workers or max(host.usable_cpus() // settings.threads, 1)
         self.memory = Budget(settings.max_memory_bytes or host.usable_memory(), self.size)
         self.restarts: Counter[str] = Counter()
         # What idle workers keep is at most a quarter of the budget, as no job can claim it back.

@@ -59,6 +59,9 @@ spec:
             {{- if .Values.models }}
             - {name: OPSERVE_MODELS, value: /models}
             {{- end }}
+            {{- if ne (toString (.Values.threads | default 1)) "1" }}
+            - {name: OPSERVE_THREADS, value: {{ .Values.threads | quote }}}
+            {{- end }}
             {{- if .Values.strictReadiness }}
             - {name: OPSERVE_STRICT_READINESS, value: "true"}
             {{- end }}
