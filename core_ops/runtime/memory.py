@@ -13,7 +13,7 @@ from core_ops.model import Array, Operand, Shape
 from core_ops.model.limits import ALIGNMENT, LIMITS, RESERVE, aligned_empty
 
 _WORTH_ALIGNING = 256 * 1024  # bytes; aligning a smaller output costs more than it saves
-_WORTH_RECYCLING = 2**20  # bytes; the system would clear a larger output's pages on every run
+_WORTH_RECYCLING = 16 * 2**20  # bytes; for more, malloc tends to take new pages, which get cleared
 _SMALLEST_ARENA = 64 * 1024
 
 # Every model and call of the process takes turns with these. There is one for each run that was
@@ -21,7 +21,6 @@ _SMALLEST_ARENA = 64 * 1024
 _idle: list[Array] = []
 # By size, the memory of outputs that nothing refers to any more.
 _dropped: dict[int, memoryview] = {}
-_watches: dict[int, object] = {}  # on the other outputs; weakref.finalize costs twice as much
 
 
 def borrow(nbytes: int) -> Array | None:
@@ -68,12 +67,11 @@ def _recycled(shape: Shape, dtype: DTypeLike, nbytes: int) -> Array:
         RESERVE.get()(nbytes)
     # NumPy makes this the base of every view of it, as its own base is no array.
     root = np.frombuffer(block, dtype)
-    _watches[id(block)] = weakref.ref(root, partial(_keep, block, LIMITS.get().plan_cache_bytes))
+    weakref.finalize(root, _keep, block, LIMITS.get().plan_cache_bytes).atexit = False
     return root.reshape(shape)
 
 
-def _keep(block: memoryview, limit: int, watch: object) -> None:
-    del _watches[id(block)]
+def _keep(block: memoryview, limit: int) -> None:
     if sum(map(len, _idle), sum(_dropped, len(block))) <= limit:
         _dropped[len(block)] = block
 

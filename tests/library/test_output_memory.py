@@ -7,7 +7,8 @@ import pytest
 
 import core_ops
 from core_ops.model.limits import Limits, limited
-from core_ops.runtime import memory
+from core_ops.runtime import memory, single
+from core_ops.runtime.calls import CallCache
 
 X = np.arange(2**18, dtype=np.float32).reshape(512, 512)
 
@@ -16,6 +17,8 @@ X = np.arange(2**18, dtype=np.float32).reshape(512, 512)
 def nothing_kept(monkeypatch):
     monkeypatch.setattr(memory, "_idle", [])
     monkeypatch.setattr(memory, "_dropped", {})
+    monkeypatch.setattr(memory, "_WORTH_RECYCLING", X.nbytes)
+    monkeypatch.setattr(single, "_CALLS", CallCache(2**20))
 
 
 def absolute(x):
