@@ -12,7 +12,7 @@ from onnx import helper
 import core_ops
 from benchmarks.onnx_peer import node, onnx_call
 from benchmarks.timing import best_times, geometric_mean, machine, print_table
-from core_ops.runtime.memory import release_dropped
+from core_ops.runtime import memory
 
 SIZES = {"16K": 2**14, "1M": 2**20, "16M": 2**24}
 FUNCTIONS = {
@@ -118,7 +118,8 @@ def roi_pooling(nchw):
     result = np.asarray(ours()[0])
     assert np.mean((result if nchw else result.transpose(0, 3, 1, 2)) == peer()[0]) > 0.99
     times = best_times({"opserve": ours, "ORT": peer}, rounds=9, seconds=0.04)
-    release_dropped()  # or the output would not count
+    memory.release_dropped()  # or neither the output nor the scratch would count
+    memory._idle.clear()
     tracemalloc.start()
     ours()
     peak = tracemalloc.get_traced_memory()[1]

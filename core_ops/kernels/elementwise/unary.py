@@ -8,10 +8,12 @@ from core_ops.kernels import vector
 from core_ops.kernels.elementwise.maps import WIDTH, elementwise, on_halves
 from core_ops.kernels.jit import inline
 from core_ops.kernels.math import elementary
-from core_ops.kernels.vector import Vector, bitcast, convert, fma, if_fused, select
+from core_ops.kernels.vector import LANES, Vector, bitcast, convert, fma, select
 
 Number = TypeVar("Number", np.float32, np.int32, np.int64)
 Word = TypeVar("Word", np.float32, np.int32)
+
+_HAS_ROOM = LANES >= 16  # AVX-512 has FMA, and the registers for more values in flight
 
 
 @inline
@@ -62,7 +64,7 @@ def _rsqrt_by_iteration(x: Vector) -> Vector:
     return bitcast(bitcast(y, np.int32) + convert(~bits << 9 == 0, np.int32), np.float32)
 
 
-_rsqrt = if_fused(_rsqrt_by_iteration, otherwise=_rsqrt_by_division)
+_rsqrt = _rsqrt_by_iteration if _HAS_ROOM else _rsqrt_by_division
 
 
 @inline
@@ -95,9 +97,8 @@ abs_i32 = elementwise(_absolute, np.int32)
 floor_f32, floor_f16 = elementwise(_floor, np.float32), on_halves(_floor_of_widened)
 sqrt_f32, sqrt_f16 = elementwise(_sqrt, np.float32), on_halves(_sqrt)
 rsqrt_f32, rsqrt_f16 = elementwise(_rsqrt, np.float32), on_halves(_rsqrt)
-# Its chain is long, and needs few registers.
 exp_f32, exp_f16 = (
-    elementwise(elementary.exp, np.float32, width=2 * WIDTH),
+    elementwise(elementary.exp, np.float32, width=2 * WIDTH if _HAS_ROOM else WIDTH),
     on_halves(elementary.exp),
 )
 log_f32, log_f16 = (
