@@ -30,6 +30,7 @@ from core_ops.kernels.vector import (
     reduce_sum,
     select,
     splat,
+    store,
     store_upto,
 )
 
@@ -39,7 +40,7 @@ _WIDTH = 16
 
 
 @inline
-def _row_top(x: Any, at: int, count: int) -> Any:
+def row_top(x: Any, at: int, count: int) -> Any:
     """A NaN may be skipped, as it reaches the row's sum anyway."""
     last = at + (count - 1) // _WIDTH * _WIDTH
     tail = load_upto(x, last, x.size - last, _WIDTH)
@@ -50,13 +51,17 @@ def _row_top(x: Any, at: int, count: int) -> Any:
 
 
 @inline
-def _exponentials(x: Any, at: int, count: int, top: Any, beta: Any, out: Any) -> Any:
+def exponentials(x: Any, at: int, count: int, top: Any, beta: Any, out: Any) -> Any:
     """Stores them, and returns their sum."""
-    total = splat(np.float32(0), _WIDTH)
-    for i in range(at, at + count, _WIDTH):
-        inside = iota(_WIDTH) < at + count - i
-        powers = exp(select(inside, (load_upto(x, i, x.size - i, _WIDTH) - top) * beta, 0))
-        store_upto(out, i, x.size - i, powers)
+    total, end = splat(np.float32(0), _WIDTH), at + count // _WIDTH * _WIDTH
+    for i in range(at, end, _WIDTH):
+        powers = exp((load(x, i, _WIDTH) - top) * beta)
+        store(out, i, powers)
+        total += powers
+    if end < at + count:
+        inside = iota(_WIDTH) < at + count - end
+        powers = exp(select(inside, (load_upto(x, end, x.size - end, _WIDTH) - top) * beta, 0))
+        store_upto(out, end, x.size - end, powers)
         total += select(inside, powers, 0)
     return reduce_sum(total)
 
@@ -74,10 +79,10 @@ def floats(
     """The next row's greatest is sought early, to fill the wait for this row's sum."""
     x, out = x[share.first : share.end], out[share.first : share.end]
     count = x.shape[1]
-    top = _row_top(x, 0, count)
+    top = row_top(x, 0, count)
     for at in range(0, x.size, count):
-        next_top = _row_top(x, min(at + count, x.size - count), count)
-        total = _exponentials(x, at, count, top, beta, out)
+        next_top = row_top(x, min(at + count, x.size - count), count)
+        total = exponentials(x, at, count, top, beta, out)
         if logarithm:
             offset = _log(total)
             for i in range(at, at + count, _WIDTH):

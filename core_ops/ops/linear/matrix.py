@@ -1,6 +1,7 @@
 """Matrix products, as convolutions with one tap over a column of pixels."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import ml_dtypes
@@ -19,6 +20,7 @@ from core_ops.kernels.movement import transpose
 from core_ops.model import Array, Operand, OperandType, Shape, is_known
 from core_ops.model.quantization import PerAxis, per_block
 from core_ops.model.types import F16, F32, I32, I64, QS8, QU8, SYMM16
+from core_ops.ops.linear.attention import fuse_attention
 from core_ops.ops.linear.weighted import (
     BIAS_DOC,
     DYNAMIC_FIELDS,
@@ -41,7 +43,9 @@ from core_ops.schema import (
     Bool,
     Choice,
     Example,
+    Fusion,
     Launches,
+    Member,
     Operation,
     OptionalTensor,
     Output,
@@ -320,6 +324,9 @@ class BatchMatmul(Operation, name="BATCH_MATMUL"):
 
     def takes_quantized_weights(self, weights: Operand) -> bool:
         return can_dequantize(weights, self.columns_axis)
+
+    def fusion(self, members: Iterator[Member]) -> Fusion | None:
+        return fuse_attention(members)
 
     @property
     def columns_axis(self) -> int:
