@@ -6,7 +6,8 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from core_ops.kernels.vector.type import Typing, VectorType, intrinsic, literal
+from core_ops.kernels.vector.targets import TARGET
+from core_ops.kernels.vector.type import Typing, VectorType, call_llvm, intrinsic, literal, suffix
 
 
 def address(context: Any, builder: Any, type: Any, value: Any, offset: Any, count: Any) -> Any:
@@ -36,6 +37,35 @@ def _on_stack(builder: Any, value: Any) -> Any:
         pointer = builder.alloca(value.type)
     builder.store(value, pointer)
     return pointer
+
+
+def _masked(builder: Any, job: str, pointer: Any, count: Any, vector: Any) -> Any:
+    """A "load" over the vector, or a "store" of it, in fewer lanes than it has."""
+    type, lanes = vector.type, vector.type.count
+    word, mask_type = ir.IntType(lanes), ir.VectorType(ir.IntType(1), lanes)
+    count = builder.zext(count, word) if lanes > 64 else builder.trunc(count, word)
+    mask = builder.bitcast(builder.not_(builder.shl(word(-1), count)), mask_type)
+    name = f"llvm.masked.{job}.{suffix(type)}.p0"
+    place = builder.bitcast(pointer, type.as_pointer()), ir.IntType(32)(1), mask
+    if job == "load":
+        return call_llvm(builder, name, type, *place, vector)
+    return call_llvm(builder, name, ir.VoidType(), vector, *place)
+
+
+def _read_part(builder: Any, pointer: Any, count: Any, vector: VectorType, type: Any) -> Any:
+    if TARGET.has_masks:
+        return _masked(builder, "load", pointer, count, ir.Constant(type, None))
+    spare = _on_stack(builder, ir.Constant(type, None))
+    cgutils.raw_memcpy(builder, spare, pointer, count, vector.element.bitwidth // 8)
+    return read(builder, spare, type)
+
+
+def _write_part(builder: Any, pointer: Any, count: Any, vector: VectorType, value: Any) -> None:
+    if TARGET.has_masks:
+        _masked(builder, "store", pointer, count, value)
+    else:
+        spare = _on_stack(builder, value)
+        cgutils.raw_memcpy(builder, pointer, spare, count, vector.element.bitwidth // 8)
 
 
 @intrinsic
@@ -79,9 +109,8 @@ def load_upto(typing: Any, array: Any, offset: Any, count: Any, lanes: Any) -> T
                 fast, fast_block = read(builder, pointer, llvm_type), builder.block
             with part:
                 pointer = address(context, builder, array, values, start, left)
-                spare = _on_stack(builder, ir.Constant(llvm_type, None))
-                cgutils.raw_memcpy(builder, spare, pointer, left, array.dtype.bitwidth // 8)
-                slow, slow_block = read(builder, spare, llvm_type), builder.block
+                slow = _read_part(builder, pointer, left, vector, llvm_type)
+                slow_block = builder.block
         result = builder.phi(llvm_type)
         result.add_incoming(fast, fast_block)
         result.add_incoming(slow, slow_block)
@@ -104,8 +133,7 @@ def store_upto(typing: Any, array: Any, offset: Any, count: Any, vector: Any) ->
                 write(builder, address(context, builder, array, values, start, full), value)
             with part:
                 pointer = address(context, builder, array, values, start, left)
-                spare = _on_stack(builder, value)
-                cgutils.raw_memcpy(builder, pointer, spare, left, array.dtype.bitwidth // 8)
+                _write_part(builder, pointer, left, vector, value)
 
     return types.none(array, types.intp, types.intp, vector), generate
 

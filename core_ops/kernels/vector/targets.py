@@ -25,6 +25,7 @@ class Target:
     dot_input: type[np.integer[Any]] = np.int16
     has_fma: bool = False
     has_float16: bool = False  # whether it converts to and from float32
+    has_masks: bool = False  # whether a load or a store can leave out lanes of any size
     # LLVM's intrinsics, by the job that they do. Without one, a portable form gives the same:
     #   "dot fours"                sums + the dot products of four bytes, as (sums, inputs, weights)
     #   "dot pairs"                the dot products of two int16
@@ -100,6 +101,7 @@ AVX512 = AVX2.extended(
     lanes=16,
     dense_rows=8,  # it has twice the registers
     depthwise_rows=4,
+    has_masks=True,
     instructions={
         "dot pairs": "llvm.x86.avx512.pmaddw.d.512",
         "dot byte pairs": "llvm.x86.avx512.pmaddubs.w.512",
