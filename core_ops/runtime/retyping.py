@@ -230,6 +230,8 @@ class _Conversion:
         shape = old.shape if old else UNKNOWN if type.is_tensor else ()
         if settled := parameter.fixed.get(type) or parameter.usual.get(type):
             return Operand(type, shape, None, *settled)
+        if type.scheme.per in ("channel", "block"):  # only a copy of an input can have these
+            return next((x.shaped(x.shape) for x in inputs.values() if x.type is type), None)
         if not type.is_quantized and not (type is I32 and how.scales_int32):
             return Operand(type, shape)
         for name, x in inputs.items():

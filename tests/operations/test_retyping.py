@@ -11,6 +11,7 @@ from core_ops.model.types import F16, F32, I32, I64, PER_CHANNEL, QS8, QU8, SYMM
 from core_ops.runtime import catalogue, type_choices
 from core_ops.runtime.named_call import named
 from core_ops.runtime.retyping import retyped
+from core_ops.wire.operands import checked
 
 OPERATIONS = [name for name, operation in ops.catalogue().items() if not operation.example.graph]
 
@@ -28,9 +29,12 @@ def real(x):
 def test_every_example_binds_in_every_choice_of_types():
     count = 0
     for op in OPERATIONS:
+        start = call = call_of(op)
         for types, level in type_choices.offered(ops.find(op)):
-            call, _ = retyped(call_of(op), types, may_run=False)
+            call, _ = retyped(replace(call, profile=start.profile), types, may_run=False)
             bound = call.bound()
+            for operand in filter(None, [*call.inputs.values(), *(call.outputs or ())]):
+                checked(operand)
             given = [(call.parameter(name), x) for name, x in call.inputs.items()]
             given += [(call.output_parameter(i), y) for i, y in enumerate(bound.results)]
             assert all(types.get(p.type, x.type) is x.type for p, x in given), (op, types)

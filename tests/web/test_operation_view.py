@@ -181,9 +181,9 @@ def test_the_form_works_in_each_choice_of_types(page, ops):
             for (const index of [...declaration.type_choices.keys(), 0]) {
               types.value = index;
               types.dispatchEvent(new Event("input"));
-              const body = toJson(await form.read());
+              const body = toJson(await form.read().catch((error) => error.message));
               const { detail } = await get(`${form.path}/validate`, { method: "POST", body });
-              if (detail || types.value != index) refusals.push([name, index, detail]);
+              if (detail || types.value != index) refusals.push([name, index, detail, body]);
               count++;
             }
           }
@@ -220,6 +220,8 @@ def test_another_type_mends_values_that_did_not_fit(page):
     retype(page, "int32")
     set_tensor(page, "input", [2], "-0.5 1e20")
     expect(page.get_by_role("alert")).to_contain_text("does not fit")
+    page.get_by_label("Declare its type").check()
+    field(page, "output").get_by_label("Shape").fill("-1")
     retype(page, "float32")
     assert np.float32(heat_map(page)).tolist() == np.float32([[[0.5, 1e20]]]).tolist()
 

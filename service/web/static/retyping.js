@@ -26,6 +26,8 @@ export function retyper(path, fields) {
         return { ...(await requestExactly(`${path}/retype?values=true`, body)), unread };
       } catch (error) {
         const field = fieldNamed(error.operand, fields);
+        if (rest.outputs && singles(fields.outputs).includes(field))
+          return ask(inputs, { ...rest, outputs: undefined });
         if (!inputs.includes(field) || unread.has(field) || !readable[field.name]) throw error;
         unread.add(field);
       }

@@ -25,7 +25,8 @@ export const asList = (numbers = []) => [numbers].flat().map(exactly).join(", ")
 
 /** A line for each row of an image or a matrix, in aligned columns. */
 export function asLines(elements, shape) {
-  const perLine = Math.max(1, sizeOf(shape.slice(shape.length === 4 ? 2 : -1)));
+  const endsInChannels = shape.length === 4 && shape[3] <= 4;
+  const perLine = Math.max(1, sizeOf(shape.slice(endsInChannels ? 2 : -1)));
   const words = elements.map((x) => exactly(typeof x === "boolean" ? Number(x) : x));
   const width = words.reduce((most, word) => Math.max(most, word.length), 0);
   return words
