@@ -70,6 +70,12 @@ class _Walk:
                 loops.append(loop)
         self.length, self.loops = loops[0].turns, loops[1:]
 
+    @property
+    def work(self) -> tuple[int, float]:
+        """Its units and cycles."""
+        runs = math.prod(loop.turns for loop in self.loops)
+        return runs, runs * (2 + self.length / 16)
+
     def table(self) -> Array:
         idle = [_IDLE] * (2 - len(self.loops))
         return np.array([(self.length, self.at, self.to), *self.loops, *idle], np.int64)
@@ -128,9 +134,8 @@ class Move:
                 np.ndarray((count, rows, columns), element, x, walk.at),
                 np.ndarray((count, columns, rows), element, out, walk.to),
             )
-        runs = math.prod(loop.turns for loop in walk.loops)
         arguments = as_bytes(x), self.table if table is None else table, as_bytes(out)
-        return self._kernel.over(runs, runs * (2 + walk.length / 16), *arguments)
+        return self._kernel.over(*walk.work, *arguments)
 
 
 class Surround:
@@ -139,11 +144,13 @@ class Surround:
     def __init__(self, shape: Shape, margins: Sequence[Sequence[int]], filler: Array) -> None:
         self.shape = widened_by(shape, margins)
         inside = Region.whole(self.shape).sliced(inner_ranges(shape, margins))
-        self._table = _Walk(Region.whole(shape), inside, filler.itemsize).table()
+        walk = _Walk(Region.whole(shape), inside, filler.itemsize)
+        self._table, self._work = walk.table(), walk.work
         self._filler = as_bytes(np.full(BLOCK // filler.itemsize, filler))
 
     def __call__(self, x: Array, out: Array) -> Launch:
-        return strided.copy_and_fill.on(as_bytes(x), self._table, self._filler, as_bytes(out))
+        arguments = as_bytes(x), self._table, self._filler, as_bytes(out)
+        return strided.copy_and_fill.over(*self._work, *arguments)
 
 
 def widened_by(shape: Shape, margins: Sequence[Sequence[int]]) -> Shape:

@@ -58,6 +58,13 @@ FILL_RUNS = {key: _walking(copy) for key, copy in FILL_RUN.items()}
 
 
 @inline
+def _target(loops: Vector, run: int) -> int:
+    line, i = divmod(run, loops[1, 0])
+    plane, line = divmod(line, loops[2, 0])
+    return int(_start(loops, plane)[1] + line * loops[2, 2] + i * loops[1, 2])
+
+
+@inline
 def _fill(out: Vector, start: int, end: int, block: Vector) -> None:
     """May write past `end`, but never past `out`."""
     while start < end:
@@ -67,20 +74,25 @@ def _fill(out: Vector, start: int, end: int, block: Vector) -> None:
 
 @kernel
 def copy_and_fill(
-    x: In1[np.uint8], loops: In2[np.int64], filler: In1[np.uint8], out: Out1[np.uint8]
+    share: Share, x: In1[np.uint8], loops: In2[np.int64], filler: In1[np.uint8], out: Out1[np.uint8]
 ) -> None:
-    """The runs must rise through `out`. The rest of it repeats `filler`, of `BLOCK` bytes."""
+    """The runs must rise through `out`. The rest of it repeats `filler`, of `BLOCK` bytes.
+
+    A unit is a run and the gap after it.
+    """
     length, count, stride, out_stride = loops[0, 0], loops[1, 0], loops[1, 1], loops[1, 2]
     lines, line_stride, out_line_stride = loops[2, 0], loops[2, 1], loops[2, 2]
-    block, written = load(filler, 0, BLOCK), 0
-    for plane in range(_planes(loops)):
-        at, to = _start(loops, plane)
-        for _ in range(lines):
-            for i in range(count):
+    block, written = load(filler, 0, BLOCK), _target(loops, share.first) if share.first else 0
+    if share.end < _planes(loops) * lines * count:
+        out = out[: _target(loops, share.end)]
+    for plane in outer(share, lines * count):
+        (first_at, first_to), runs = _start(loops, plane), inner(share, plane, lines * count)
+        for line in outer(runs, count):
+            at, to = first_at + line * line_stride, first_to + line * out_line_stride
+            own = inner(runs, line, count)
+            for i in range(own.first, own.end):
                 target = to + i * out_stride
                 _fill(out, written, target, block)
                 copy_run(x, at + i * stride, out, target, length)
                 written = target + length
-            at += line_stride
-            to += out_line_stride
     _fill(out, written, out.size, block)
