@@ -60,13 +60,13 @@ def unchanged(x: Vector) -> Vector:
     return x
 
 
-def elementwise(function: Lanewise, source: Any, target: Any = None, width: int = WIDTH) -> Kernel:
+def elementwise(function: Lanewise, source: Any, target: Any = None) -> Kernel:
     """A kernel `(x, out)` over flat arrays of equal length; the elements may be TypeVars."""
 
     def apply(share: Share, x: In1[source], out: Out1[target or source]) -> None:  # type: ignore[valid-type]
         first, end = elements(share, out)
-        for i in range(first, end, width):
-            put(out, i, end - i, function(load_upto(x, i, end - i, width)))
+        for i in range(first, end, WIDTH):
+            put(out, i, end - i, function(load_upto(x, i, end - i, WIDTH)))
 
     apply.__qualname__ += f"_{source.__name__}"
     return Map(apply)

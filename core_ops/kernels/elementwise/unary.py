@@ -5,15 +5,13 @@ from typing import TypeVar
 import numpy as np
 
 from core_ops.kernels import vector
-from core_ops.kernels.elementwise.maps import WIDTH, elementwise, on_halves
+from core_ops.kernels.elementwise.maps import elementwise, on_halves
 from core_ops.kernels.jit import inline
 from core_ops.kernels.math import elementary
 from core_ops.kernels.vector import LANES, Vector, bitcast, convert, fma, select
 
 Number = TypeVar("Number", np.float32, np.int32, np.int64)
 Word = TypeVar("Word", np.float32, np.int32)
-
-_HAS_ROOM = LANES >= 16  # AVX-512 has FMA, and the registers for more values in flight
 
 
 @inline
@@ -64,7 +62,8 @@ def _rsqrt_by_iteration(x: Vector) -> Vector:
     return bitcast(bitcast(y, np.int32) + convert(~bits << 9 == 0, np.int32), np.float32)
 
 
-_rsqrt = _rsqrt_by_iteration if _HAS_ROOM else _rsqrt_by_division
+# The iteration needs FMA, and more registers than AVX2 has.
+_rsqrt = _rsqrt_by_iteration if LANES >= 16 else _rsqrt_by_division
 
 
 @inline
@@ -97,10 +96,7 @@ abs_i32 = elementwise(_absolute, np.int32)
 floor_f32, floor_f16 = elementwise(_floor, np.float32), on_halves(_floor_of_widened)
 sqrt_f32, sqrt_f16 = elementwise(_sqrt, np.float32), on_halves(_sqrt)
 rsqrt_f32, rsqrt_f16 = elementwise(_rsqrt, np.float32), on_halves(_rsqrt)
-exp_f32, exp_f16 = (
-    elementwise(elementary.exp, np.float32, width=2 * WIDTH if _HAS_ROOM else WIDTH),
-    on_halves(elementary.exp),
-)
+exp_f32, exp_f16 = elementwise(elementary.exp, np.float32), on_halves(elementary.exp)
 log_f32, log_f16 = (
     elementwise(elementary.log, np.float32),
     elementwise(elementary.log_of_halves, np.uint16),
