@@ -1,7 +1,7 @@
 """Strided parts of tensors, and copies between them that are planned before there is any data."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +26,11 @@ class Region(NamedTuple):
     def whole(cls, shape: Shape) -> "Region":
         return cls(shape, tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape))))
 
+    @property
+    def is_contiguous(self) -> bool:
+        axes = zip(self.shape, self.strides, Region.whole(self.shape).strides, strict=True)
+        return all(size == 1 or stride == dense for size, stride, dense in axes)
+
     def permuted(self, order: Sequence[int]) -> "Region":
         shape = tuple(self.shape[axis] for axis in order)
         return Region(shape, tuple(self.strides[axis] for axis in order), self.offset)
@@ -40,6 +45,13 @@ class Region(NamedTuple):
         for axis, indices in enumerate(kept):
             region = region.along(axis, indices)
         return region
+
+
+def byte_offsets(regions: Collection[Region], itemsize: int) -> list[int] | None:
+    """Where each starts, if all are contiguous and none is empty."""
+    if all(x.is_contiguous and 0 not in x.shape for x in regions):
+        return [x.offset * itemsize for x in regions]
+    return None
 
 
 class _Loop(NamedTuple):

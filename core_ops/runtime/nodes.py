@@ -56,7 +56,8 @@ class BoundGraph:
     folded: list[BoundNode] = field(default_factory=list)
     inlined: list[BoundNode] = field(default_factory=list)  # they still count toward the level
     folded_bytes: int = 0
-    aliases: dict[str, str] = field(default_factory=dict)  # the tensor whose memory each shares
+    # The tensor whose memory each shares, and from which byte on.
+    aliases: dict[str, tuple[str, int]] = field(default_factory=dict)
 
     def given(self, inputs: dict[str, Operand | None]) -> "BoundGraph":
         """A fresh start from here, with more known of the graph's inputs."""

@@ -147,7 +147,7 @@ class Schedule:
         for task in self._tasks:
             for name in (*task.bound.node.inputs, *task.bound.node.outputs):
                 if name is not None and name not in constants:
-                    last_use[aliases.get(name, name)] = task
+                    last_use[aliases[name][0] if name in aliases else name] = task
         for name in (*self.graph.inputs, *self.graph.outputs):
             last_use.pop(name, None)
         for name, task in last_use.items():
@@ -156,7 +156,8 @@ class Schedule:
         for task in self._tasks:
             for name, operand in zip(task.bound.node.outputs, task.bound.results, strict=True):
                 if name in aliases:
-                    places[name] = places[aliases[name]]
+                    owner, offset = aliases[name]
+                    places[name] = Place(places[owner].slot, places[owner].offset + offset)
                 elif name not in places and (task.prepared or operand.is_shaped):
                     places[name] = Place(ARENA_SLOT, arena.place(name, operand.nbytes))
             for name in task.expiring:

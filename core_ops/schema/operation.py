@@ -122,6 +122,10 @@ class Operation:
         """Whether the output holds the first input's bytes, so that a graph may let them share."""
         return False
 
+    def views(self) -> list[int] | None:
+        """If each output is one stretch of the first input's bytes: where each starts."""
+        return [0] if self.is_copy() else None
+
     def passed_unchanged(self) -> dict[int, int]:
         """For each input of its subgraphs that is always one of its own, that one's position."""
         return {}

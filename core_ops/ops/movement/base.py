@@ -6,7 +6,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from core_ops.blocks.regions import Move, Region
+from core_ops.blocks.regions import Move, Region, byte_offsets
 from core_ops.model import UNKNOWN, Array, Operand, OperandType
 from core_ops.model.types import (
     BOOL,
@@ -85,6 +85,11 @@ class Movement(Operation):
     def selection(self) -> Region:
         """For `prepare_selection`: the input's elements in the order that the output has them."""
         raise NotImplementedError
+
+    def views(self) -> list[int] | None:
+        if self.row.prepare is prepare_selection and self.output.size:
+            return byte_offsets([self.selection()], self.itemsize)
+        return super().views()
 
     def work(self) -> float:
         return self.output.size

@@ -8,7 +8,7 @@ import numpy as np
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.quantization.conversion import half_away, table_step
 from core_ops.blocks.quantization.rescaling import multiply_add
-from core_ops.blocks.regions import Move, Region
+from core_ops.blocks.regions import Move, Region, byte_offsets
 from core_ops.errors import Invalid, TooLarge
 from core_ops.model import UNKNOWN, Array, Operand, Shape, is_known
 from core_ops.model.operand import merge_shapes
@@ -252,6 +252,12 @@ class Parting(Operation):
 
     def shapes(self) -> list[Shape]:
         return [_resized(self.input.shape, self.axis, size) for size in self.lengths()]
+
+    def views(self) -> list[int] | None:
+        if 0 in (lengths := self.lengths()):
+            return None
+        parts = _parts(self.input.shape, self.axis, lengths)
+        return byte_offsets(parts.values(), self.input.type.dtype.itemsize)
 
     def work(self) -> float:
         return self.input.size + 64 * len(self.outputs)
