@@ -8,7 +8,18 @@ from core_ops.kernels.jit import In1, In2, In3, Out1, Out2, Out3, inline, kernel
 from core_ops.kernels.math.fixed_point import inverse_sqrt
 from core_ops.kernels.math.rounding import clamp, rescale, rounding_shift, wrap_int32
 from core_ops.kernels.recurrent.squashing import ONE, multiply, saturate
-from core_ops.kernels.vector import LANES, Vector, convert, load, reduce_sum, splat, strided_lanes
+from core_ops.kernels.vector import (
+    LANES,
+    Vector,
+    convert,
+    iota,
+    load_upto,
+    reduce_sum,
+    select,
+    splat,
+    store_upto,
+    strided_lanes,
+)
 from core_ops.model import Array
 
 Byte = TypeVar("Byte", np.int8, np.uint8)
@@ -16,11 +27,15 @@ Narrow = TypeVar("Narrow", np.int8, np.int16)
 Scale = tuple[int, int]  # a multiplier and a shift, for `rescale`
 
 _PAIRS = 2 * LANES
+_RUN = 8  # of a filter's memory, which is seldom long
 
 
 @inline
-def _steps(array: Array, offset: int, zero_point: int) -> Vector:
-    return convert(convert(load(array, offset, _PAIRS), np.int16) - zero_point, np.int32)
+def _steps(array: Array, offset: int, zero_point: int, count: int = _PAIRS) -> Vector:
+    """Lanes from `count` on are 0."""
+    elements = load_upto(array, offset, array.size - offset, _PAIRS)
+    steps = convert(elements, np.int16) - zero_point
+    return convert(select(iota(_PAIRS) < count, steps, 0), np.int32)
 
 
 @inline
@@ -35,7 +50,7 @@ def add_products(
 ) -> None:
     """sums += (x[:, start:start + depth] - x_zero) @ (weights - zero).T"""
     units, depth = weights.shape
-    whole, quarter, last = depth - depth % _PAIRS, (units + 3) // 4, (units - 1) * depth
+    quarter, last = (units + 3) // 4, (units - 1) * depth
     # Four rows share each load of x. They lie far apart, so each is one run for the prefetcher.
     for unit in range(quarter):
         row, gap = unit * depth, quarter * depth
@@ -43,18 +58,15 @@ def add_products(
         for batch in range(x.shape[0]):
             first = batch * x.shape[1] + start
             a = b = c = d = splat(np.int32(0), LANES)
-            for k in range(0, whole, _PAIRS):
-                steps = _steps(x, first + k, x_zero)
+            for k in range(0, depth, _PAIRS):
+                steps = _steps(x, first + k, x_zero, depth - k)
                 a += _pair_products(steps, _steps(weights, rows[0] + k, zero))
                 b += _pair_products(steps, _steps(weights, rows[1] + k, zero))
                 c += _pair_products(steps, _steps(weights, rows[2] + k, zero))
                 d += _pair_products(steps, _steps(weights, rows[3] + k, zero))
             totals = reduce_sum(a), reduce_sum(b), reduce_sum(c), reduce_sum(d)
             for index, own in enumerate(range(unit, units, quarter)):
-                total = sums[batch, own] + totals[index]
-                for k in range(whole, depth):
-                    total += (x[batch, start + k] - x_zero) * (weights[own, k] - zero)
-                sums[batch, own] = total
+                sums[batch, own] += totals[index]
 
 
 @kernel
@@ -153,6 +165,11 @@ def finish_16bit(
         out[i] = clamp(rounding_shift(hidden, 8) + 128, 0, 255)
 
 
+@inline
+def _run(array: Array, at: int) -> Vector:
+    return load_upto(array, at, array.size - at, _RUN)
+
+
 @kernel
 def svdf(
     features: In2[np.int32],
@@ -166,13 +183,19 @@ def svdf(
     batches, filters, memory = state.shape
     rank, past = filters // sums.shape[1], memory - 1
     for batch in range(batches):
-        for own in range(filters):
-            before, after = state[batch, own], state_out[batch, own]
-            newest = saturate(rescale(np.int64(features[batch, own]), scale[0], scale[1]))
-            total = newest * weights[own, past]
-            for i in range(past):
-                total += before[i] * weights[own, i]
-                after[i] = before[i + 1]
-            after[max(past - 1, 0)] = newest
-            after[past] = 0
-            sums[batch, own // rank] += total
+        for unit in range(sums.shape[1]):
+            totals, total = splat(np.int32(0), _RUN), np.int64(sums[batch, unit])
+            for own in range(unit * rank, (unit + 1) * rank):
+                start = (batch * filters + own) * memory
+                for i in range(0, past, _RUN):
+                    at = start + i
+                    before = convert(_run(state, at), np.int32)
+                    products = before * convert(_run(weights, own * memory + i), np.int32)
+                    totals += select(iota(_RUN) < past - i, products, 0)
+                    # What this writes past the filter's end, later filters replace.
+                    store_upto(state_out, at, state.size - at, _run(state, at + 1))
+                newest = saturate(rescale(np.int64(features[batch, own]), scale[0], scale[1]))
+                total += newest * weights[own, past]
+                state_out[batch, own, max(past - 1, 0)] = newest
+                state_out[batch, own, past] = 0
+            sums[batch, unit] = total + reduce_sum(totals)
