@@ -184,7 +184,11 @@ def integer_step(
     ) -> Launches:  # fmt: skip
         zeros = [filter_zeros] if has_filter_zero_points else []
         packed = yield from layer.weights.packed(filter)
-        tables = [*(yield from totals(filter, *zeros))]
+        if not zeros and layer.weights.computed_matrices(filter):
+            own_zeros = np.full(columns.lanes, conv.filter.zero_point - flip, np.int32)
+            tables = [(yield from layer.weights.less_totals(None, -1, packed)), own_zeros]
+        else:
+            tables = [*(yield from totals(filter, *zeros))]
         tables.append(
             factors
             if filter_scales is None

@@ -172,7 +172,7 @@ class Weights:
             pieces.append((slice(a, b), own))
         return pieces
 
-    def _computed_matrices(self, filter: Array) -> MatrixFilters | None:
+    def computed_matrices(self, filter: Array) -> MatrixFilters | None:
         """Attention's are computed, so packing them in Python would cost more than the product."""
         view = self.packing.view
         return (
@@ -182,7 +182,7 @@ class Weights:
         )
 
     def packed(self, filter: Array) -> Packed:
-        view, packing = self._computed_matrices(filter), self.packing
+        view, packing = self.computed_matrices(filter), self.packing
         if view is None:
             return (yield from self._packed(filter))
         depth, columns, x = packing.length, packing.columns, bits(filter)
@@ -206,11 +206,17 @@ class Weights:
 
     def byte_biases(self, filter: Array, packed: Array, bias: Array | None) -> Packed:
         conv, columns = self._conv, self.packing.columns
-        if self._computed_matrices(filter) is None:
+        if self.computed_matrices(filter) is None:
             return (yield from byte_biases(conv, columns, filter, bias))
-        biases = yield from in_lanes(bias, columns, np.int32)
-        out, excess = scratch(columns.lanes, np.int32), self.packing.excess * self.packing.length
-        yield fold_zero_point.on(packed, biases, conv.zero_point, excess, out)
+        return (yield from self.less_totals(bias, conv.zero_point, packed))
+
+    def less_totals(self, bias: Array | None, times: int, packed: Array) -> Packed:
+        """Each lane's bias, less so many times the sum of its weights without their zero point."""
+        packing = self.packing
+        biases = yield from in_lanes(bias, packing.columns, np.int32)
+        excess = (self._conv.filter.zero_point - packing.flip) * packing.length
+        out = scratch(packing.columns.lanes, np.int32)
+        yield fold_zero_point.on(packed, biases, times, excess, out)
         return out
 
     def launches(self, packed: Array, launch: Callable[[Array, int, Groups], Launch]) -> Launches:

@@ -1,4 +1,6 @@
-"""16-bit elements as digits for the 8-bit kernel, and its sums back to 16-bit results."""
+"""16-bit elements as digits for narrower kernels, and their sums back to 16-bit results."""
+
+from typing import TypeVar
 
 import numpy as np
 
@@ -6,16 +8,19 @@ from core_ops.kernels.jit import In1, In2, Out1, Out2, inline, kernel
 
 ONCE, TWICE_AWAY, TWICE_UPWARD, FLOAT64 = range(4)
 
+Digit = TypeVar("Digit", np.uint8, np.float32)
+Sum = TypeVar("Sum", np.int32, np.float32)
+
 
 @kernel
-def digits(x: In1[np.int16], shift: int, mask: int, out: Out1[np.uint8]) -> None:
-    """Of the elements plus 2**15."""
+def digits(x: In1[np.int16], shift: int, mask: int, lift: int, out: Out1[Digit]) -> None:
+    """Of the elements plus `lift`."""
     for i in range(x.size):
-        out[i] = ((x[i] + 2**15) >> shift) & mask
+        out[i] = ((x[i] + lift) >> shift) & mask
 
 
 @kernel
-def add_sums(sums: In1[np.int32], shift: int, is_first: bool, totals: Out1[np.int64]) -> None:
+def add_sums(sums: In1[Sum], shift: int, is_first: bool, totals: Out1[np.int64]) -> None:
     for i in range(sums.size):
         totals[i] = (0 if is_first else totals[i]) + (np.int64(sums[i]) << shift)
 

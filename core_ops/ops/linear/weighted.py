@@ -129,7 +129,7 @@ def layer_step(conv: Convolution) -> Step:
     conv = replace(conv, rounding=rounding_for_shape(conv))
     is_depthwise = 1 < conv.groups == conv.image.depth and math.prod(conv.image) > 0
     if conv.input.type is SYMM16:
-        return wide_step(conv)
+        return wide_step(conv, is_depthwise=is_depthwise)
     if conv.dynamic and is_depthwise:
         scales = conv.filter.channel_scales or (conv.filter.scale,)
         return in_floats(conv, conv.dynamic, depthwise_step, scales)
