@@ -22,8 +22,8 @@ from tests.tflite.models import (
 
 def assert_stays_in_machine_code(net, monkeypatch):
     """Each entry into a chain is counted. Only a slow round may add one, to look at the clock."""
-    model, entries, runner = core_ops.load(net.build()), [], chain._runner()
-    monkeypatch.setattr(chain, "_runner", lambda: lambda *x: entries.append(x) or runner(*x))
+    model, entries, runner = core_ops.load(net.build()), [], chain._runner(False)
+    monkeypatch.setattr(chain, "_runner", lambda _: lambda *x: entries.append(x) or runner(*x))
     counts = []
     for _ in range(5):
         entries.clear()
