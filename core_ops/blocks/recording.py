@@ -24,7 +24,10 @@ from core_ops.model.launch import Compiled, Split
 from core_ops.model.limits import ALIGNMENT, LIMITS, check_bytes, round_up
 
 SCRATCH_SLOT = 0  # then a slot for each operand, and one for each recipe
-THREAD_CYCLES = 12_000  # of a launch, that repay the help of one more thread
+# Of a launch, that repay the help of one more thread. In a graph the helpers are awake and hold the
+# inputs in their caches, so leaving them out would cost more than calling them.
+THREAD_CYCLES = 1_500
+_WAKING = 16  # times that, for a call by itself
 GRAIN_CYCLES = 100_000  # that repay one more call of a kernel, perhaps on another core
 # Threads' own scratch starts at multiples of this, so that it is mostly where it was a step before.
 _APART = 260 * 1024
@@ -51,7 +54,8 @@ class Recording:
 
 
 class Recorder:
-    def __init__(self) -> None:
+    def __init__(self, *, is_alone: bool = False) -> None:
+        self._thread_cycles = THREAD_CYCLES * (_WAKING if is_alone else 1)
         self._placeholders: list[Array] = []
         self._spans: list[tuple[int, int, int, int]] = []  # start, end, slot, offset in it
         self._constants: dict[int, tuple[int, ...]] = {}  # each constant slot's `Recipe.constants`
@@ -137,7 +141,7 @@ class Recorder:
 
     def _split(self, launch: Launch, start: int) -> Launch:
         """Among as many threads as it is worth. Their own scratch lies from `start` on."""
-        threads = min(LIMITS.get().threads, int(launch.cycles // THREAD_CYCLES))
+        threads = min(LIMITS.get().threads, int(launch.cycles // self._thread_cycles))
         if threads < 2 or (units := launch.arguments[0].end) < 2:
             return launch
         assert isinstance(launch.function, Compiled)

@@ -27,7 +27,12 @@ class Prepared:
     of a graph that look alike can share one."""
 
     def __init__(
-        self, call: Operation, inputs: Sequence[Argument], constants: Collection[int] = ()
+        self,
+        call: Operation,
+        inputs: Sequence[Argument],
+        constants: Collection[int] = (),
+        *,
+        is_alone: bool = False,
     ) -> None:
         """What follows from the inputs at `constants` alone is left to a `WeightStore`."""
         self.call, meter = call, Meter()
@@ -40,7 +45,7 @@ class Prepared:
             if isinstance(step, Computed):
                 self._computed = step
             else:
-                self.recording = self._record(step, inputs, constants)
+                self.recording = self._record(Recorder(is_alone=is_alone), step, inputs, constants)
         self.nbytes = _CALL_BYTES + meter.bytes + 256 * len(inputs) + _channel_bytes(inputs)
         if self.recording:
             self.nbytes += 16 * self.recording.chain.words.nbytes  # with the launches' objects
@@ -51,9 +56,9 @@ class Prepared:
         return self.call.work()
 
     def _record(
-        self, step: Step, inputs: Sequence[Argument], constants: Collection[int]
+        self, recorder: Recorder, step: Step, inputs: Sequence[Argument], constants: Collection[int]
     ) -> Recording:
-        recorder, call = Recorder(), self.call
+        call = self.call
         sources = [x if isinstance(x, list) else [x] for x in call.sources]
         tensors = {index for indices in sources for index in indices}
         arrays = [
@@ -145,7 +150,7 @@ class CallCache:
             )
             if max_work is not None:
                 _check_work(call.work() if call.is_complete else math.inf, max_work)
-            prepared = Prepared(call, arguments, constants or ())
+            prepared = Prepared(call, arguments, constants or (), is_alone=constants is None)
             self._cache.put(key, prepared, prepared.nbytes, self._capacity)
         elif max_work is not None:
             _check_work(prepared.work, max_work)

@@ -93,10 +93,10 @@ def test_a_model_and_its_sessions_and_traces_take_threads(threads):
 
 
 def test_a_single_call_takes_threads_only_if_it_is_large():
-    core_ops.run("SOFTMAX", [X[:4, :9], 1.0], threads=4)
+    core_ops.run("SOFTMAX", [X[:40], 1.0], threads=4)
     core_ops.run("SOFTMAX", [X, 1.0])
     assert not helpers()
-    core_ops.run("SOFTMAX", [X, 1.0], threads=2)
+    core_ops.run("SOFTMAX", [np.tile(X, (4, 1)), 1.0], threads=2)
     assert len(helpers()) == 1
 
 
