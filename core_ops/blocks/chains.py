@@ -40,7 +40,7 @@ class Chainable(Operation):
         size = self.results[0].size
         if size < _WORTH_A_TABLE:
             return None
-        chain = list(takewhile(lambda x: _can_shorten(x.call, size), islice(members, _LONGEST)))
+        chain = list(takewhile(lambda x: can_shorten(x.call, size), islice(members, _LONGEST)))
         if table := _longest(chain, _is_function_of_a_byte):
             return Fusion(len(table), partial(_table_step, table))
         if size < _WORTH_PIECES or LIMITS.get().threads > 1:  # a piece is too small to share
@@ -59,7 +59,7 @@ def _operands(call: Operation) -> dict[str, Operand]:
     return {name: getattr(call, name) for name in array_names(call)}
 
 
-def _can_shorten(call: Operation, size: int) -> bool:
+def can_shorten(call: Operation, size: int) -> bool:
     """Whether it gives the same on a part of its tensors. A smaller one must simply repeat."""
     if not isinstance(call, Chainable) or call.results[0].size != size:
         return False
@@ -94,7 +94,7 @@ def _outer_arrays(lists: Sequence[Sequence[Array | None]]) -> list[Array]:
     return [x.reshape(-1) for arrays in lists for x in arrays if x is not None]
 
 
-def _shortened(chain: Sequence[Member], length: int) -> Step:
+def shortened(chain: Sequence[Member], length: int) -> Step:
     """The chain on that many elements, as a step on `_outer_arrays`."""
     size, shapes, steps = chain[0].call.results[0].size, [], []
     for member in chain:
@@ -135,7 +135,7 @@ def _is_function_of_a_byte(chain: list[Member]) -> bool:
 
 def _table_step(chain: Sequence[Member]) -> Callable[..., Launches]:
     """The table is filled on each run, which takes no time and needs no input to be constant."""
-    fill, every_byte = _shortened(chain, 256), np.arange(256, dtype=np.uint8)
+    fill, every_byte = shortened(chain, 256), np.arange(256, dtype=np.uint8)
 
     def step(*lists: Sequence[Array | None]) -> Launches:
         *inputs, out = _outer_arrays(lists)
@@ -171,7 +171,7 @@ def _piece_step(chain: Sequence[Member]) -> Callable[..., Launches]:
         for _, x in _outer_inputs(chain)
     ]
     piece = recorder.record(
-        _shortened(chain, length), *arrays, recorder.output(result.shaped((length,)))
+        shortened(chain, length), *arrays, recorder.output(result.shaped((length,)))
     )
     nested = Nested(piece.chain, lambda error: None)
 

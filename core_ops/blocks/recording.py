@@ -77,6 +77,15 @@ class Recorder:
         self._count(operand.nbytes, "the result")
         return self._placeholder(operand.array_shape, operand.type.dtype, self._next_slot(), 0)
 
+    def like(self, array: Array, is_constant: bool) -> Array:
+        """The placeholder of the next slot, which stands for an array of another recorder's."""
+        slot = self._next_slot()
+        if is_constant:
+            self._constants[slot] = (slot,)
+        placeholder = self._placeholder(array.shape, array.dtype, slot, 0)
+        placeholder.flags.writeable = array.flags.writeable
+        return placeholder
+
     def scratch(self, shape: Shape | int, dtype: DTypeLike) -> Array:
         offset, nbytes = self._scratch_bytes, _nbytes(shape, dtype)
         self._count(nbytes, "working memory")

@@ -40,6 +40,15 @@ class Jump(NamedTuple):
     to: Label
 
 
+class Branches(NamedTuple):
+    """The launches from each label to the next depend on no others, so threads may share them.
+
+    The first label follows at once, and the launches in between are not split any further.
+    """
+
+    labels: tuple[Label, ...]
+
+
 class Nested(NamedTuple):
     """A recorded chain, whose slots are the launch's arguments."""
 
@@ -48,7 +57,7 @@ class Nested(NamedTuple):
 
 
 class Launch(NamedTuple):
-    function: Compiled | Label | Jump | Nested | Callable[..., object]
+    function: Compiled | Label | Jump | Branches | Nested | Callable[..., object]
     arguments: tuple[Any, ...]
     on_fault: "Launch | None" = None
     cycles: float = 0  # roughly, if its first argument is a `Share` that threads may split

@@ -11,7 +11,7 @@ from core_ops.schema.facts import (
     Weighted,
 )
 from core_ops.schema.forms import Argument
-from core_ops.schema.fusion import Fusion, Member
+from core_ops.schema.fusion import Clamping, Fusion, Member
 from core_ops.schema.operation import (
     Computed,
     Launches,
@@ -50,6 +50,7 @@ __all__ = [
     "Axis",
     "Bool",
     "Choice",
+    "Clamping",
     "Compound",
     "Computed",
     "Elementwise",

@@ -15,6 +15,15 @@ class Member(NamedTuple):
     tensors: tuple[int, ...] = ()  # a number for each input, the same wherever one tensor is read
 
 
+class Clamping(NamedTuple):
+    """A float32 call that only clamps its input, or the sum of two that have the same shape."""
+
+    low: float  # 0 at most
+    high: float  # above 0
+    adds: bool = False
+    keeps_nan: bool = True  # otherwise NaN becomes `low`
+
+
 class Fusion(NamedTuple):
     """The first `members` as one step, which must give the very bytes that their own steps do.
 

@@ -12,7 +12,7 @@ from core_ops.profiles import Profile
 from core_ops.schema.example import Example
 from core_ops.schema.facts import ErrorBound, Weighted
 from core_ops.schema.forms import Form, parse_forms
-from core_ops.schema.fusion import Fusion, Member
+from core_ops.schema.fusion import Clamping, Fusion, Member
 from core_ops.schema.parameters import Input, Output, Subgraph
 
 Launches = Iterable[Launch]
@@ -141,6 +141,14 @@ class Operation:
     def takes_quantized_weights(self, weights: Operand) -> bool:
         """Whether its float32 code can take these in place of the floats that they stand for."""
         return False
+
+    def clamping(self) -> Clamping | None:
+        """If that is all it does, so that a layer before it may do it too."""
+        return None
+
+    def zero_margins(self) -> Sequence[Sequence[int]] | None:
+        """If all it does is surround images with real zeros: how many, at the ends of each axis."""
+        return None
 
     def fusion(self, members: Iterator[Member]) -> Fusion | None:
         """How many of these it can run as one step: its own node, and then those that depend on

@@ -13,6 +13,7 @@ from core_ops.blocks.linear.lowering import (
     padded_width,
     plan_bands,
     plan_offsets,
+    residual_and_output,
     shared_rows,
     staged_pixels,
     weight_totals,
@@ -92,16 +93,17 @@ def _plain_step(layer: _Layer) -> Step:
     conv, dtype = layer.conv, layer.staged_type
     padding = max(conv.rows.before, conv.rows.after, conv.columns.before, conv.columns.after)
 
-    def step(x: Array, filter: Array, bias: Array | None, out: Array) -> Launches:
+    def step(x: Array, filter: Array, bias: Array | None, *ends: Array) -> Launches:
+        residual, out = residual_and_output(ends)
         packed = yield from layer.weights.packed(filter)
         initial = yield from in_lanes(bias, layer.columns, dtype)
         staged = scratch(layer.staged_size * (padding > 0), dtype)
         spare = scratch(layer.column_size, dtype)
 
         def launch(weights: Array, first: int, groups: Groups) -> Launch:
-            plan = layer.offsets, layer.bands, groups, conv.bounds, staged, spare
+            plan = layer.offsets, layer.bands, groups, conv.bounds, conv.tail, residual[first:]
             arrays = x.reshape(-1), weights, initial[first:]
-            return dense.plain.over(*layer.work(groups), *arrays, *plan, out.reshape(-1)[first:])
+            return dense.plain.over(*layer.work(groups), *arrays, *plan, staged, spare, out[first:])
 
         yield from layer.weights.launches(packed, launch)
 

@@ -1,7 +1,7 @@
 """A convolution or a matrix product as the kernels see it, and how it is cut into bands."""
 
 import math
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
@@ -16,7 +16,7 @@ from core_ops.blocks.steps import bits
 from core_ops.blocks.window import WindowAxis
 from core_ops.kernels.jit import Launch
 from core_ops.kernels.linear.bands import Bands
-from core_ops.kernels.linear.dense import sum_rows
+from core_ops.kernels.linear.dense import Tail, sum_rows
 from core_ops.kernels.linear.requantize import Requantization
 from core_ops.kernels.movement.transpose import swap_inner_axes
 from core_ops.kernels.vector import LANES
@@ -96,6 +96,13 @@ class Convolution:
     dynamic: DynamicRange | None = None
     dot_flip: int = 0  # 128 where the kernel's dot product takes signed inputs
     is_reduced: bool = False  # the weights are within ±64. Only `integer_step` takes it
+    # Only for the dense float kernels, whose step may then take a residual before `out`.
+    tail: Tail = Tail()  # noqa: RUF009 (a tuple)
+    multiplies_padding: bool = False  # so that an infinite weight gives NaN there, as over any 0
+
+    @property
+    def is_depthwise(self) -> bool:
+        return 1 < self.groups == self.image.depth and math.prod(self.image) > 0
 
     @property
     def takes_bytes(self) -> bool:
@@ -209,6 +216,12 @@ def shared_rows(conv: Convolution, rows: int) -> int:
     part = -(-outputs // threads)
     fitting = [n for n in range(-(-rows // 2), min(2 * rows, part) + 1) if part % n == 0]
     return min(fitting, key=lambda n: max(n / rows, rows / n), default=min(rows, part))
+
+
+def residual_and_output(ends: Sequence[Array]) -> tuple[Array, Array]:
+    """From a float step's last arrays, flat. Without a residual, that is empty."""
+    out = ends[-1].reshape(-1)
+    return ends[0].reshape(-1) if len(ends) > 1 else out[:0], out
 
 
 def padded_width(columns: WindowAxis) -> int:

@@ -11,6 +11,7 @@ from core_ops.blocks.linear.lowering import (
     in_lanes,
     plan_bands,
     plan_offsets,
+    residual_and_output,
     staged_pixels,
 )
 from core_ops.blocks.linear.weights import Weights
@@ -77,7 +78,8 @@ def winograd_step(conv: Convolution) -> Step:
         POINTS * (corners.size * PAIR + LANES),
     )
 
-    def step(x: Array, filter: Array, bias: Array | None, out: Array) -> Launches:
+    def step(x: Array, filter: Array, bias: Array | None, *ends: Array) -> Launches:
+        residual, out = residual_and_output(ends)
         packed = yield from weights.packed(filter)
         biases = yield from in_lanes(bias, weights.packing.columns, np.float32)
         memory = [scratch(size, np.float32) for size in sizes]
@@ -87,7 +89,7 @@ def winograd_step(conv: Convolution) -> Step:
             return winograd.convolve.over(
                 units, units * 2 * POINTS * corners.size * depth, x.reshape(-1), piece,
                 biases[first:], offsets, corners, point_offsets, bands, groups.channels,
-                conv.bounds, *memory, out.reshape(-1)[first:],
+                conv.bounds, conv.tail, residual[first:], *memory, out[first:],
             )  # fmt: skip
 
         yield from weights.launches(packed, launch)

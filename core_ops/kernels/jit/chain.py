@@ -16,18 +16,17 @@ from numba import types
 
 from core_ops.errors import OpserveError
 from core_ops.kernels.jit import In1, Kernel, inline, kernel, team
-from core_ops.kernels.jit.callers import ADDRESS, CALLER_WORD, NO_SLOT, RAISED, THREADS_WORD
+from core_ops.kernels.jit.callers import ADDRESS, CALLER_WORD, HEADER, NO_SLOT, RAISED, THREADS_WORD
 from core_ops.kernels.jit.machine import call, read
-from core_ops.kernels.jit.team import share_out
+from core_ops.kernels.jit.team import ALL_UNITS, BRANCHES, share_out
 from core_ops.model import Array
-from core_ops.model.launch import Compiled, Jump, Label, Launch, Nested
+from core_ops.model.launch import Branches, Compiled, Jump, Label, Launch, Nested
 
 Slots = tuple[Array | None, ...]  # each is contiguous; one that no launch uses may be None
 Blame = Callable[[OpserveError], object]  # adds where an error happened
 
 _PYTHON = 2  # words in the record of a Python launch: its length, and no caller
 _JUMP = 1  # stands for the caller in a record as short, whose first word is how far it goes
-_ALL_UNITS = 2**63 - 1
 
 
 class View(NamedTuple):
@@ -85,7 +84,7 @@ class _Stop(NamedTuple):
 
 @inline
 def _alone(seats: int, record: int, slots: int) -> Any:
-    return call(read(record + 8 * CALLER_WORD), (record, slots, 0, 0, _ALL_UNITS))
+    return call(read(record + 8 * CALLER_WORD), (record, slots, 0, 0, ALL_UNITS))
 
 
 @inline
@@ -143,11 +142,16 @@ class Chain:
         stops: dict[int, _Stop] = {}
         labels: dict[Label, int] = {}
         jumps: dict[int, Label] = {}
+        branches: dict[int, Branches] = {}
         launches, repeats, threads = list(launches), False, 1
         for launch in launches:
             python: Launch | None = launch
             if isinstance(launch.function, Label):
                 labels[launch.function], python = len(words), None
+            elif isinstance(launch.function, Branches):
+                branches[len(words)], python = launch.function, None
+                words += HEADER + 2 + len(launch.function.labels), _JUMP
+                words += [0] * (words[-2] - 2)
             elif isinstance(launch.function, Nested):
                 places = [Place(*x[:2]) if isinstance(x, View) else x for x in launch.arguments]
                 inner = cls.joined([Part(launch.function.chain, places, launch.function.blame)])
@@ -179,6 +183,12 @@ class Chain:
         for at, label in jumps.items():
             words[at] = labels[label] - at
             repeats |= words[at] < 0
+        for at, (ends,) in branches.items():
+            starts, count = [labels[label] - at for label in ends], len(ends) - 1
+            # Only the leader can return to Python, so with that they stay one after another.
+            if not any(at < x < at + starts[-1] for x in (*stops, *jumps)):
+                words[at : at + starts[0]] = starts[-1], BRANCHES, 0, count, 1, 0, count, *starts
+                threads = max(threads, count)
         _runner(threads > 1)
         table = np.array(words, np.int64), np.array(views, np.intp)
         return cls(*table, stops, launches, repeats, threads)

@@ -1,7 +1,5 @@
 """What a kernel does with its `Share` of a launch's units."""
 
-from typing import Any
-
 from core_ops.kernels.jit import Share, inline
 
 
@@ -15,9 +13,3 @@ def outer(share: Share, size: int) -> range:
 def inner(share: Share, row: int, size: int) -> Share:
     """The share's part of one of those rows, counted from the row's start."""
     return Share(max(share.first - row * size, 0), min(share.end - row * size, size))
-
-
-@inline
-def piece(array: Any, share: Share, size: int) -> Any:
-    """The share's part of an array, for units of that many elements. The last may be shorter."""
-    return array[share.first * size : share.end * size]

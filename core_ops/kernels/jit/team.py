@@ -31,12 +31,30 @@ _IDLE, _ASLEEP, _INVITED, _WORKING, _AWAITED, _DISMISSED = range(6)
 _SHORT_WAIT, _LONG_WAIT = 5_000, 50_000
 _PAUSES_TO_YIELD = 256  # after which a helper offers its core to any thread that has work
 
+# Stands for the caller in a record whose units are runs of the records that it reaches over. After
+# its `Share` it has how far each run starts from it, and where the last one ends.
+BRANCHES = 2
+ALL_UNITS = 2**63 - 1
+
+
+@inline
+def _call_units(record: int, slots: int, thread: int, first: int, end: int) -> int:
+    caller = read(record + 8 * CALLER_WORD)
+    if caller != BRANCHES:
+        return int(call(caller, (record, slots, thread, first, end)))
+    starts, outcome = record + 8 * (HEADER + 2), 0
+    inner, stop = record + 8 * read(starts + 8 * first), record + 8 * read(starts + 8 * end)
+    while inner < stop and not outcome:
+        outcome = call(read(inner + 8 * CALLER_WORD), (inner, slots, 0, 0, ALL_UNITS))
+        inner += 8 * read(inner)
+    return outcome
+
 
 @inline
 def _work(team: int, thread: int, record: int, slots: int) -> int:
     """Returns the worst outcome of its calls."""
     threads, grain = read(record + 8 * THREADS_WORD), read(record + 8 * GRAIN_WORD)
-    caller, outcome = read(record + 8 * CALLER_WORD), 0
+    outcome = 0
     for turn in range(thread, thread + threads):
         seat = team + turn % threads * _SEAT
         first, end = read(seat + _NEXT), read(seat + _END)
@@ -44,7 +62,7 @@ def _work(team: int, thread: int, record: int, slots: int) -> int:
             # Half at a time leaves something for a thread that is ahead.
             stop = end if end - first < 2 * grain else (first + end + 1) // 2
             if change(seat + _NEXT, first, stop):
-                outcome = max(outcome, call(caller, (record, slots, thread, first, stop)))
+                outcome = max(outcome, _call_units(record, slots, thread, first, stop))
             first = read(seat + _NEXT)
     return outcome
 

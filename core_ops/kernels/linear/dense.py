@@ -26,7 +26,17 @@ from core_ops.kernels.linear.bands import (
     stage_band,
 )
 from core_ops.kernels.linear.requantize import Requantization, requantize
-from core_ops.kernels.vector import LANES, convert, iota, load, load_upto, reduce_sum, select, splat
+from core_ops.kernels.vector import (
+    LANES,
+    convert,
+    iota,
+    load,
+    load_upto,
+    maximum,
+    reduce_sum,
+    select,
+    splat,
+)
 from core_ops.kernels.vector.byte_tile import store_byte_tile
 from core_ops.kernels.vector.dot import DotInput
 from core_ops.kernels.vector.prefetch import Ahead, address_of, prefetch_pages, prefetch_step
@@ -34,6 +44,7 @@ from core_ops.kernels.vector.targets import TARGET
 from core_ops.kernels.vector.tile import (
     Tile,
     add_shared_products,
+    add_tiles,
     clamp_tile,
     for_each_vector,
     keep_rolled,
@@ -61,6 +72,15 @@ class Groups(NamedTuple):
 
 def strips_in(channels: int) -> int:
     return max((channels + LANES) // (2 * LANES), 1)
+
+
+class Tail(NamedTuple):
+    """A second clamp of float results, after a residual has been added if there is one."""
+
+    is_used: bool = False
+    low: float = 0.0
+    high: float = 0.0
+    keeps_nan: bool = True  # otherwise NaN becomes `low`
 
 
 @kernel
@@ -143,12 +163,26 @@ add_biases = for_each_vector(_plus_bias)
 
 
 @inline
+def _raised(results: Any, low: Any, column: int) -> Any:
+    return maximum(results, low)
+
+
+_raise_tile = for_each_vector(_raised)
+
+
+@inline
 def store_clamped(
     tile: Tile, pixel: int, column: int, settings: Any, out: Any, at: int, pitch: int, gap: int
 ) -> None:
     if settings is not None:
-        biases, bounds = settings
+        biases, bounds, tail, residual = settings
         tile = clamp_tile(add_biases(tile, biases, column), bounds[0], bounds[1])
+        if tail.is_used:
+            if residual.size:
+                tile = add_tiles(tile, load_tile(residual, at, pitch, gap, tile))
+            if not tail.keeps_nan:
+                tile = _raise_tile(tile, tail.low, column)
+            tile = clamp_tile(tile, tail.low, tail.high)
     store_tile(out, at, pitch, gap, tile)
 
 
@@ -271,12 +305,15 @@ def groups_in(share: Share, groups: Groups, band: int) -> Any:
 @kernel
 def plain(
     share: Share, x: In1[Number], weights: In1[Number], biases: In1[Number], offsets: In1[np.intp],
-    bands: Bands, groups: Groups, bounds: tuple[float, float],
+    bands: Bands, groups: Groups, bounds: tuple[float, float], tail: Tail, residual: In1[Number],
     staged: Own1[Number], spare: Own1[Number], out: Out1[Number],
 ) -> None:  # fmt: skip
-    """With `staged` empty there is no padding, and `x` is read where it is."""
+    """With `staged` empty there is no padding, and `x` is read where it is.
+
+    `residual` is empty, or laid out as `out` and with a whole column in each group at least.
+    """
     source = staged if staged.size else x
-    padding = splat(x.dtype.type(0), RUN)
+    padding, settings = splat(x.dtype.type(0), RUN), (biases, bounds, tail, residual)
     for band in outer(share, groups.number * groups.strips):
         image, row = band_start(bands, band)
         pixels, base = min(bands.rows, bands.out_height - row) * bands.out_width, 0
@@ -290,7 +327,7 @@ def plain(
             own, channels, target = group_part(share, bands, groups, band, group)
             _clamped_group(
                 source, base + group * groups.depth, offsets, bands.steps, pixels, weights,
-                biases, column + own, channels, (biases, bounds), spare, out, target,
+                biases, column + own, channels, settings, spare, out, target,
             )  # fmt: skip
 
 

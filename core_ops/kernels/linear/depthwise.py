@@ -40,6 +40,16 @@ class Part(NamedTuple):
     outputs_before: int
 
 
+class Lines(NamedTuple):
+    """The filter's rows that are multiplied, and those that meet more than padding."""
+
+    first: int
+    end: int
+    first_inside: int
+    end_inside: int
+    all: int
+
+
 @kernel
 def repeat_elements(x: In1[Bits], times: int, out: Out1[Bits]) -> None:
     """Each store overruns into what the next one writes."""
@@ -56,10 +66,10 @@ def _row_by(taps: int, stride: int) -> Callable[..., None]:
     @inline
     def row(
         x: Any, origin: int, rise: int, depth: int, across: Axis, weights: Any, biases: Any,
-        lines: tuple[int, int, int], columns: Share, bounds: Any, out: Any, at: int,
+        lines: Lines, columns: Share, bounds: Any, out: Any, at: int,
     ) -> None:  # fmt: skip
-        """One output row. Of the filter's `lines`, (first, end, all), the first meets the input
-        row at `origin`, and each later one that `rise` further on."""
+        """One output row. The filter's first line meets the input row at `origin`, and each later
+        one that `rise` further on."""
         step, pieces = (across.stride, across.taps) if taps == 1 else (1, 1)
         reach = (ROWS - 1) * across.stride + (across.taps - 1) * across.dilation
         for left in range(0, across.outputs, ROWS):
@@ -68,13 +78,14 @@ def _row_by(taps: int, stride: int) -> Callable[..., None]:
             for column in range(columns.first, columns.end):
                 channel = column_start(column, depth)
                 tile = repeated((splat(np.float32(0), LANES),), ROWS)
-                for y in range(lines[0], lines[1]):
-                    line = origin + (y - lines[0]) * rise + channel, depth, across.size
-                    own = (column * lines[2] + y) * across.taps
+                for y in range(lines.first, lines.end):
+                    is_there = lines.first_inside <= y < lines.end_inside
+                    line = origin + y * rise + channel, depth, across.size * is_there
+                    own = (column * lines.all + y) * across.taps
                     for tap in range(pieces):
                         keep_rolled()
                         pixel = first + tap * across.dilation
-                        if is_inside:
+                        if is_inside and is_there:
                             tile = inside(tile, x, line, pixel, step, weights, own + tap)
                         else:
                             tile = at_edge(tile, x, line, pixel, step, weights, own + tap)
@@ -93,7 +104,7 @@ _fives_row, _strided_fives_row = _row_by(5, 1), _row_by(5, 2)
 def plain(
     share: Share, x: In1[np.float32], weights: In1[np.float32], biases: In1[np.float32],
     part: Part, down: Axis, across: Axis, depth: int, bounds: tuple[float, float],
-    out: Out1[np.float32],
+    multiplies_padding: bool, out: Out1[np.float32],
 ) -> None:  # fmt: skip
     """With fewer channels than LANES, `x` and `out` need that much room after the part, and
     each row overruns into the next, so the part is one thread's."""
@@ -105,9 +116,10 @@ def plain(
         top = row * down.stride - down.before
         first = max(-(top // down.dilation), 0)
         end = min((down.size - 1 - top) // down.dilation + 1, down.taps)
-        origin = (image * down.size + top + first * down.dilation) * pitch - part.inputs_before
+        origin = (image * down.size + top) * pitch - part.inputs_before
         at = index * across.outputs * depth - part.outputs_before
-        rise, lines = down.dilation * pitch, (first, end, down.taps)
+        used = (0, down.taps) if multiplies_padding else (first, end)
+        rise, lines = down.dilation * pitch, Lines(used[0], used[1], first, end, down.taps)
         job = x, origin, rise, depth, across, weights, biases, lines, columns, bounds, out, at
         if shape == (3, 1):
             _threes_row(*job)

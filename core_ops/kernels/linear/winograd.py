@@ -26,7 +26,7 @@ from core_ops.kernels.linear.bands import (
     outputs_before,
     stage_band,
 )
-from core_ops.kernels.linear.dense import columns_to, next_pair, store_clamped, sum_tile
+from core_ops.kernels.linear.dense import Tail, columns_to, next_pair, store_clamped, sum_tile
 from core_ops.kernels.vector import LANES, Vector, absolute, any_lane, load, select, splat
 from core_ops.kernels.vector.prefetch import Ahead
 from core_ops.kernels.vector.tile import Tile, keep_rolled, store_tile
@@ -171,8 +171,9 @@ def _transform_sums(
 def convolve(
     share: Share, x: In1[np.float32], weights: In1[np.float32], biases: In1[np.float32],
     offsets: In1[np.intp], corners: In1[np.intp], point_offsets: In1[np.intp], bands: Bands,
-    channels: int, bounds: tuple[float, float], staged: Own1[np.float32], inputs: Own1[np.float32],
-    filters: Own1[np.float32], sums: Own1[np.float32], out: Out1[np.float32],
+    channels: int, bounds: tuple[float, float], tail: Tail, residual: In1[np.float32],
+    staged: Own1[np.float32], inputs: Own1[np.float32], filters: Own1[np.float32],
+    sums: Own1[np.float32], out: Out1[np.float32],
 ) -> None:  # fmt: skip
     """Bands have an even number of rows, and the depth and the channels fill a column at least.
 
@@ -180,6 +181,7 @@ def convolve(
     """
     depth, columns, zeros = bands.depth, -(-channels // LANES), splat(np.float32(0), LANES)
     direct, pairs = (staged, offsets, bands.steps, weights), (columns + 1) // 2
+    settings = biases, bounds, tail, residual
     for band in outer(share, pairs):
         image, top = band_start(bands, band)
         rows, own = min(bands.rows, bands.out_height - top), inner(share, band, pairs)
@@ -203,4 +205,4 @@ def convolve(
             for column in range(first, min(first + 2, columns)):
                 at, to = (column - first) * LANES, outputs_before(bands, band)
                 to += column_start(column, channels)
-                _transform_sums(sums, at, rows, bands, column, direct, (biases, bounds), out, to)
+                _transform_sums(sums, at, rows, bands, column, direct, settings, out, to)

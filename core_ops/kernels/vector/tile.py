@@ -146,15 +146,19 @@ def load_tile(typing: Any, array: Any, at: Any, pitch: Any, gap: Any, like: Any)
     return like(array, types.intp, types.intp, types.intp, like), generate
 
 
-@intrinsic
-def subtract_tiles(typing: Any, first: Any, second: Any) -> Typing:
-    """Of integers."""
+def _pairwise(for_floats: str, for_integers: str) -> Callable[..., Any]:
+    def typer(typing: Any, first: Any, second: Any) -> Typing:
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            emit = getattr(builder, for_floats if first.dtype.dtype.is_float else for_integers)
+            pairs = zip(*(rows_of(builder, tile) for tile in args), strict=True)
+            return tile_of(builder, [list(map(emit, *pair)) for pair in pairs])
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pairs = zip(*(rows_of(builder, tile) for tile in args), strict=True)
-        return tile_of(builder, [list(map(builder.sub, *pair)) for pair in pairs])
+        return first(first, second), generate
 
-    return first(first, second), generate
+    return intrinsic(typer)
+
+
+add_tiles, subtract_tiles = _pairwise("fadd", "add"), _pairwise("fsub", "sub")
 
 
 def for_each_vector(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -35,6 +35,7 @@ from core_ops.ops.elementwise.word_arithmetic import word_prelu_step
 from core_ops.profiles import rules
 from core_ops.schema import (
     Bool,
+    Clamping,
     Elementwise,
     Example,
     Float,
@@ -64,11 +65,16 @@ def _words(table: Callable[[Any], Array]) -> Row:
     return Row(T=SYMM16, level=None, prepare=tabulated(table))
 
 
-def _clamp_floats(call: "_Relu") -> Step:
+def _float_clamping(call: "_Relu") -> Clamping:
     low, high = call.activation.bounds
     if call.profile.relu is rules.Relu.NAN_TO_BOUND:
-        return adjusted(activations.clamp, activations.Bounds(low, min(high, FLOAT32_MAX), False))
-    return adjusted(activations.clamp, activations.Bounds(low, high, True))
+        return Clamping(low, min(high, FLOAT32_MAX), keeps_nan=False)
+    return Clamping(low, high)
+
+
+def _clamp_floats(call: "_Relu") -> Step:
+    low, high, _, keeps_nan = _float_clamping(call)
+    return adjusted(activations.clamp, activations.Bounds(low, high, keeps_nan))
 
 
 def _clamp_table(call: "_Relu") -> Array:
@@ -96,6 +102,9 @@ class _Relu(Pointwise):
     types = (*_rows(_clamp_floats, tabulated(_clamp_table), 1, 3, 1, 4), _words(_clamp_table))
     profile_fields: ClassVar[tuple[str, ...]] = ("relu",)
     example = Example({"input": _INPUT})
+
+    def clamping(self) -> Clamping | None:
+        return _float_clamping(self) if self.input.type is F32 else None
 
 
 class Relu(_Relu, name="RELU"):

@@ -22,6 +22,7 @@ from core_ops.ops.elementwise.word_arithmetic import (
 from core_ops.profiles import Profile, rules
 from core_ops.schema import (
     Choice,
+    Clamping,
     Elementwise,
     Example,
     Prepare,
@@ -137,6 +138,11 @@ class Add(_Sum, name="ADD"):
     )
     profile_fields = ("add", "clamp")
     error = SumOfProducts(cancels=True)
+
+    def clamping(self) -> Clamping | None:
+        if self.a.type is not F32 or self.a.shape != self.b.shape:
+            return None
+        return Clamping(*self.activation.float_bounds(self.profile.clamp), adds=True)
 
 
 class Sub(_Sum, name="SUB"):

@@ -10,6 +10,7 @@ from core_ops.blocks.window import EXPLICIT, IMPLICIT, Windowed
 from core_ops.kernels.linear import dynamic
 from core_ops.model import Array, Operand, Shape
 from core_ops.model.types import F32, QU8
+from core_ops.ops.linear.fusion import Layer
 from core_ops.ops.linear.weighted import (
     BIAS_DOC,
     DYNAMIC_FIELDS,
@@ -49,7 +50,7 @@ _VALID = {"padding": 2, "stride_width": 1, "stride_height": 1}
 _DILATION = "activation [nchw [dilation_width dilation_height]]"
 
 
-class _Filtered(Windowed):
+class _Filtered(Windowed, Layer):
     filter = Tensor("W", "`[output channels, height, width, depth]`.", rank=4)
     bias = Tensor("B", BIAS_DOC.format("filter"), rank=1)
     output = Output("T", "The filtered images, in the input's layout.")
@@ -79,8 +80,8 @@ class _Filtered(Windowed):
         self.require_padding_within_window()
         return [self.output_shape(self.filter.shape[self.channel_axis])]
 
-    def lowered(self) -> Convolution:
-        raise NotImplementedError
+    def is_plain(self) -> bool:
+        return not self.nchw and super().is_plain()
 
     def takes_quantized_weights(self, weights: Operand) -> bool:
         return weights.shape[3] > 1 and self.channel_axis == 0 and can_dequantize(weights, 0)

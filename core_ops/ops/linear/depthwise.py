@@ -52,7 +52,7 @@ def _float_step(conv: Convolution) -> Step:
 
         def step(x: Array, filter: Array, bias: Array | None, out: Array) -> Launches:
             packed = (yield from weights(filter)), (yield from in_lanes(bias, columns, np.float32))
-            settings = part, *axes, conv.channels, conv.bounds
+            settings = part, *axes, conv.channels, conv.bounds, conv.multiplies_padding
             yield depthwise.plain.over(*work, x.reshape(-1), *packed, *settings, out.reshape(-1))
 
         return step

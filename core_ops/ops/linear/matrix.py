@@ -21,6 +21,7 @@ from core_ops.model import Array, Operand, OperandType, Shape, is_known
 from core_ops.model.quantization import PerAxis, per_block
 from core_ops.model.types import F16, F32, I32, I64, QS8, QU8, SYMM16
 from core_ops.ops.linear.attention import fuse_attention
+from core_ops.ops.linear.fusion import Layer
 from core_ops.ops.linear.weighted import (
     BIAS_DOC,
     DYNAMIC_FIELDS,
@@ -98,7 +99,7 @@ def _with_bfloat16_scales(weights: Operand) -> Operand:
     return Operand(_BLOCKS, weights.shape, quantization=per_block(scales, along.block_size, 1))
 
 
-def _prepare_fully_connected(call: "FullyConnected") -> Step:
+def _lowered(call: "FullyConnected") -> Convolution:
     (rows, units), weights = call.output.shape, call.weights
     is_odd = weights.type.storage.is_packed and weights.shape[1] % 2 == 1
     profile = rounding_profile(call, _is_declined(weights) or is_odd)
@@ -110,12 +111,14 @@ def _prepare_fully_connected(call: "FullyConnected") -> Step:
     elif call.input.type is SYMM16 and sums_in_64_bits(weights, call.bias):
         rounding = Rounding.TWICE_AWAY if weights.type is SYMM16 else profile.word_fully_connected
     shapes = product_shapes(1, rows, weights.shape[1], units)
-    return rounded_layer(
-        weighted_convolution(call, weights, rounding, MatrixFilters(), dynamic=how, **shapes)
-    )
+    return weighted_convolution(call, weights, rounding, MatrixFilters(), dynamic=how, **shapes)
 
 
-class FullyConnected(Operation, name="FULLY_CONNECTED"):
+def _prepare_fully_connected(call: "FullyConnected") -> Step:
+    return rounded_layer(call.lowered())
+
+
+class FullyConnected(Layer, name="FULLY_CONNECTED"):
     """Multiplies rows of the input by a matrix of weights, and adds a bias.
 
     The input is read as `[batches, depth]`, whatever its shape, and the result is
@@ -194,6 +197,9 @@ class FullyConnected(Operation, name="FULLY_CONNECTED"):
         if is_known(depth) and not depth:
             return [(math.prod(self.input.shape[:-1]), units)]
         return [(self.input.size // depth, units)]
+
+    def lowered(self) -> Convolution:
+        return _lowered(self)
 
     def takes_quantized_weights(self, weights: Operand) -> bool:
         return can_dequantize(weights, 0)

@@ -127,17 +127,16 @@ def rounded_step(output: Operand, rounding: Rounding, prepare: Callable[[Roundin
 def layer_step(conv: Convolution) -> Step:
     """The step `(x, filter, bias, out)`, on the kernels that suit the layer's types and groups."""
     conv = replace(conv, rounding=rounding_for_shape(conv))
-    is_depthwise = 1 < conv.groups == conv.image.depth and math.prod(conv.image) > 0
     if conv.input.type is SYMM16:
-        return wide_step(conv, is_depthwise=is_depthwise)
-    if conv.dynamic and is_depthwise:
+        return wide_step(conv, is_depthwise=conv.is_depthwise)
+    if conv.dynamic and conv.is_depthwise:
         scales = conv.filter.channel_scales or (conv.filter.scale,)
         return in_floats(conv, conv.dynamic, depthwise_step, scales)
     if conv.dynamic:
         return dynamic_step(conv, conv.dynamic)
     if suits_winograd(conv):
         return winograd_step(conv)
-    return depthwise_step(conv) if is_depthwise else dense_step(conv)
+    return depthwise_step(conv) if conv.is_depthwise else dense_step(conv)
 
 
 def rounded_layer(conv: Convolution) -> Step:

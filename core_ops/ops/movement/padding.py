@@ -1,10 +1,13 @@
 """Surrounding a tensor with a constant, or with its own reflection."""
 
+from collections.abc import Iterator, Sequence
 from enum import IntEnum
+from itertools import chain, islice
 
 from core_ops.blocks.empty import filling
 from core_ops.blocks.regions import Move, Region, Surround, inner_ranges, widened_by
 from core_ops.blocks.steps import bits, copying
+from core_ops.blocks.window import Windowed
 from core_ops.model import Array, Shape
 from core_ops.model.types import F32, I32, I64, QU8
 from core_ops.ops.movement.base import (
@@ -20,8 +23,10 @@ from core_ops.schema import (
     Choice,
     Example,
     Float,
+    Fusion,
     Ints,
     Launches,
+    Member,
     Step,
     Tensor,
     require,
@@ -44,30 +49,49 @@ class _Padded(Movement):
         return [widened_by(self.input.shape, self.paddings)]
 
 
-def _surrounding(call: _Padded, value: float) -> Step:
+class _Surrounded(_Padded):
+    def padding_value(self) -> float:
+        raise NotImplementedError
+
+    def zero_margins(self) -> Sequence[Sequence[int]] | None:
+        is_zero = self.padding_value() == self.input.zero_point
+        is_same = self.output.quantization == self.input.quantization
+        return self.paddings if is_zero and is_same and self.input.rank == 4 else None
+
+    def fusion(self, members: Iterator[Member]) -> Fusion | None:
+        """An operation with windows may count the margins as padding of its own."""
+        pair = list(islice(members, 2))
+        if not isinstance(reader := pair[-1].call, Windowed):
+            return None
+        return reader.fusion(chain(pair, members))
+
+
+def _surrounding(call: _Surrounded) -> Step:
+    value = call.padding_value()
     if not call.input.size:
         return filling(value)
     surround = Surround(call.input.shape, call.paddings, element(value, call.output))
     return lambda x, out: (surround(x, out),)
 
 
-class Pad(_Padded, name="PAD"):
+class Pad(_Surrounded, name="PAD"):
     """Surrounds a tensor with zeros.
 
     A quantized tensor is padded with its zero point. If that is not 0, feature level 3 is needed.
     """
 
     input = Tensor("T", "A tensor.", nnapi_rank=4)
-    types = movement_rows(
-        lambda call: _surrounding(call, call.output.zero_point), from_level(2), indexed=True
-    )
+    types = movement_rows(_surrounding, from_level(2), indexed=True)
     example = Example(_INPUTS)
+
+    def padding_value(self) -> float:
+        return self.output.zero_point
 
     def extra_level(self) -> int:
         return 3 if self.input.type is QU8 and self.input.zero_point else 1
 
 
-class PadV2(_Padded, name="PAD_V2"):
+class PadV2(_Surrounded, name="PAD_V2"):
     """Surrounds a tensor with a given value.
 
     For a quantized tensor `value` is a stored element, not a real number. As in NNAPI's code, an
@@ -76,10 +100,11 @@ class PadV2(_Padded, name="PAD_V2"):
 
     input = Tensor("T", "A tensor.", nnapi_rank=4)
     value = Float("The element to pad with.", type="S", counted_in=("input",))
-    types = movement_rows(
-        lambda call: _surrounding(call, call.value or 0), from_level(3), indexed=True, scalar=True
-    )
+    types = movement_rows(_surrounding, from_level(3), indexed=True, scalar=True)
     example = Example({**_INPUTS, "value": 9.0})
+
+    def padding_value(self) -> float:
+        return self.value or 0
 
 
 class Mirror(IntEnum):
