@@ -3,7 +3,7 @@ import pytest
 from onnx import numpy_helper
 
 import core_ops
-from tests.onnx.building import check, floats
+from tests.onnx.building import check, floats, run
 from tests.support.drawing import Draw
 
 X = floats(2, 3, 4, 5)
@@ -34,6 +34,10 @@ def test_pad(seed, mode):
     x, axes = floats(4, 5, 6), some_axes(draw, 3)
     pads = draw.rng.integers(-1 if mode == "constant" else 0, 3, 2 * axes.size)
     check("Pad", x, pads, draw.choice([None, np.float32(-2)]), axes, mode=mode, tolerance=0)
+
+
+def test_an_edge_is_repeated_further_than_its_axis_is_long():
+    check("Pad", floats(1, 2, 3), np.int64([9, 0, 4, 2, 7, -2]), mode="edge", tolerance=0)
 
 
 def test_pad_in_old_opsets_and_of_other_types():
@@ -91,6 +95,18 @@ def test_gather(axis):
         check("Gather", X, indices, axis=axis, opset=11)
     indices = np.random.default_rng(0).integers(-2, 2, (2, 2, 3, 5))
     check("GatherElements", X, indices, axis=axis)
+
+
+@pytest.mark.parametrize("shape", [(3, 4, 5), (3, 2, 5), (2, 4, 5), (3, 4, 1), (3, 4, 0)])
+@pytest.mark.parametrize("axis", [0, 1, -1])
+def test_gather_elements_by_indices_of_any_size(shape, axis):
+    x, shape = floats(3, 4, 5), np.where(np.arange(3) == axis % 3, 37, shape)
+    indices = np.random.default_rng(0).integers(-3, 3, shape, np.int32)
+    check("GatherElements", x, indices, axis=axis, variables=2, tolerance=0)
+    if indices.size:
+        indices.flat[-1] = x.shape[axis]
+        with pytest.raises(core_ops.Invalid, match=f"holds {x.shape[axis]} at"):
+            run("GatherElements", x, indices, axis=axis)
 
 
 def test_an_index_outside_is_refused_with_its_range():

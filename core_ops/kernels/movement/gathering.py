@@ -16,6 +16,15 @@ def locate(
 ) -> bool:
     """Flattens each row of indices, to -1 if it is out of range. Returns whether one is."""
     count, depth, is_any_outside = len(indices), limits.size, False
+    if depth == 1:  # without a branch, the loop takes whole vectors
+        limit, turn = limits[0], limits[0] * from_end
+        for i in range(count):
+            given = indices.flat[i]
+            index = given + turn * (given < 0)
+            is_outside = (index < 0) | (index >= limit)
+            rows[i] = -1 if is_outside else index
+            is_any_outside |= is_outside
+        return is_any_outside
     for i in range(count):
         row = 0
         for axis in range(depth):

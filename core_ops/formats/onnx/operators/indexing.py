@@ -31,7 +31,7 @@ def gather_nd(op: OnnxContext) -> Value:
     return op.compute("GATHER_ND", op.input(0), op.input(1), op.option("batch_dims", 0), True)
 
 
-def _coordinates(op: OnnxContext, indices: Value, axis: int) -> str:
+def _coordinates(op: OnnxContext, indices: Value, axis: int, batch_dims: int = 0) -> str:
     """Each element's own coordinates along a new last axis, with the element itself for `axis`."""
     shape = op.sizes(indices)
     if len(shape) != op.rank(0):
@@ -42,14 +42,21 @@ def _coordinates(op: OnnxContext, indices: Value, axis: int) -> str:
         if own == axis
         else counted(op, size, len(shape) - 1 - own).move("BROADCAST_TO", ints(shape)).value
         for own, size in enumerate(shape)
+        if own >= batch_dims
     ]
+    if len(columns) == 1:
+        return op.reshape(columns[0], [*shape, 1])
     return op.compute("PACK", len(shape), *columns)
 
 
 @translates("GatherElements")
 def gather_elements(op: OnnxContext) -> Value:
-    places = _coordinates(op, op.input(1), op.option("axis"))
-    return op.compute("GATHER_ND", op.input(0), places, 0, True)
+    """The leading axes on which the two tensors agree are batches, and need no coordinates."""
+    axis = op.axis(op.option("axis"), op.rank(0))
+    pairs = zip(op.sizes(0)[:axis], op.sizes(1), strict=False)
+    batch_dims = next((i for i, (own, other) in enumerate(pairs) if own != other), axis)
+    places = _coordinates(op, op.input(1), axis, batch_dims)
+    return op.compute("GATHER_ND", op.input(0), places, batch_dims, True)
 
 
 @formula("ScatterND", "ScatterElements", "Scatter")

@@ -8,6 +8,7 @@ from core_ops.errors import Invalid
 from core_ops.formats.context import ints
 from core_ops.formats.onnx.context import OnnxContext, Value, translates
 from core_ops.formats.onnx.operators.terms import Term, formula
+from core_ops.model import Array
 from core_ops.model.types import I32, I64
 
 _END = I32.range[1]
@@ -91,20 +92,28 @@ def pad(op: OnnxContext) -> Value:
         x, margins = sliced(op, x, kept), np.maximum(margins, 0)
     if mode == "reflect":
         return op.compute("MIRROR_PAD", x, ints(margins), 0)
+    if mode == "edge":
+        return _repeat_edges(op, x, margins)
     for axis, (before, after) in enumerate(margins.tolist()):
         if before or after:
-            x = _repeat_into_margins(op, x, axis, before, after, wraps=mode == "wrap")
+            x = _wrap_into_margins(op, x, axis, before, after)
     return x
 
 
-def _repeat_into_margins(
-    op: OnnxContext, x: str, axis: int, before: int, after: int, *, wraps: bool
-) -> str:
+def _repeat_edges(op: OnnxContext, x: str, margins: Array) -> str:
+    """By mirroring the edge, and then it and its copies, which doubles them."""
+    copies = 1
+    while (step := np.minimum(margins, copies)).any():
+        x = op.compute("MIRROR_PAD", x, ints(step), 1)
+        margins, copies = margins - step, 2 * copies
+    return x
+
+
+def _wrap_into_margins(op: OnnxContext, x: str, axis: int, before: int, after: int) -> str:
     if not (size := int(op.shape(x)[axis])):
         raise Invalid(f"it pads axis {axis}, which has no element to repeat")
     places = counted(op, before + size + after) - before
-    inside = places % size if wraps else places.maximum(0).minimum(size - 1)
-    return op.compute("GATHER", x, axis, inside.value)
+    return op.compute("GATHER", x, axis, (places % size).value)
 
 
 @translates("Tile")
