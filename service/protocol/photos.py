@@ -117,11 +117,13 @@ def _scaled(
 
 
 def likely_layout(wanted: Operand) -> Layout | None:
-    """Only for a tensor that looks meant for a photo, as a row of audio does not."""
+    """Only for a tensor that looks meant for a photo, as audio and sequences do not."""
     with suppress(Invalid):
         found = layout(wanted)
-        if wanted.shape is not UNKNOWN and (found.height == 1) == (found.width == 1):
-            return found
+        if wanted.shape is UNKNOWN or (found.height == 1) != (found.width == 1):
+            return None
+        is_sequence = wanted.rank == 3 and found.channels == 1 and found.height != found.width
+        return None if is_sequence else found
     return None
 
 

@@ -1,6 +1,7 @@
 """Running a model on files over HTTP, and what is read in its outputs."""
 
 import io
+import json
 
 import numpy as np
 import onnx
@@ -10,6 +11,7 @@ from typer.testing import CliRunner
 
 from core_ops import tensor
 from service import cli
+from service.engine.jobs.runs import photo_inputs
 from service.protocol.readings import read
 from tests.service.calls import assert_problem, elements
 from tests.support.server import Server
@@ -55,6 +57,36 @@ def test_an_input_is_a_file_a_list_or_one_number(server):
         assert answer["outputs"]["y"]["values"] == [-1, -2, -3, -4]
     answer = run(server, models.negation([3]), "7").json()
     assert elements(answer["outputs"]["y"]).tolist() == [-7] * 3
+
+
+def test_a_graphs_scalars_are_inspected_and_typed_like_any_input(server):
+    floats = {"type": "TENSOR_FLOAT32", "shape": [None]}
+    graph = {
+        "operands": {"x": floats, "activation": {"type": "INT32"}, "y": floats},
+        "operations": [{"op": "ADD", "inputs": ["x", "x", "activation"], "outputs": ["y"]}],
+        "inputs": ["x", "activation"],
+        "outputs": ["y"],
+    }
+    model = json.dumps(graph).encode()
+    assert server.http.post("/v1/inspect", files={"model": model}).json()["photos"] == []
+    answer = run(server, model, "[-1, 2]", "1").json()  # 1 is RELU
+    assert elements(answer["outputs"]["y"]).tolist() == [0, 4]
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "expected"),
+    [
+        ([1, 4, 6, 3], np.int8, [(4, 6, [0, 127.5], "type")]),
+        ([1, 3, 4, 6], np.int16, [(4, 6, [64, 191.5], "guess")]),
+        ([1, 4, 6], np.int8, []),
+        ([1, 1, 6, 1], np.int8, []),
+    ],
+)
+def test_which_inputs_take_a_photo_and_how_sure_its_range_is(shape, dtype, expected):
+    type = {np.int8: "TENSOR_QUANT8_ASYMM_SIGNED", np.int16: "TENSOR_QUANT16_ASYMM_SIGNED"}[dtype]
+    x = {"name": "x", "type": type, "shape": shape, "scale": 0.5, "zero_point": -128}
+    found = photo_inputs({"inputs": [x], "metadata": {"normalization": {}}})
+    assert [(p["height"], p["width"], [*p["range"]], p["range_from"]) for p in found] == expected
 
 
 BAD_RUNS = {

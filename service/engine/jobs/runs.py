@@ -13,7 +13,7 @@ from core_ops.trace.files import RAW_SUFFIXES, opened
 from core_ops.wire import elements, operand_to_json, parse_json, parse_operand
 from core_ops.wire.arrays import as_array
 from core_ops.wire.encoding import Json
-from service.engine.jobs.operations import in_values, parse_arithmetic
+from service.engine.jobs.operations import check_values, in_values, parse_arithmetic
 from service.protocol import photos
 from service.protocol.forms import RunStoredForm
 from service.protocol.multipart import Upload
@@ -26,17 +26,16 @@ from service.protocol.tensors import as_wanted, completed, from_raw
 def photo_inputs(report: Json) -> list[Json]:
     """Those of an inspected model's inputs that look meant for a photo, and what one becomes."""
     found = []
-    for described in report["inputs"]:
-        name, normalization = described["name"], report["metadata"]["normalization"]
-        fields = described.keys() - {"index", "name", "constant"}
+    for described in (x for x in report["inputs"] if x["shape"]):
+        name, fields = described["name"], described.keys() - {"index", "name", "constant"}
         wanted = parse_operand({field: described[field] for field in fields}, name)
         if not (layout := photos.likely_layout(wanted)):
             continue
-        source = (
-            "metadata" if name in normalization else "guess" if wanted.type.is_float else "type"
-        )
+        normalization = report["metadata"]["normalization"].get(name)
+        holds_pixels = wanted.type.dtype.itemsize == 1
+        source = "metadata" if normalization else "type" if holds_pixels else "guess"
         try:
-            span = photos.default_range(wanted, layout.channels, normalization.get(name))
+            span = photos.default_range(wanted, layout.channels, normalization)
         except Invalid:  # a run says what is wrong with the metadata
             span = None
         found.append({"input": name, **layout._asdict(), "range": span, "range_from": source})
@@ -44,10 +43,8 @@ def photo_inputs(report: Json) -> list[Json]:
 
 
 def run(form: RunStoredForm, interface: Interface, max_pixels: int, as_values: bool) -> bytes:
-    program, metadata = (
-        interface.program.signature(form.signature),
-        interface.metadata(form.signature),
-    )
+    program = interface.program.signature(form.signature)
+    metadata, profile = interface.metadata(form.signature), parse_arithmetic(form.arithmetic)
     declared, span = program.graph.declared_inputs, parse_range(form.range)
     if len(form.input) != len(declared):
         takes = "; ".join(f"{quote(name)}, {operand}" for name, operand in declared.items())
@@ -67,7 +64,9 @@ def run(form: RunStoredForm, interface: Interface, max_pixels: int, as_values: b
             error.locate(f"input {quote(name)}" if _is_text(upload) else quote(upload.name))
             raise
         inputs[name] = tensor
-    outputs, level = program.run(inputs, parse_arithmetic(form.arithmetic))
+    if as_values:
+        check_values(program.outputs_for(inputs, profile))
+    outputs, level = program.run(inputs, profile)
     document: Json = {
         "outputs": {name: operand_to_json(x) for name, x in outputs.items()},
         "feature_level": level,
@@ -77,6 +76,7 @@ def run(form: RunStoredForm, interface: Interface, max_pixels: int, as_values: b
 
 
 def _is_text(upload: Upload) -> bool:
+    """A part that came without a file's name has its field's."""
     return upload.name == "input"
 
 

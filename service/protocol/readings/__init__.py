@@ -31,10 +31,8 @@ def read(
     most_rows: int = MOST_ROWS,
 ) -> Readings:
     """Boxes and masks lie on the first of `inputs` that is a picture. `given` are labels."""
-    labels, picture = (
-        Labels(given, metadata),
-        next(filter(None, map(photos.likely_layout, inputs)), None),
-    )
+    labels = Labels(given, metadata)
+    picture = next(filter(None, map(photos.likely_layout, inputs)), None)
     usable = {name: x for name, x in outputs.items() if x.size and x.type.dtype.kind != "c"}
     readings = Readings(detections=detections(usable, metadata.get("detector"), picture, labels))
     for name, operand in usable.items():

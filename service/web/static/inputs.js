@@ -31,9 +31,9 @@ function inputSlot(input, takesPhoto, listeners) {
     ? { title: "Drop a photo", hint: ["Or a .npy or .bin file, for ", name], noun: "a photo" }
     : {
         title: input.name,
-        hint: operandText(input),
+        hint: `${operandText(input)}. Drop a .npy or .bin file, or type it.`,
         noun: "a file",
-        instead: labelled("Values: all, or one for all. Or drop a .npy or .bin file", typed),
+        instead: labelled("Values, or one for every element", typed),
       };
 
   /** As JSON. */

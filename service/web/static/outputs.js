@@ -17,6 +17,7 @@ function summary(operand) {
   }
   const real = (element) => number(toReal(element, operand));
   const first = Array.from(elements.slice(0, FIRST), operand.scale ? real : exactly);
+  if (elements.length === 1) return facts([["Value", html("code", {}, first)]]);
   const isCut = elements.length > FIRST;
   return facts([
     ["Range", finite > 0 && extent(elements).map(real).join(" to ")],

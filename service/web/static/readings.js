@@ -37,7 +37,7 @@ function boxesView({ boxes, rule }) {
   const [overlay, list] = [html("div"), html("div")];
   const best = boxes[0]?.score ?? SURE;
   const value = best >= SURE ? SURE : Math.floor(100 * best) / 100;
-  const lowest = html("input", { type: "number", step: 0.05, value, oninput: draw });
+  const lowest = html("input", { type: "number", step: 0.01, value, oninput: draw });
   const columns = [
     ["Class", (box) => [swatch(colourOf(box.index ?? 0)), className(box)], "label"],
     ["Score", ({ score }) => number(score, 3), "number"],
@@ -53,7 +53,7 @@ function boxesView({ boxes, rule }) {
         "p",
         { class: "hint", role: "status" },
         `${shown.length} of the best ${count(boxes.length, "detection")}.`,
-        best < SURE && ` None scores ${SURE}, so the model is unsure of all.`,
+        best < SURE && ` The model is unsure of all: none reaches ${SURE}.`,
       ),
       shown.length > 0 && table("Boxes", columns, shown),
     );
