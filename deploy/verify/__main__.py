@@ -8,6 +8,13 @@ import sys
 from deploy.verify import files, image, monitoring, replicas
 from deploy.verify.commands import ROOT, Failed, require, run
 
+
+def _page():
+    from deploy.verify.page import page  # no other check needs Selenium
+
+    return page()
+
+
 CHECKS = {
     "dockerfile": files.dockerfile,
     "compose": files.compose,
@@ -19,9 +26,10 @@ CHECKS = {
     "other-cpu": image.recompiles,
     "prometheus": replicas.prometheus,
     "nginx": replicas.nginx,
+    "page": _page,
 }
 # These listen on the shipped addresses, so each gets a network with nothing but loopback in it.
-ISOLATED = {"image", "other-cpu", "prometheus", "nginx"}
+ISOLATED = {"image", "other-cpu", "prometheus", "nginx", "page"}
 
 
 def passes(name, is_inside):

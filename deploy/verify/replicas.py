@@ -27,8 +27,11 @@ OPSERVE = sys.executable, "-m", "service"
 
 
 @contextmanager
-def _replicas(key=""):
-    """Gives a function that starts a further process, a scratch folder, and the two servers."""
+def two_replicas(key="", more_models=None):
+    """Gives a function that starts a further process, a scratch folder, and the two servers.
+
+    `more_models` are files to serve, by the names that they take.
+    """
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
 
@@ -46,6 +49,8 @@ def _replicas(key=""):
         )
         models = shutil.copytree(ROOT / "deploy/models", folder / "models")
         (models / "broken.json").write_text("{}")
+        for name, file in (more_models or {}).items():
+            shutil.copy(file, models / name)
         serve = *OPSERVE, "serve", "--workers", "1", "--models", models, "--port", "8000", "--host"
         servers = [start(address, *serve, address) for address in ADDRESSES]
         for address, server in zip(ADDRESSES, servers, strict=True):
@@ -82,7 +87,7 @@ def prometheus():
 def _scrape(key):
     service = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]["prometheus"]
     entrypoint = [word.replace("$$", "$") for word in service["entrypoint"]]
-    with _replicas(key) as (start, folder, _):
+    with two_replicas(key) as (start, folder, _):
         for address, count in zip(ADDRESSES, (3, 4), strict=True):
             with Client(f"{address}:8000", api_key=key or None) as client:
                 for _ in range(count):
@@ -96,14 +101,19 @@ def _scrape(key):
         require(counts == [3, 4], f"3 and 4 requests were sent, but Prometheus has {counts}")
 
 
+def start_nginx(start):
+    """On 127.0.0.1:8080."""
+    proxy = start(
+        *("nginx", tool("nginx"), "-e", "stderr", "-c", ROOT / "deploy/nginx.conf"),
+        *("-g", "daemon off; user nobody nogroup;"),
+    )
+    with Client("127.0.0.1:8080") as client:
+        wait_for(client.is_ready, proxy)
+
+
 def nginx():
-    with _replicas() as (start, folder, servers):
-        proxy = start(
-            *("nginx", tool("nginx"), "-e", "stderr", "-c", ROOT / "deploy/nginx.conf"),
-            *("-g", "daemon off; user nobody nogroup;"),
-        )
-        with Client("127.0.0.1:8080") as client:
-            wait_for(client.is_ready, proxy)
+    with two_replicas() as (start, folder, servers):
+        start_nginx(start)
         for path, expected in [("models/broken", 503)] * 10 + [("health", 200)]:
             status = httpx.get(f"http://127.0.0.1:8080/v2/{path}/ready").status_code
             require(status == expected, f"/v2/{path}/ready gave {status}, not {expected}")
