@@ -30,7 +30,7 @@ THREAD_CYCLES = 1_500
 _WAKING = 16  # times that, for a call by itself
 GRAIN_CYCLES = 100_000  # that repay one more call of a kernel, perhaps on another core
 # Threads' own scratch starts at multiples of this, so that it is mostly where it was a step before.
-_APART = 260 * 1024
+_APART = 772 * 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -91,6 +91,12 @@ class Recorder:
         self._count(nbytes, "working memory")
         self._scratch_bytes += round_up(nbytes, ALIGNMENT)
         return self._placeholder(shape, dtype, SCRATCH_SLOT, offset)
+
+    def next_thread(self) -> None:
+        """The scratch from here on is one more thread's own."""
+        start = round_up(self._scratch_bytes + 1, _APART)
+        self._count(start - self._scratch_bytes, "working memory")
+        self._scratch_bytes = start
 
     def is_constant(self, array: Array) -> bool:
         view = self._as_view(array)
@@ -157,7 +163,7 @@ class Recorder:
         threads, arguments = min(threads, units), list(launch.arguments)
         own = {i: x for i in launch.function.own if isinstance(x := arguments[i], View)}
         sizes = [round_up(_nbytes(x.shape, x.dtype), ALIGNMENT) for x in own.values()]
-        start, pitch = round_up(start, _APART), round_up(sum(sizes), _APART)
+        start, pitch = round_up(start + 1, _APART), round_up(sum(sizes), _APART)
         for (i, view), offset in zip(own.items(), accumulate(sizes, initial=start), strict=False):
             arguments[i] = view._replace(slot=SCRATCH_SLOT, offset=offset, pitch=pitch)
         if own:

@@ -113,7 +113,7 @@ def test_the_commands_have_the_librarys_limit():
 
 
 def test_each_threads_scratch_counts_towards_the_limit():
-    with limited(Limits(max_bytes=1_500_000)):
+    with limited(Limits(max_bytes=3_000_000)):
         assert result(core_ops.compile(GRAPH, threads=2)) == EXPECTED.tobytes()
         with pytest.raises(core_ops.TooLarge, match="working memory"):
             core_ops.compile(GRAPH, threads=64)

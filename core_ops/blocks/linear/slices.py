@@ -14,6 +14,7 @@ import numpy as np
 
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.pieces import Piece
+from core_ops.blocks.recording import RECORDER
 from core_ops.blocks.steps import bits, copying
 from core_ops.blocks.window import WindowAxis
 from core_ops.kernels.jit import Launch
@@ -144,21 +145,22 @@ def in_slices(
     kinds = dict.fromkeys(part.cuts for parts in branches for part in parts)
     sizes = [max(cuts[i].rows.size for cuts in kinds) for i in range(1, len(stages))]
     pieces: dict[tuple[_Cut, ...], Piece] = {}
-    jobs: list[list[tuple[Piece, list[Array]]]] = [[] for _ in branches]
-    for parts, own in zip(branches, jobs, strict=True):
+    labels = tuple(Label() for _ in range(len(branches) + 1))
+    if len(branches) > 1:
+        yield Launch(Branches(labels), ())
+    for label, parts in zip(labels, branches, strict=False):
+        if len(branches) > 1:
+            RECORDER.get().next_thread()
         pairs = zip(sizes, stages, strict=False)
         buffers = [scratch(size * x.row_size, x.result.type.dtype) for size, x in pairs]
+        jobs = []
         for part in parts:
             results = _rows_of(out, part.results[-1], part.cuts[-1].rows.outputs)
             arrays = [*_outer_parts(stages, inputs, part), *buffers, results]
             if part.cuts not in pieces:
                 pieces[part.cuts] = Piece(_slice_step(stages, part.cuts), arrays)
-            own.append((pieces[part.cuts], arrays))
-    labels = tuple(Label() for _ in range(len(jobs) + 1))
-    if len(jobs) > 1:
-        yield Launch(Branches(labels), ())
-    for label, own in zip(labels, jobs, strict=False):
+            jobs.append((pieces[part.cuts], arrays))
+        working = scratch(max(piece.scratch_bytes for piece, _ in jobs), np.uint8)
         yield label.here()
-        working = scratch(max(piece.scratch_bytes for piece in pieces.values()), np.uint8)
-        yield from (piece.on(working, arrays) for piece, arrays in own)
+        yield from (piece.on(working, arrays) for piece, arrays in jobs)
     yield labels[-1].here()
