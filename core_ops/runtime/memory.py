@@ -2,7 +2,6 @@
 
 import weakref
 from bisect import bisect_left, insort
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -95,15 +94,10 @@ class Outputs:
 
 
 class ArenaPlanner:
-    """Gives each tensor the smallest free gap that holds it, in the order of execution.
+    """Gives each tensor the smallest free gap that holds it, in the order of execution."""
 
-    With `spare` bytes to grow by, a tensor rather takes the place of one of its own size. Threads
-    split the two alike, so each writes where it wrote before, and not into another core's cache.
-    """
-
-    def __init__(self, spare: int = 0) -> None:
-        self.size, self._spare = 0, spare
-        self._kept: defaultdict[int, list[int]] = defaultdict(list)  # free places, by length
+    def __init__(self) -> None:
+        self.size = 0
         self.offsets: dict[str, int] = {}
         self._lengths: dict[str, int] = {}
         self._gaps: list[tuple[int, int]] = []  # (length, start), sorted
@@ -114,10 +108,7 @@ class ArenaPlanner:
         """Its offset."""
         length = self._lengths[name] = max(-(-nbytes // ALIGNMENT), 1) * ALIGNMENT
         index = bisect_left(self._gaps, (length, 0))
-        if self._kept[length]:
-            start = self._kept[length].pop()
-            self._spare += length
-        elif index < len(self._gaps):
+        if index < len(self._gaps):
             start = self._gaps[index][1]
             end = self._take_gap(start)
             if end > start + length:
@@ -131,12 +122,8 @@ class ArenaPlanner:
         return start
 
     def release(self, name: str) -> None:
-        start, length = self.offsets[name], self._lengths[name]
-        if length <= self._spare:
-            self._kept[length].append(start)
-            self._spare -= length
-            return
-        end = start + length
+        start = self.offsets[name]
+        end = start + self._lengths[name]
         if end in self._end_of:
             end = self._take_gap(end)
         if start in self._start_of:

@@ -9,7 +9,7 @@ import numpy as np
 from core_ops.errors import OpserveError
 from core_ops.kernels.jit.chain import Chain, Part, Place, Slots
 from core_ops.model import Array, Node, Operand, OperandType
-from core_ops.model.limits import LIMITS, Meter, check_bytes, metered
+from core_ops.model.limits import Meter, check_bytes, metered
 from core_ops.runtime import memory, passes
 from core_ops.runtime.calls import CallCache, Prepared
 from core_ops.runtime.nodes import BoundGraph, BoundNode
@@ -23,7 +23,6 @@ Observer = Callable[[Node, Mapping[str, Operand]], None]
 # Then a slot for each input, one for each of `Schedule.written`, and the variables' two blocks.
 ARENA_SLOT = 0
 _NODE_BYTES = 2048  # a node's own objects, roughly
-_SPARE_BYTES = 16 * 2**20  # that an arena may grow by, to keep each thread on its own memory
 
 
 @dataclass(slots=True)
@@ -152,7 +151,7 @@ class Schedule:
             last_use.pop(name, None)
         for name, task in last_use.items():
             task.expiring.append(name)
-        arena = memory.ArenaPlanner(_SPARE_BYTES * (LIMITS.get().threads > 1))
+        arena = memory.ArenaPlanner()
         for task in self._tasks:
             for name, operand in zip(task.bound.node.outputs, task.bound.results, strict=True):
                 if name in aliases:
