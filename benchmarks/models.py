@@ -61,7 +61,7 @@ def speeds(path, rounds):
     times = best_times({"ours": ours, "xnnpack": partial(invoke, peer, inputs)}, rounds)
     times["litert-reference"] = reference_seconds(data, inputs)
     shared = {"alone": ours, "shared": partial(core_ops.load(data, threads=2).run, inputs)}
-    times |= best_times(shared, rounds, seconds=0.02)
+    times |= best_times(shared, rounds // 2 + 1, seconds=0.05)
     return times, two_thread_gain(ours, times["ours"], rounds // 10 + 1)
 
 
