@@ -16,6 +16,7 @@ from core_ops.profiles import Profile
 from core_ops.runtime import program, single
 from core_ops.runtime.float_modes import in_default_modes
 from core_ops.runtime.state import State
+from core_ops.runtime.variables import NO_VARIABLES
 from core_ops.schema import Operation
 from core_ops.trace import Network, Trace
 from core_ops.wire import parse_graph, parse_outputs
@@ -123,8 +124,10 @@ class Model:
 
         A model with state starts afresh each time; see `session`.
         """
-        operands, profile = self._program.operands(inputs), self._profile(arithmetic)
-        return on_threads(self._threads, self._program.run, operands, profile).outputs
+        own = self._program
+        operands = own.operands(inputs)
+        plan = own.plan(profiles.named(arithmetic)) if arithmetic else self._plan
+        return own.named(on_threads(self._threads, plan.step, operands, NO_VARIABLES)[0])
 
     def trace(
         self,
@@ -165,11 +168,10 @@ class Session:
         """As `Model.run`. `signature` runs another of the file's, on the same state."""
         model = self._model
         chosen, profile = model._program.signature(signature), model._profile(arithmetic)
-        operands = chosen.operands(inputs)
-        result, self._state = on_threads(
-            model._threads, chosen.step, operands, self._state, profile
+        outputs, _, self._state = on_threads(
+            model._threads, chosen.advance, chosen.operands(inputs), self._state, profile
         )
-        return result.outputs
+        return chosen.named(outputs)
 
     @in_default_modes
     def trace(

@@ -121,6 +121,9 @@ class Program:
         given = in_order(self.graph, as_collection(inputs))
         return list(map(as_declared, given, self._declared, self._input_names))
 
+    def named(self, outputs: Sequence[Operand]) -> dict[str, Operand]:
+        return dict(zip(self._output_names, outputs))  # noqa: B905 (`strict` would double its time)
+
     def run(
         self,
         inputs: Inputs,
@@ -129,7 +132,7 @@ class Program:
     ) -> Result:
         given = in_order(self.graph, inputs)
         outputs, level, _ = self.plan(profile).step(given, NO_VARIABLES, observer)
-        return Result(dict(zip(self._output_names, outputs)), level)  # noqa: B905
+        return Result(self.named(outputs), level)
 
     def step(
         self,
@@ -139,18 +142,26 @@ class Program:
         observer: Observer | None = None,
     ) -> tuple[Result, State]:
         """`run` from a state, with the state that it leaves. The one given does not change."""
+        outputs, level, after = self.advance(in_order(self.graph, inputs), state, profile, observer)
+        return Result(self.named(outputs), level), after
+
+    def advance(
+        self,
+        inputs: Sequence[Operand | None],
+        state: State,
+        profile: Profile | None = None,
+        observer: Observer | None = None,
+    ) -> tuple[list[Operand], int | None, State]:
+        """`step`, with inputs and outputs in their order."""
         stepping = self.stepping
-        graph = stepping.graph
-        if type(state) is Variables and state.layout.names == graph.carried:
-            before, others = state, None
-        else:
-            others = state or self.initial_state
-            before = Variables.of({name: others[name] for name in graph.carried})
-        plan = stepping.plan(profile)
-        outputs, level, after = plan.step(in_order(graph, inputs), before, observer)
-        result = Result(dict(zip(self._output_names, outputs)), level)  # noqa: B905
+        plan, carried = stepping.plan(profile), stepping.graph.carried
+        if type(state) is Variables and state.layout.names == carried:
+            return plan.step(inputs, state, observer)
+        state = state or self.initial_state
+        before = Variables.of({name: state[name] for name in carried})
+        outputs, level, after = plan.step(inputs, before, observer)
         # Signatures share the state, and one may carry only a part of it.
-        return result, {**others, **after} if others and len(others) > len(after) else after
+        return outputs, level, after if len(after) == len(state) else {**state, **after}
 
 
 def by_name(graph: Graph, inputs: Sequence[Given] | Mapping[str, Given]) -> Mapping[str, Given]:

@@ -67,13 +67,13 @@ def as_operand(value: object, name: str) -> Operand:
 
 def as_declared(value: object, declared: Operand, name: str) -> Operand | None:
     """A graph's input. A bare array of the right dtype, a list or a number takes its type."""
-    if value is None or isinstance(value, (Operand, dict)):
-        return None if value is None else parse_operand(value, f"input {quote(name)}")
     type = declared.type
-    dtype = type.storage.element
-    if isinstance(value, np.ndarray) and dtype != value.dtype != dtype.newbyteorder():
-        cause = f"is an array of {value.dtype}; it must be {dtype}, for {declared}"
-        raise Invalid(f"input {quote(name)} {cause}", operand=name)
+    if isinstance(value, np.ndarray):
+        if (dtype := type.storage.element) != value.dtype != dtype.newbyteorder():
+            cause = f"is an array of {value.dtype}; it must be {dtype}, for {declared}"
+            raise Invalid(f"input {quote(name)} {cause}", operand=name)
+    elif value is None or isinstance(value, (Operand, dict)):
+        return None if value is None else parse_operand(value, f"input {quote(name)}")
     try:
         data = as_array(value)
         if not data.ndim:
