@@ -81,6 +81,8 @@ def test_depthwise_windows(types, shape, taps, stride):
         ((1, 1, 1500, 10), 5, (1, 9)),
         ((1, 1500, 1, 10), 40, (9, 1)),
         ((3, 1, 1, 200), 150, (1, 1)),
+        ((1, 1, 1, 70), 150, (1, 1)),
+        ((1, 1, 1, 9), 128, (1, 1)),
     ],
 )
 def test_dense_bands(types, shape, channels, taps):

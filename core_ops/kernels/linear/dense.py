@@ -197,7 +197,7 @@ def _store_requantized(
     store_byte_tile(out, at, pitch, gap, steps, (how.lift, how.span, how.low))
 
 
-_clamped_columns, _requantized_columns = map(columns_to, (store_clamped, _store_requantized))
+_clamped_columns = columns_to(store_clamped)
 
 
 @inline
@@ -221,9 +221,7 @@ def _zeros(biases: Any, column: int) -> Any:
     return splat(biases.dtype.type(0), LANES)
 
 
-def _group_by(
-    columns: Callable[..., None], initial: Callable[..., Any] = _biases
-) -> Callable[..., None]:
+def _in_pairs(columns: Callable[..., None], initial: Callable[..., Any]) -> Callable[..., None]:
     @inline
     def group(
         x: Any, base: int, offsets: Any, steps: int, pixels: int, weights: Any, biases: Any,
@@ -254,33 +252,37 @@ def _group_by(
     return group
 
 
-def group_from_zero(finish: Callable[..., None]) -> Callable[..., None]:
-    """As `_group_by`, for sums that start from 0. They have the type of `like`'s elements."""
-    in_pairs = _group_by(columns_to(finish), _zeros)
+def group_to(
+    finish: Callable[..., None], initial: Callable[..., Any] = _zeros
+) -> Callable[..., None]:
+    """As `_in_pairs`. Sums start from 0, in the type of the `biases`, or else from those."""
+    in_pairs = _in_pairs(columns_to(finish), initial)
 
     @inline
     def group(
-        x: Any, base: int, offsets: Any, steps: int, pixels: int, weights: Any, like: Any,
+        x: Any, base: int, offsets: Any, steps: int, pixels: int, weights: Any, biases: Any,
         first: int, channels: int, settings: Any, spare: Any, out: Any, target: Destination,
     ) -> None:  # fmt: skip
         # A lone pixel takes four columns at a time, as two sums would wait on each other.
         whole = channels // LANES - (channels % LANES > 0)  # the last one may need its neighbour
-        done, zeros = max(whole, 0) // 4 * 4 if pixels == 1 else 0, _zeros(like, 0)
+        done = max(whole, 0) // 4 * 4 if pixels == 1 else 0
         for own in range(0, done, 4):
-            fours = zeros, zeros, zeros, zeros
-            tile = sum_tile(fours, 1, x, base, offsets, steps, 0, weights, first + own)
-            finish(tile, 0, first + own, settings, out, target.at + own * LANES, 0, LANES)
+            column = first + own
+            left = initial(biases, column), initial(biases, column + 1)
+            right = initial(biases, column + 2), initial(biases, column + 3)
+            tile = sum_tile(left + right, 1, x, base, offsets, steps, 0, weights, column)
+            finish(tile, 0, column, settings, out, target.at + own * LANES, 0, LANES)
         rest = Destination(target.at + done * LANES, target.pitch, target.channels, target.limit)
         in_pairs(
-            x, base, offsets, steps, pixels, weights, like, first + done, channels - done * LANES,
+            x, base, offsets, steps, pixels, weights, biases, first + done, channels - done * LANES,
             settings, spare, out, rest,
         )  # fmt: skip
 
     return group
 
 
-_clamped_group = group_from_zero(store_clamped)
-_requantized_group = _group_by(_requantized_columns)
+_clamped_group = group_to(store_clamped)
+_requantized_group = group_to(_store_requantized, _biases)
 
 
 @inline

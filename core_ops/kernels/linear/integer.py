@@ -7,7 +7,7 @@ import numpy as np
 from core_ops.kernels.jit import In1, Out1, Own1, Share, inline, kernel
 from core_ops.kernels.jit.shares import outer
 from core_ops.kernels.linear.bands import RUN, Bands, band_start, stage_band
-from core_ops.kernels.linear.dense import Groups, group_from_zero, group_part, groups_in, sum_column
+from core_ops.kernels.linear.dense import Groups, group_part, group_to, groups_in, sum_column
 from core_ops.kernels.linear.dynamic import Scaling, scaled
 from core_ops.kernels.vector import LANES, bitcast, convert, load, splat, store
 from core_ops.kernels.vector.dot import AnyDotInput
@@ -49,7 +49,7 @@ def _store_sums(
             store(out, at + own * gap + row * pitch, results)
 
 
-_group = group_from_zero(_store_sums)
+_group = group_to(_store_sums)
 
 
 @kernel

@@ -21,7 +21,7 @@ _WORDS = ir.VectorType(ir.IntType(32), LANES)
 def store_byte_tile(
     typing: Any, out: Any, at: Any, pitch: Any, gap: Any, tile: Any, bounds: Any
 ) -> Typing:
-    """As `store_tile`, for one or two columns of int32 that become bytes."""
+    """As `store_tile`, for one, two or four columns of int32 that become bytes."""
     columns = tile.dtype.count
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
