@@ -129,7 +129,9 @@ class Move:
         self._walk = walk = _Walk(source, target or Region.whole(source.shape), itemsize)
         self._matrices = walk.as_matrices()
         size, (turns, stride, out_stride) = walk.length, (walk.loops or [_IDLE])[0]
-        if (size, stride) in strided.FILL_RUNS and out_stride == size and turns * size >= BLOCK:
+        if not walk.loops:
+            self._kernel = strided.copy_one_run
+        elif (size, stride) in strided.FILL_RUNS and out_stride == size and turns * size >= BLOCK:
             self._kernel = strided.FILL_RUNS[size, stride]
             walk.length, walk.loops = turns * size, walk.loops[1:]
         else:
@@ -147,6 +149,8 @@ class Move:
                 np.ndarray((count, columns, rows), element, out, walk.to),
             )
         arguments = as_bytes(x), self.table if table is None else table, as_bytes(out)
+        if self._kernel is strided.copy_one_run:
+            return self._kernel.on(*arguments)
         return self._kernel.over(*walk.work, *arguments)
 
 

@@ -52,6 +52,12 @@ def _walking(copy: RunCopier) -> Kernel:
     return kernel(walk)
 
 
+@kernel
+def copy_one_run(x: In1[np.uint8], loops: In2[np.int64], out: Out1[np.uint8]) -> None:
+    """Setting up the loops would take longer than a short run does."""
+    copy_run(x, loops[0, 1], out, loops[0, 2], loops[0, 0])
+
+
 copy_runs = _walking(copy_run)
 COPY_ELEMENTS = {size: _walking(copy) for size, copy in COPY_ELEMENT.items()}
 FILL_RUNS = {key: _walking(copy) for key, copy in FILL_RUN.items()}
