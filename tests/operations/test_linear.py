@@ -1,6 +1,8 @@
 """Layers large or odd enough to reach what small random ones do not: many bands, wide units,
 every special window, and windows that lie mostly in the padding."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -107,15 +109,32 @@ def test_any_sum_at_any_multiplier(op, exponents, arithmetic):
     scales = np.exp2(np.where(np.arange(channels) % 3, powers, powers.round()), dtype=np.float32)
     near = np.clip(draw.rng.uniform(-150, 150, channels) / scales, -(2**31), 2**31 - 1)
     anywhere = draw.elements(np.dtype(np.int32), channels)
-    bias = Tensor(I32, np.where(np.arange(channels) % 4, near, anywhere).astype(np.int32))
+    check_sums(op, arithmetic, scales, np.where(np.arange(channels) % 4, near, anywhere))
+
+
+@pytest.mark.parametrize("arithmetic", ARITHMETICS)
+@pytest.mark.parametrize("zero_point", [-128, 3])
+@pytest.mark.parametrize("exponents", [(-16, -8), (-23, -14)])
+@pytest.mark.parametrize("op", ["CONV_2D", "DEPTHWISE_CONV_2D"])
+def test_sums_on_either_side_of_a_level(op, exponents, zero_point, arithmetic):
+    """So close that float32 cannot tell, which the kernels' estimate must notice."""
+    rng = np.random.default_rng(0)
+    scales = np.exp2(rng.uniform(*exponents, 1003), dtype=np.float32)
+    edges = rng.integers(-128, 127, scales.size) - zero_point + 0.5
+    activation = int(zero_point < 0)
+    check_sums(op, arithmetic, scales, edges / scales, activation, zero_point=zero_point)
+
+
+def check_sums(op, arithmetic, scales, biases, activation=0, **output):
+    channels, bias = scales.size, Tensor(I32, biases.astype(np.int32))
     x = Tensor(QS8, np.arange(-128, 128, dtype=np.int8).reshape(1, 16, 16, 1), 1.0)
     axis, extra = (0, []) if op == "CONV_2D" else (3, [channels])
     ones = np.ones((channels, 1, 1, 1), np.int8).swapaxes(0, axis)
     filter, y = (
         Tensor(PER_CHANNEL, ones, 0.0, 0, tuple(scales.tolist()), axis),
-        draw.output(QS8, scale=1.0),
+        replace(Draw(0).output(QS8, scale=1.0), **output),
     )
-    inputs = list(map(argument, [x, filter, bias, 1, 1, 1, *extra, 0]))
+    inputs = list(map(argument, [x, filter, bias, 1, 1, 1, *extra, activation]))
     (got,) = core_ops.run(op, inputs, [metadata(y)], arithmetic=arithmetic)
-    want = finished(op, arithmetic, x.steps() + bias.data, x, filter, 0, y)
+    want = finished(op, arithmetic, x.steps() + bias.data, x, filter, activation, y)
     assert_elements_match(got, want.data)

@@ -1,10 +1,13 @@
 """How each `Rounding` turns a sum of products into a quantized result."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from core_ops.blocks.quantization.conversion import Activation, half_away
 from core_ops.kernels.linear import requantize, wide
 from core_ops.kernels.linear.requantize import Requantization
+from core_ops.kernels.vector.targets import TARGET
 from core_ops.model import Array, Operand
 from core_ops.model.limits import allocate
 from core_ops.profiles.rules import Rounding
@@ -14,6 +17,13 @@ _FLOAT32_FACTOR = Rounding.FLOAT32, Rounding.ONCE_FLOAT32, Rounding.SHORT
 _FLOAT32_SCALES = Rounding.TWICE_AWAY_FLOAT32_SCALES, *_FLOAT32_FACTOR
 _ONCE = Rounding.ONCE, Rounding.ONCE_FLOAT32
 _SATURATING_SHIFT = 10  # takes anything but 0 beyond 8 bits
+
+
+class _Line(NamedTuple):
+    """Steps are the floor of sum × slope + offset, but for ties."""
+
+    slopes: Array  # NaN where they are not
+    offsets: Array | float = 0.5
 
 
 def scale_products(input: Operand, filter: Operand, dtype: type) -> Array:
@@ -43,7 +53,9 @@ def _fixed_points(reals: Array) -> tuple[Array, Array]:
     return np.where(is_zero, 0, multipliers), np.where(is_zero, -1, shifts)
 
 
-def _fill_fixed_points(reals: Array, is_away: Array, is_once: bool, table: Array) -> int:
+def _fill_fixed_points(
+    reals: Array, is_away: Array, is_once: bool, table: Array
+) -> tuple[int, _Line | None]:
     """Returns the quickest method that is exact."""
     multipliers, shifts = _fixed_points(reals)
     is_large, pairs = shifts >= 0, table.view(np.int64)
@@ -52,9 +64,23 @@ def _fill_fixed_points(reals: Array, is_away: Array, is_once: bool, table: Array
     table[:, 0], table[:, 4] = multipliers, np.maximum(-shifts - 1, 0)
     pairs[:, 1], pairs[:, 2], pairs[:, 3] = multipliers[:, 1::2], nudges[:, ::2], nudges[:, 1::2]
     table[:, 5] = np.where(is_large, shifts + 1, np.where(is_away, -(2**31), 0))
-    if is_large.any():
-        return requantize.LARGE
-    return requantize.AWAY if is_away.any() else requantize.UPWARD
+    unit = np.ldexp(1.0, np.minimum(shifts, 0) - 31)
+    # A left shift wraps, and negative sums that round away from zero lie on a line of their own.
+    slopes = np.where(shifts > 0, np.nan, multipliers * unit)
+    line = None if is_away.any() else _Line(slopes, np.where(is_large, 0.5, nudges * unit))
+    return requantize.LARGE if is_large.any() else requantize.SMALL, line
+
+
+def _fill_estimates(line: _Line, lift: int, table: Array, *, is_rounded: bool) -> int:
+    """Returns the `doubt`. `is_rounded` is whether the exact product is itself a float32."""
+    slopes = np.minimum(line.slopes, 2**_SATURATING_SHIFT)
+    # In 65536ths, for a result in range: 1 from the factor's rounding, and a half each from the
+    # offset's and the result's. Then that of a sum beyond 2**24, and of products on their own.
+    error = 2 + bool(np.any(slopes < 2**-16)) + (is_rounded or not TARGET.has_fma)
+    lines = np.stack(np.broadcast_arrays(slopes * 2**16, (line.offsets + lift) * 2**16 + error), 1)
+    lines = np.where(np.isnan(slopes)[:, None], 0, lines)  # which is always in doubt
+    table[:, requantize.FACTOR :] = lines.astype(np.float32).view(np.int32)
+    return 2 * error
 
 
 def _fill_stages(reals: Array, rounding: Rounding, table: Array) -> None:
@@ -89,18 +115,21 @@ def plan_requantization(
     reals = np.take(_multipliers(input, filter, output, rounding), channels, mode="wrap")
     columns, lanes = channels.shape
     table = allocate((columns, requantize.TABLE_ROWS, lanes), np.int32)
+    line: _Line | None = _Line(reals.astype(np.float64))
     if rounding is Rounding.FLOAT32:
         method, table[:, 0] = requantize.FLOAT32, reals.view(np.int32)
     elif rounding is Rounding.FLOAT64:
         method, table[:, :2] = requantize.FLOAT64, reals.view(np.int32).reshape(columns, 2, lanes)
     elif rounding is Rounding.SHORT or (rounding is Rounding.LATE and reals.max(initial=0) >= 0.5):
-        method = requantize.STAGED
+        method, line = requantize.STAGED, None
         _fill_stages(reals, rounding, table)
     else:
         # Only a negative result can tell which way its tie went.
         is_away = _is_away(rounding, channels, depth) & (low < output.zero_point)
-        method = _fill_fixed_points(reals, is_away, rounding in _ONCE, table)
-    return Requantization(method, output.zero_point - low, high - low, low), table.reshape(-1)
+        method, line = _fill_fixed_points(reals, is_away, rounding in _ONCE, table)
+    lift, is_rounded = output.zero_point - low, rounding is Rounding.FLOAT32
+    doubt = _fill_estimates(line, lift, table, is_rounded=is_rounded) if line else 0
+    return Requantization(method, doubt, lift, high - low, low), table.reshape(-1)
 
 
 def plan_wide_requantization(

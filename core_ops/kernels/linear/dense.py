@@ -25,7 +25,7 @@ from core_ops.kernels.linear.bands import (
     outputs_before,
     stage_band,
 )
-from core_ops.kernels.linear.requantize import Requantization, requantize
+from core_ops.kernels.linear.requantize import Requantization, requantizing
 from core_ops.kernels.vector import (
     LANES,
     convert,
@@ -36,9 +36,10 @@ from core_ops.kernels.vector import (
     reduce_sum,
     select,
     splat,
+    store,
 )
 from core_ops.kernels.vector.byte_tile import store_byte_tile
-from core_ops.kernels.vector.dot import DotInput
+from core_ops.kernels.vector.dot import GROUP, DotInput, add_products
 from core_ops.kernels.vector.prefetch import Ahead, address_of, prefetch_pages, prefetch_step
 from core_ops.kernels.vector.targets import TARGET
 from core_ops.kernels.vector.tile import (
@@ -56,6 +57,8 @@ from core_ops.kernels.vector.tile import (
 )
 
 ROWS = TARGET.dense_rows  # of a tile, which is two columns wide
+_RUN_OF_STEPS = GROUP * LANES  # inputs that one dot product takes, if no lane shares them
+_FEWEST_STEPS = 8  # that repay adding up the lanes of such a product
 
 Number = TypeVar("Number", np.float32, np.int32)
 Byte = TypeVar("Byte", np.uint8, np.int8)
@@ -186,6 +189,9 @@ def store_clamped(
     store_tile(out, at, pitch, gap, tile)
 
 
+_requantize = requantizing(store_byte_tile)
+
+
 @inline
 def _store_requantized(
     tile: Tile, pixel: int, column: int, settings: Any, out: Any, at: int, pitch: int, gap: int
@@ -193,8 +199,7 @@ def _store_requantized(
     how, table, excess, spill = settings
     if excess.size:
         tile = subtract_tiles(tile, load_tile(excess, pixel * LANES, LANES, 0, tile))
-    steps = requantize(tile, how.method, table, column, spill)
-    store_byte_tile(out, at, pitch, gap, steps, (how.lift, how.span, how.low))
+    _requantize(tile, how, table, column, spill, out, (at, pitch, gap))
 
 
 _clamped_columns = columns_to(store_clamped)
@@ -209,6 +214,22 @@ def sum_column(
     _clamped_columns(
         zeros, x, base, offsets, steps, pixels, weights, column, None, out, 0, LANES, 0
     )
+
+
+@inline
+def _sum_pixels(
+    x: Any, base: int, starts: Any, pixels: int, depth: int, weight: Any, out: Any
+) -> None:
+    """`sum_column` for a single tap and that weight throughout, with the depth across the lanes."""
+    whole, weights = (depth - 1) // _RUN_OF_STEPS * _RUN_OF_STEPS, splat(weight, _RUN_OF_STEPS)
+    last, zeros = select(iota(_RUN_OF_STEPS) < depth - whole, weights, 0), splat(np.int32(0), LANES)
+    for pixel in range(pixels):
+        start = base + starts[pixel]
+        sums = add_products(zeros, load(x, start + whole, _RUN_OF_STEPS), last)
+        for at in range(start, start + whole, _RUN_OF_STEPS):
+            keep_rolled()
+            sums = add_products(sums, load(x, at, _RUN_OF_STEPS), weights)
+        store(out, pixel * LANES, splat(reduce_sum(sums), LANES))
 
 
 @inline
@@ -346,6 +367,7 @@ def quantized(
     `excess` is empty unless they do.
     """
     padding = splat(staged.dtype.type(zero_point), RUN)
+    is_one_long_tap = _FEWEST_STEPS <= bands.steps == -(-groups.depth // GROUP)
     for band in outer(share, groups.number * groups.strips):
         image, row = band_start(bands, band)
         pixels = min(bands.rows, bands.out_height - row) * bands.out_width
@@ -353,9 +375,13 @@ def quantized(
         for group in groups_in(share, groups, band):
             start = group * groups.depth
             column = (image * groups.per_image + group) * groups.columns
-            if excess.size:
+            if excess.size and is_one_long_tap:
+                weight = weights[column * bands.steps * _RUN_OF_STEPS]
+                starts = offsets[bands.steps :]
+                _sum_pixels(staged, start, starts, pixels, groups.depth, weight, excess)
+            elif excess.size:
                 sum_column(staged, start, offsets, bands.steps, pixels, weights, column, excess)
-                column += 1
+            column += excess.size > 0
             own, channels, target = group_part(share, bands, groups, band, group)
             _requantized_group(
                 staged, start, offsets, bands.steps, pixels, weights, biases, column + own,

@@ -15,7 +15,7 @@ import numpy as np
 from core_ops.kernels.jit import In1, Out1, Own1, Share, inline, kernel
 from core_ops.kernels.jit.shares import inner, outer
 from core_ops.kernels.linear.bands import RUN, Bands, band_start, outputs_before, stage_band
-from core_ops.kernels.linear.requantize import Requantization, requantize
+from core_ops.kernels.linear.requantize import Requantization, requantizing
 from core_ops.kernels.movement.runs import copy_run
 from core_ops.kernels.vector import LANES, load, splat, store
 from core_ops.kernels.vector.byte_tile import (
@@ -52,6 +52,9 @@ def _split_phases(staged: Any, units: Units, depth: int) -> None:
             if depth > _PIECE:
                 store(staged, at + _PIECE, load(staged, source + _PIECE, _PIECE))
             at += depth
+
+
+_requantize = requantizing(store_byte_rows)
 
 
 @kernel
@@ -92,8 +95,7 @@ def quantized(
                     keep_rolled()
                     tap = (step - 1) * group + 1
                     tile = add_tap_products(tile, staged, starts, taps, tap, weights, first + step)
-                tile = requantize(tile, how.method, table, 4 * block, spill)
                 ends = clamped_starts(targets, unit, last, origin + start, tile)
-                store_byte_rows(to, ends, tile, (how.lift, how.span, how.low))
+                _requantize(tile, how, table, 4 * block, spill, to, ends)
         if not fits:
             copy_run(spare, 0, out, at, rows * line)

@@ -1,6 +1,11 @@
-"""From 32-bit sums to the steps that results lie above their zero point, not yet clamped.
+"""From 32-bit sums to 8-bit results.
 
-Each column has TABLE_ROWS vectors of int32 in a table, which hold, by method:
+One multiply-add in float32 settles nearly every result, however it is to be rounded. It estimates
+the level above the lowest result, with 16 bits of fraction, and is raised so as never to be too
+low. So only a fraction below `doubt` may hide a lower level, and then the tile is done exactly.
+
+Each column has TABLE_ROWS vectors of 32 bits in a table. The last two are the estimate's factor and
+its offset. The others hold, by method:
 
 - Fixed point: the multipliers of the even lanes and of the odd ones; for each of those, as int64,
   what both roundings add to a product; how far the product's upper word is then shifted; and
@@ -10,6 +15,7 @@ Each column has TABLE_ROWS vectors of int32 in a table, which hold, by method:
 - STAGED: the multipliers; the left shifts before their product, and after it. Negative ones round.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +24,7 @@ from core_ops.kernels.jit import inline
 from core_ops.kernels.vector import (
     LANES,
     Vector,
+    any_lane,
     bitcast,
     convert,
     load,
@@ -26,14 +33,15 @@ from core_ops.kernels.vector import (
     select,
     store,
 )
+from core_ops.kernels.vector.byte_tile import estimated_bytes, tile_bytes
 from core_ops.kernels.vector.dot import high_words, wide_products
 from core_ops.kernels.vector.tile import Tile, for_each_vector, keep_rolled, load_tile, store_tile
 
-TABLE_ROWS = 6
+TABLE_ROWS, FACTOR = 8, 6
 SPILL = 16 * LANES  # elements of the largest tile
 
-# Fixed point comes in three kinds, each able to do more than the one before, and slower.
-UPWARD, AWAY, LARGE, FLOAT32, FLOAT64, STAGED = range(6)
+# Fixed point comes in two kinds. The second also takes multipliers of 1/2 or more.
+SMALL, LARGE, FLOAT32, FLOAT64, STAGED = range(5)
 
 _TWO = 2 * LANES
 _SATURATING = 1024  # any sum beyond it, times 1/2 or more, is beyond 8 bits
@@ -44,6 +52,7 @@ _BELOW_HALF = float(np.nextafter(0.5, 0))
 
 class Requantization(NamedTuple):
     method: int
+    doubt: int  # in 65536ths; 0 if the results cannot be estimated
     lift: int  # from the lowest result to the zero point
     span: int  # from the lowest result to the highest
     low: int  # the lowest result
@@ -55,25 +64,14 @@ def _row(table: Any, column: int, row: int) -> Vector:
 
 
 @inline
-def _shifted(even: Vector, odd: Vector, table: Any, column: int) -> Vector:
-    even += bitcast(_row(table, column, 2), np.int64)
-    odd += bitcast(_row(table, column, 3), np.int64)
-    return high_words(even, odd) >> _row(table, column, 4)
-
-
-@inline
-def _upward(sums: Vector, table: Any, column: int) -> Vector:
-    even, odd = wide_products(sums, _row(table, column, 0), _row(table, column, 1))
-    return _shifted(even, odd, table, column)
-
-
-@inline
-def _away(sums: Vector, table: Any, column: int) -> Vector:
+def _fixed_point(sums: Vector, table: Any, column: int) -> Vector:
     even, odd = wide_products(sums, _row(table, column, 0), _row(table, column, 1))
     flags = bitcast(_row(table, column, 5), np.int64)
     even = select(even < 0, even - (flags & 2**31), even)
     odd = select(odd < 0, odd - ((flags >> 32) & 2**31), odd)
-    return _shifted(even, odd, table, column)
+    even += bitcast(_row(table, column, 2), np.int64)
+    odd += bitcast(_row(table, column, 3), np.int64)
+    return high_words(even, odd) >> _row(table, column, 4)
 
 
 @inline
@@ -110,18 +108,16 @@ def _staged(sums: Vector, table: Any, column: int) -> Vector:
     return convert(minimum(maximum(x, -256), 256), np.int32)
 
 
-_upward_tile, _away_tile, _raised_tile = map(for_each_vector, (_upward, _away, _raised))
+_fixed_point_tile, _raised_tile = map(for_each_vector, (_fixed_point, _raised))
 
 
 @inline
-def requantize(tile: Tile, method: int, table: Any, first: int, spill: Any) -> Tile:
-    """For the columns from `first` on. Rarer methods loop over `spill`, to compile sooner."""
-    if method == UPWARD:
-        return _upward_tile(tile, table, first)
+def _exact_steps(tile: Tile, method: int, table: Any, first: int, spill: Any) -> Tile:
+    """Above the zero point, not yet clamped. Rarer methods loop over `spill`, to compile sooner."""
     if method == LARGE:
         tile = _raised_tile(tile, table, first)
     if method <= LARGE:
-        return _away_tile(tile, table, first)
+        return _fixed_point_tile(tile, table, first)
     length = len(tile) * LANES
     store_tile(spill, 0, LANES, length, tile)
     for own in range(len(tile[0])):
@@ -135,3 +131,24 @@ def requantize(tile: Tile, method: int, table: Any, first: int, spill: Any) -> T
             else:
                 store(spill, at, _staged(sums, table, first + own))
     return load_tile(spill, 0, LANES, length, tile)
+
+
+def requantizing(store_bytes: Callable[..., None]) -> Callable[..., None]:
+    """`store_bytes(out, place, results, tile)` stores a tile's `tile_bytes`."""
+
+    @inline
+    def requantize(
+        tile: Tile, how: Requantization, table: Any, first: int, spill: Any, out: Any, place: Any
+    ) -> None:
+        """For the columns from `first` on."""
+        if how.doubt:
+            at, gap = (first * TABLE_ROWS + FACTOR) * LANES, TABLE_ROWS * LANES
+            results, least = estimated_bytes(tile, table, at, gap, (how.span, how.low))
+            store(spill, 0, least)  # or LLVM works it out last, and spills every estimate till then
+            store_bytes(out, place, results, tile)
+            if not any_lane(least & 0xFFFF < how.doubt):
+                return
+        steps = _exact_steps(tile, how.method, table, first, spill)
+        store_bytes(out, place, tile_bytes(steps, (how.lift, how.span, how.low)), tile)
+
+    return requantize

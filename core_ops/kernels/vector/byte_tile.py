@@ -7,37 +7,99 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from core_ops.kernels.vector.dot import emit_bytes, emit_dot, emit_groups
+from core_ops.kernels.vector.dot import (
+    emit_bytes,
+    emit_dot,
+    emit_groups,
+    emit_least_halves,
+    emit_truncated,
+    emit_upper_bytes,
+)
 from core_ops.kernels.vector.memory import read, write
 from core_ops.kernels.vector.targets import LANES
 from core_ops.kernels.vector.tile import pointer_to, rows_of, tile_of
-from core_ops.kernels.vector.type import Typing, intrinsic, shuffle
+from core_ops.kernels.vector.type import Typing, VectorType, call_llvm, intrinsic, shuffle, suffix
 
 _BYTES = ir.VectorType(ir.IntType(8), 4 * LANES)
 _WORDS = ir.VectorType(ir.IntType(32), LANES)
+_FLOATS = ir.VectorType(ir.FloatType(), LANES)
+
+
+def _fours(builder: Any, tile: Any) -> list[list[tuple[int, Any]]]:
+    """The vectors, each with its column, row by row. The last four may repeat some."""
+    vectors = [pair for row in rows_of(builder, tile) for pair in enumerate(row)]
+    return [(vectors[i : i + 4] * 4)[:4] for i in range(0, len(vectors), 4)]
+
+
+def _bytes_of(tile: Any) -> Any:
+    return types.UniTuple(
+        VectorType(types.uint8, 4 * LANES), -(-tile.count * tile.dtype.count // 4)
+    )
 
 
 @intrinsic
-def store_byte_tile(
-    typing: Any, out: Any, at: Any, pitch: Any, gap: Any, tile: Any, bounds: Any
-) -> Typing:
-    """As `store_tile`, for one, two or four columns of int32 that become bytes."""
-    columns = tile.dtype.count
+def tile_bytes(typing: Any, tile: Any, bounds: Any) -> Typing:
+    """`emit_bytes` of each four vectors in turn."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        limits = cgutils.unpack_tuple(builder, args[1])
+        fours = ([vector for _, vector in four] for four in _fours(builder, args[0]))
+        return cgutils.pack_array(builder, [emit_bytes(builder, x, *limits) for x in fours])
+
+    return _bytes_of(tile)(tile, bounds), generate
+
+
+@intrinsic
+def estimated_bytes(typing: Any, tile: Any, table: Any, at: Any, gap: Any, bounds: Any) -> Typing:
+    """As `tile_bytes` with no lift, of the upper 16 bits of `int32(sum * factor + offset)`; and
+    for each lane, the least of the lower 16 bits.
+
+    A column's vectors of float32 factors and offsets lie at `at + column * gap` in the table.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        lines, limits, packs = [], cgutils.unpack_tuple(builder, args[4]), []
+        for column in range(tile.dtype.count):
+            start = builder.add(args[2], builder.mul(args[3], args[3].type(column)))
+            pointer = pointer_to(context, builder, table, args[1], start, 2 * LANES)
+            lines.append(
+                [read(builder, cgutils.gep(builder, pointer, i), _FLOATS) for i in (0, LANES)]
+            )
+        least = _WORDS([-1] * LANES)
+        for four in _fours(builder, args[0]):
+            estimates = []
+            for column, sums in four:
+                factor, offset = lines[column]
+                real = emit_dot(builder, offset, builder.sitofp(sums, _FLOATS), factor)
+                estimates.append(emit_truncated(builder, real))
+                least = emit_least_halves(builder, least, estimates[-1])
+            packs.append(emit_upper_bytes(builder, estimates, *limits))
+        results = cgutils.pack_array(builder, packs), least
+        return context.make_tuple(builder, signature.return_type, results)
+
+    result = types.Tuple([_bytes_of(tile), tile.dtype.dtype])
+    return result(tile, table, types.intp, types.intp, bounds), generate
+
+
+def _in_order(builder: Any, pack: Any) -> Any:
+    """Vector after vector. Without the fence, LLVM shuffles anew for each piece that is stored."""
+    order = [lane for register in range(4) for lane in range(register, LANES, 4)]
+    words = builder.bitcast(pack, _FLOATS)
+    words, fence = shuffle(builder, words, words, order), f"llvm.arithmetic.fence.{suffix(_FLOATS)}"
+    return builder.bitcast(call_llvm(builder, fence, _FLOATS, words), _BYTES)
+
+
+@intrinsic
+def store_byte_tile(typing: Any, out: Any, place: Any, results: Any, like: Any) -> Typing:
+    """The `tile_bytes` of a tile `like` that, at `store_tile`'s `(at, pitch, gap)`."""
+    columns, count = like.dtype.count, like.count * like.dtype.count
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        target, start, down, across, sums, limits = args
-        vectors = [vector for row in rows_of(builder, sums) for vector in row]
-        limits, order = cgutils.unpack_tuple(builder, limits), range(4)
-        packs = []
-        for i in range(0, len(vectors), 4):
-            words = builder.bitcast(
-                emit_bytes(builder, (vectors[i : i + 4] * 4)[:4], *limits), _WORDS
-            )
-            in_turn = [lane for register in order for lane in range(register, LANES, 4)]
-            packs.append(builder.bitcast(shuffle(builder, words, words, in_turn), _BYTES))
+        target, (start, down, across) = args[0], cgutils.unpack_tuple(builder, args[1])
+        packs = [_in_order(builder, pack) for pack in cgutils.unpack_tuple(builder, args[2])]
 
         def store(together: int) -> None:
-            for i in range(0, len(vectors), together):
+            for i in range(0, count, together):
                 row, column = (start.type(index) for index in divmod(i, columns))
                 offset = builder.add(builder.mul(row, down), builder.mul(column, across))
                 lanes = range(i % 4 * LANES, (i % 4 + together) * LANES)
@@ -54,20 +116,18 @@ def store_byte_tile(
                     store(together)
         return None
 
-    return types.none(out, types.intp, types.intp, types.intp, tile, bounds), generate
+    return types.none(out, types.UniTuple(types.intp, 3), results, like), generate
 
 
 @intrinsic
-def store_byte_rows(typing: Any, out: Any, starts: Any, tile: Any, bounds: Any) -> Typing:
-    """Each row has four vectors, in the order that `add_tap_products` gives them."""
+def store_byte_rows(typing: Any, out: Any, starts: Any, results: Any, like: Any) -> Typing:
+    """The `tile_bytes` of rows of four vectors, in the order that `add_tap_products` gives them."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        offsets, limits = (cgutils.unpack_tuple(builder, args[i]) for i in (1, 3))
-        for offset, row in zip(offsets, rows_of(builder, args[2]), strict=True):
-            pointer = pointer_to(context, builder, out, args[0], offset, _BYTES.count)
-            write(builder, pointer, emit_bytes(builder, row, *limits))
+        for offset, row in zip(*(cgutils.unpack_tuple(builder, x) for x in args[1:3]), strict=True):
+            write(builder, pointer_to(context, builder, out, args[0], offset, _BYTES.count), row)
 
-    return types.none(out, starts, tile, bounds), generate
+    return types.none(out, starts, results, like), generate
 
 
 @intrinsic

@@ -32,6 +32,9 @@ else:
 
 REDUCED_LIMIT = 64
 
+# By lanes. LLVM's portable form saturates, which x86 takes several instructions for.
+_TRUNCATIONS = {8: "llvm.x86.avx.cvtt.ps2dq.256", 16: "llvm.x86.avx512.mask.cvttps2dq.512"}
+
 # For a kernel that also takes reduced weights.
 if TYPE_CHECKING:
     AnyDotInput = np.integer[Any]
@@ -79,6 +82,12 @@ def emit_dot(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
         return builder.add(sums, _portable_dot(builder, lanes, inputs, weights))
     pairs = inputs, builder.sext(weights, inputs.type)
     return builder.add(sums, call_llvm(builder, INSTRUCTIONS["dot pairs"], sums.type, *pairs))
+
+
+@intrinsic
+def add_products(typing: Any, sums: Any, inputs: Any, weights: Any) -> Typing:
+    """`emit_dot`"""
+    return sums(sums, inputs, weights), lambda c, builder, s, args: emit_dot(builder, *args)
 
 
 def _portable_dot(builder: Any, lanes: int, inputs: Any, weights: Any) -> Any:
@@ -129,28 +138,59 @@ def _all(type: Any, value: int) -> Any:
     return ir.Constant(type, [value] * type.count)
 
 
+def _pack(builder: Any, job: str, first: Any, second: Any) -> Any:
+    result = _integers(first.type.element.width // 2, 2 * first.type.count)
+    if job in INSTRUCTIONS:
+        return call_llvm(builder, INSTRUCTIONS[job], result, first, second)
+    return _portable_pack(builder, first, second, result)
+
+
+def _beside(builder: Any, value: Any, scalar: Any) -> Any:
+    return broadcast(builder, builder.trunc(scalar, value.type.element), value.type.count)
+
+
+def _combined(builder: Any, name: str, value: Any, other: Any) -> Any:
+    return call_llvm(builder, f"llvm.{name}.{suffix(value.type)}", value.type, value, other)
+
+
+def _clamped_bytes(builder: Any, words: list[Any], span: Any, low: Any) -> Any:
+    levels = _pack(builder, "to bytes", *words)
+    levels = _combined(builder, "umin", levels, _beside(builder, levels, span))
+    return builder.add(levels, _beside(builder, levels, low))
+
+
 def emit_bytes(builder: Any, registers: list[Any], lift: Any, span: Any, low: Any) -> Any:
     """`clamp(x + lift, 0, span) + low` of four registers of int32, as one of bytes.
 
     Packing works within each 128 bits, which so hold four bytes of every register.
     """
+    words = [_pack(builder, "to words", *registers[i : i + 2]) for i in (0, 2)]
+    words = [_combined(builder, "sadd.sat", x, _beside(builder, x, lift)) for x in words]
+    return _clamped_bytes(builder, words, span, low)
 
-    def pack(job: str, first: Any, second: Any) -> Any:
-        result = _integers(first.type.element.width // 2, 2 * first.type.count)
-        if job in INSTRUCTIONS:
-            return call_llvm(builder, INSTRUCTIONS[job], result, first, second)
-        return _portable_pack(builder, first, second, result)
 
-    def beside(value: Any, scalar: Any) -> Any:
-        return broadcast(builder, builder.trunc(scalar, value.type.element), value.type.count)
+def emit_upper_bytes(builder: Any, registers: list[Any], span: Any, low: Any) -> Any:
+    """As `emit_bytes`, for `x >> 16` and no lift."""
+    starts = [side + start for start in range(0, LANES, 4) for side in (0, LANES)]
+    order = [2 * (start + i) + 1 for start in starts for i in range(4)]
+    halves = [builder.bitcast(x, _integers(16, 2 * LANES)) for x in registers]
+    words = [shuffle(builder, halves[i], halves[i + 1], order) for i in (0, 2)]
+    return _clamped_bytes(builder, words, span, low)
 
-    def combine(name: str, value: Any, scalar: Any) -> Any:
-        name = f"llvm.{name}.{suffix(value.type)}"
-        return call_llvm(builder, name, value.type, value, beside(value, scalar))
 
-    words = [combine("sadd.sat", pack("to words", *registers[i : i + 2]), lift) for i in (0, 2)]
-    steps = combine("umin", pack("to bytes", *words), span)
-    return builder.add(steps, beside(steps, low))
+def emit_least_halves(builder: Any, first: Any, second: Any) -> Any:
+    """The lesser of each unsigned 16 bits of two registers of int32."""
+    halves = [builder.bitcast(x, _integers(16, 2 * LANES)) for x in (first, second)]
+    return builder.bitcast(_combined(builder, "umin", *halves), first.type)
+
+
+def emit_truncated(builder: Any, real: Any) -> Any:
+    """A register of float32 as int32. One that is out of range gives the nearest, or the lowest."""
+    result = _integers(32, LANES)
+    if name := _TRUNCATIONS.get(LANES):
+        masking = (result(None), ir.IntType(LANES)(-1), ir.IntType(32)(4)) * (".mask." in name)
+        return call_llvm(builder, name, result, real, *masking)
+    return call_llvm(builder, f"llvm.fptosi.sat.{suffix(result)}.{suffix(real.type)}", result, real)
 
 
 def _portable_pack(builder: Any, low: Any, high: Any, result: Any) -> Any:
