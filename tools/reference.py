@@ -195,11 +195,16 @@ def errors_page():
     return "\n\n".join(parts) + "\n"
 
 
-if __name__ == "__main__":
+def main():
+    """Every page is made before any file is touched, so that a failure leaves the docs whole."""
+    texts = {FOLDER / name: text for name, text in pages().items()}
+    texts |= {ARITHMETIC: arithmetic_page(), ERRORS: errors_page()}
     FOLDER.mkdir(exist_ok=True)
-    for stale in FOLDER.glob("*.md"):
+    for path, text in texts.items():
+        path.write_text(text, "utf-8")
+    for stale in set(FOLDER.glob("*.md")) - texts.keys():
         stale.unlink()
-    for name, text in pages().items():
-        (FOLDER / name).write_text(text, "utf-8")
-    ARITHMETIC.write_text(arithmetic_page(), "utf-8")
-    ERRORS.write_text(errors_page(), "utf-8")
+
+
+if __name__ == "__main__":
+    main()

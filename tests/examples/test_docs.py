@@ -27,6 +27,15 @@ def test_the_reference_pages_are_current():
     assert reference.ARITHMETIC.read_text() == reference.arithmetic_page()
 
 
+def test_a_failed_run_leaves_the_reference_pages(tmp_path, monkeypatch):
+    (tmp_path / "ADD.md").write_text("as it was")
+    monkeypatch.setattr(reference, "FOLDER", tmp_path)
+    monkeypatch.setattr(reference, "page", lambda operation: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        reference.main()
+    assert (tmp_path / "ADD.md").read_text() == "as it was"
+
+
 def test_the_error_codes_in_the_source_are_those_that_are_listed():
     sources = [
         path for package in ("core_ops", "service") for path in (ROOT / package).rglob("*.py")
