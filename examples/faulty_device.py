@@ -10,7 +10,6 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-import tflite
 
 import core_ops
 from examples.tflite_writer import Writer
@@ -20,7 +19,7 @@ SIZE, CLASSES = 32, 10
 
 # Scales and zero points. RELU6's leaves room on both sides of its clamp.
 PIXELS, RECTIFIED, LINEAR = (1 / 64, 0), (1 / 30, -100), (1 / 14, 3)
-NONE, RELU6 = tflite.ActivationFunctionType.NONE, tflite.ActivationFunctionType.RELU6
+NONE, RELU6 = 0, 3  # of the format's ActivationFunctionType
 
 
 class Classifier:
@@ -37,7 +36,7 @@ class Classifier:
         x = self.layer("MEAN", [x, axes], [1, 32], RECTIFIED, "Reducer")
         weights = self.weights(x, [CLASSES, 32], 0, LINEAR, per_channel=False)
         x = self.layer("FULLY_CONNECTED", [x, *weights], [1, CLASSES], LINEAR, "FullyConnected")
-        scores = self.layer("SOFTMAX", [x], [1, CLASSES], (1 / 256, -128), "Softmax", Beta=1.0)
+        scores = self.layer("SOFTMAX", [x], [1, CLASSES], (1 / 256, -128), "Softmax", beta=1.0)
         self.model = self.writer.finish([image], [scores])
 
     def block(self, x, stride):
@@ -49,10 +48,10 @@ class Classifier:
     def convolution(self, x, channels, size=1, stride=1, activation=RELU6, is_depthwise=False):
         output = RECTIFIED if activation == RELU6 else LINEAR
         shape = [1, x.shape[1] // stride, x.shape[2] // stride, channels]
-        options = {"StrideH": stride, "StrideW": stride, "FusedActivationFunction": activation}
+        options = {"stride_h": stride, "stride_w": stride, "fused_activation_function": activation}
         if is_depthwise:
             inputs = [x, *self.weights(x, [1, size, size, channels], 3, output)]
-            options["DepthMultiplier"] = 1
+            options["depth_multiplier"] = 1
             return self.layer(
                 "DEPTHWISE_CONV_2D", inputs, shape, output, "DepthwiseConv2D", **options
             )

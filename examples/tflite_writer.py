@@ -1,10 +1,11 @@
-"""Just enough of a .tflite writer for the examples, on the `tflite` package's builders."""
+"""Just enough of a .tflite writer for the examples, by the schema that opserve reads with."""
 
 from typing import NamedTuple
 
 import flatbuffers
 import numpy as np
-import tflite
+
+from core_ops.formats.tflite.flatbuffer import schema
 
 
 class Tensor(NamedTuple):
@@ -32,46 +33,58 @@ class Writer:
                 for offset in reversed(value):
                     builder.PrependUOffsetTRelative(offset)
                 fields[name] = builder.EndVector()
-        getattr(tflite, f"{kind}Start")(builder)
+        layout = schema()["tables"][kind]
+        slots = {field[0]: slot for slot, field in enumerate(layout) if field}
+        builder.StartObject(len(layout))
         for name, value in fields.items():
-            getattr(tflite, f"{kind}Add{name}")(builder, value)
-        return getattr(tflite, f"{kind}End")(builder)
+            _, type, default = layout[slots[name]]
+            if default is None:  # only scalars have one
+                builder.PrependUOffsetTRelativeSlot(slots[name], value, 0)
+            else:
+                getattr(builder, f"Prepend{type.capitalize()}Slot")(slots[name], value, default)
+        return builder.EndObject()
 
     def tensor(self, name, shape, dtype, scale=(), zero_point=0, axis=0, buffer=0):
         scales = np.array(scale, np.float32, ndmin=1)
         zero_points = np.full(len(scales), zero_point, np.int64)
         quantization = self.table(
-            "QuantizationParameters", Scale=scales, ZeroPoint=zero_points, QuantizedDimension=axis
+            "QuantizationParameters", scale=scales, zero_point=zero_points, quantized_dimension=axis
         )
-        type = getattr(tflite.TensorType, np.dtype(dtype).name.upper())
-        fields = {"Shape": np.int32(shape), "Type": type, "Quantization": quantization}
-        self.tensors.append(self.table("Tensor", Name=name, Buffer=buffer, **fields))
+        type = _number("TensorType", np.dtype(dtype).name.upper())
+        fields = {"shape": np.int32(shape), "type": type, "quantization": quantization}
+        self.tensors.append(self.table("Tensor", name=name, buffer=buffer, **fields))
         return Tensor(len(self.tensors) - 1, list(shape), scale)
 
     def constant(self, name, array, scale=(), axis=0):
-        self.buffers.append(self.table("Buffer", Data=np.frombuffer(array.tobytes(), np.uint8)))
+        self.buffers.append(self.table("Buffer", data=np.frombuffer(array.tobytes(), np.uint8)))
         return self.tensor(name, array.shape, array.dtype, scale, 0, axis, len(self.buffers) - 1)
 
     def operator(self, op, inputs, output, kind, options):
-        code = getattr(tflite.BuiltinOperator, op)
-        self.codes.append(self.table("OperatorCode", BuiltinCode=code, DeprecatedBuiltinCode=code))
+        code = _number("BuiltinOperator", op)
+        self.codes.append(
+            self.table("OperatorCode", builtin_code=code, deprecated_builtin_code=code)
+        )
         operator = self.table(
             "Operator",
-            OpcodeIndex=len(self.codes) - 1,
-            Inputs=_indices(inputs),
-            Outputs=_indices([output]),
-            BuiltinOptionsType=getattr(tflite.BuiltinOptions, kind),
-            BuiltinOptions=self.table(kind, **options),
+            opcode_index=len(self.codes) - 1,
+            inputs=_indices(inputs),
+            outputs=_indices([output]),
+            builtin_options_type=_number("BuiltinOptions", kind),
+            builtin_options=self.table(kind, **options),
         )
         self.operators.append(operator)
 
     def finish(self, inputs, outputs):
         """The file's bytes."""
-        ends = {"Inputs": _indices(inputs), "Outputs": _indices(outputs)}
-        graph = self.table("SubGraph", Tensors=self.tensors, Operators=self.operators, **ends)
-        parts = {"OperatorCodes": self.codes, "Subgraphs": [graph], "Buffers": self.buffers}
-        self.builder.Finish(self.table("Model", Version=3, **parts), b"TFL3")
+        ends = {"inputs": _indices(inputs), "outputs": _indices(outputs)}
+        graph = self.table("SubGraph", tensors=self.tensors, operators=self.operators, **ends)
+        parts = {"operator_codes": self.codes, "subgraphs": [graph], "buffers": self.buffers}
+        self.builder.Finish(self.table("Model", version=3, **parts), b"TFL3")
         return bytes(self.builder.Output())
+
+
+def _number(enumeration, member):
+    return schema()["enumerations"][enumeration].index(member)
 
 
 def _indices(tensors):

@@ -155,8 +155,10 @@ def _small_model():
     bias = writer.constant("bias", np.int32([100, -200]), [0.0005, 0.001])
     y = writer.tensor("features", [1, 2, 2, 2], np.int8, 0.07, 5)
     z = writer.tensor("scores", [1, 2, 2, 2], np.int8, 1 / 256, -128)
-    writer.operator("CONV_2D", [x, filter, bias], y, "Conv2DOptions", {"StrideW": 1, "StrideH": 1})
-    writer.operator("SOFTMAX", [y], z, "SoftmaxOptions", {"Beta": 1.0})
+    writer.operator(
+        "CONV_2D", [x, filter, bias], y, "Conv2DOptions", {"stride_w": 1, "stride_h": 1}
+    )
+    writer.operator("SOFTMAX", [y], z, "SoftmaxOptions", {"beta": 1.0})
     return writer.finish([x], [z])
 
 
