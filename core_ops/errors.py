@@ -1,6 +1,6 @@
 """Why opserve refuses. Each transport maps these classes to its own status codes."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from difflib import get_close_matches
 
 _LONGEST_QUOTE = 80
@@ -76,3 +76,8 @@ def suggest(name: object, known: Iterable[str]) -> str:
     by_folded = {candidate.lower(): candidate for candidate in known}
     nearest = get_close_matches(str(name)[:_LONGEST_QUOTE].lower(), by_folded, n=1)
     return f" (did you mean {quote(by_folded[nearest[0]])}?)" if nearest else ""
+
+
+def suggest_or_list(name: object, known: Collection[str]) -> str:
+    """`suggest`, or `; use a, b or c` if no known name is near."""
+    return suggest(name, known) or f"; use {either(known)}"

@@ -151,7 +151,7 @@ async def _serve(settings: Settings, listener: socket.socket) -> None:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until the folder has been read once
     gc.disable()  # importing makes no garbage, and collecting slows it
     async with _running(settings) as (engine, rpc, max_connections):
-        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, engine.reloader.look_soon)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, engine.reloader.check_soon)
         from service.rest.listener import HttpServer
 
         server = HttpServer(engine, _BACKLOG, max_connections, rpc)

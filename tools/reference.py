@@ -14,6 +14,7 @@ from core_ops.model.error_codes import CODES
 from core_ops.model.storage import parts
 from core_ops.model.types import C64, TENSOR_TYPES
 from core_ops.profiles import Profile, tables
+from core_ops.profiles.tables import table
 from core_ops.runtime import catalogue, program, single
 
 FOLDER = Path(__file__).parents[1] / "docs" / "operations"
@@ -22,11 +23,6 @@ ERRORS = FOLDER.parent / "errors.md"
 DEFAULT = profiles.default_for("json")
 NOTICE = "<!-- Written by `python -m tools.reference` from the declarations in core_ops/ops. -->"
 LIMITS = {"minimum": "At least {}.", "above": "Above {}.", "maximum": "At most {}."}
-
-
-def table(header, rows):
-    lines = [header, ["---"] * len(header), *rows]
-    return "\n".join("| " + " | ".join(str(c).replace("|", "\\|") for c in r) + " |" for r in lines)
 
 
 def level(number):

@@ -42,7 +42,7 @@ class GraphBuilder:
         self._written = {*source.inputs, *(i for op in source.operators for i in op.outputs)}
         self._taken = {tensor.key for tensor in source.tensors}
         self._within = "" if name is None else f"subgraph {name}, "
-        self._oddities: dict[str, list[int]] = defaultdict(list)
+        self._warned: dict[str, list[int]] = defaultdict(list)
         self._unsupported: dict[tuple[str, str], list[int]] = defaultdict(list)
 
     def read_tensor(self, index: int) -> Operand:
@@ -124,9 +124,9 @@ class GraphBuilder:
         operator.fused_into = into
         operator.rewrites.append(f"it is fused into a {self.source.operators[into].name}")
 
-    def warn(self, oddity: str, index: int) -> None:
+    def warn(self, warning: str, index: int) -> None:
         """Of a tensor."""
-        self._oddities[oddity].append(index)
+        self._warned[warning].append(index)
 
     def finish(self, subgraphs: Sequence["GraphBuilder"] = ()) -> Translation:
         """The model, of which this is the main graph."""
@@ -164,8 +164,8 @@ class GraphBuilder:
 
     def _warnings(self) -> list[str]:
         return [
-            f"{self._within}{_numbered('tensor', indices)}: {oddity}"
-            for oddity, indices in self._oddities.items()
+            f"{self._within}{_numbered('tensor', indices)}: {warning}"
+            for warning, indices in self._warned.items()
         ]
 
     def _refusals(self) -> list[str]:

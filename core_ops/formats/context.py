@@ -29,10 +29,10 @@ class OperatorContext:
         self.builder, self.position = builder, position
         self.operator = builder.source.operators[position]
         self.name = self.operator.name
-        self._settled: set[str] = set()  # the options that were read, or that have no effect
+        self._handled: set[str] = set()  # the options that were read, or that have no effect
 
     def option(self, name: str, default: Any = 0) -> Any:
-        self._settled.add(name)
+        self._handled.add(name)
         return self.operator.options.get(name, default)
 
     def flag(self, name: str) -> bool:
@@ -40,12 +40,12 @@ class OperatorContext:
 
     def no_effect(self, *names: str) -> None:
         """Declare that these options cannot change this operator's results."""
-        self._settled.update(names)
+        self._handled.update(names)
 
     def refuse_unread(self, defaults: Mapping[str, Any]) -> None:
         """After the translation: an option that it passed over must be at its default."""
         for name, value in self.operator.options.items():
-            if name not in self._settled and (name not in defaults or value != defaults[name]):
+            if name not in self._handled and (name not in defaults or value != defaults[name]):
                 raise Invalid(f"its option `{name}` is set, which opserve does not support")
 
     def has(self, index: int) -> bool:
@@ -142,5 +142,5 @@ class OperatorContext:
         """Report a change beyond reordering the inputs and renumbering the options."""
         self.operator.rewrites.append(what)
 
-    def warn(self, oddity: str) -> None:
-        self.builder.warn(oddity, self.operator.outputs[0])
+    def warn(self, warning: str) -> None:
+        self.builder.warn(warning, self.operator.outputs[0])

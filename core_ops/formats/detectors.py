@@ -5,7 +5,7 @@ from core_ops.model.types import canonical_name
 from core_ops.wire.encoding import Json
 
 _ROLES = "scores", "boxes", "classes", "count"  # of DETECTION_POSTPROCESSING's outputs
-_KEEP_THE_MEANING = "CAST", "DEQUANTIZE", "QUANTIZE", "RESHAPE"
+_PASS_THROUGH = "CAST", "DEQUANTIZE", "QUANTIZE", "RESHAPE"  # outputs keep their input's role
 
 
 def detector(graph: Graph) -> Json | None:
@@ -18,7 +18,7 @@ def detector(graph: Graph) -> Json | None:
             roles = dict(zip(node.outputs, _ROLES, strict=False))
             if graph.file:
                 class_count = graph.file.operators[node.position].options.get("num_classes")
-        elif op in _KEEP_THE_MEANING and node.inputs and node.inputs[0] in roles:
+        elif op in _PASS_THROUGH and node.inputs and node.inputs[0] in roles:
             roles |= dict.fromkeys(node.outputs, roles[node.inputs[0]])
     named = zip(graph.output_names, graph.outputs, strict=True)
     found = {roles[key]: name for name, key in named if key in roles}

@@ -56,7 +56,7 @@ def inspect(
     for node, call in calls:
         by_position[node.position].append((node, call))
     try:
-        source, seconds = graph.source, _profile(plan) if plan and profile else None
+        source, seconds = graph.source, _time_operators(plan) if plan and profile else None
     except Invalid as error:
         if plan and not plan.is_static:
             error.locate(
@@ -81,8 +81,8 @@ def inspect(
         "file_bytes": len(data),
         "arena_bytes": arena,
         "feature_level": plan and plan.level,
-        "inputs": _border(tensors, source.inputs, graph.input_names),
-        "outputs": _border(tensors, source.outputs, graph.output_names),
+        "inputs": _with_names(tensors, source.inputs, graph.input_names),
+        "outputs": _with_names(tensors, source.outputs, graph.output_names),
         "operators": operators,
         "tensors": tensors,
         "level": level,
@@ -94,7 +94,9 @@ def inspect(
     }
 
 
-def _border(tensors: Sequence[Json], indices: Sequence[int], names: Sequence[str]) -> list[Json]:
+def _with_names(
+    tensors: Sequence[Json], indices: Sequence[int], names: Sequence[str]
+) -> list[Json]:
     return [tensors[i] | {"name": name} for i, name in zip(indices, names, strict=False)]
 
 
@@ -107,8 +109,8 @@ def _usual_inputs(plan: Plan) -> list[Operand]:
 def _tensor_bytes(plan: Plan) -> int:
     """What a run's tensors take: the intermediates' arena, and the inputs and outputs beside it."""
     schedule, graph = plan.schedule(_usual_inputs(plan)), plan.graph
-    border = [schedule.operands[name] for name in {*graph.inputs, *graph.outputs}]
-    return schedule.arena.size + sum(x.nbytes for x in border if x and x.is_shaped)
+    ends = [schedule.operands[name] for name in {*graph.inputs, *graph.outputs}]
+    return schedule.arena.size + sum(x.nbytes for x in ends if x and x.is_shaped)
 
 
 def _tensor(index: int, tensor: SourceTensor, operand: Operand | None) -> Json:
@@ -183,7 +185,7 @@ def _blockers(operators: Sequence[Json], level: int) -> list[Json]:
     ]
 
 
-def _profile(plan: Plan) -> dict[int, float]:
+def _time_operators(plan: Plan) -> dict[int, float]:
     """The least time that each operator took on inputs of real zeros, on this thread."""
     inputs = []
     for operand in _usual_inputs(plan):

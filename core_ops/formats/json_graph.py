@@ -5,17 +5,15 @@ from pathlib import Path
 
 from core_ops.errors import TooLarge
 from core_ops.formats.format import Format, Translation
-from core_ops.model.limits import LIMITS
 from core_ops.wire import parse_graph, parse_json
+from core_ops.wire.requests import exceeded_item_limit
 
 _OBJECT = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]{0,256}\{")  # in any Unicode encoding
-_OTHER_ITEMS = 2**20  # allowed beside the elements of a `values` list
 
 
 def _translate(data: memoryview, folder: Path | None) -> Translation:
-    """Each item becomes a Python object many times its size, so items are counted first."""
-    text, most = bytes(data), LIMITS.get().max_values + _OTHER_ITEMS
-    if max(text.count(b","), text.count(b"[") + text.count(b"{")) > most:
+    text = bytes(data)
+    if most := exceeded_item_limit(text):
         raise TooLarge(f"the file has more than {most:,} JSON items; give tensors as base64 `data`")
     return Translation(parse_graph(parse_json(text, "the file")))
 

@@ -11,7 +11,7 @@ from core_ops.schema import Operation
 from core_ops.schema.forms import match
 
 _USUAL_SCALES = 1e-10, 1e4
-_LOPSIDED = 256  # a ratio of scales at which one term's whole range is a step of the other
+_WIDEST_RATIO = 256  # a ratio of scales at which one term's whole range is a step of the other
 
 
 class Parameters:
@@ -54,7 +54,7 @@ def suspicions(
                 yield "the output is quantized otherwise than the input, but nothing is rescaled"
         elif call.error.cancels and len(inputs) == 2:
             fine, coarse = sorted(x.scales[0] for x in inputs.values())
-            if coarse > _LOPSIDED * fine > 0:
+            if coarse > _WIDEST_RATIO * fine > 0:
                 yield f"one input's scale is {coarse / fine:.3g} times the other's, which it drowns"
 
 

@@ -42,7 +42,7 @@ class Graph:
     format: str = "json"
     dialect: Dialect | None = None  # None leaves it to the profile
     file: SourceMap | None = None  # if it was imported from one; read it as `source`
-    warnings: tuple[str, ...] = ()  # the harmless oddities of the file
+    warnings: tuple[str, ...] = ()  # what is unusual in the file, but harmless
     usual_shapes: tuple[Shape, ...] = ()  # of the inputs, if the file gives them
     # What the file says of outputs. It describes those that inference cannot, and binds none.
     stated_shapes: Mapping[str, Shape] = field(default_factory=dict)

@@ -42,7 +42,7 @@ class Meter:
 
 
 LIMITS: ContextVar[Limits] = ContextVar("limits", default=Limits())  # noqa: B039 (frozen)
-# A server sets this. It hears of each allocation beforehand, and may end the call by raising.
+# A server sets this. It is called before each allocation, and may end the call by raising.
 RESERVE: ContextVar[Callable[[int], None]] = ContextVar("reserve", default=lambda nbytes: None)
 METER: ContextVar[Meter | None] = ContextVar("meter", default=None)
 
@@ -133,8 +133,8 @@ def aligned_empty(shape: Shape | int, dtype: DTypeLike, nbytes: int) -> Array:
     if nbytes < _PAGE:
         return np.empty(shape, dtype)
     RESERVE.get()(nbytes)
-    # Large inputs tend to start a page. An output that starts just after them in its own page
-    # makes every load wait on the store before it, so these start in the middle.
+    # Large arrays start in the middle of a page. Inputs tend to start at a page's beginning, and
+    # with an output at nearly the same offset every load waits for the store before (4K aliasing).
     period = _PAGE if nbytes >= 32 * _PAGE else ALIGNMENT
     block = np.empty(nbytes + period, np.uint8)
     address = ctypes.addressof(ctypes.c_char.from_buffer(block.data))

@@ -26,10 +26,15 @@ class Metadata:
     value_labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of class numbers
 
 
+def decode_text(content: bytes) -> str:
+    """A text file as editors save it: in UTF-8, or in UTF-16 with a byte order mark."""
+    is_utf_16 = content.startswith((b"\xff\xfe", b"\xfe\xff"))
+    return content.decode("utf-16" if is_utf_16 else "utf-8-sig", "replace")
+
+
 def parse_labels(content: bytes) -> tuple[str, ...]:
     """A label on each line, in order or after its class number."""
-    is_wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
-    text = content.decode("utf-16" if is_wide else "utf-8-sig", "replace").rstrip()
+    text = decode_text(content).rstrip()
     lines = re.split(r"\r\n|\r|\n", text) if text else []
     numbered = [match for line in lines if (match := _NUMBERED_LABEL.fullmatch(line))]
     if [int(match[1]) for match in numbered] == list(range(len(lines))):

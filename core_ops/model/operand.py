@@ -139,6 +139,11 @@ def show_shape(shape: Shape) -> str:
     return "of unknown rank" if shape is UNKNOWN else str(list(shape))
 
 
+def unknown_as_1(shape: Shape) -> Shape:
+    """A shape to try a model on. An unknown rank becomes [1]."""
+    return (1,) if shape is UNKNOWN else tuple(1 if size is UNKNOWN else size for size in shape)
+
+
 def merge_shapes(first: Shape, second: Shape) -> Shape | None:
     """All that the two say together, or None if they disagree."""
     if first is UNKNOWN or second is UNKNOWN:

@@ -8,7 +8,7 @@ class NotYetKnown(Exception):
 
 
 class _Unknown:
-    """Absorbs arithmetic, comparison and indexing; refuses to decide anything."""
+    """Arithmetic, comparison and indexing give UNKNOWN. Whatever needs a real value raises."""
 
     def _absorb(self, *_: object) -> Any:
         return self

@@ -7,8 +7,10 @@ from core_ops.profiles import catalogue
 from core_ops.profiles.profile import BySign
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    cells = [[str(cell).replace("|", "\\|") for cell in line] for line in lines]
+    return "\n".join(f"| {' | '.join(line)} |" for line in cells)
 
 
 def profiles_table() -> str:
@@ -16,10 +18,10 @@ def profiles_table() -> str:
         (f"`{x}`", x.summary, ", ".join(f"`.{format}`" for format in x.default_for))
         for x in catalogue().values()
     ]
-    return _table(("Profile", "Is", "Default for"), rows)
+    return table(("Profile", "Is", "Default for"), rows)
 
 
-def _followers(field: str) -> dict[Enum, list[str]]:
+def _profiles_by_rule(field: str) -> dict[Enum, list[str]]:
     """Each rule that a profile has in this field, with those profiles."""
     found: dict[Enum, list[str]] = {}
     for profile in catalogue().values():
@@ -37,9 +39,9 @@ def rules_table(fields: Iterable[str]) -> str:
     rows = [
         ("" if index else f"`{field}`", f"`{rule.name}`", rule.value, ", ".join(names))
         for field in fields
-        for index, (rule, names) in enumerate(_followers(field).items())
+        for index, (rule, names) in enumerate(_profiles_by_rule(field).items())
     ]
-    return _table(("Choice", "Rule", "Does", "Profiles"), rows)
+    return table(("Choice", "Rule", "Does", "Profiles"), rows)
 
 
 def delegation() -> str:

@@ -12,8 +12,7 @@ from core_ops.runtime.named_call import Call, counted_in, named
 from core_ops.schema import Operation, Output
 from core_ops.schema.parameters import REQUIRED, Input, Parameter
 from core_ops.wire import operand_to_json
-
-Json = dict[str, Any]
+from core_ops.wire.encoding import Json
 
 
 def is_nnapi(operation: type[Operation]) -> bool:

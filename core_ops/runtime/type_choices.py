@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from core_ops.errors import Invalid, either, quote, suggest
+from core_ops.errors import Invalid, either, quote, suggest_or_list
 from core_ops.model import OperandType
 from core_ops.schema import Operation, Row
 
@@ -28,7 +28,7 @@ def completed(operation: type[Operation], asked: Types, current: Types) -> Types
     known = dict.fromkeys([*(variable for row in rows for variable in row.types), *own])
     for name, type in asked.items():
         if name not in known:
-            hint = suggest(name, known) or f"; use {either(known)}"
+            hint = suggest_or_list(name, known)
             raise Invalid(f"`types` has the unknown name {quote(name)}{hint}", operand="types")
         options = own.get(name) or [t for row in rows for t in row.types.get(name, ())]
         if type not in options:

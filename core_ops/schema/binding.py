@@ -42,7 +42,7 @@ def bind(
     """
     binder = _Binder(operation, profile, dialect or profile.dialect, run_time)
     call = binder.bind(inputs, outputs, form)
-    # A dialect within NNAPI lets only the casts past, and they keep their own arithmetic.
+    # Under NNAPI's own dialect only a cast can be outside NNAPI, and it keeps its profile.
     if call.outside_nnapi and profile.beyond_nnapi and not binder.dialect.within_nnapi:
         call.profile = profile.beyond_nnapi
     return call

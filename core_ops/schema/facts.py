@@ -10,7 +10,7 @@ class Weighted:
     input: str
     weights: str
     bias: str | None
-    stacked: bool = False  # the weights are a stack of matrices, of which a result meets one
+    stacked: bool = False  # the weights are a stack of matrices, and each result uses one
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,7 +19,7 @@ class ErrorBound:
 
     steps: int = 1  # of a quantized result: 2 where runtimes round in several stages
     absolute: bool = False  # runtimes approximate it to an absolute error, however small it is
-    cancels: bool = False  # it adds or subtracts its inputs, so errs in proportion to them
+    cancels: bool = False  # it adds or subtracts its inputs, so its error scales with them
     window: tuple[str, ...] = ()  # parameters whose product is the number of terms in a sum
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from core_ops.errors import Invalid, either, quote, suggest
+from core_ops.errors import Invalid, either, quote, suggest_or_list
 from core_ops.model import Operand, OperandType
 from core_ops.model.types import BOOL
 from core_ops.schema.parameters import REQUIRED, Float, Input
@@ -98,7 +98,7 @@ def by_position(forms: Sequence[Form], named: Mapping[str, Any]) -> tuple[Form, 
             named[name] = numbered
     for name in named:
         if name not in known:
-            hint = suggest(name, known) or f"; use {either(known)}"
+            hint = suggest_or_list(name, known)
             raise Invalid(f"there is no input {quote(name)}{hint}", operand=name, rule="G1")
     named = {name: value for name, value in named.items() if value is not None}
     covering = [form for form in forms if named.keys() <= {p.name for p in form.parameters}]

@@ -12,7 +12,7 @@ from core_ops.model.launch import Launch
 from core_ops.model.types import BOOL, FLOAT32, I32, INT32, SUBGRAPH, WEIGHT_TYPES
 
 Value = TypeVar("Value")
-Member = TypeVar("Member", bound=IntEnum)
+Code = TypeVar("Code", bound=IntEnum)
 
 # One type; several that this parameter may choose from on its own; or a variable of the rows.
 TypeSpec = OperandType | tuple[OperandType, ...] | str
@@ -194,11 +194,11 @@ class Bool(Input[bool]):
         super().__init__(BOOL, doc, **options)
 
 
-class Choice(Input[Member]):
+class Choice(Input[Code]):
     """An INT32 that is a member of an enumeration, or of the part of it given as `only`."""
 
     def __init__(
-        self, members: type[Member], doc: str, *, only: Sequence[Member] = (), **options: Any
+        self, members: type[Code], doc: str, *, only: Sequence[Code] = (), **options: Any
     ) -> None:
         super().__init__(INT32, doc, **options)
         self.members = {int(member): member for member in only or members}

@@ -45,7 +45,7 @@ class RowChooser:
             if isinstance(variable, str) and self._bound:
                 other, name = self._bound.get(variable) or next(iter(self._bound.values()))
                 context = f"as `{name}` is {other}, "
-            if self._only_nnapi and isinstance(variable, str):  # offer nothing it would refuse
+            if self._only_nnapi and isinstance(variable, str):  # suggest only NNAPI's types
                 own = {t for row in self.rows if row.level for t in row.types.get(variable, ())}
                 accepted = [t for t in accepted if t in own] or accepted
             wanted = f"be {either(accepted)}" if accepted else "be omitted"

@@ -39,7 +39,7 @@ class Precision(StrEnum):
         return float(np.finfo("f2" if self is Precision.FLOAT16 else "f4").smallest_normal)
 
 
-def wide(operand: Operand) -> Array:
+def as_float64(operand: Operand) -> Array:
     return elements(operand).astype(np.float64)
 
 
@@ -56,7 +56,7 @@ def own_bound(
     if not result.type.is_float:
         steps = max((error.steps for error in errors), default=1)
         return np.asarray(steps * result.type.is_quantized, np.float64)
-    sizes = np.nan_to_num(np.abs(wide(result)), posinf=0)
+    sizes = np.nan_to_num(np.abs(as_float64(result)), posinf=0)
     unit = 2.0**-8 if result.type.dtype.name == "bfloat16" else precision.unit
     if _is_sum(layer):
         # Each term is rounded a few times. Each of n additions rounds a partial sum, which is
@@ -69,7 +69,7 @@ def own_bound(
         operands = [x for x in operands if x.data is not None and x.type.is_float]
         reach = max(largest(sizes), float(any(error.absolute for error in errors)))
         if any(error.cancels for error in errors):
-            reach = max(reach, *(largest(wide(x)) for x in operands))
+            reach = max(reach, *(largest(as_float64(x)) for x in operands))
         bound = 8 * sizes + 4 * reach
         if any(isinstance(error, Compound) for error in errors):
             longest = max((size for x in operands for size in x.shape[-1:]), default=1)
@@ -112,7 +112,7 @@ def _sum_of_magnitudes(
         if parameter == "activation" and name in constants:
             altered[name] = constants[name].holding(np.zeros_like(elements(constants[name])))
     inputs = {name: magnitudes(values[name]) for name in layer.graph.inputs}
-    sums = wide(layer.altered(altered).run(inputs, profile)[key])
+    sums = as_float64(layer.altered(altered).run(inputs, profile)[key])
     return np.asarray(np.nan_to_num(np.abs(sums), posinf=largest(sums)))
 
 
@@ -121,7 +121,11 @@ def _bias(layer: Layer, result: Operand) -> Array | float:
     for parameter, name in layer.parameters():
         bias = layer.graph.operands[name]
         if weighted and parameter == weighted.bias and bias.data is not None:
-            return np.abs(wide(bias)) if bias.shape == result.shape[-1:] else largest(wide(bias))
+            return (
+                np.abs(as_float64(bias))
+                if bias.shape == result.shape[-1:]
+                else largest(as_float64(bias))
+            )
     return 0.0
 
 
@@ -142,7 +146,7 @@ def dynamic_range_bound(layer: Layer, values: Values, key: str, profile: Profile
 
     It is measured, by moving each input by up to half a step of a symmetric range.
     """
-    rng, expected, effect = np.random.default_rng(0), wide(values[key]), 0.0
+    rng, expected, effect = np.random.default_rng(0), as_float64(values[key]), 0.0
 
     def disturbed(operand: Operand) -> Operand:
         if not operand.type.is_float:
@@ -153,7 +157,7 @@ def dynamic_range_bound(layer: Layer, values: Values, key: str, profile: Profile
 
     for _ in range(_TRIALS):
         inputs = {name: disturbed(values[name]) for name in layer.graph.inputs}
-        effect = max(effect, largest(wide(layer.run(inputs, profile)[key]) - expected))
+        effect = max(effect, largest(as_float64(layer.run(inputs, profile)[key]) - expected))
     return _MARGIN * effect
 
 
@@ -166,7 +170,7 @@ def inherited_bound(
     so it may be off more often, and always in one direction. One in bfloat16 quantizes a result
     once for the dump and once, from fewer digits, for the next layer, so its inputs are disturbed.
     """
-    expected, rng = wide(span.run(profile)[key]), np.random.default_rng(0)
+    expected, rng = as_float64(span.run(profile)[key]), np.random.default_rng(0)
     # Of a step down and a step up. Not rounding at all has the variance of a rate of 1/12.
     rates = [(1 / 16, 1 / 16)] * _TRIALS + [(0.5, 0.0), (0.0, 0.5), (0.25, 0.25)] * is_coarse
     of_element = of_mean = 0.0
@@ -187,7 +191,8 @@ def inherited_bound(
             return operand.holding(np.asarray(data + noise, data.dtype))
         if not operand.type.is_quantized:
             return operand
-        # A small tensor would mostly escape, and elements at a clamp were not rounded to it.
+        # A small tensor is disturbed more often, or most trials would change nothing. Elements at
+        # a clamp are left alone, as rounding did not put them there.
         draws = rng.random(data.shape) / (4 if data.size < 64 else 1)
         steps = ((down <= draws) & (draws < down + up)).astype(np.int32) - (draws < down)
         steps *= (data != data.min()) | ((data == data.min()).sum() == 1)
@@ -200,7 +205,7 @@ def inherited_bound(
                 rough = [name for name, x in span.given.items() if x.type.is_quantized]
                 given = {x: disturb(*rates[0], span.last, span.given, x) for x in rough}
                 trial = replace(span, given={**span.given, **given})
-            result = wide(trial.run(profile, partial(disturb, down, up))[key])
+            result = as_float64(trial.run(profile, partial(disturb, down, up))[key])
         except OpserveError:
             continue
         if result.shape == expected.shape:
@@ -208,7 +213,7 @@ def inherited_bound(
             of_element = max(of_element, largest(change))
             of_mean = max(of_mean, largest(channel_means(change)))
             of_channel = np.fmax(of_channel, np.abs(by_channel(change)).max(0, initial=0))
-    # Rounded weights err alike everywhere, and most in the channels that answer a step strongly.
+    # Rounded weights shift a whole channel, and most where a step in the input has a large effect.
     steady = of_channel / 2 * (precision is Precision.BFLOAT16)
     return _MARGIN * of_element, _MARGIN * of_mean + steady
 

@@ -9,14 +9,14 @@ import numpy as np
 
 from core_ops.errors import Invalid, OpserveError, either, quote
 from core_ops.model import Operand
-from core_ops.trace.bounds import Precision, wide
+from core_ops.trace.bounds import Precision, as_float64
 from core_ops.trace.conclusion import Outcome
 from core_ops.trace.dump import Dump, read_dump
 from core_ops.trace.files import Files
 from core_ops.trace.layer import Layer, Span
 from core_ops.trace.network import Network
 from core_ops.trace.report import write_report
-from core_ops.trace.verdicts import Finding, Standard, Verdict, judge, unclamped
+from core_ops.trace.verdicts import Criteria, Finding, Verdict, judge, unclamped
 
 Progress = Callable[[int, int], object]  # layers done, of how many
 
@@ -39,21 +39,21 @@ def compare(
         cause = f"there is no precision {quote(precision)}; use {either(Precision)}"
         raise Invalid(cause, operand="precision")
     read = read_dump(network, dump, layout, precision == Precision.FLOAT16)
-    standard = Standard(Precision(precision) if precision else None)
-    outcome = _Examination(network, read, standard).run(progress)
+    criteria = Criteria(Precision(precision) if precision else None)
+    outcome = _Comparison(network, read, criteria).run(progress)
     for lower in Precision.FLOAT16, Precision.BFLOAT16:
-        if precision is None and (may_stay := _faults_that_may_stay(outcome, lower)) is not None:
-            relaxed = _Examination(network, read, Standard(lower)).run(progress)
-            if len(relaxed.faults) <= may_stay:
+        if precision is None and (allowed := _faults_allowed_at(outcome, lower)) is not None:
+            relaxed = _Comparison(network, read, Criteria(lower)).run(progress)
+            if len(relaxed.faults) <= allowed:
                 read.assumptions.append(_LOWER_PRECISIONS[lower])
                 outcome = relaxed
     return write_report(outcome)
 
 
-def _faults_that_may_stay(outcome: Outcome, lower: Precision) -> int | None:
-    """If the device may compute in a lower precision: how few faults that must leave, to count.
+def _faults_allowed_at(outcome: Outcome, lower: Precision) -> int | None:
+    """The most faults that may remain at a lower precision for the device to be taken to use it.
 
-    A device in a lower precision strays in most layers. One with faults strays in those alone.
+    None if it is not worth trying: a lower precision moves most layers, and faults only a few.
     """
     floats = [finding for finding in outcome.findings if finding.precision]
     failed = sum(finding.precision not in (None, lower) for finding in outcome.faults)
@@ -67,9 +67,9 @@ def _faults_that_may_stay(outcome: Outcome, lower: Precision) -> int | None:
     return len(outcome.faults) // 2 if is_likely else None
 
 
-class _Examination:
-    def __init__(self, network: Network, dump: Dump, standard: Standard) -> None:
-        self._network, self._standard = network, standard
+class _Comparison:
+    def __init__(self, network: Network, dump: Dump, criteria: Criteria) -> None:
+        self._network, self._criteria = network, criteria
         self._dump, self._dumped, self._values = dump, dump.tensors, dump.values
         self._by_layer: dict[int, list[Finding]] = {}  # by position
         self._notes: dict[int, str] = {}
@@ -83,22 +83,22 @@ class _Examination:
             if progress:
                 progress(done, len(spans))
             if done == len(direct):
-                self._standard = replace(self._standard, is_coarse=self._is_coarse())
-            self._by_layer[span.last.position] = self._judge(span, self._standard)
-        self._tighten([span for span in spans if span.hidden])
+                self._criteria = replace(self._criteria, is_coarse=self._is_coarse())
+            self._by_layer[span.last.position] = self._judge(span, self._criteria)
+        self._rejudge_gaps_strictly([span for span in spans if span.hidden])
         self._drop_unwritten(layers)
         for layer in layers:
             for finding in self._by_layer[layer.position]:
                 if finding.verdict is Verdict.FAULT:
-                    self._clear_readers(finding)
+                    self._excuse_readers(finding)
         if progress:
             progress(len(spans), len(spans))
         findings = [x for layer in layers for x in self._by_layer[layer.position]]
         return Outcome(self._network, self._dump, findings, self._notes)
 
-    def _judge(self, span: Span, standard: Standard) -> list[Finding]:
+    def _judge(self, span: Span, criteria: Criteria) -> list[Finding]:
         try:
-            return judge(span, self._dumped, standard)
+            return judge(span, self._dumped, criteria)
         except OpserveError as error:
             self._notes[span.last.position] = f"It cannot run on the device's inputs: {error}"
             return []
@@ -112,7 +112,7 @@ class _Examination:
         ]
         return Verdict.ROUNDING in quantized or Verdict.EXACT not in quantized
 
-    def _tighten(self, gaps: Iterable[Span]) -> None:
+    def _rejudge_gaps_strictly(self, gaps: Iterable[Span]) -> None:
         """Where most gaps of a kind are exact, the device rounds what it hides as usual."""
         by_kind: dict[tuple[str, ...], list[Span]] = defaultdict(list)
         for span in gaps:
@@ -122,15 +122,15 @@ class _Examination:
                 {finding.verdict for finding in self._by_layer[x.last.position]} for x in spans
             ]
             exact = verdicts.count({Verdict.EXACT})
-            if self._standard.is_coarse or exact < max(2, 2 * len(spans) / 3):
+            if self._criteria.is_coarse or exact < max(2, 2 * len(spans) / 3):
                 continue
             for span, found in zip(spans, verdicts, strict=True):
                 if found == {Verdict.ROUNDING}:
-                    strict = replace(self._standard, is_strict=True)
+                    strict = replace(self._criteria, is_strict=True)
                     self._by_layer[span.last.position] = self._judge(span, strict)
 
     def _drop_unwritten(self, layers: Iterable[Layer]) -> None:
-        """A delegate leaves the tensors inside its part of a model blank, yet ends up right."""
+        """A delegate never writes the tensors inside its part of a model, which is no fault."""
         blank = {key for key in self._network.writers if _is_blank(self._values.get(key))}
         written = {key: x for key, x in self._values.items() if key not in blank}
         unwritten: set[str] = set()
@@ -139,7 +139,7 @@ class _Examination:
             faults = [finding for finding in findings if finding.verdict is Verdict.FAULT]
             if any(x.key not in blank and blank & x.span.given.keys() for x in faults):
                 span = self._network.span(layer, written)
-                if self._passes(span, self._standard):
+                if self._passes(span, self._criteria):
                     unwritten |= blank & {key for x in span.hidden for key in x.graph.outputs}
         for key in unwritten:
             position = self._network.writers[key].position
@@ -147,14 +147,14 @@ class _Examination:
             self._notes[position] = "The device left it unwritten; later layers vouch for it."
             del self._values[key]
 
-    def _clear_readers(self, fault: Finding) -> None:
+    def _excuse_readers(self, fault: Finding) -> None:
         """A wrong tensor is one fault, even if the layers after it saw something else in it.
 
         They may have read it with the same wrong zero point that it was written with. Or the dump
         is not what they read at all, because the runtime has since reused its memory.
         """
         spans = [x[0].span for x in self._by_layer.values() if _has_fault(x)]
-        position, strict = fault.position, replace(self._standard, is_strict=True)
+        position, strict = fault.position, replace(self._criteria, is_strict=True)
         others = {key: x for key, x in self._values.items() if key != fault.key}
         for span in [span for span in spans if fault.key in span.given]:
             if (moved := _with_zero_point_moved(span, fault)) and self._passes(moved, strict):
@@ -170,10 +170,10 @@ class _Examination:
             for finding in self._by_layer[span.last.position]:
                 finding.note = note
 
-    def _passes(self, span: Span, standard: Standard) -> bool:
+    def _passes(self, span: Span, criteria: Criteria) -> bool:
         """If so, these findings replace the layer's."""
         try:
-            findings = judge(span, self._dumped, standard)
+            findings = judge(span, self._dumped, criteria)
         except OpserveError:
             return False
         if not _has_fault(findings):
@@ -188,7 +188,7 @@ def _has_fault(findings: Iterable[Finding]) -> bool:
 def _is_blank(operand: Operand | None) -> bool:
     if operand is None or not operand.size:
         return False
-    values = wide(operand)
+    values = as_float64(operand)
     return bool((values == values.flat[0]).all() or np.isnan(values).all())
 
 

@@ -1,5 +1,6 @@
-"""What a comparison adds up to, in a word and in sentences."""
+"""A comparison's conclusion, and its summary in sentences."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
@@ -10,16 +11,16 @@ import numpy as np
 from core_ops import profiles
 from core_ops.errors import either
 from core_ops.profiles import Profile
-from core_ops.trace.bounds import Precision, wide
+from core_ops.trace.bounds import Precision, as_float64
 from core_ops.trace.decoding import Assumption
-from core_ops.trace.dump import Dump, likeness
+from core_ops.trace.dump import Dump, similarity
 from core_ops.trace.network import Network, Tensor
 from core_ops.trace.verdicts import Finding, Verdict
 
 _LONGEST_FUSION = 4  # hidden layers; more are a stretch of the model, not one fused kernel
 _WIDEST_ALLOWANCE = 0.125  # of a tensor's range, across a gap that still counts as checked
-_TELLING_VALUES = 16  # different ones, that make an exact result vouch for all before it
-_SUGGESTED = 8  # tensors
+_ENOUGH_VALUES = 16  # distinct values in an exact result that prove the hidden layers right too
+_MOST_SUGGESTED = 8  # tensors
 
 
 class Conclusion(StrEnum):
@@ -54,7 +55,7 @@ class Outcome:
         return [finding for finding in self.findings if finding.verdict is Verdict.FAULT]
 
     @cached_property
-    def sound(self) -> list[Finding]:
+    def without_fault(self) -> list[Finding]:
         """Those on the layers without a fault."""
         faulty = {finding.position for finding in self.faults}
         return [finding for finding in self.findings if finding.position not in faulty]
@@ -66,7 +67,7 @@ class Outcome:
         def distance(profile: Profile) -> tuple[int, int, bool]:
             counts = [
                 x.mismatches.get(profile, self.dump.tensors[x.key].values.size)
-                for x in self.sound or self.findings
+                for x in self.without_fault or self.findings
             ]
             return sum(map(bool, counts)), sum(counts), profile is not self.network.profile
 
@@ -83,17 +84,19 @@ class Outcome:
     @cached_property
     def unjudged(self) -> list[int]:
         """The operators in which a fault could have gone unseen."""
-        judged = {x.position for x in self.findings if self._vouches(x)}
-        judged |= {y.position for x in self.findings if self._vouches(x) for y in x.span.hidden}
+        judged = {x.position for x in self.findings if self._is_conclusive(x)}
+        judged |= {
+            y.position for x in self.findings if self._is_conclusive(x) for y in x.span.hidden
+        }
         return [x.position for x in self.network.layers if x.position not in judged]
 
-    def _vouches(self, finding: Finding) -> bool:
+    def _is_conclusive(self, finding: Finding) -> bool:
         if finding.verdict is Verdict.FAULT or not finding.span.hidden:
             return True
         operand = self.dump.tensors[finding.key].operand
-        is_exact, values = finding.verdict is Verdict.EXACT, wide(operand)
+        is_exact, values = finding.verdict is Verdict.EXACT, as_float64(operand)
         if len(finding.span.hidden) > _LONGEST_FUSION:
-            return is_exact and len(np.unique(values)) >= _TELLING_VALUES
+            return is_exact and len(np.unique(values)) >= _ENOUGH_VALUES
         reach = np.ptp(operand.type.range) if operand.type.is_quantized else 1
         return is_exact or bool(finding.allowed <= _WIDEST_ALLOWANCE * reach)
 
@@ -112,7 +115,8 @@ class Outcome:
             for tensor in self.network.operators[position].outputs[:1]
             if tensor.key not in self.dump.tensors and tensor.key in self.network.writers
         ]
-        return lacking[:: -max(-(-len(lacking) // _SUGGESTED), 1)][::-1]
+        step = max(math.ceil(len(lacking) / _MOST_SUGGESTED), 1)
+        return lacking[::-step][::-1]  # counted from the last
 
     @cached_property
     def doubt(self) -> str | None:
@@ -129,12 +133,13 @@ class Outcome:
             (Assumption.INTEGERS, "integers where this model has floats"),
             (Assumption.ROUNDED, "floats that lie between this model's quantized steps"),
         ):
-            if 2 * sum(assumption in self.dump.tensors[x.key].assumptions for x in wrong) > len(
-                wrong
-            ):
+            count = sum(assumption in self.dump.tensors[x.key].assumptions for x in wrong)
+            if 2 * count > len(wrong):
                 return f"{start}, and it holds {what}."
-        likenesses = [likeness(x.expected, self.dump.values[x.key]) for x in wrong if x.expected]
-        if np.median(likenesses) > 0.25:
+        similarities = [
+            similarity(x.expected, self.dump.values[x.key]) for x in wrong if x.expected
+        ]
+        if np.median(similarities) > 0.25:
             return None
         return (
             f"{start}, with values unrelated to the right ones. Or it mixes several runs, or was"
@@ -143,7 +148,9 @@ class Outcome:
 
     @property
     def summary(self) -> str:
-        known = [f"Operation {x.position}: {x.known_error}" for x in self.sound if x.known_error]
+        known = [
+            f"Operation {x.position}: {x.known_error}" for x in self.without_fault if x.known_error
+        ]
         sentences = self.doubt, self._verdict(), self._rounding(), *known[:1], self._advice()
         return " ".join(filter(None, sentences))
 
@@ -165,14 +172,16 @@ class Outcome:
         return f"{len(faults)} fault{plural} in {layers}: operation{plural} {all_of(named)}."
 
     def _rounding(self) -> str | None:
-        if not self.sound or self.doubt:
+        if not self.without_fault or self.doubt:
             return None
         subject = "The others" if self.faults else "The dump's layers" if self.unjudged else "All"
-        if exact := exact_profiles(self.sound):
+        if exact := exact_profiles(self.without_fault):
             return f"{subject} match {all_of([profile.name for profile in exact])} exactly."
-        quantized = [x for x in self.sound if self.dump.tensors[x.key].operand.type.is_quantized]
+        quantized = [
+            x for x in self.without_fault if self.dump.tensors[x.key].operand.type.is_quantized
+        ]
         if not quantized or self.precision is Precision.BFLOAT16:
-            flushed = ", with subnormals flushed" * any(x.is_flushed for x in self.sound)
+            flushed = ", with subnormals flushed" * any(x.is_flushed for x in self.without_fault)
             return f"{subject} are within {self.precision or 'their'} rounding{flushed}."
         inexact = {x.position for x in quantized if self.baseline not in x.exact_under}
         if matching := [profile.name for profile in exact_profiles(quantized)]:

@@ -15,7 +15,7 @@ from core_ops.trace.files import Content
 from core_ops.wire.elements import convert
 
 _GRID_TOLERANCE = 0.02  # steps; dequantizing in float32 moves a 16-bit element by up to 0.008
-_FAR = 2**24  # steps; where a real number far outside its type's range is put
+_MOST_STEPS = 2**24  # steps; where a real number far outside its type's range is put
 
 
 class Assumption(StrEnum):
@@ -30,8 +30,8 @@ class Assumption(StrEnum):
     INTEGERS = "hold integers for a float tensor"
 
 
-class Habits(NamedTuple):
-    """What a device may do that a file cannot show."""
+class Conventions(NamedTuple):
+    """How a device writes its tensors, where a file cannot show it."""
 
     nchw: bool = False
     unsigned: bool = False  # headerless int8 tensors are uint8, 128 higher
@@ -46,20 +46,20 @@ class Dumped:
     assumptions: list[Assumption] = field(default_factory=list)
 
 
-def decode(file: str, content: Content, like: Operand, habits: Habits) -> Dumped:
+def decode(file: str, content: Content, like: Operand, conventions: Conventions) -> Dumped:
     """`like` may have unknown dimensions. A refusal continues the file's name."""
     if like.type.storage.is_packed:
         raise Invalid(f"cannot be compared, as {like.type} has several elements in a byte")
     assumptions: list[Assumption] = []
     is_raw = isinstance(content, bytes)
-    array = _from_raw(content, like, habits) if isinstance(content, bytes) else content
-    array = _shaped(array, like, habits, assumptions)
+    array = _from_raw(content, like, conventions) if isinstance(content, bytes) else content
+    array = _shaped(array, like, conventions, assumptions)
     dtype = like.type.dtype
     if like.type.is_quantized and array.dtype.kind == "f":
         values = _steps(array, like, assumptions)
         stored = np.asarray(np.clip(values, *like.type.range), dtype)
         return Dumped(file, like.holding(stored), values, assumptions)
-    is_moved = is_raw and habits.unsigned and dtype == np.int8
+    is_moved = is_raw and conventions.unsigned and dtype == np.int8
     if like.type.is_quantized and (is_moved or {array.dtype.char, dtype.char} == {"b", "B"}):
         array = (array.view(np.uint8) ^ 0x80).view(dtype)
         assumptions.append(Assumption.OTHER_SIGN)
@@ -87,12 +87,12 @@ def _resolved(shape: Shape, count: int) -> Shape | None:
     return tuple(count // known if size is UNKNOWN else size for size in shape)
 
 
-def _from_raw(raw: bytes, like: Operand, habits: Habits) -> Array:
+def _from_raw(raw: bytes, like: Operand, conventions: Conventions) -> Array:
     def as_type(dtype: np.dtype[np.generic]) -> Array | None:
         count, rest = divmod(len(raw), dtype.itemsize)
         return None if rest or _resolved(like.shape, count) is None else np.frombuffer(raw, dtype)
 
-    if like.type is F32 and habits.float16 and (halves := as_type(np.dtype("f2"))) is not None:
+    if like.type is F32 and conventions.float16 and (halves := as_type(np.dtype("f2"))) is not None:
         return halves
     reals = as_type(np.dtype("f4")) if like.type.is_quantized or like.type.is_float else None
     # Four samples of bytes are as long as one of float32, but are no sensible floats.
@@ -134,9 +134,11 @@ def _squeezed(shape: Shape) -> Shape:
     return tuple(size for size in shape if size != 1)
 
 
-def _shaped(array: Array, like: Operand, habits: Habits, assumptions: list[Assumption]) -> Array:
+def _shaped(
+    array: Array, like: Operand, conventions: Conventions, assumptions: list[Assumption]
+) -> Array:
     if (shape := _resolved(like.shape, array.size)) is None:
-        shape = _open_shape(array, like)
+        shape = _shape_from_file(array, like)
     if shape is None:
         cause = f"has shape {list(array.shape)}, but the tensor has shape {show_shape(like.shape)}"
         raise Invalid(cause)
@@ -146,7 +148,7 @@ def _shaped(array: Array, like: Operand, habits: Habits, assumptions: list[Assum
     is_first = array.ndim <= 1 or given == _squeezed(first)
     if array.ndim == len(shape) and (array.shape == shape) != (array.shape == first):
         is_last, is_first = array.shape == shape, array.shape == first
-    if is_first and (not is_last or (habits.nchw and len(shape) == 4)):
+    if is_first and (not is_last or (conventions.nchw and len(shape) == 4)):
         if shape[-1] > 1 and math.prod(shape[1:-1]) > 1:
             assumptions.append(Assumption.NCHW)
         return np.ascontiguousarray(np.moveaxis(array.reshape(first), 1, -1))
@@ -157,7 +159,7 @@ def _shaped(array: Array, like: Operand, habits: Habits, assumptions: list[Assum
     return np.asarray(array.reshape(shape), order="C")
 
 
-def _open_shape(array: Array, like: Operand) -> Shape | None:
+def _shape_from_file(array: Array, like: Operand) -> Shape | None:
     """Where the model leaves several dimensions open, the file's own shape says what they are."""
     shape = array.shape
     if like.shape is UNKNOWN:
@@ -173,7 +175,7 @@ def _steps(reals: Array, like: Operand, assumptions: list[Assumption]) -> Array:
     if not np.isfinite(reals).all():
         raise Invalid(f"holds NaN or an infinity, which {like.type} cannot")
     wide = reals.astype(np.float64)
-    steps = np.clip(wide / like.scale + like.zero_point, -_FAR, _FAR)
+    steps = np.clip(wide / like.scale + like.zero_point, -_MOST_STEPS, _MOST_STEPS)
     nearest = np.rint(steps)
     tolerance = _GRID_TOLERANCE + np.finfo(reals.dtype).eps * np.abs(steps - like.zero_point)
     is_on_grid = bool((np.abs(steps - nearest) <= tolerance).all())

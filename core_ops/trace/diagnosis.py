@@ -9,15 +9,16 @@ import numpy as np
 
 from core_ops.errors import OpserveError
 from core_ops.model import Array, Operand
-from core_ops.trace.bounds import by_channel, largest, wide
+from core_ops.trace.bounds import as_float64, by_channel, largest
 from core_ops.trace.layer import elements
-from core_ops.trace.verdicts import Finding, gaps, unclamped, unit_of
+from core_ops.trace.verdicts import Finding, absolute_errors, unclamped, unit_of
+from core_ops.wire.encoding import json_numbers
 
 Cause = tuple[str, str] | None  # its kind, and a sentence
 
 _NEARLY_ALL = 0.98
 _SHIFTS = [(a * s, b * s) for s in (1, -1, 2, -2, 3, -3) for a, b in ((1, 1), (1, 0), (0, 1))]
-_MAP_SIZE, _PROFILE_SIZE, _LISTED, _SAMPLES = 32, 256, 64, 5
+_MAP_SIZE, _CHANNEL_BINS, _LISTED, _SAMPLES = 32, 256, 64, 5
 
 
 @dataclass
@@ -173,7 +174,7 @@ def _scale(e: _Evidence) -> Cause:
 
 
 def _padding(e: _Evidence) -> Cause:
-    """Padding on the wrong side is the right padding around an image that has moved."""
+    """Padding on the wrong side gives the result of a shifted image, so shifts are tried."""
     layer, profile = e.finding.span.last, e.finding.nearest
     if e.expected.ndim != 4 or min(e.expected.shape[1:3]) < 2 or len(layer.graph.inputs) != 1:
         return None
@@ -187,7 +188,7 @@ def _padding(e: _Evidence) -> Cause:
         (height, width), top, left = image.shape[1:3], margins[1][1], margins[2][1]
         moved = np.ascontiguousarray(padded[:, top : top + height, left : left + width])
         try:
-            guess = wide(layer.run({source: image.holding(moved)}, profile)[e.finding.key])
+            guess = as_float64(layer.run({source: image.holding(moved)}, profile)[e.finding.key])
         except OpserveError:
             return None
         kept = np.zeros_like(e.wrong)  # away from the edge over which the image was pushed
@@ -212,7 +213,7 @@ def _input_zero_point(e: _Evidence) -> Cause:
             guess = moved and moved.run(e.finding.nearest)[e.finding.key]
         except OpserveError:
             return None
-        return wide(guess) if guess and guess.shape == e.actual.shape else None
+        return as_float64(guess) if guess and guess.shape == e.actual.shape else None
 
     for key, operand in span.given.items():
         if not operand.type.is_quantized or len(e.channels) < 2:
@@ -283,11 +284,11 @@ def diagnose(finding: Finding) -> dict[str, Any]:
         empty: dict[str, Any] = {"channels": [], "by_channel": [], "map": None, "samples": []}
         return {"kind": "shape", "cause": cause, "where": [], **empty}
     shape = operand.shape or (1,)
-    arrays = wide(operand), actual.astype(np.float64), finding.bound, wrong
+    arrays = as_float64(operand), actual.astype(np.float64), finding.bound, wrong
     e = _Evidence(finding, operand, *(np.broadcast_to(x, shape) for x in arrays))
     found = next(filter(None, (test(e) for test in _CAUSES)), None)
     kind, cause = found or ("unknown", "The error has no pattern that opserve knows.")
-    distances = gaps(e.expected, e.actual)
+    distances = absolute_errors(e.expected, e.actual)
     sizes = np.nan_to_num(distances / unit_of(operand), posinf=1.0)
     sizes = sizes if operand.type.is_float else sizes.astype(np.uint64)
     worst = np.argsort(np.where(e.wrong, -distances, 0), None, "stable")[:_SAMPLES]
@@ -296,7 +297,7 @@ def diagnose(finding: Finding) -> dict[str, Any]:
         "cause": cause,
         "where": _where(e),
         "channels": e.channels[:_LISTED].tolist(),
-        "by_channel": _pooled(by_channel(sizes).max(0), _PROFILE_SIZE).tolist(),
+        "by_channel": _pooled(by_channel(sizes).max(0), _CHANNEL_BINS).tolist(),
         "map": _pooled(sizes.max((0, 3)), _MAP_SIZE).tolist() if sizes.ndim == 4 else None,
         "samples": [_sample(e, int(index)) for index in worst if e.wrong.flat[index]],
     }
@@ -320,11 +321,10 @@ def _pooled(array: Array, size: int) -> Array:
 
 
 def _sample(e: _Evidence, flat_index: int) -> dict[str, Any]:
-    def number(array: Array) -> float | str:
+    def number(array: Array) -> Any:
         value = float(array.flat[flat_index])
-        if not np.isfinite(value):
-            return "NaN" if np.isnan(value) else "Infinity" if value > 0 else "-Infinity"
-        return value if e.operand.type.is_float else int(value)
+        is_whole = np.isfinite(value) and not e.operand.type.is_float
+        return int(value) if is_whole else json_numbers(value)
 
     index = [int(i) for i in np.unravel_index(flat_index, e.wrong.shape)]
     return {"index": index, "expected": number(e.expected), "device": number(e.actual)}

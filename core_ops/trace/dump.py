@@ -10,15 +10,15 @@ import numpy as np
 from core_ops.errors import Invalid, OpserveError, quote
 from core_ops.model import UNKNOWN, Node, Operand
 from core_ops.model.types import F32
-from core_ops.trace.bounds import by_channel, wide
-from core_ops.trace.decoding import Assumption, Dumped, Habits, decode
+from core_ops.trace.bounds import as_float64, by_channel
+from core_ops.trace.decoding import Assumption, Conventions, Dumped, decode
 from core_ops.trace.files import Content, Files, opened, unpacked
 from core_ops.trace.layer import Layer
 from core_ops.trace.naming import describe, match_files
 from core_ops.trace.network import Network, Tensor
 
 _SAMPLED_LAYERS = 8  # on which a way to read the files is tried
-_DOUBT = 0.15  # how much better than the plain reading each habit must fit, in layers
+_CONVENTION_PENALTY = 0.15  # in layers: how much better than the plain reading one must fit
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,9 @@ class _File:
     tensor: Tensor
     content: Content
 
-    def read(self, like: Operand, habits: Habits) -> Dumped:
+    def read(self, like: Operand, conventions: Conventions) -> Dumped:
         try:
-            return decode(self.name, self.content, like, habits)
+            return decode(self.name, self.content, like, conventions)
         except Invalid as error:
             where = f"{quote(self.name)}, for {describe(self.tensor)},"
             raise Invalid(f"{where} {error.detail}", operand=self.name) from None
@@ -52,9 +52,9 @@ def read_dump(
 ) -> Dump:
     if layout not in (None, "nhwc", "nchw"):
         raise Invalid(f"there is no layout {quote(layout)}; use nhwc or nchw", operand="layout")
-    found, ignored = _sort_out(network, unpacked(files))
+    found, ignored = _classify_files(network, unpacked(files))
     reader = _Reader(network, found, is_float16)
-    tensors = reader.read(*reader.likeliest_habits(layout))
+    tensors = reader.read(*reader.likeliest_conventions(layout))
     by_assumption: dict[Assumption, list[str]] = defaultdict(list)
     for dumped in tensors.values():
         for assumption in dumped.assumptions:
@@ -77,17 +77,19 @@ def _sentence(what: str, names: Sequence[str]) -> str:
     return f"These files {what}: {_some(names)}."
 
 
-def _sort_out(network: Network, files: Mapping[str, Content]) -> tuple[dict[str, _File], list[str]]:
+def _classify_files(
+    network: Network, files: Mapping[str, Content]
+) -> tuple[dict[str, _File], list[str]]:
     """The files that hold inputs and results, and sentences on the others."""
     found: dict[str, _File] = {}
-    strangers, constants, fused, variables = [], [], [], set(network.variables)
+    unmatched, constants, fused, varying = [], [], [], set(network.varying)
     inner = {y for op in network.operators if op.fused_into is not None for y in op.outputs}
     for name, tensor in match_files(network, files).items():
         if tensor is None:
-            strangers.append(name)
+            unmatched.append(name)
         elif tensor in inner:
             fused.append(name)
-        elif tensor not in variables:
+        elif tensor not in varying:
             constants.append(name)
         else:
             file = _File(name, tensor, opened(name, files[name]))
@@ -95,8 +97,8 @@ def _sort_out(network: Network, files: Mapping[str, Content]) -> tuple[dict[str,
             if first is not file and not _are_same(first.content, file.content):
                 both = f"{quote(first.name)} and {quote(name)} both stand for {describe(tensor)}"
                 raise Invalid(f"{both}, and they differ; keep one", operand=name)
-    hint = f"; no tensor is called {_some(strangers)}" if strangers else ""
-    inputs = network.variables[: len(network.graph.input_names)]
+    hint = f"; no tensor is called {_some(unmatched)}" if unmatched else ""
+    inputs = network.varying[: len(network.graph.input_names)]
     for tensor in inputs:
         if tensor.key not in found:
             raise Invalid(
@@ -113,7 +115,7 @@ def _sort_out(network: Network, files: Mapping[str, Content]) -> tuple[dict[str,
     ignored = (
         ("hold constants or state, which are taken from the model", constants),
         ("hold results inside a fused operation, and were left out", fused),
-        ("are no tensor of the model, and were left out", strangers),
+        ("are no tensor of the model, and were left out", unmatched),
     )
     return found, [_sentence(what, names) for what, names in ignored if names]
 
@@ -124,7 +126,7 @@ def _are_same(first: Content, second: Content) -> bool:
 
 
 class _Reader:
-    """Reads the files under given habits, and finds the habits under which the layers fit."""
+    """Reads the files under given conventions, and finds those under which the layers fit."""
 
     def __init__(self, network: Network, files: dict[str, _File], is_float16: bool) -> None:
         self._network = network
@@ -135,7 +137,7 @@ class _Reader:
         }
         self._results = {key: file for key, file in files.items() if key not in self._inputs}
         self._likes = {key: network.graph.to_caller(x) for key, x in network.operands.items()}
-        inputs = self._read(self._inputs, Habits(float16=is_float16))
+        inputs = self._read(self._inputs, Conventions(float16=is_float16))
         self._likes |= _shapes(network, self.initial | {k: x.operand for k, x in inputs.items()})
         # One file of half the length is as likely to be cut short.
         raw = [(f.content, self._likes[key]) for key, f in self._results.items()]
@@ -144,21 +146,21 @@ class _Reader:
             for content, like in raw
             if isinstance(content, bytes) and like.type is F32
         ]
-        self._plain = Habits(float16=is_float16 or (len(halves) > 1 and all(halves)))
+        self._plain = Conventions(float16=is_float16 or (len(halves) > 1 and all(halves)))
 
-    def _read(self, files: Mapping[str, _File], habits: Habits) -> dict[str, Dumped]:
-        return {key: file.read(self._likes[key], habits) for key, file in files.items()}
+    def _read(self, files: Mapping[str, _File], conventions: Conventions) -> dict[str, Dumped]:
+        return {key: file.read(self._likes[key], conventions) for key, file in files.items()}
 
-    def read(self, of_inputs: Habits, of_results: Habits) -> dict[str, Dumped]:
+    def read(self, of_inputs: Conventions, of_results: Conventions) -> dict[str, Dumped]:
         return self._read(self._inputs, of_inputs) | self._read(self._results, of_results)
 
-    def likeliest_habits(self, layout: str | None) -> tuple[Habits, Habits]:
+    def likeliest_conventions(self, layout: str | None) -> tuple[Conventions, Conventions]:
         """For the inputs, which people often save themselves, and for what the device wrote."""
         plain = self._read(self._results, self._plain)
         layers = [x for x in self._network.layers if plain.keys() & set(x.graph.outputs)]
         step = -(-len(layers) // _SAMPLED_LAYERS)
         layers = list(dict.fromkeys(layers[:2] + layers[::step]))
-        if layout is None:  # a header that shows NCHW speaks for the files whose shape fits both
+        if layout is None:  # if one header shows NCHW, files whose shape fits both likely are
             is_nchw = any(Assumption.NCHW in dumped.assumptions for dumped in plain.values())
             layouts = [is_nchw, not is_nchw]
         else:
@@ -173,23 +175,26 @@ class _Reader:
             for of_inputs, inputs in self._distinct(self._inputs, input_options):
                 values = self.initial | {key: x.operand for key, x in (inputs | results).items()}
                 departures = (of_results != options[0]) + (of_inputs != input_options[0])
-                score = sum(self._fit(layer, values) for layer in layers) - _DOUBT * departures
+                score = (
+                    sum(self._fit(layer, values) for layer in layers)
+                    - _CONVENTION_PENALTY * departures
+                )
                 if score > best_score:
                     best, best_score = (of_inputs, of_results), score
-                if best_score >= len(layers) - _DOUBT:
+                if best_score >= len(layers) - _CONVENTION_PENALTY:
                     return best
         return best
 
     def _distinct(
-        self, files: Mapping[str, _File], options: Sequence[Habits]
-    ) -> Iterable[tuple[Habits, dict[str, Dumped]]]:
+        self, files: Mapping[str, _File], options: Sequence[Conventions]
+    ) -> Iterable[tuple[Conventions, dict[str, Dumped]]]:
         """The readings that differ from those before them."""
         seen = []
-        for habits in options:
-            tensors = self._read(files, habits)
+        for conventions in options:
+            tensors = self._read(files, conventions)
             if (assumed := [dumped.assumptions for dumped in tensors.values()]) not in seen:
                 seen.append(assumed)
-                yield habits, tensors
+                yield conventions, tensors
 
     def _fit(self, layer: Layer, values: Mapping[str, Operand]) -> float:
         try:
@@ -197,14 +202,14 @@ class _Reader:
         except OpserveError:
             return 0.0
         key = next(key for key in results if key in values)
-        return likeness(results[key], values[key]) ** 2
+        return similarity(results[key], values[key]) ** 2
 
 
-def likeness(expected: Operand, actual: Operand) -> float:
+def similarity(expected: Operand, actual: Operand) -> float:
     """1 for equal tensors, and about 0 for unrelated ones, even if their biases are the same."""
     if expected.shape != actual.shape or not expected.size:
         return float(expected.shape == actual.shape)
-    ours, theirs = by_channel(wide(expected)), by_channel(wide(actual))
+    ours, theirs = by_channel(as_float64(expected)), by_channel(as_float64(actual))
     centres = ours.mean(0) if len(ours) >= 16 else ours.mean()
     error, spread = np.abs(ours - theirs).mean(), np.abs(ours - centres).mean()
     return 1.0 if error == 0 else float(np.nan_to_num(np.clip(1 - error / spread, 0, 1)))

@@ -19,11 +19,11 @@ from core_ops.errors import Invalid, Malformed, quote
 from core_ops.model import Array, Operand
 from core_ops.model.limits import RESERVE, check_bytes
 from core_ops.wire.decoding import decoding
+from core_ops.wire.saving import RAW_SUFFIXES
 
 Content = bytes | Array
 Files = Mapping[str, bytes | Array | Operand]
 
-RAW_SUFFIXES = ".bin", ".raw"
 SUFFIXES = ".npy", *RAW_SUFFIXES
 _ARCHIVES = ".npz", ".zip"
 _PIECE = 2**20
@@ -103,13 +103,11 @@ def unpacked(files: Files) -> dict[str, Content]:
     for key, value in files.items():
         name = str(key)
         if isinstance(value, bytes | bytearray | memoryview):
-            is_archive = name.lower().endswith(_ARCHIVES)
             found: Mapping[str, Content]
-            found = (
-                files_in(bytes(value), quote(name), inflated)
-                if is_archive
-                else {name: bytes(value)}
-            )
+            if name.lower().endswith(_ARCHIVES):
+                found = files_in(bytes(value), quote(name), inflated)
+            else:
+                found = {name: bytes(value)}
             inflated += sum(map(len, found.values()))
             check_bytes(inflated, "the dump, unpacked,")
         else:

@@ -11,7 +11,7 @@ from core_ops.trace.tracing import MANIFEST, listed_files
 
 _INDEX = re.compile(r"(?:t|tensor)?[_-]?([0-9]{1,9})", re.IGNORECASE)
 _INDEX_AND_NAME = re.compile(r"([0-9]{1,9})[_-](.+)")
-_CUT_SHORT = 200  # converters make names longer than the 255 bytes of a file's
+_TRUNCATED_FROM = 200  # converters make names longer than the 255 bytes of a file's
 
 # From the strictest. The first under which a file's name is a tensor's decides.
 _SPELLINGS: tuple[Callable[[str], str], ...] = (
@@ -22,7 +22,7 @@ _SPELLINGS: tuple[Callable[[str], str], ...] = (
 )
 
 
-class _Directory:
+class _TensorLookup:
     def __init__(self, network: Network) -> None:
         self.tensors = tensors = network.tensors
         # A runtime numbers its scratch after the file's tensors, so state goes by name alone.
@@ -38,7 +38,7 @@ class _Directory:
         for spell, table in zip(_SPELLINGS, self._by_spelling, strict=True):
             if (spelt := spell(stem)) and spelt in table:
                 return table[spelt]
-        if len(stem) < _CUT_SHORT:
+        if len(stem) < _TRUNCATED_FROM:
             return []
         start = _SPELLINGS[-1](stem)
         longer = [x for name, x in self._by_spelling[-1].items() if name.startswith(start)]
@@ -69,24 +69,24 @@ class _Directory:
 
 def match_files(network: Network, files: Mapping[str, Content]) -> dict[str, Tensor | None]:
     """Each file's tensor, or None if it is named after none."""
-    directory = _Directory(network)
+    lookup = _TensorLookup(network)
     listed = _listed(files, network.tensors)
     options = {
-        file: ([], [listed[file]]) if file in listed else directory.candidates(file, content)
+        file: ([], [listed[file]]) if file in listed else lookup.candidates(file, content)
         for file, content in files.items()
         if not listed or file.rpartition("/")[2] != MANIFEST
     }
-    # Where names are numbers too, the files that can be read only one way speak for the rest.
+    # Where names are numbers too, the unambiguous files decide how the rest are read.
     uses_names = any(named and not numbered for named, numbered in options.values())
     uses_indices = any(numbered and not named for named, numbered in options.values())
-    variables = set(network.variables)
+    varying = set(network.varying)
     matches: dict[str, Tensor | None] = {}
     for file, (named, numbered) in options.items():
         if named and numbered and uses_names != uses_indices:
             found = named if uses_names else numbered
         else:
             found = list(dict.fromkeys(named + numbered))
-        if len(found) > 1 and variables.intersection(found):
+        if len(found) > 1 and varying.intersection(found):
             raise Invalid(
                 f"{quote(file)} is ambiguous: it could be {_either(found)};"
                 " name every file by its tensor's index"

@@ -90,7 +90,7 @@ class Network:
         }
 
     @cached_property
-    def variables(self) -> list[Tensor]:
+    def varying(self) -> list[Tensor]:
         """The tensors that differ from run to run: the inputs, then each operator's outputs."""
         by_key = {tensor.key: tensor for tensor in reversed(self.tensors)}
         inputs = [by_key[key] for key in self.graph.inputs]
@@ -100,7 +100,7 @@ class Network:
     @cached_property
     def copies_of_state(self) -> dict[str, str]:
         """For a variable as the call found it, the first tensor of the file that is a copy."""
-        before, own = {x.key for x in self.state.values()}, {x.key for x in self.variables}
+        before, own = {x.key for x in self.state.values()}, {x.key for x in self.varying}
         copies: dict[str, str] = {}
         for bound in self.plan.nodes:
             if bound.call and bound.call.is_copy():

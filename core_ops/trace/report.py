@@ -3,17 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
 
 from core_ops.errors import Invalid, OpserveError
 from core_ops.model import Node, Operand
 from core_ops.trace.conclusion import Outcome, exact_profiles, operations
 from core_ops.trace.diagnosis import diagnose
 from core_ops.trace.network import Operator, Tensor
-from core_ops.trace.verdicts import Finding, Verdict, defined, difference
-from core_ops.wire.encoding import metadata_to_json
-
-Json = dict[str, Any]
+from core_ops.trace.verdicts import Finding, Verdict, difference, ignoring_unwritten
+from core_ops.wire.encoding import Json, metadata_to_json
 
 FORMAT_VERSION = 1
 _WORST_FIRST = [Verdict.FAULT, Verdict.ROUNDING, Verdict.EXACT]
@@ -30,12 +27,14 @@ def write_report(outcome: Outcome) -> Json:
         "summary": outcome.summary,
         "doubt": outcome.doubt,
         "format_version": FORMAT_VERSION,
-        "arithmetic": [profile.name for profile in exact_profiles(outcome.sound)],
+        "arithmetic": [profile.name for profile in exact_profiles(outcome.without_fault)],
         "baseline": outcome.baseline.name,
         "reference": network.profile.name,
         "precision": outcome.precision and outcome.precision.value,
         "counts": {verdict.value: counts[verdict] for verdict in Verdict},
-        "assumptions": outcome.dump.assumptions + _on_gaps(outcome) + _on_reuse(outcome),
+        "assumptions": outcome.dump.assumptions
+        + _remarks_on_gaps(outcome)
+        + _remarks_on_reuse(outcome),
         "unjudged": sorted(outcome.unjudged),
         "dump_next": [{"index": x.number, "name": x.name} for x in outcome.dump_next],
         "faults": [
@@ -68,7 +67,7 @@ class _Writer:
             self._seen[key] = expected.shaped(expected.shape)
             dumped = self._dump.tensors.get(key)
             if dumped and dumped.operand.shape == expected.shape:
-                actual = defined(self._network.writers[key], outputs, key, dumped.values)
+                actual = ignoring_unwritten(self._network.writers[key], outputs, key, dumped.values)
                 self._accumulated[key] = difference(expected, actual)
 
     def layer(self, position: int, operator: Operator) -> Json:
@@ -132,7 +131,7 @@ class _Writer:
         return "Not in the dump, and neither is any layer after it."
 
 
-def _on_gaps(outcome: Outcome) -> list[str]:
+def _remarks_on_gaps(outcome: Outcome) -> list[str]:
     hidden = {x.position for finding in outcome.findings for x in finding.span.hidden}
     hidden -= {finding.position for finding in outcome.findings}
     if not hidden:
@@ -141,7 +140,7 @@ def _on_gaps(outcome: Outcome) -> list[str]:
     return [f"{start}; the comparison goes across each gap."]
 
 
-def _on_reuse(outcome: Outcome) -> list[str]:
+def _remarks_on_reuse(outcome: Outcome) -> list[str]:
     if len(outcome.faults) < 5 or 3 * len(outcome.faults) < len(outcome.findings):
         return []
     return [

@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import zipfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -21,6 +20,7 @@ from core_ops.runtime.state import State
 from core_ops.trace.layer import elements
 from core_ops.trace.network import Network, Tensor
 from core_ops.wire.encoding import metadata_to_json
+from core_ops.wire.saving import write_npz
 
 MANIFEST = "manifest.json"
 FORMAT, FORMAT_VERSION = "opserve-trace", 1
@@ -76,12 +76,7 @@ class Trace(Mapping[str, Operand]):
             state = self._network.state.values()
             names = [x.name if x in state else str(x.number) for x in self._tensors]
         stream = io.BytesIO()
-        with zipfile.ZipFile(stream, "w") as archive:  # numpy.savez cannot take the name "file"
-            for name, operand in zip(names, self._tensors.values(), strict=True):
-                array = np.asarray(operand)
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    # .npy has no bfloat16, and float32 holds it exactly.
-                    np.save(member, array.astype(np.float32) if array.dtype.kind == "V" else array)
+        write_npz(stream, zip(names, self._tensors.values(), strict=True))
         return stream.getvalue()
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -165,7 +160,7 @@ def choose(network: Network, tensors: Sequence[str | int] | None, state: State) 
     if isinstance(tensors, str | int):
         raise Invalid("`tensors` must be a list of names or indices", operand="tensors")
     if tensors is None:
-        return [x for x in network.variables if state or x not in network.state.values()]
+        return [x for x in network.varying if state or x not in network.state.values()]
     return [_find(network, x) for x in tensors]
 
 

@@ -11,11 +11,11 @@ from core_ops.errors import OpserveError
 from core_ops.model import Array, Operand
 from core_ops.profiles import Profile
 from core_ops.trace import bounds
-from core_ops.trace.bounds import Precision, wide
+from core_ops.trace.bounds import Precision, as_float64
 from core_ops.trace.decoding import Dumped
 from core_ops.trace.layer import Layer, Span, as_real, elements
 
-_ENOUGH = 64  # elements that make a one-step offset in all of them more than chance
+_ENOUGH_ELEMENTS = 64  # elements that make a one-step offset in all of them more than chance
 
 
 class Verdict(StrEnum):
@@ -26,7 +26,7 @@ class Verdict(StrEnum):
 
 
 @dataclass(frozen=True)
-class Standard:
+class Criteria:
     """What a device is held to."""
 
     precision: Precision | None = None  # None leaves it to each tensor's elements
@@ -60,7 +60,7 @@ class Finding:
         return self.span.last.position
 
 
-def gaps(expected: Array, actual: Array) -> Array:
+def absolute_errors(expected: Array, actual: Array) -> Array:
     """|actual − expected|: 0 where both are the same NaN or infinity, infinite where one is."""
     sizes = np.abs(np.subtract(actual, expected, dtype=np.float64))
     if np.isfinite(sizes).all():
@@ -71,13 +71,13 @@ def gaps(expected: Array, actual: Array) -> Array:
 
 def unit_of(expected: Operand) -> float:
     """Integers count in steps, and floats in their tensor's largest magnitude."""
-    return (bounds.largest(wide(expected)) or 1.0) if expected.type.is_float else 1.0
+    return (bounds.largest(as_float64(expected)) or 1.0) if expected.type.is_float else 1.0
 
 
 def difference(expected: Operand, actual: Array) -> dict[str, float]:
     """An element that is not finite on one side counts as one unit."""
     expected = as_real(expected)
-    sizes = gaps(elements(expected), actual) / unit_of(expected)
+    sizes = absolute_errors(elements(expected), actual) / unit_of(expected)
     sizes = np.nan_to_num(sizes, posinf=1.0)
     peak = float(sizes.max(initial=0))
     return {
@@ -88,7 +88,9 @@ def difference(expected: Operand, actual: Array) -> dict[str, float]:
     }
 
 
-def defined(layer: Layer, results: Mapping[str, Operand], key: str, actual: Array) -> Array:
+def ignoring_unwritten(
+    layer: Layer, results: Mapping[str, Operand], key: str, actual: Array
+) -> Array:
     """The device's elements, but ours where the operator leaves them unwritten."""
     expected = elements(results[key])
     if expected.shape == actual.shape:
@@ -99,7 +101,7 @@ def defined(layer: Layer, results: Mapping[str, Operand], key: str, actual: Arra
     return actual
 
 
-def judge(span: Span, dumped: Mapping[str, Dumped], standard: Standard) -> list[Finding]:
+def judge(span: Span, dumped: Mapping[str, Dumped], criteria: Criteria) -> list[Finding]:
     """A finding for each output that the dump has. Raises if no arithmetic can run the layer."""
     results: dict[Profile, dict[str, Operand]] = {}
     for profile in profiles.catalogue().values():
@@ -110,7 +112,7 @@ def judge(span: Span, dumped: Mapping[str, Dumped], standard: Standard) -> list[
     if not results:
         raise refusal
     keys = [key for key in span.last.graph.outputs if key in dumped]
-    return [_judge(span, key, results, dumped[key].values, standard) for key in keys]
+    return [_judge(span, key, results, dumped[key].values, criteria) for key in keys]
 
 
 def _judge(
@@ -118,7 +120,7 @@ def _judge(
     key: str,
     results: Mapping[Profile, Mapping[str, Operand]],
     actual: Array,
-    standard: Standard,
+    criteria: Criteria,
 ) -> Finding:
     fitting = {
         p: outputs[key] for p, outputs in results.items() if outputs[key].shape == actual.shape
@@ -127,7 +129,7 @@ def _judge(
         profile = next(iter(results))
         expected = results[profile][key]
         return Finding(span, key, Verdict.FAULT, [], profile, {}, expected=expected, actual=actual)
-    actual = defined(span.last, results[next(reversed(fitting))], key, actual)
+    actual = ignoring_unwritten(span.last, results[next(reversed(fitting))], key, actual)
     mismatches = {p: _mismatches(elements(y), actual) for p, y in fitting.items()}
     nearest = min(mismatches, key=mismatches.__getitem__)
     if span.last.quantizes_its_input:  # the rules differ by far more than the last bits
@@ -143,10 +145,14 @@ def _judge(
         finding.allowed = float(bound)
         finding.known_error = _known_error(finding, fitting, actual)
         return finding
-    # One back end's known error excuses no device that is nearer to the others.
-    rivals = [y for p, y in fitting.items() if p is nearest or span.last.op not in p.known_errors]
-    for precision in _precisions(expected, actual, standard):
-        bound, wrong = _beyond_rounding(finding, rivals, expected, actual, precision, standard)
+    # A profile with a known error in this operation counts only if it is the nearest.
+    alternatives = [
+        y for p, y in fitting.items() if p is nearest or span.last.op not in p.known_errors
+    ]
+    for precision in _precisions(expected, actual, criteria):
+        bound, wrong = _beyond_rounding(
+            finding, alternatives, expected, actual, precision, criteria
+        )
         is_held = expected.type.is_float or precision is Precision.BFLOAT16
         finding.precision = precision if is_held else None
         finding.allowed = bounds.largest(bound) / unit_of(expected)
@@ -159,12 +165,12 @@ def _judge(
 
 
 def _known_error(finding: Finding, results: Mapping[Profile, Operand], actual: Array) -> str | None:
-    """A back end's own mistake is no fault of the device that runs it, but its user should hear."""
+    """A back end's own mistake is no fault of the device that runs it, but the report names it."""
     name = finding.span.last.op
     if not all(name in profile.known_errors for profile in finding.exact_under):
         return None
     others = [elements(y) for profile, y in results.items() if name not in profile.known_errors]
-    steps = min((int(gaps(y, actual).max()) for y in others), default=0)
+    steps = min((int(absolute_errors(y, actual).max()) for y in others), default=0)
     if steps <= finding.allowed:
         return None
     cause = finding.nearest.known_errors[name]
@@ -178,46 +184,45 @@ def _mismatches(expected: Array, actual: Array) -> int:
     return int(np.count_nonzero(differs))
 
 
-def _precisions(expected: Operand, actual: Array, standard: Standard) -> list[Precision]:
+def _precisions(expected: Operand, actual: Array, criteria: Criteria) -> list[Precision]:
     """A tensor that float16 holds exactly may well have been computed in it."""
     if expected.type.dtype == np.float16:
         return [Precision.FLOAT16]
-    if standard.precision:
-        return [standard.precision]
+    if criteria.precision:
+        return [criteria.precision]
     is_half = expected.type.is_float and not _mismatches(actual.astype(np.float16), actual)
     return [Precision.FLOAT32, *[Precision.FLOAT16] * is_half]
 
 
 def _beyond_rounding(
     finding: Finding,
-    rivals: Sequence[Operand],
+    alternatives: Sequence[Operand],
     expected: Operand,
     actual: Array,
     precision: Precision,
-    standard: Standard,
+    criteria: Criteria,
 ) -> tuple[Array, Array]:
     """The bound, and which elements rounding cannot explain."""
     span, key, profile = finding.span, finding.key, finding.nearest
     values = span.inputs(profile) | {key: expected}
     own = bound = bounds.own_bound(span.last, values, key, profile, precision)
-    errors = actual - wide(expected)
+    errors = actual - as_float64(expected)
     is_drifting = np.zeros((), bool)
-    if span.last.quantizes_its_input and not _follows_the_rule(
-        expected, np.abs(errors) > own, span
-    ):
+    is_dynamic = span.last.quantizes_its_input
+    if is_dynamic and not _follows_the_rule(expected, np.abs(errors) > own, span):
         own = bound = own + bounds.dynamic_range_bound(span.last, values, key, profile)
     # In bfloat16, a layer may read its input a step away from what the dump holds.
     is_rough = precision is Precision.BFLOAT16 and expected.type.is_quantized
-    if (span.hidden or is_rough) and not standard.is_strict and not _is_confined(expected, errors):
+    if (span.hidden or is_rough) and not criteria.is_strict and not _is_confined(expected, errors):
         of_element, of_mean = bounds.inherited_bound(
-            span, key, profile, precision, standard.is_coarse
+            span, key, profile, precision, criteria.is_coarse
         )
         bound = own + (of_element if expected.type.is_float else np.ceil(of_element))
         # Hidden rounding mostly cancels over a channel, so a mean shows what single elements hide.
         if len(bounds.by_channel(errors)) >= 16:
             allowed = of_mean + bounds.channel_means(np.broadcast_to(own, errors.shape))
             is_drifting = np.abs(bounds.channel_means(errors)) > allowed
-    sizes = gaps(elements(expected), actual)
+    sizes = absolute_errors(elements(expected), actual)
     wrong = (sizes > bound) | (is_drifting & (sizes > own))
     if wrong.any() and precision is Precision.FLOAT16 and expected.type.is_float:
         flushed = bounds.flushed_terms(span.last, values, key, profile)
@@ -225,13 +230,16 @@ def _beyond_rounding(
         wrong = (sizes > bound) | (is_drifting & (sizes > own + flushed))
         finding.is_flushed = not wrong.any()
     if wrong.any():
-        if any((gaps(elements(rival), actual) <= bound).all() for rival in rivals):
+        if any(
+            (absolute_errors(elements(alternative), actual) <= bound).all()
+            for alternative in alternatives
+        ):
             wrong &= is_drifting
         elif not expected.type.is_float:  # where the rules disagree widely, each is right
-            stacked = np.stack([elements(rival) for rival in rivals])
+            stacked = np.stack([elements(alternative) for alternative in alternatives])
             wrong &= (actual < stacked.min(0)) | (actual > stacked.max(0))
     is_close = expected.type.is_quantized and not span.hidden and not wrong.any()
-    if is_close and all(_is_offset(elements(rival), actual) for rival in rivals):
+    if is_close and all(_is_offset(elements(alternative), actual) for alternative in alternatives):
         return np.zeros(()), sizes > 0
     return bound, wrong
 
@@ -239,7 +247,7 @@ def _beyond_rounding(
 def _follows_the_rule(expected: Operand, differs: Array, span: Span) -> bool:
     """Whether the device quantized the layer's input as the profile does. An input that is a step
     away moves all channels, so most of them would not agree everywhere."""
-    is_live = (bounds.by_channel(wide(expected)) != 0).any(0)
+    is_live = (bounds.by_channel(as_float64(expected)) != 0).any(0)
     agrees = ~bounds.by_channel(differs).any(0)
     return not span.hidden and 4 * np.count_nonzero(agrees & is_live) >= 3 * is_live.sum() >= 12
 
@@ -249,7 +257,7 @@ def _is_confined(expected: Operand, errors: Array) -> bool:
     counts = np.count_nonzero(bounds.by_channel(errors), axis=0)
     if not expected.type.is_quantized or counts.max(initial=0) < 16:
         return False
-    live = np.count_nonzero(np.ptp(bounds.by_channel(wide(expected)), axis=0))
+    live = np.count_nonzero(np.ptp(bounds.by_channel(as_float64(expected)), axis=0))
     return bool(8 * np.count_nonzero(counts) <= live)
 
 
@@ -267,6 +275,6 @@ def _is_offset(expected: Array, actual: Array) -> bool:
     """Even truncation leaves half the elements alone; a wrong zero point moves them all."""
     free = unclamped(expected, actual)
     errors = actual[free].astype(np.int64) - expected[free]
-    if errors.size < _ENOUGH or len(np.unique(expected[free])) < 16:
+    if errors.size < _ENOUGH_ELEMENTS or len(np.unique(expected[free])) < 16:
         return False
     return bool(errors[0] != 0 and (errors == errors[0]).mean() > 0.98)

@@ -40,10 +40,10 @@ def operand_to_json(operand: Operand, *, as_values: bool = False) -> Json:
     if data is None:
         return json
     if not operand.type.is_tensor:
-        json["value"] = _spell(data.item())
+        json["value"] = json_numbers(data.item())
     elif as_values:
         values = np.asarray(operand, float if operand.type.is_float else None)
-        json["values"] = _spell(parts(values).tolist())
+        json["values"] = json_numbers(parts(values).tolist())
         if not operand.shape:
             json["values"] = [json["values"]]
     else:
@@ -67,9 +67,10 @@ def raw_bytes(data: Array) -> memoryview:
     return data.reshape(-1).view(np.uint8).data
 
 
-def _spell(value: Any) -> Any:
+def json_numbers(value: Any) -> Any:
+    """A number or nested lists of them, with strings for the floats that JSON lacks."""
     if isinstance(value, list):
-        return [_spell(item) for item in value]
+        return [json_numbers(item) for item in value]
     if not isinstance(value, float) or math.isfinite(value):
         return value
     return "NaN" if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"

@@ -23,7 +23,7 @@ _DATA = str, bytes, bytearray, memoryview, type(None)
 _LONG_FIELDS = frozenset({"values", "channel_scales", "block_scales"})
 
 
-class _Passed(dict[Hashable, Operand]):
+class _MetadataCache(dict[Hashable, Operand]):
     """Operands without elements, by how they were described. It is emptied when it is full."""
 
     _CAPACITY = 2**22  # bytes, roughly
@@ -40,7 +40,7 @@ class _Passed(dict[Hashable, Operand]):
         self[key] = operand
 
 
-_PASSED = _Passed()
+_CHECKED = _MetadataCache()
 
 
 def parse_operand(raw: object, name: str) -> Operand:
@@ -87,12 +87,12 @@ def checked_metadata(type: OperandType, shape: Shape, quantization: Quantization
     """The result is shared, so hand out only what is made from it."""
     key = type, shape, quantization
     try:
-        metadata = _PASSED.get(key)
+        metadata = _CHECKED.get(key)
     except TypeError:  # a list has no hash
         return _metadata(*key)
     if metadata is None:
         metadata = _metadata(*key)
-        _PASSED.add(key, metadata)
+        _CHECKED.add(key, metadata)
     return metadata
 
 
@@ -114,14 +114,14 @@ def _has_shape(data: Array, metadata: Operand) -> bool:
 
 def _metadata(type: OperandType, shape: Shape, quantization: Quantization) -> Operand:
     try:
-        return _by_the_model(_described(type, shape, quantization))
+        return _validated(_as_fields(type, shape, quantization))
     except Invalid as error:
         if error.rule == "O7":  # a shape that overflows is first of all past the size limit
             check_operand_size(Operand(OperandType.named(str(type)), shape), "the tensor")
         raise
 
 
-def _described(type: OperandType, shape: Any, quantization: Quantization) -> dict[str, Any]:
+def _as_fields(type: OperandType, shape: Any, quantization: Quantization) -> dict[str, Any]:
     """As the model's fields. What is 0 or empty was not given."""
     fields: dict[str, Any] = {"type": str(type)}
     if isinstance(shape, tuple | list):
@@ -145,25 +145,25 @@ def _number(value: object) -> object:
 def _parse(raw: dict[str, Any]) -> Operand:
     text = raw.get("data")
     if not _LONG_FIELDS.isdisjoint(raw) or not isinstance(text, _DATA):
-        return _by_the_model(raw)
+        return _validated(raw)
     key = repr(raw if text is None else {**raw, "data": ""})
-    known = _PASSED.get(key)
+    known = _CHECKED.get(key)
     if known is None:
-        operand = _by_the_model(raw)
+        operand = _validated(raw)
         if len(key) < 256:
-            _PASSED.add(key, _anew(operand) if text is None else operand.shaped(operand.shape))
+            _CHECKED.add(key, _copied(operand) if text is None else operand.shaped(operand.shape))
         return operand
     if text is None:
-        return _anew(known)
+        return _copied(known)
     return known.shaped(known.shape, elements.from_data(text, known.type, known.shape))
 
 
-def _anew(operand: Operand) -> Operand:
+def _copied(operand: Operand) -> Operand:
     """Metadata or a scalar, sharing nothing that its holder could change."""
     return operand.shaped(operand.shape, None if operand.data is None else operand.data.copy())
 
 
-def _by_the_model(raw: dict[str, Any]) -> Operand:
+def _validated(raw: dict[str, Any]) -> Operand:
     return OPERAND_MODELS[OperandType.named(raw["type"])].parse(raw).to_operand()
 
 

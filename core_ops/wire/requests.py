@@ -8,12 +8,14 @@ from pydantic_core import from_json
 
 from core_ops.errors import Invalid, Malformed, OpserveError, quote
 from core_ops.model import Graph, Node, Operand
+from core_ops.model.limits import LIMITS
 from core_ops.model.quantization import read_only_copy
 from core_ops.wire.operand_model import AnyOperand
 from core_ops.wire.operands import parse_operand
 from core_ops.wire.strict import CheckedAs, Whole, WireModel, json_kind
 
 GRAPH_FORMAT_VERSION = 1
+_OTHER_ITEMS = 2**20  # JSON items allowed beside `values`: ample for 50,000 operations
 
 Inputs = list[Operand | None] | dict[str, Operand | None]
 _Names = Annotated[list[StrictStr], Field(fail_fast=True)]
@@ -52,6 +54,14 @@ def parse_json(body: bytes | bytearray, what: str = "the body") -> Any:
         except ValueError as error:
             cause = str(error)
     raise Malformed(f"{what} is not JSON: {cause}" if body else f"{what} is empty; give JSON")
+
+
+def exceeded_item_limit(text: bytes) -> int | None:
+    """The limit on JSON items, if the text has more. Parsed, each takes many times its size."""
+    most = LIMITS.get().max_values + _OTHER_ITEMS
+    if len(text) > most and max(text.count(b","), text.count(b"[") + text.count(b"{")) > most:
+        return most
+    return None
 
 
 def parse_inputs(raw: object) -> Inputs:
@@ -112,7 +122,7 @@ def _to_graph(model: SubgraphModel, subgraphs: dict[str, Graph]) -> Graph:
     operands = {}
     for name, raw in model.operands.items():
         try:
-            operands[name] = _own(raw, f"operand {quote(name)}")
+            operands[name] = _graph_operand(raw, f"operand {quote(name)}")
         except OpserveError as error:
             error.operand = name
             user = next((node for node in nodes if name in node.inputs + node.outputs), None)
@@ -123,7 +133,7 @@ def _to_graph(model: SubgraphModel, subgraphs: dict[str, Graph]) -> Graph:
     return Graph(operands, nodes, tuple(model.inputs), tuple(model.outputs), subgraphs)
 
 
-def _own(raw: Any, name: str) -> Operand:
+def _graph_operand(raw: Any, name: str) -> Operand:
     """A graph outlives the call that gave it, so it copies what its author could still change."""
     operand = parse_operand(raw, name)
     is_shared = isinstance(raw, Operand) or isinstance(raw.get("data"), bytearray | memoryview)

@@ -15,7 +15,7 @@ from pydantic import (
 )
 from pydantic_core import core_schema
 
-from core_ops.errors import Invalid, either, quote, suggest
+from core_ops.errors import Invalid, quote, suggest_or_list
 
 
 def _whole(value: object) -> object:
@@ -57,7 +57,7 @@ class WireModel(BaseModel):
     def _explain(cls, problem: Any) -> str:
         field, *path = problem["loc"] or ("",)
         if problem["type"] == "extra_forbidden":
-            hint = suggest(field, cls.model_fields) or f"; use {either(cls.model_fields)}"
+            hint = suggest_or_list(field, cls.model_fields)
             return f"there is no field {quote(field)}{hint}"
         if problem["type"] == "missing":
             return f"the field {quote(field)} is missing"

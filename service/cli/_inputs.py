@@ -8,41 +8,27 @@ import math
 import os
 import sys
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
-from core_ops.errors import Invalid, Malformed, OpserveError, quote, suggest
+from core_ops.errors import Invalid, Malformed, quote, suggest
 from core_ops.model import UNKNOWN, Array, Operand, OperandType
 from core_ops.model.types import F32, I32
 from core_ops.wire import as_operand, parse_json, parse_operand
 from core_ops.wire.arrays import as_array
 from core_ops.wire.decoding import decoding
+from core_ops.wire.saving import RAW_SUFFIXES
 from service.cli import _specs, _steps
+from service.cli._messages import naming
 from service.protocol import photos
 from service.protocol.tensors import as_wanted, completed, from_raw
 
-RAW_SUFFIXES = ".bin", ".raw"
-
 _OPTIONS = *_specs.METADATA_OPTIONS, "range"
 _WORDS = {"nan": math.nan, "inf": math.inf, "-inf": -math.inf, "true": True, "false": False}
-
-
-@contextmanager
-def naming(source: object) -> Iterator[None]:
-    """Put the name of a file or an argument before whatever is wrong with it."""
-    try:
-        yield
-    except OpserveError as error:
-        if not error.detail.startswith(f"{source}:"):
-            error.locate(str(source))
-        raise
-    except OSError as error:
-        raise Malformed(f"{source}: {error.strerror or error}") from None
 
 
 def read_npy(path: Path) -> Array:

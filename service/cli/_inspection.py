@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
-Json = dict[str, Any]
+from core_ops.wire.encoding import Json
+from service.cli._messages import printable
 
 _SHORT_TYPES = {
     "QUANT8_ASYMM": "q-uint8",
@@ -36,11 +36,6 @@ def as_text(report: Json) -> str:
         "\n  ".join([title, *map(printable, lines)]) for title, lines in sections.items() if lines
     ]
     return "\n\n".join([*parts, _summary(report)])
-
-
-def printable(line: str) -> str:
-    """Names come from the file, and must not drive the terminal."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in line)
 
 
 def _named(tensor: Json) -> str:

@@ -1,6 +1,5 @@
 """Results in files and on the screen."""
 
-import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -8,11 +7,11 @@ import numpy as np
 from pydantic_core import to_json
 
 from core_ops.errors import Invalid
-from core_ops.model import Array, Operand, OperandType
+from core_ops.model import Operand
 from core_ops.wire import operand_to_json
 from core_ops.wire.encoding import raw_bytes
-from service.cli._inputs import RAW_SUFFIXES, naming
-from service.cli._inspection import printable
+from core_ops.wire.saving import RAW_SUFFIXES, portable, write_npz
+from service.cli._messages import naming, printable
 from service.protocol.answers import Readings
 from service.protocol.readings import given_labels
 
@@ -37,7 +36,7 @@ def write(paths: Sequence[Path], outputs: Mapping[str, Operand]) -> None:
     for path, operand in zip(singles, outputs.values(), strict=False):
         with naming(path), path.open("wb") as stream:
             if path.suffix.lower() == ".npy":
-                np.save(stream, _portable(operand))
+                np.save(stream, portable(operand))
             else:
                 stream.write(raw_bytes(np.asarray(operand)))
     for path in paths:
@@ -45,26 +44,14 @@ def write(paths: Sequence[Path], outputs: Mapping[str, Operand]) -> None:
             if path.suffix.lower() == ".json":
                 path.write_bytes(to_json({k: operand_to_json(x) for k, x in outputs.items()}))
             elif path.suffix.lower() == ".npz":
-                _write_npz(path, outputs)
-
-
-def _write_npz(path: Path, outputs: Mapping[str, Operand]) -> None:
-    with zipfile.ZipFile(path, "w") as archive:  # numpy.savez cannot call an array `file`
-        for name, operand in outputs.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as stream:
-                np.save(stream, _portable(operand))
-
-
-def _portable(operand: Operand) -> Array:
-    """The .npy format has no bfloat16, and float32 holds it exactly."""
-    return np.asarray(operand, np.float32 if operand.type is OperandType.TENSOR_BFLOAT16 else None)
+                write_npz(path, outputs.items())
 
 
 def show(outputs: Mapping[str, Operand], *, values: bool) -> None:
     for name, operand in outputs.items():
         print(printable(f"{name}: {operand}"))
         if values:
-            print(np.array2string(_portable(operand), threshold=100, max_line_width=100))
+            print(np.array2string(portable(operand), threshold=100, max_line_width=100))
 
 
 def read_labels(path: Path) -> Sequence[str]:

@@ -3,19 +3,17 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from core_ops import formats
 from core_ops.errors import Invalid, OpserveError, quote
 from core_ops.runtime.program import Program
-from service.cli._inspection import printable
+from core_ops.wire.encoding import Json
+from service.cli._messages import printable
 from service.engine.model_files import ModelFolder
 from service.engine.open_inference.preparing import prepare
 from service.engine.versions import Listing, Source, State
 from service.protocol.open_inference.config import ModelConfig
 from service.protocol.open_inference.interface import Interface
-
-Json = dict[str, Any]
 
 
 def show(root: Path, as_json: bool) -> None:

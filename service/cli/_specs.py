@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Collection, Mapping
 
-from core_ops.errors import Invalid, either, quote, suggest
+from core_ops.errors import Invalid, quote, suggest_or_list
 from core_ops.model import UNKNOWN, Operand, OperandType, Shape
 from core_ops.model.types import PLAIN_TYPE_OF, canonical_name
 from core_ops.wire import parse_operand
@@ -29,7 +29,7 @@ def split_options(text: str, known: Collection[str]) -> tuple[str, dict[str, str
         name, _, value = pair.partition("=")
         name = name.replace("-", "_")
         if name not in known:
-            hint = suggest(name, known) or f"; use {either(known)}"
+            hint = suggest_or_list(name, known)
             raise Invalid(f"there is no option {quote(name)}{hint}")
         options[name] = value
     return source, options

@@ -10,7 +10,7 @@ from core_ops.errors import NotFound
 from core_ops.model import Operand
 from core_ops.model.graph import no_such_signature
 from core_ops.wire.arguments import graph_json
-from service.cli._inputs import naming
+from service.cli._messages import naming
 from service.cli._steps import Call
 from service.client import Client
 from service.client.arguments import declared_inputs, graph_inputs, of_signature

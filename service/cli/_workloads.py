@@ -9,6 +9,7 @@ from pathlib import Path
 from core_ops.errors import Invalid, quote
 from core_ops.model import Operand
 from service.cli import _inputs, _specs, _targets
+from service.cli._messages import naming
 from service.client import Client
 from service.loadtest import workloads
 from service.loadtest.generator import Stage
@@ -60,13 +61,13 @@ def workload(
     batch_size: int | None,
 ) -> Workload:
     """`TARGET[,type=T][,size=N][,weight=W]`. `defaults` has the type and size of operations."""
-    with _inputs.naming(text):
+    with naming(text):
         target, options = _specs.split_options(text, ("type", "size", "weight"))
         (weight,) = _specs.numbers(options, "weight", 1) if "weight" in options else (1.0,)
         if not 0 < weight <= 10**9:
             raise Invalid("weight must be above 0, and a billion at most")
     is_operation = protocol == "v1" and _targets.is_operation(target, client)
-    with _inputs.naming(target):
+    with naming(target):
         if (files or not is_operation) and options.keys() & {"type", "size"}:
             raise Invalid("type and size are for an operation's example; these inputs have theirs")
         if protocol != "v1":

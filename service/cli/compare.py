@@ -50,7 +50,7 @@ def command(
     from core_ops import trace
     from core_ops.model.limits import on_threads
     from service.cli import _comparison
-    from service.cli._inputs import naming
+    from service.cli._messages import naming
 
     with naming(model):
         network = trace.Network.read(model.read_bytes(), model.parent, signature)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from core_ops import profiles
+from service.cli._messages import naming
 from service.cli._options import ArithmeticName, PhotoRange, SignatureName, Steps, Threads
 
 if TYPE_CHECKING:
@@ -97,9 +98,9 @@ def _run_operation(
     arithmetic: str | None,
 ) -> dict[str, "Operand"]:
     import core_ops
-    from service.cli import _inputs, _specs
+    from service.cli import _specs
 
-    with _inputs.naming("--output-type"):
+    with naming("--output-type"):
         declared = [_specs.output_metadata(text) for text in output_types] or None
     run = client.run if client else core_ops.run
     try:

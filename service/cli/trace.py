@@ -31,7 +31,8 @@ def command(
     from core_ops.model.limits import on_threads
     from core_ops.runtime.state import State
     from core_ops.trace import Network, trace
-    from service.cli._inputs import model_calls, naming
+    from service.cli._inputs import model_calls
+    from service.cli._messages import naming
 
     with naming(model):
         network = Network.read(model.read_bytes(), model.parent, signature)

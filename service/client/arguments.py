@@ -14,7 +14,7 @@ from core_ops.schema.rows import RowChooser
 from core_ops.wire import parse_graph, parse_operand
 from core_ops.wire.arguments import NUMBERS, Inputs, as_arguments, as_collection, keyed
 from core_ops.wire.arrays import as_declared
-from service.client.codec import Json
+from core_ops.wire.encoding import Json
 
 
 def needs_signature(inputs: Inputs) -> bool:

@@ -13,8 +13,9 @@ from core_ops.model import Operand
 from core_ops.schema import Operation
 from core_ops.wire import parse_outputs
 from core_ops.wire.arguments import GraphSource, Inputs, Outputs, Validation, graph_json
+from core_ops.wire.encoding import Json
 from service.client import arguments, codec
-from service.client.codec import Json, Request
+from service.client.codec import Request
 from service.client.errors import UnexpectedAnswer, Unreachable, refusal
 
 Result = TypeVar("Result")
@@ -205,7 +206,7 @@ def step_model(
 
 
 def put_model(memory: Memory, name: str, source: GraphSource | bytes) -> Exchange[Json]:
-    """Store a graph, or a .tflite or .json file given by its path or bytes."""
+    """Store a graph, or a model's file given by its path or bytes."""
     if isinstance(source, Mapping):
         body = codec.encode(source)
     else:

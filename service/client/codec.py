@@ -10,11 +10,9 @@ from pydantic_core import to_json
 from core_ops.errors import OpserveError, quote
 from core_ops.model import Operand
 from core_ops.wire import operand_to_json, parse_operand
-from core_ops.wire.encoding import metadata_to_json, raw_bytes
+from core_ops.wire.encoding import Json, metadata_to_json, raw_bytes
 from service.client.errors import UnexpectedAnswer
 from service.protocol import framing
-
-Json = dict[str, Any]
 
 BINARY_FROM = 16 * 2**10  # bytes of tensors in a request
 
@@ -42,6 +40,11 @@ def post(path: str, **fields: object) -> Request:
     call = _plain(given, with_bytes)
     if sum(sizes) < BINARY_FROM:
         return Request("POST", path, encode(given), {"Content-Type": "application/json"})
+    return post_binary(path, call)
+
+
+def post_binary(path: str, call: Json) -> Request:
+    """A request whose tensors' `data` is bytes. It asks for a binary answer too."""
     chunks, length = framing.pack(call | {"parameters": {framing.BINARY_OUTPUT: True}})
     headers = {"Content-Type": framing.MEDIA_TYPE, framing.LENGTH_HEADER: str(length)}
     return Request("POST", path, b"".join(chunks), headers)

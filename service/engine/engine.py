@@ -77,7 +77,7 @@ class Engine:
     async def run(
         self, job: Job, ticket: Ticket, model: ModelVersion | None = None
     ) -> JobResult[list[Bytes]]:
-        """Run a job in a worker, which will hold `model` by then, and count it for that."""
+        """Run a job in a worker that has loaded `model`, and add it to that model's statistics."""
         if not model:
             return await self._pool.run(job, f"job {job.function.__name__}", ticket)
         started, statistics = time.perf_counter(), model.statistics
@@ -130,7 +130,7 @@ class Engine:
             record.log(method, path)
 
     def _release_memory_soon(self) -> None:
-        """Once large requests pause, as they would only fault it back in."""
+        """A second after the last large request. Sooner, the next would only allocate it again."""
         if self._releasing:
             self._releasing.cancel()
         self._releasing = asyncio.get_running_loop().call_later(1.0, host.release_freed_memory)
@@ -162,14 +162,14 @@ class Engine:
             return await in_a_worker()
         text, started = b"".join(body), time.perf_counter()
         try:
-            reply = self._inline.run(operation, text, wire)
+            result = self._inline.run(operation, text, wire)
         except inline.NotCompiled:
             pass
         else:
-            if reply is None:
+            if result is None:
                 return await in_a_worker()
             ticket.stages["inline"] = time.perf_counter() - started
-            return reply
-        reply = await in_a_worker()
+            return result
+        result = await in_a_worker()
         self._inline.load_kernels(operation, text, wire)
-        return reply
+        return result

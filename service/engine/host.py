@@ -80,7 +80,7 @@ def release_freed_memory() -> None:
         _LIBC.malloc_trim(0)
 
 
-def volunteer_for_oom_kill() -> None:
+def raise_oom_score() -> None:
     """When memory runs out, the kernel should take a worker and not the front process."""
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")

@@ -31,7 +31,7 @@ class Inline:
         self._loop_thread = threading.get_ident()
         self._loader = ThreadPoolExecutor(1, "kernel-loader")
         self._loading: asyncio.Future[None] | None = None
-        clock.LISTENERS.append(self._keep_compiler_off_the_loop)
+        clock.LISTENERS.append(self._refuse_to_compile_on_the_loop)
 
     def run(
         self, operation: type[Operation], body: bytes, wire: Wire
@@ -58,13 +58,13 @@ class Inline:
             self._loading = loop.run_in_executor(self._loader, self._repeat, operation, body, wire)
 
     def close(self) -> None:
-        clock.LISTENERS.remove(self._keep_compiler_off_the_loop)
+        clock.LISTENERS.remove(self._refuse_to_compile_on_the_loop)
         self._loader.shutdown(wait=False)
 
     def _repeat(self, operation: type[Operation], body: bytes, wire: Wire) -> None:
         with suppress(OpserveError):
             self.run(operation, body, wire)
 
-    def _keep_compiler_off_the_loop(self, started: bool) -> None:
+    def _refuse_to_compile_on_the_loop(self, started: bool) -> None:
         if started and threading.get_ident() == self._loop_thread:
             raise NotCompiled

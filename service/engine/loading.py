@@ -20,14 +20,14 @@ _log = logging.getLogger("opserve")
 
 
 class Loader:
-    """`patience` is the seconds that a load may wait for a worker."""
+    """`max_wait` is the seconds that a load may wait for a worker."""
 
     def __init__(self, settings: Settings, pool: Pool) -> None:
         self._settings, self._pool = settings, pool
         self.snapshots = Snapshots()
 
     async def load(
-        self, model: ModelVersion, source: Source, patience: float | None
+        self, model: ModelVersion, source: Source, max_wait: float | None
     ) -> OpserveError | None:
         """Logs how it went. A refusal becomes the version's `failure`."""
         file = source.file
@@ -36,23 +36,23 @@ class Loader:
         try:
             if source.refusal:
                 raise Invalid(source.refusal)
-            await self.install(model, file if isinstance(file, Path) else [file.content], patience)
+            await self.install(model, file if isinstance(file, Path) else [file.content], max_wait)
         except Exception as error:
             is_bug = not isinstance(error, OpserveError)
-            refusal = (
-                error if isinstance(error, OpserveError) else OpserveError("opserve has a bug")
-            )
+            refusal = OpserveError("opserve has a bug")
+            if isinstance(error, OpserveError):
+                refusal = error
             if not source.refusal:
                 refusal.locate(path.name)
             model.failure = refusal.detail
-            told = {**facts, "reason": refusal.detail, "warnings": model.warnings}
-            _log.error("model refused", extra={"facts": told}, exc_info=is_bug)
+            logged = {**facts, "reason": refusal.detail, "warnings": model.warnings}
+            _log.error("model refused", extra={"facts": logged}, exc_info=is_bug)
             return refusal
         _log.info("model ready", extra={"facts": {**facts, "warnings": model.warnings}})
         return None
 
     async def install(
-        self, model: ModelVersion, source: Path | list[Bytes], patience: float | None
+        self, model: ModelVersion, source: Path | list[Bytes], max_wait: float | None
     ) -> None:
         """Returns once every worker has checked, compiled and warmed it."""
         body: list[Bytes] = []
@@ -67,14 +67,14 @@ class Loader:
             unload=Job(model_jobs.unload_model, (model.key,)),
         )
         try:
-            model.description = await self._pool.install(resident, patience)
+            model.description = await self._pool.install(resident, max_wait)
         except BaseException:
             _remove_snapshot(model)
             raise
         resident.policy, model.resident = self._queue_policy(model), resident
         if ignored := model.description["configuration"]["warnings"]:
-            told = {"model": model.name, "version": model.version, "warnings": ignored}
-            _log.warning("configuration not honoured", extra={"facts": told})
+            logged = {"model": model.name, "version": model.version, "warnings": ignored}
+            _log.warning("configuration not honoured", extra={"facts": logged})
 
     def retire(self, models: Iterable[ModelVersion]) -> None:
         for model in models:
@@ -90,11 +90,11 @@ class Loader:
         batching = model.config.dynamic_batching
         if not batching:
             return QueuePolicy()
-        policy = QueuePolicy(max_waiting=batching.max_queue_size, patience=batching.timeout)
+        policy = QueuePolicy(max_waiting=batching.max_queue_size, max_wait=batching.timeout)
         if not model.description["configuration"]["dynamic_batching"]:
             return policy
         most = model.config.max_batch_size
-        # Waiting for company must never be what makes a request time out.
+        # Waiting for a batch to fill must never make a request time out.
         delay = min(batching.delay, (batching.timeout or self._settings.queue_timeout) / 2)
         enough = min([most, *batching.preferred_sizes])
         return policy._replace(max_rows=most, enough_rows=enough, delay=delay)

@@ -15,7 +15,7 @@ import psutil
 from service.settings import MIB
 
 ALLOWANCE = 16 * MIB
-_FRESH_SECONDS = 0.05
+_MEASURE_EVERY = 0.05  # seconds
 
 
 class _Usage(NamedTuple):
@@ -30,16 +30,16 @@ class Account:
     def __init__(self, budget: "Budget", pid: int, payloads: Sequence[int] = ()) -> None:
         self._budget, self._process, self._payloads = budget, psutil.Process(pid), payloads
         self.usage = _Usage()
-        self._before: _Usage | None = None  # the usage when the running job was first looked at
+        self._before: _Usage | None = None  # as first measured during the running job
         self._claimed = 0
         budget.accounts.add(self)
 
     @property
     def committed(self) -> int:
-        return max(self.usage.own, self.at_rest + self._claimed)
+        return max(self.usage.own, self.before_job + self._claimed)
 
     @property
-    def at_rest(self) -> int:
+    def before_job(self) -> int:
         return (self._before or self.usage).own
 
     def measure(self) -> None:
@@ -59,16 +59,16 @@ class Account:
     def claim(self, more: int) -> bool:
         needed = self.needed_for(more)
         if needed > self._claimed:
-            if self.at_rest + needed - self.committed > self._budget.free():
+            if self.before_job + needed - self.committed > self._budget.free():
                 return False
             self._claimed = needed
         return True
 
-    def is_overdrawn(self) -> bool:
+    def has_exceeded_claim(self) -> bool:
         """Whether the job has taken far more than it claimed, and the budget cannot cover that."""
         self.needed_for(0)
-        unclaimed = self.usage.own - self.at_rest - self._claimed
-        return unclaimed > ALLOWANCE and self._budget.is_spent()
+        unclaimed = self.usage.own - self.before_job - self._claimed
+        return unclaimed > ALLOWANCE and self._budget.is_exhausted()
 
     def end_job(self) -> None:
         if self._before:
@@ -100,16 +100,16 @@ class Budget:
     def capacity(self) -> int:
         """What could be claimed if no request were in flight."""
         files = self._measure()
-        return self._claimable - files - sum(a.at_rest for a in self.accounts) + self.in_flight
+        return self._claimable - files - sum(a.before_job for a in self.accounts) + self.in_flight
 
-    def is_spent(self) -> bool:
+    def is_exhausted(self) -> bool:
         """The pages of files do not count here, as the system can drop them."""
         self._measure()
         return sum(account.usage.own for account in self.accounts) > self.limit - self.margin
 
     def _measure(self) -> int:
         """Returns the resident bytes of files, counted once."""
-        is_stale = time.monotonic() > self._measured_at + _FRESH_SECONDS
+        is_stale = time.monotonic() > self._measured_at + _MEASURE_EVERY
         for account in self.accounts if is_stale else [self._front]:
             account.measure()
         if is_stale:

@@ -52,9 +52,9 @@ class ModelFolder:
     def stamp(self, name: str) -> Hashable:
         """None if there is no such entry."""
         single, folder = _candidates(self._root, name), self._root / name
-        return (
-            _stamp([*single, *_walk(folder, _DEEPEST)]) if single or os.path.isdir(folder) else None
-        )
+        if not single and not os.path.isdir(folder):
+            return None
+        return _stamp([*single, *_walk(folder, _DEEPEST)])
 
     def config(self, name: str, given: str | None = None) -> ModelConfig:
         """The folder's, or else one that is given as JSON."""
@@ -73,9 +73,7 @@ class ModelFolder:
         is_configured, sources = bool(config.written or config.is_unreadable), {}
         for place in numbered or [folder / ONLY_VERSION]:
             path, stamp = files.get(place.name), (shared, _stamp(_walk(place, _DEEPEST)))
-            foreign = (
-                None if path else next((x for x in _entries(place) if x.stem == "model"), None)
-            )
+            foreign = None if path else _foreign_model(place)
             if path or foreign or is_configured:
                 refusal = config.refusal or (None if path else _lacks_file(config, foreign))
                 sources[place.name] = Source(path or foreign or place, stamp, refusal)
@@ -99,7 +97,7 @@ class ModelFolder:
             if not format or path.name.startswith(".") or path in versions.values():
                 continue
             if below and not format.magic and path.stem.lower() != "model":
-                continue  # labels and settings lie beside models, in the same general format
+                continue  # any other .json file may hold labels or settings
             is_numbered = len(below) > 1 and _VERSION.fullmatch(below[0])
             version = below[0] if is_numbered else ONLY_VERSION
             advice = f"move it to {name}/{version}/model{suffix}"
@@ -181,6 +179,11 @@ def _model_in(folder: Path, filename: str | None) -> Path | None:
     names = [filename] if filename else []
     places = [*names, "", *(f"model{suffix}" for suffix in _suffixes())]
     return next((file for place in places for file in _candidates(folder / place, "model")), None)
+
+
+def _foreign_model(folder: Path) -> Path | None:
+    """Such as model.pt, in a version's folder that has no file of a known format."""
+    return next((entry for entry in _entries(folder) if entry.stem == "model"), None)
 
 
 def _lacks_file(config: ModelConfig, foreign: Path | None) -> str:

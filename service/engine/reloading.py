@@ -9,7 +9,7 @@ from core_ops.errors import Unavailable
 from service.engine.store import ModelStore
 
 _log = logging.getLogger("opserve")
-_SETTLE = 0.2  # seconds for which a model's files must stay the same, as they may be on their way
+_STABLE_SECONDS = 0.2  # for which changed files must stay the same; a copy may be under way
 
 
 class Reloader:
@@ -27,7 +27,7 @@ class Reloader:
         if self._task:
             self._task.cancel()
 
-    def look_soon(self) -> None:
+    def check_soon(self) -> None:
         self._is_asked.set()
 
     async def _follow(self) -> None:
@@ -38,7 +38,7 @@ class Reloader:
                     await self._is_asked.wait()
             self._is_asked.clear()
             try:
-                await self._look()
+                await self._check_folder()
                 has_failed = False
             except Exception as error:  # what is served stays
                 if not has_failed:
@@ -46,11 +46,11 @@ class Reloader:
                     _log.error("reload failed", extra={"facts": facts}, exc_info=is_bug)
                 has_failed = True
 
-    async def _look(self) -> None:
-        """Until every change has settled and been taken up."""
+    async def _check_folder(self) -> None:
+        """Until every change is stable and has been applied."""
         earlier = await self._store.changes()
         while earlier:
-            await asyncio.sleep(_SETTLE)
+            await asyncio.sleep(_STABLE_SECONDS)
             changes = await self._store.changes()
             for name, stamp in changes.items():
                 if (name, stamp) in earlier.items():

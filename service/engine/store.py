@@ -27,7 +27,7 @@ class ModelStore:
         self._folder = ModelFolder(settings.models) if settings.models else None
         self._loader = Loader(settings, pool)
         self._models: dict[str, list[ModelVersion]] = {}  # lowest version first
-        self._stamps: dict[str, Hashable] = {}  # of the folder's entries, as last taken up
+        self._stamps: dict[str, Hashable] = {}  # of the folder's entries, as last applied
         self._awaited: set[str] = set()  # found at start-up, and keeping the server from readiness
         self._lock = asyncio.Lock()
         self._first_load: asyncio.Task[None] | None = None
@@ -130,7 +130,7 @@ class ModelStore:
             if listing and model.version in listing.sources:
                 model.stamp = listing.sources[model.version].stamp
             older = [m for m in self._models.get(name, ()) if int(m.version) < int(model.version)]
-            self._replace(name, _within(model.config.policy, [*older, model]))
+            self._replace(name, _apply_policy(model.config.policy, [*older, model]))
             if model not in self._models[name]:
                 self._loader.retire([model])
         return self.find(name, model.version)
@@ -170,7 +170,7 @@ class ModelStore:
         return {name: now.get(name) for name in names if now.get(name) != self._stamps.get(name)}
 
     async def reload(self, name: str, stamp: Hashable) -> None:
-        """Take up one of the `changes`, unless the files change again meanwhile."""
+        """Apply one of the `changes`, unless the files change again meanwhile."""
         assert self._folder
         async with self._lock:
             current = self._models.get(name, [])
@@ -218,7 +218,7 @@ class ModelStore:
                 await self._load_versions(name, found[name])
 
         async with self._lock:
-            self._awaited = {*found, *await asyncio.to_thread(self._tidy_up, found)}
+            self._awaited = {*found, *await asyncio.to_thread(self._clean_up_folder, found)}
             await asyncio.gather(*(load_some() for _ in range(self._pool.size)))
             for name in found:
                 self._note_readiness(name)
@@ -228,7 +228,7 @@ class ModelStore:
     async def _load_versions(
         self, name: str, listing: Listing, *, is_asked: bool = False
     ) -> tuple[list[ModelVersion], OpserveError | None]:
-        """What should stand for the model now, and the refusal if nothing loaded.
+        """The versions that the model should now have, and the refusal if nothing loaded.
 
         A version that serves stays if its successor fails. Unless a request asks for the load, one
         whose files have not changed stays too.
@@ -236,10 +236,10 @@ class ModelStore:
         current, config = {m.version: m for m in self._models.get(name, ())}, listing.config
         served = _serving(list(current.values()))
         if config.is_unreadable and any(model.config.written for model in served):
-            _keep(served, config.warnings[0])
+            _mark_kept(served, config.warnings[0])
             return list(current.values()), Invalid(config.warnings[0])
         versions: list[ModelVersion] = []
-        errors, patience = [], self._settings.queue_timeout if is_asked else None
+        errors, max_wait = [], self._settings.queue_timeout if is_asked else None
         try:
             for version, source in reversed(listing.sources.items()):
                 old = current.get(version)
@@ -250,9 +250,9 @@ class ModelStore:
                 elif old and old.stamp == source.stamp and not is_asked:
                     model = old
                 else:
-                    errors.append(await self._loader.load(model, source, patience))
+                    errors.append(await self._loader.load(model, source, max_wait))
                     if model.failure and old in served:
-                        _keep([old], model.failure)
+                        _mark_kept([old], model.failure)
                         model = old
                     model.stamp = source.stamp
                 versions.insert(0, model)
@@ -262,25 +262,27 @@ class ModelStore:
         error = errors[0] if errors and all(errors) else None
         if not _serving(versions):
             error = error or NotFound(f"model {quote(name)} is not served: {versions[-1].reason}")
-            _keep(served, error.detail)
+            _mark_kept(served, error.detail)
             standing = {model.version: model for model in (*versions, *served)}
             versions = [standing[version] for version in sorted(standing, key=int)]
         return versions, error
 
-    def _tidy_up(self, found: dict[str, Listing]) -> list[str]:
+    def _clean_up_folder(self, found: dict[str, Listing]) -> list[str]:
         """Remove what a killed server left. Returns the names of models that are out of place."""
         self._loader.snapshots.remove_abandoned()
         if not self._folder:
             return []
         self._folder.remove_drafts()
-        return [_logged(file).name for file in self._folder.misplaced(found)]
+        return [_log_misplaced(file).name for file in self._folder.misplaced(found)]
 
     def _listing(self, folder: ModelFolder, name: str, config: str | None) -> Listing:
         if name in folder.stamps() and (listing := folder.listing(name, config)):
             return listing
         for file in folder.misplaced(folder.scan()):
             if file.name == name:
-                raise NotFound(f"the file of {quote(name)} is misplaced; {_logged(file).advice}")
+                raise NotFound(
+                    f"the file of {quote(name)} is misplaced; {_log_misplaced(file).advice}"
+                )
         raise self._no_model(name)
 
     def _note_readiness(self, name: str) -> None:
@@ -303,7 +305,7 @@ class ModelStore:
         return NotFound(f"there is no model {quote(name)}{hint}")
 
 
-def _logged(file: Misplaced) -> Misplaced:
+def _log_misplaced(file: Misplaced) -> Misplaced:
     facts = {"file": str(file.path), "advice": file.advice}
     _log.warning("model misplaced", extra={"facts": facts})
     return file
@@ -313,7 +315,7 @@ def _serving(versions: list[ModelVersion]) -> list[ModelVersion]:
     return [model for model in versions if model.state is State.READY]
 
 
-def _within(policy: VersionPolicy, versions: list[ModelVersion]) -> list[ModelVersion]:
+def _apply_policy(policy: VersionPolicy, versions: list[ModelVersion]) -> list[ModelVersion]:
     """With those that the policy leaves out marked so."""
     kept: list[ModelVersion] = []
     for model in reversed(versions):
@@ -322,7 +324,7 @@ def _within(policy: VersionPolicy, versions: list[ModelVersion]) -> list[ModelVe
     return kept
 
 
-def _keep(versions: list[ModelVersion], cause: str) -> None:
+def _mark_kept(versions: list[ModelVersion], cause: str) -> None:
     for model in versions:
         model.kept_because = cause
         facts = {"model": model.name, "version": model.version, "reason": cause}

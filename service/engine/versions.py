@@ -1,4 +1,4 @@
-"""One version of a model: where it comes from, and how it stands."""
+"""One version of a model: where it comes from, and its state."""
 
 import itertools
 from collections.abc import Hashable
@@ -49,7 +49,7 @@ class State(StrEnum):
 class ModelVersion:
     name: str
     version: str
-    key: int = field(default_factory=_keys.__next__)  # what jobs pass to `model_jobs.held`
+    key: int = field(default_factory=_keys.__next__)  # what jobs pass to `model_jobs.program_of`
     config: ModelConfig = field(default_factory=ModelConfig)
     stamp: Hashable = None  # of the last source that was tried for it
     description: dict[str, Any] = field(default_factory=dict)

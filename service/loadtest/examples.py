@@ -17,6 +17,7 @@ from core_ops import profiles
 from core_ops.errors import Invalid, OpserveError, either
 from core_ops.model import UNKNOWN, Operand, OperandType
 from core_ops.model.limits import check_operand_size
+from core_ops.model.operand import unknown_as_1
 from core_ops.runtime.catalogue import example_call
 from core_ops.runtime.retyping import retyped
 from core_ops.schema import Operation
@@ -164,8 +165,7 @@ def shuffled(call: ExampleCall, rng: np.random.Generator) -> ExampleCall:
 
 def random_input(declared: Operand, rng: np.random.Generator) -> Operand:
     """For a model. An unknown dimension is 1, and a plain integer, perhaps an index, 0 or 1."""
-    sizes = (1,) if declared.shape is UNKNOWN else declared.shape
-    shape, type = [1 if size is UNKNOWN else size for size in sizes], declared.type
+    shape, type = unknown_as_1(declared.shape), declared.type
     if type.is_float:
         return declared.holding(np.asarray(rng.random(shape)).astype(type.dtype))
     low, high = type.range if type.dtype.kind in "iu" and type.dtype.itemsize == 1 else (0, 1)

@@ -144,7 +144,7 @@ class Generator:
             if answer.status != httpx.codes.OK:
                 error = str(answer.status)
             elif not probe.is_answered_by(answer.body, answer.headers):
-                error, is_counted = WRONG, True  # a warm-up excuses slowness, not this
+                error, is_counted = WRONG, True  # counted even during the warm-up
         except TimeoutError:
             error = "timeout"
         except OSError:
@@ -179,7 +179,7 @@ class Generator:
 
 
 def serve(pipe: Pipe, index: int, processes: int) -> None:
-    """A process's life: takes settings, then Stages, and sends Tallies with None after each."""
+    """A process takes settings and then Stages. For each it sends Tallies, and then None."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends it
     try:
         generator = Generator(pipe.recv(), index, processes)

@@ -10,9 +10,9 @@ import numpy as np
 
 from core_ops.errors import Invalid, OpserveError, quote
 from core_ops.model import UNKNOWN, Operand, OperandType
-from core_ops.wire.encoding import raw_bytes
+from core_ops.wire.encoding import Json, raw_bytes
 from service.client import Client, UnexpectedAnswer, calls
-from service.client.codec import Json, Request
+from service.client.codec import Request, post_binary
 from service.client.errors import refusal
 from service.protocol import framing
 from service.protocol.open_inference.datatypes import DATATYPE_OF, PLAIN_TYPES
@@ -41,10 +41,7 @@ class HttpModel:
 
     def request(self, inputs: Mapping[str, Operand]) -> Request:
         tensors = [described(name, x) | {"data": elements(x)} for name, x in inputs.items()]
-        document = {"inputs": tensors, "parameters": {framing.BINARY_OUTPUT: True}}
-        chunks, length = framing.pack(document)
-        headers = {"Content-Type": framing.MEDIA_TYPE, framing.LENGTH_HEADER: str(length)}
-        return Request("POST", f"{self._path}/infer", b"".join(chunks), headers)
+        return post_binary(f"{self._path}/infer", {"inputs": tensors})
 
     def run(self, request: Request) -> dict[str, Operand]:
         response = self._client.carry_out(_send(request))

@@ -91,9 +91,8 @@ HEADER = f"{'stage':18}{'req/s':>10}{''.join(f'{p} ms'.rjust(10) for p in PERCEN
 
 
 def row(result: Result) -> str:
-    times = [f"{ms:10.2f}" for ms in result.latency_ms.values()] or [f"{'-':>10}"] * len(
-        PERCENTILES
-    )
+    times = [f"{ms:10.2f}" for ms in result.latency_ms.values()]
+    times = times or [f"{'-':>10}"] * len(PERCENTILES)
     errors = ", ".join(f"{kind}: {count:,}" for kind, count in result.errors.items())
     return f"{result.stage:18}{result.throughput:10,.1f}{''.join(times)}  {errors or 'none'}"
 

@@ -12,6 +12,7 @@ from core_ops import profiles
 from core_ops.errors import Invalid, OpserveError, quote
 from core_ops.model import UNKNOWN, Operand, OperandType
 from core_ops.model.limits import check_operand_size
+from core_ops.model.operand import unknown_as_1
 from core_ops.wire.arguments import GraphSource
 from service.client import Client, calls
 from service.loadtest import examples
@@ -83,7 +84,7 @@ def _batched(name: str, declared: Operand, size: int) -> Operand:
     shape = (UNKNOWN,) if declared.shape is UNKNOWN else declared.shape
     if not shape or (shape[0] is not UNKNOWN and shape[0] != size):
         raise Invalid(f"input {quote(name)} is {declared}, so it takes no batch of {size}")
-    batched = declared.shaped((size, *(1 if x is UNKNOWN else x for x in shape[1:])))
+    batched = declared.shaped((size, *unknown_as_1(shape[1:])))
     check_operand_size(batched, "the batch")
     return batched
 

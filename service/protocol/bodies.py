@@ -13,14 +13,14 @@ from core_ops.errors import Malformed, TooLarge
 from core_ops.model.limits import LIMITS, Limits
 from core_ops.wire import parse_json
 from core_ops.wire.elements import Bytes
+from core_ops.wire.requests import exceeded_item_limit
 from service.protocol import framing
 from service.settings import MIB, Settings
 
 _DATA = re.compile(rb'"data"\s{0,64}:\s{0,64}"')
 _BINARY_SIZE = re.compile(framing.SIZE.encode())
-_WORTH_LIFTING = 4096
+_LARGE_DATA = 4096  # characters of base64, from which it is decoded without being parsed
 _MARK = os.urandom(12).hex()  # no client can write a placeholder
-_OTHER_ITEMS = 2**20  # JSON items allowed beside `values`: ample for 50,000 operations
 
 
 def core_limits(settings: Settings) -> Limits:
@@ -74,15 +74,15 @@ def parse_body(body: memoryview) -> Any:
     decoded where it lies and only the text around it is parsed. Anything unusual, errors
     included, takes the ordinary way.
     """
-    if len(body) > _WORTH_LIFTING:
-        skeleton, tensors = _lift_tensors(body)
+    if len(body) > _LARGE_DATA:
+        remainder, tensors = _extract_tensors(body)
         if tensors:
             try:
-                parsed = _parse(skeleton)
+                parsed = _parse(remainder)
             except Malformed:
                 tensors.clear()
             else:
-                _put_back(parsed, tensors)
+                _restore_tensors(parsed, tensors)
                 if not tensors:
                     return parsed
     return _parse(bytes(body))
@@ -96,7 +96,7 @@ def parse_framed(body: memoryview, json_length: int | None) -> Any:
     except Malformed as error:
         if json_length is not None:
             error.locate(f"{framing.LENGTH_HEADER} is {json_length}")
-        elif _BINARY_SIZE.search(body[:_WORTH_LIFTING]):
+        elif _BINARY_SIZE.search(body[:_LARGE_DATA]):
             error.detail += f"; with binary tensors, give its length as {framing.LENGTH_HEADER}"
         raise
     if json_length is not None:
@@ -106,14 +106,11 @@ def parse_framed(body: memoryview, json_length: int | None) -> Any:
 
 def aligned(data: memoryview) -> memoryview | bytearray:
     """A binary tensor where it lies if any element type could start there, or else a copy."""
-    return (
-        data
-        if len(data) >= 8 and np.frombuffer(data, np.uint64, 1).flags.aligned
-        else bytearray(data)
-    )
+    is_aligned = len(data) >= 8 and np.frombuffer(data, np.uint64, 1).flags.aligned
+    return data if is_aligned else bytearray(data)
 
 
-def _lift_tensors(body: memoryview) -> tuple[bytes, dict[str, bytearray]]:
+def _extract_tensors(body: memoryview) -> tuple[bytes, dict[str, bytearray]]:
     whole: Any = body.obj  # a memoryview has no `find`
     parts: list[bytes | memoryview] = []
     tensors: dict[str, bytearray] = {}
@@ -123,7 +120,7 @@ def _lift_tensors(body: memoryview) -> tuple[bytes, dict[str, bytearray]]:
         end = whole.find(b'"', start, len(body))
         if end < 0:
             break
-        if end - start >= _WORTH_LIFTING:
+        if end - start >= _LARGE_DATA:
             placeholder = f"{_MARK}{len(tensors)}"
             try:
                 tensors[placeholder] = pybase64.b64decode_as_bytearray(
@@ -136,7 +133,7 @@ def _lift_tensors(body: memoryview) -> tuple[bytes, dict[str, bytearray]]:
     return b"".join([*parts, body[copied:]]) if tensors else b"", tensors
 
 
-def _put_back(node: Any, tensors: dict[str, bytearray]) -> None:
+def _restore_tensors(node: Any, tensors: dict[str, bytearray]) -> None:
     if isinstance(node, dict):
         data = node.get("data")
         if isinstance(data, str) and data in tensors and isinstance(node.get("type"), str):
@@ -145,16 +142,13 @@ def _put_back(node: Any, tensors: dict[str, bytearray]) -> None:
         node = [child for key, child in node.items() if key != "values" or isinstance(child, dict)]
     for child in node if isinstance(node, list) else ():
         if tensors and isinstance(child, dict | list):
-            _put_back(child, tensors)
+            _restore_tensors(child, tensors)
 
 
 def _parse(text: bytes) -> Any:
-    """Each item becomes a Python object many times its size, so items are counted first."""
-    max_values = LIMITS.get().max_values
-    most = max_values + _OTHER_ITEMS
-    if len(text) > most and max(text.count(b","), text.count(b"[") + text.count(b"{")) > most:
+    if most := exceeded_item_limit(text):
         raise TooLarge(
             f"the body has more than {most:,} JSON items, and a list of elements may hold"
-            f" {max_values:,}; send tensors as base64 `data` or in binary"
+            f" {LIMITS.get().max_values:,}; send tensors as base64 `data` or in binary"
         )
     return parse_json(text)

@@ -45,9 +45,8 @@ class Form(WireModel):
             return parts
         if len(parts) > 1:
             raise Invalid(f"the form has `{name}` {len(parts)} times; give one", operand=name)
-        return (
-            parts[0] if kind in (Upload, File | None) else parts[0].content.decode(errors="replace")
-        )
+        is_file = kind in (Upload, File | None)
+        return parts[0] if is_file else parts[0].content.decode(errors="replace")
 
 
 class InspectStoredForm(Form):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
-from core_ops.errors import Invalid, Malformed, TooLarge, either, quote, suggest
+from core_ops.errors import Invalid, Malformed, TooLarge, quote, suggest_or_list
 
 MEDIA_TYPE = "multipart/form-data"
 MOST_PARTS = 50_000
@@ -93,7 +93,7 @@ class _Reader:
         _, options = parse_options_header(headers.get(b"content-disposition"))
         name = _text(options.get(b"name", b""))
         if name not in self._fields:
-            hint = suggest(name, self._fields) or f"; use {either(self._fields)}"
+            hint = suggest_or_list(name, self._fields)
             raise Invalid(f"the form takes no field {quote(name)}{hint}")
         file_name = _text(options.get(b"filename", b"")) or name
         self.uploads.setdefault(name, []).append(Upload(file_name, b"".join(part.chunks)))

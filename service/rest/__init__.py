@@ -1,1 +1,1 @@
-"""HTTP in front of the engine. It translates and decides nothing."""
+"""HTTP in front of the engine. It only translates; the engine makes the decisions."""

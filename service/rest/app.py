@@ -44,7 +44,7 @@ def build_app(settings: Settings, engine: Lifespan, **options: Any) -> FastAPI:
     )
 
     class Route(ServiceRoute):
-        lifespan, home = engine, app
+        lifespan, own_app = engine, app
 
     for declared in (route for module in _MODULES for route in module.router.routes):
         assert isinstance(declared, APIRoute)

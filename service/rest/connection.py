@@ -25,7 +25,7 @@ from service.settings import Settings
 
 _STATE = "opserve.connection"  # in a scope's state
 _VERSION = b"HTTP/1.1 "  # how every response begins
-_PROBE_SECONDS = 0.05
+_CHECK_EVERY = 0.05  # seconds
 
 
 class Connections:
@@ -77,10 +77,10 @@ class Connection(asyncio.Protocol):
         self._unread = b""
         self._read_to = 0  # how much of `_unread` has been passed on
         self._is_answering = self._has_written = False
-        self._is_backed_up = False  # the client has yet to read earlier answers
-        self._is_paused = self._is_closing = self._has_ended = False
+        self._is_write_paused = False  # the client has yet to read earlier answers
+        self._is_paused = self._is_closing = self._has_eof = False
         self._unwritten: list[bytes] = []
-        self._written_ahead = 0  # bytes of the coming response that `_probe` has sent
+        self._written_ahead = 0  # bytes of the coming response that `_check_if_gone` has sent
 
     # What the socket's transport calls.
 
@@ -88,7 +88,9 @@ class Connection(asyncio.Protocol):
         self._transport: asyncio.Transport = transport
         self.get_extra_info = transport.get_extra_info
         self._active_at = self._loop.time()
-        self._timer = self._loop.call_later(self._connections.settings.idle_timeout, self._if_idle)
+        self._timer = self._loop.call_later(
+            self._connections.settings.idle_timeout, self._close_if_idle
+        )
         self._http.connection_made(self)  # type: ignore[arg-type]
         self._connections.add(self)
 
@@ -99,34 +101,34 @@ class Connection(asyncio.Protocol):
 
     def eof_received(self) -> bool:
         """A client may shut its side once it has sent its requests, and still read the answers."""
-        self._has_ended = True
+        self._has_eof = True
         if self._is_closing:
             return False
         self._pass_on()
         self._timer.cancel()
-        self._probe()
+        self._check_if_gone()
         return True
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._is_closing, self._unread = True, b""
-        self.body.lose()
+        self.body.discard()
         self._timer.cancel()
         self._connections.remove(self)
         self._http.connection_lost(exc)
 
     def pause_writing(self) -> None:
-        self._is_backed_up = True
+        self._is_write_paused = True
         self._http.pause_writing()
 
     def resume_writing(self) -> None:
-        self._is_backed_up = False
+        self._is_write_paused = False
         self._http.resume_writing()
         self._loop.call_soon(self._pass_on)
 
     # What uvicorn calls, as on a transport.
 
     def pause_reading(self) -> None:
-        """It has no need to, as it gets no body and no second request."""
+        """Ignored: uvicorn is given no body and no second request, so it buffers nothing."""
 
     resume_reading = pause_reading
 
@@ -152,8 +154,8 @@ class Connection(asyncio.Protocol):
             return
         self._flush()
         self._is_closing, self._unread = True, b""
-        self.body.lose()
-        if self._has_ended or not self.requests.is_in_body:
+        self.body.discard()
+        if self._has_eof or not self.requests.is_in_body:
             self._transport.close()
             return
         self._transport.write_eof()
@@ -168,10 +170,10 @@ class Connection(asyncio.Protocol):
 
     def answered(self) -> None:
         self._is_answering, self._active_at = False, self._loop.time()
-        self.body.lose()
+        self.body.discard()
         if not self._transport.is_closing():
             self._connections.idle[self] = None
-        if self._is_paused or self._unread or self._has_ended:
+        if self._is_paused or self._unread or self._has_eof:
             self._loop.call_soon(self._pass_on)
 
     def refuse(self, error: OpserveError) -> None:
@@ -197,7 +199,7 @@ class Connection(asyncio.Protocol):
                     piece, self._read_to = requests.take_body(data, self._read_to)
                     if self._is_answering:  # or else it has been refused
                         self.body.add(piece, is_last=not requests.is_in_body)
-                elif self._is_answering or self._is_backed_up:
+                elif self._is_answering or self._is_write_paused:
                     break
                 else:
                     head, self._read_to = requests.take_head(data, self._read_to)
@@ -209,7 +211,7 @@ class Connection(asyncio.Protocol):
             return
         if self._read_to == len(data):
             self._unread, self._read_to = b"", 0
-        if not self._has_ended:
+        if not self._has_eof:
             self._pause_if(bool(self._unread) or self.body.is_full)
         elif not self._unread and (requests.is_in_body or not self._is_answering):
             self.close()
@@ -225,16 +227,16 @@ class Connection(asyncio.Protocol):
             self._is_paused = is_full
             (self._transport.pause_reading if is_full else self._transport.resume_reading)()
 
-    def _if_idle(self) -> None:
+    def _close_if_idle(self) -> None:
         left = self._connections.settings.idle_timeout
         if not self._is_answering:
             left -= self._loop.time() - self._active_at
         if left > 0:
-            self._timer = self._loop.call_later(left, self._if_idle)
+            self._timer = self._loop.call_later(left, self._close_if_idle)
         else:
             self.close()
 
-    def _probe(self) -> None:
+    def _check_if_gone(self) -> None:
         """A client that has gone looks like one that has only shut its side, until it is sent
         something: then it resets. So it is sent the start of its response, which is known."""
         if self.is_closing():
@@ -242,10 +244,10 @@ class Connection(asyncio.Protocol):
         if self.get_extra_info("socket").getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
             self.abort()
             return
-        self._timer = self._loop.call_later(_PROBE_SECONDS, self._write_ahead)
+        self._timer = self._loop.call_later(_CHECK_EVERY, self._write_ahead)
 
     def _write_ahead(self) -> None:
         if not (self._has_written or self._written_ahead or self.is_closing()):
             self._transport.write(_VERSION)
             self._written_ahead = len(_VERSION)
-        self._probe()
+        self._check_if_gone()

@@ -113,18 +113,18 @@ class Exchange(Request):
 
     async def _read_in_time(self, ticket: Ticket) -> list[Bytes]:
         chunks: list[Bytes] = []
-        record, patience, milestone = self.record, self.engine.settings.client_timeout, SMALL
+        record, max_wait, milestone = self.record, self.engine.settings.client_timeout, SMALL
         try:
-            async with asyncio.timeout(patience) as timeout, aclosing(self.stream()) as stream:
+            async with asyncio.timeout(max_wait) as timeout, aclosing(self.stream()) as stream:
                 async for chunk in stream:
                     chunks.append(chunk)
                     record.received += len(chunk)
                     ticket.grow_to(record.received)
                     if record.received >= milestone:
                         milestone = record.received + SMALL
-                        timeout.reschedule(asyncio.get_running_loop().time() + patience)
+                        timeout.reschedule(asyncio.get_running_loop().time() + max_wait)
         except TimeoutError:
-            cause = f"the body came too slowly; send {SMALL:,} bytes or more every {patience:g} s"
+            cause = f"the body came too slowly; send {SMALL:,} bytes or more every {max_wait:g} s"
             raise HttpRefusal(408, cause) from None
         except ClientDisconnect:
             raise ClientGone from None

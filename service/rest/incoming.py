@@ -16,7 +16,7 @@ class IncomingBody:
         self.is_whole, self._on_room = is_whole, on_room
         self.pieces: deque[bytes] = deque()
         self._size = 0
-        self._is_lost = self._has_begun = self._has_ended = False
+        self._is_discarded = self._has_begun = self._has_ended = False
         self._arrival: asyncio.Future[None] | None = None
 
     @property
@@ -30,9 +30,9 @@ class IncomingBody:
         self.is_whole = is_last
         self._wake()
 
-    def lose(self) -> None:
+    def discard(self) -> None:
         """The rest will not come, or is not wanted."""
-        self._is_lost, self._size = True, 0
+        self._is_discarded, self._size = True, 0
         self.pieces.clear()
         self._wake()
 
@@ -45,10 +45,10 @@ class IncomingBody:
         if not self._has_begun and not self.is_whole:
             self._has_begun = True
             await from_uvicorn()  # which sends "100 Continue" if the client waits for that
-        while not (self.pieces or self.is_whole or self._is_lost):
+        while not (self.pieces or self.is_whole or self._is_discarded):
             self._arrival = asyncio.get_running_loop().create_future()
             await self._arrival
-        if self._is_lost:
+        if self._is_discarded:
             return {"type": "http.disconnect"}
         piece, was_full = self.pieces.popleft() if self.pieces else b"", self.is_full
         self._size -= len(piece)

@@ -24,7 +24,7 @@ _UNTRACED = *OPEN_PATHS, "/metrics"
 
 
 def _telemetry(is_tracing: bool) -> dict[str, Any]:
-    """FastAPI's own OpenTelemetry. Whatever is left on is looked for on every request."""
+    """FastAPI's own OpenTelemetry. Each signal that is enabled costs time on every request."""
     return {
         "tracing": is_tracing,
         "auto_configure": is_tracing,
@@ -34,7 +34,7 @@ def _telemetry(is_tracing: bool) -> dict[str, Any]:
     }
 
 
-class Companion(Protocol):
+class Drainable(Protocol):
     """The gRPC server, which drains while this one does."""
 
     address: str
@@ -44,7 +44,7 @@ class Companion(Protocol):
 
 class HttpServer(uvicorn.Server):
     def __init__(
-        self, engine: Engine, backlog: int, max_connections: int, rpc: Companion | None
+        self, engine: Engine, backlog: int, max_connections: int, rpc: Drainable | None
     ) -> None:
         settings, self._engine, self._rpc = engine.settings, engine, rpc
         is_tracing = any(map(os.environ.get, _TRACE_ENDPOINTS))

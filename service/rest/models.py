@@ -69,10 +69,8 @@ async def execute_model_version(exchange: Exchange, name: str, version: str) -> 
     """Run one version of a model."""
     with exchange.using(name, version) as model:
         if exchange.header(b"content-type", b"").lower().startswith(b"image/"):
-            query, most = (
-                PhotoQuery.read(exchange.query_params),
-                exchange.engine.settings.max_pixels,
-            )
+            query = PhotoQuery.read(exchange.query_params)
+            most = exchange.engine.settings.max_pixels
             return exchange.framed(*await exchange.run(run_photo, model.key, query, most))
         return exchange.framed(*await exchange.run(model_jobs.run_model, model.key, exchange.wire))
 
@@ -83,7 +81,7 @@ async def execute_model_version(exchange: Exchange, name: str, version: str) -> 
     openapi_extra={"requestBody": {"required": True, "content": _MODEL}},
 )
 async def put_model(exchange: Exchange, name: str) -> Response:
-    """Store a .tflite file or a graph. Once this answers, every worker has compiled it."""
+    """Store a model's file or a graph. Once this answers, every worker has compiled it."""
     engine, encoding = exchange.engine, exchange.encoding
     guard_change(exchange)
     check_name(name)
@@ -120,7 +118,7 @@ def _is_own_page(exchange: Exchange) -> bool:
         origin = urlsplit(exchange.headers["origin"])
         if origin.netloc != exchange.headers.get("host"):
             return False
-        # Any site can point its own name at this server, so a name counts only beside the key.
+        # Any site can point its own name at this server, so a name is trusted only with a key.
         if not exchange.engine.settings.api_key and origin.hostname != "localhost":
             ipaddress.ip_address(origin.hostname or "")
     except ValueError:

@@ -36,13 +36,13 @@ async def infer_version(exchange: Exchange, name: str, version: str) -> Response
     # HTTP libraries list every encoding unasked, and compressing can cost more than the model.
     asked = _ENCODINGS.get(exchange.header(b"accept-encoding", b"").lower())
     with exchange.using(name, version) as model:
-        form, encoding = jobs.RestForm(exchange.json_length, asked), exchange.encoding
+        codec, encoding = jobs.RestCodec(exchange.json_length, asked), exchange.encoding
         body, ticket = await exchange.read()
-        reply = await exchange.engine.scheduler.infer(
-            model, bool(version), form, body, encoding, ticket
+        result = await exchange.engine.scheduler.infer(
+            model, bool(version), codec, body, encoding, ticket
         )
-    json_length, encoding = reply.info
-    response = exchange.framed(reply.chunks, json_length)
+    json_length, encoding = result.info
+    response = exchange.framed(result.chunks, json_length)
     if encoding:
         response.headers["content-encoding"] = encoding
     return response

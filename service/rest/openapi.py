@@ -37,7 +37,7 @@ def document(app: FastAPI, *, is_guarded: bool) -> Json:
     each = _each_operation(paths["/v1/graphs/execute"]["post"])
     own = {route.path for route in app.routes if isinstance(route, ServiceRoute)} | each.keys()
     paths |= each
-    for path in own & paths.keys():  # a team may have added routes, which answer in their own way
+    for path in own & paths.keys():  # routes that the app's user added answer in their own way
         for operation in paths[path].values():
             _add_refusals(operation, path, is_guarded)
     models = [(model, "validation") for model in schemas.MODELS.values()]

@@ -18,11 +18,11 @@ class LargeResponse(Response):
     """A server buffers one piece, and makes the next wait for it. So the request keeps its ticket
     until the last has left, and memory goes back as the client reads."""
 
-    def __init__(self, chunks: list[Bytes], media_type: str, patience: float) -> None:
-        """`patience` is the seconds that the client may take over each 64 KiB."""
+    def __init__(self, chunks: list[Bytes], media_type: str, max_wait: float) -> None:
+        """`max_wait` is the seconds that the client may take over each 64 KiB."""
         length = {"content-length": str(sum(map(len, chunks)))}
         super().__init__(headers=length, media_type=media_type)
-        self._chunks, self._patience = chunks, patience
+        self._chunks, self._patience = chunks, max_wait
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         head = {"status": self.status_code, "headers": self.raw_headers}

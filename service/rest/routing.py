@@ -43,7 +43,7 @@ class HttpRecord(RequestRecord):
                 (b"server-timing", self.timing().encode()),
                 (b"x-content-type-options", b"nosniff"),
             ]
-            # A body that waits to be asked for may never come, so nothing can follow it.
+            # Without "100 Continue" the body may never come, so the connection cannot be reused.
             is_body_withheld = not self.ticket and b"expect" in self.headers
             if is_body_withheld or self.engine.is_stopping or self.status == 408:
                 headers.append((b"connection", b"close"))
@@ -61,20 +61,20 @@ class ServiceRoute(APIRoute):
 
     methods: set[str]
     lifespan: ClassVar[Lifespan]
-    home: ClassVar[FastAPI]
+    own_app: ClassVar[FastAPI]
 
     @classmethod
-    def siblings(cls) -> list["ServiceRoute"]:
-        """The app's routes, without any that a team has added."""
-        return [route for route in cls.home.routes if isinstance(route, ServiceRoute)]
+    def own_routes(cls) -> list["ServiceRoute"]:
+        """The app's routes, without any that its user has added."""
+        return [route for route in cls.own_app.routes if isinstance(route, ServiceRoute)]
 
     @cached_property
     def pattern(self) -> str:
         """Its path, without the prefix that another app may have included it under."""
-        return next(route.path for route in self.siblings() if route.endpoint is self.endpoint)
+        return next(route.path for route in self.own_routes() if route.endpoint is self.endpoint)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        solving, dependant = super().get_route_handler(), self.dependant
+        fastapi_handler, dependant = super().get_route_handler(), self.dependant
         is_plain = dependant.request_param_name == "exchange" and self.response_model is None
 
         async def with_exchange(request: Request) -> Response:
@@ -82,10 +82,10 @@ class ServiceRoute(APIRoute):
             exchange = Exchange(request, record.engine, record, record.headers)
             # Solving an endpoint's parameters costs as much as a tiny operation, and here they are
             # only the path's strings. Another app that includes the route may add dependencies.
-            if is_plain and not dependant.dependencies and request.app is self.home:
+            if is_plain and not dependant.dependencies and request.app is self.own_app:
                 return await self._call_endpoint(exchange)
             try:
-                return await solving(exchange)
+                return await fastapi_handler(exchange)
             except RequestValidationError as error:
                 first = error.errors()[0]
                 raise Invalid(f"parameter {quote(first['loc'][-1])}: {first['msg']}") from None
@@ -139,14 +139,16 @@ class ServiceRoute(APIRoute):
             engine.finish(record, pattern or "other", method, path, is_probe=is_open)
 
     async def _wrong_method(self, scope: Scope, *_: object) -> NoReturn:
-        allowed = sorted({m for r in self.siblings() if r.path == self.pattern for m in r.methods})
+        allowed = sorted(
+            {m for r in self.own_routes() if r.path == self.pattern for m in r.methods}
+        )
         cause = f"{quote(scope['path'])} does not take {scope['method']}; use {either(allowed)}"
         raise HttpRefusal(405, cause, {"allow": ", ".join(allowed)})
 
     @classmethod
     async def _wrong_path(cls, scope: Scope, *_: object) -> NoReturn:
         path = _own_path(scope)
-        hint = suggest(path, {route.path for route in cls.siblings()}) or "; /docs lists them"
+        hint = suggest(path, {route.path for route in cls.own_routes()}) or "; /docs lists them"
         raise NotFound(f"there is no route {quote(path)}{hint}")
 
 

@@ -18,7 +18,7 @@ class RequestSplitter:
 
     def __init__(self) -> None:
         self.is_in_body = False
-        self.framing: list[tuple[bytes, bytes]] = []  # the headers that the last head has lost
+        self.framing: list[tuple[bytes, bytes]] = []  # the headers that were cut from the last head
         self._head = b""
         self._body_left = 0  # 0 for a chunked body too
         self._chunks: list[bytes] = []

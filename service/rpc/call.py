@@ -81,9 +81,9 @@ class RpcCall(RequestRecord):
         self.status = status
 
     async def write(self, message: bytes) -> bool:
-        self.sent, patience = len(message), self.engine.settings.client_timeout
+        self.sent, max_wait = len(message), self.engine.settings.client_timeout
         try:
-            async with asyncio.timeout(patience * (1 + self.sent / SMALL)):
+            async with asyncio.timeout(max_wait * (1 + self.sent / SMALL)):
                 await self._context.write(message)
         except (TimeoutError, grpc.aio.BaseError, asyncio.InvalidStateError):
             return False

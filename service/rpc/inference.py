@@ -50,7 +50,7 @@ async def infer(call: RpcCall, message: bytes) -> list[Bytes]:
     with engine.models.using(name, version) as model:
         call.target, ticket = model.name, call.admit(model.name)
         result = await engine.scheduler.infer(
-            model, bool(version), jobs.RpcForm(), body, None, ticket
+            model, bool(version), jobs.RpcCodec(), body, None, ticket
         )
     return result.chunks
 

@@ -12,16 +12,16 @@ from service.protocol.open_inference.datatypes import DATATYPES
 from service.protocol.open_inference.interface import Interface
 from service.rpc import messages
 
-_GLANCE = 2048  # bytes
+_PEEK_BYTES = 2048  # bytes
 _BYTES_PER_ELEMENT = 11  # at most, in typed contents: a tag and a varint
 
 
-class RpcForm:
+class RpcCodec:
     """Answers with raw contents always, as tritonclient reads no others."""
 
     def first_shape(self, body: list[Bytes]) -> list[int] | None:
         for number, _, whole in messages.fields(memoryview(body[0])):
-            if number == messages.INPUTS and len(whole) <= _GLANCE:
+            if number == messages.INPUTS and len(whole) <= _PEEK_BYTES:
                 return list(messages.parse("ModelInferRequest", bytes(whole)).inputs[0].shape)
         return None
 

@@ -8,7 +8,7 @@ from google.protobuf.message import DecodeError
 
 from core_ops.errors import Malformed, TooLarge
 from service.engine.pool.job import Bytes
-from service.protocol.open_inference.config_file import POOL, message_classes
+from service.protocol.open_inference.protos import POOL, message_classes
 
 CLASSES = message_classes(__package__, "inference.binpb")
 SERVICE = POOL.FindServiceByName("inference.GRPCInferenceService")

@@ -17,7 +17,7 @@ _PERIOD = 0.05
 class MessageReader:
     """No call waits for another's message, and one that is still on its way holds no ticket.
 
-    The bytes of unfinished messages cannot be counted, so the process's memory stands for them.
+    The bytes of unfinished messages cannot be counted, so the process's memory is watched instead.
     If it grows past the budget while some are slow to arrive, all but the oldest are refused.
     """
 

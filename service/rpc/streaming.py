@@ -15,7 +15,7 @@ from service.rpc.inference import infer
 from service.rpc.reader import MessageReader
 
 _MOST_UNANSWERED = 16  # on one stream; the client's next message then waits
-_LOOK_EVERY = 0.2  # seconds, at whether the server is stopping
+_POLL_EVERY = 0.2  # seconds between checks of whether the server is stopping
 
 
 def method(engine: Engine, reader: MessageReader, path: str) -> Any:
@@ -45,20 +45,22 @@ class _Stream:
             while await self._room.acquire() and (message := await self._next()) is not None:
                 last = asyncio.create_task(self._answer(message, last))
         except OpserveError:
-            await asyncio.gather(*filter(None, [last]))
+            if last:
+                await last
             raise
         except asyncio.CancelledError:
             if last:
                 last.cancel()
             raise
-        await asyncio.gather(*filter(None, [last]))
+        if last:
+            await last
 
     async def _next(self) -> bytes | None:
         """An idle stream must not hold up a server that is stopping."""
         reading = asyncio.create_task(self._reader.read_next(self._context, None))
         try:
             while not (self._engine.is_stopping or self._is_gone):
-                if (await asyncio.wait([reading], timeout=_LOOK_EVERY))[0]:
+                if (await asyncio.wait([reading], timeout=_POLL_EVERY))[0]:
                     return reading.result()
         finally:
             reading.cancel()

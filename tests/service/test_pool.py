@@ -109,4 +109,6 @@ def test_admission_gives_back_all_that_it_charged(seed):
     for ticket in tickets:
         ticket.release()
     assert (admission.requests, admission.memory.in_flight, admission.tickets) == (0, 0, {})
-    assert [(lane.held, lane.unsent) for lane in admission.lanes] == [(0, 0)] * 2
+    assert [(size_class.held, size_class.unsent) for size_class in admission.size_classes] == [
+        (0, 0)
+    ] * 2

@@ -111,11 +111,9 @@ def _per_channel(tensor: Tensor, warn: Warn) -> Operand:
 
 
 def _per_block(tensor: Tensor, blocks: Blocks, warn: Warn) -> Operand:
-    type, stored, shape = (
-        _weight_type(tensor, Scheme.ASYMMETRIC_PER_BLOCK),
-        blocks.scales,
-        tensor.shape,
-    )
+    type = _weight_type(tensor, Scheme.ASYMMETRIC_PER_BLOCK)
+    stored = blocks.scales
+    shape = tensor.shape
     if blocks.has_zero_points:
         raise Invalid("it has zero points for its blocks, which LiteRT would leave out")
     if stored.type != "FLOAT16" or stored.buffer is None or stored.sparsity:

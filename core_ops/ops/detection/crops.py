@@ -36,10 +36,8 @@ def _lay_grids(call: "CropBoxes", boxes: Array, batch_index: Array, grids: Array
         corners = boxes - np.float32(0.5 * call.half_pixel)
         start, extent = corners[:, :2], corners[:, 2:] - corners[:, :2]
         bins = np.array([call.output_width, call.output_height], np.float32)
-        grids[:, 0], grids[:, 1] = (
-            start,
-            (extent if call.half_pixel else np.maximum(extent, 1)) / bins,
-        )
+        grids[:, 0] = start
+        grids[:, 1] = (extent if call.half_pixel else np.maximum(extent, 1)) / bins
         grids[:, 2] = call.sampling_ratio or np.maximum(np.ceil(grids[:, 1]), 0)
     samples = np.maximum(grids[:, 2], 1).prod(axis=1, dtype=float).sum() * bins.prod(dtype=float)
     cause = f"need {samples:.3g} samples; lower `sampling_ratio`, or send fewer or smaller boxes"

@@ -49,10 +49,10 @@ def _bad_box(box: int, axis: str, ends: Array, size: int, stride: float) -> Inva
         rule, cause = "R9", f"has {axis}1 beyond {axis}2; the order is x1, y1, x2, y2"
     else:
         side = "width" if axis == "x" else "height"
-        rule, cause = (
-            "R8",
+        rule = "R8"
+        cause = (
             f"leaves the map: {axis} × (1 ÷ {stride:g}), once rounded, must be finite and at"
-            f" most the map's {side}, {size}",
+            f" most the map's {side}, {size}"
         )
     return Invalid(f"`boxes`: box {box} {cause}", operand="boxes", rule=rule)
 

@@ -13,8 +13,9 @@ from core_ops import formats
 from core_ops.errors import Invalid, OpserveError, Unavailable
 from core_ops.formats.description import describe, named
 from core_ops.formats.format import beside
-from core_ops.model import UNKNOWN, Graph, Operand, OperandType, Shape
+from core_ops.model import Graph, Operand, OperandType
 from core_ops.model.limits import LIMITS, RESERVE, limited
+from core_ops.model.operand import unknown_as_1
 from core_ops.runtime.mapping import MappedFile
 from core_ops.runtime.plan import Plan
 from core_ops.runtime.program import Inputs, Program, by_name
@@ -24,13 +25,12 @@ from core_ops.runtime.weights import WeightStore
 from core_ops.wire import parse_inputs
 from core_ops.wire.encoding import metadata_to_json
 from service.engine import host
-from service.engine.jobs.operations import (
-    Spelling,
+from service.engine.jobs.answering import (
+    TensorFormat,
     answer,
     check_values,
-    parse_arithmetic,
-    parse_request,
 )
+from service.engine.jobs.parsing import parse_arithmetic, parse_request
 from service.engine.open_inference.preparing import prepare
 from service.engine.pool.job import Chunks, JobResult
 from service.engine.snapshots import Snapshot
@@ -39,7 +39,7 @@ from service.protocol.open_inference.interface import Interface
 from service.protocol.requests import ModelRequest, Wire
 from service.settings import MIB
 
-_LARGEST_REHEARSAL = 16 * MIB
+_LARGEST_WARM_UP = 16 * MIB  # of inputs
 _WEIGHTS_PER_BYTE = 4  # of the file: room to widen float16 weights, and to pack them
 _models: dict[int, Interface] = {}
 
@@ -51,7 +51,7 @@ def interface_of(key: int) -> Interface:
     return _models[key]
 
 
-def held(key: int) -> Program:
+def program_of(key: int) -> Program:
     return interface_of(key).program
 
 
@@ -72,8 +72,8 @@ def load_model(
     RESERVE.get()(len(content))
     program = Program(formats.read(content, folder), weights)
     graph, plan = program.graph, program.warm()
-    _rehearse(plan)
-    _warm_the_rest(program)
+    _run_on_zeros(plan)
+    _warm_other_programs(program)
     interface = Interface(program, config)
     configuration = prepare(interface)
     _models[key] = interface
@@ -119,7 +119,7 @@ def _external_data(snapshot: Snapshot, content: formats.Buffer) -> Path | None:
     return snapshot.external
 
 
-def _warm_the_rest(program: Program) -> None:
+def _warm_other_programs(program: Program) -> None:
     """Calls with state, and other signatures. One that is refused says why when it is called."""
     graph = program.graph
     names = [name for name, other in graph.signatures.items() if not other.renames(graph)]
@@ -127,23 +127,17 @@ def _warm_the_rest(program: Program) -> None:
         with suppress(OpserveError):
             chosen = program.signature(name)
             for other in {chosen, chosen.stepping} - {program}:
-                _rehearse(other.warm())
+                _run_on_zeros(other.warm())
 
 
-def _rehearse(plan: Plan) -> None:
-    """Only a run compiles what depends on data or on unknown sizes. A refusal is no fault."""
-    inputs = [x.shaped(_some_shape(x)) for x in plan.usual_inputs]
-    if sum(x.nbytes for x in inputs) <= _LARGEST_REHEARSAL:
+def _run_on_zeros(plan: Plan) -> None:
+    """Only a run compiles what depends on data or on unknown sizes. A refusal is ignored."""
+    inputs = [x.shaped(unknown_as_1(x.shape)) for x in plan.usual_inputs]
+    if sum(x.nbytes for x in inputs) <= _LARGEST_WARM_UP:
         with suppress(OpserveError), limited(replace(LIMITS.get(), loop_seconds=0.05)):
             zeros = [x.holding(np.zeros(x.shape, x.type.dtype)) for x in inputs]
             given, carried = plan.graph.apart(zeros)
             plan.step(given, Variables.of(carried))
-
-
-def _some_shape(operand: Operand) -> Shape:
-    if operand.shape is UNKNOWN:
-        return (1,)
-    return tuple(1 if size is UNKNOWN else size for size in operand.shape)
 
 
 def unload_model(body: memoryview, key: int) -> JobResult[Chunks]:
@@ -154,26 +148,31 @@ def unload_model(body: memoryview, key: int) -> JobResult[Chunks]:
 
 
 def run_model(body: memoryview, key: int, wire: Wire) -> JobResult[Chunks]:
-    return execute(held(key), *parse_request(ModelRequest, body, wire))
+    return execute(program_of(key), *parse_request(ModelRequest, body, wire))
 
 
-def execute(program: Program, request: ModelRequest, spelling: Spelling) -> JobResult[Chunks]:
+def execute(
+    program: Program, request: ModelRequest, tensor_format: TensorFormat
+) -> JobResult[Chunks]:
     program, profile = program.signature(request.signature), parse_arithmetic(request.arithmetic)
     inputs = inputs_of(request, program.graph)
     state = None if request.state is None else state_of(request, program.graph)
-    if spelling is Spelling.VALUES:
+    if tensor_format is TensorFormat.VALUES:
         check_values(program.outputs_for(inputs, profile, state))
     if state is None:
-        return answer(*program.run(inputs, profile), spelling)
+        return answer(*program.run(inputs, profile), tensor_format)
     result, state = program.step(inputs, state, profile)
-    return answer(*result, spelling, state)
+    return answer(*result, tensor_format, state)
 
 
 def inputs_of(request: ModelRequest, graph: Graph) -> Inputs:
     inputs, declared = request.inputs, graph.declared_inputs
     is_named = isinstance(inputs, dict) and not isinstance(inputs.get("type"), str)
     if is_named or isinstance(inputs, list):
-        inputs = {name: _labelled(x, declared[name]) for name, x in by_name(graph, inputs).items()}
+        inputs = {
+            name: _with_declared_type(x, declared[name])
+            for name, x in by_name(graph, inputs).items()
+        }
     return parse_inputs(inputs)
 
 
@@ -181,11 +180,11 @@ def state_of(request: ModelRequest, graph: Graph) -> State:
     state = {} if request.state is None else request.state
     if isinstance(state, dict):
         known = state.keys() & graph.state.keys()
-        state = state | {x: _labelled(state[x], graph.state[x].declared) for x in known}
+        state = state | {x: _with_declared_type(state[x], graph.state[x].declared) for x in known}
     return checked_state(graph, state)
 
 
-def _labelled(raw: Any, declared: Operand) -> Any:
+def _with_declared_type(raw: Any, declared: Operand) -> Any:
     """An operand that has the right elements but no scale takes the model's type and scale."""
     if not isinstance(raw, dict) or raw.get("scale") or raw.get("channel_scales"):
         return raw
@@ -196,8 +195,8 @@ def _labelled(raw: Any, declared: Operand) -> Any:
     is_plain = type.kind == "plain" and type.dtype == declared.type.dtype
     if not declared.type.is_tensor or not (is_plain or type is declared.type):
         return raw
-    label = metadata_to_json(declared)
-    label.pop("shape", None)
-    label.pop("rank", None)
+    metadata = metadata_to_json(declared)
+    metadata.pop("shape", None)
+    metadata.pop("rank", None)
     # What the caller gave stays, so that it is refused if it contradicts the model.
-    return raw | {key: x for key, x in label.items() if key == "type" or not raw.get(key)}
+    return raw | {key: x for key, x in metadata.items() if key == "type" or not raw.get(key)}

@@ -8,8 +8,11 @@ from core_ops.errors import Invalid
 from core_ops.wire import operand_to_json
 from core_ops.wire.encoding import Json
 from core_ops.wire.operands import with_elements
+from service.engine.jobs.answering import (
+    check_values,
+    in_values,
+)
 from service.engine.jobs.models import interface_of
-from service.engine.jobs.operations import check_values, in_values
 from service.engine.pool.job import Chunks, JobResult
 from service.protocol import photos
 from service.protocol.readings import read

@@ -9,12 +9,11 @@ from core_ops.runtime.named_call import Call, named
 from core_ops.runtime.retyping import retyped
 from core_ops.wire import operand_to_json, parse_inputs, parse_operand, parse_outputs
 from core_ops.wire.encoding import Json, metadata_to_json
-from service.engine.jobs.operations import (
+from service.engine.jobs.answering import (
     check_values,
     in_values,
-    parse_arithmetic,
-    parse_request,
 )
+from service.engine.jobs.parsing import parse_arithmetic, parse_request
 from service.engine.pool.job import Chunks, JobResult
 from service.protocol.requests import RetypeRequest, Wire
 
@@ -23,7 +22,7 @@ def retype_operation(body: memoryview, name: str, wire: Wire) -> JobResult[Chunk
     request, _ = parse_request(RetypeRequest, body, wire)
     try:
         call = _call(request, name)
-        # Whatever the answer's spelling, each element becomes a Python number on the way.
+        # Whatever the answer's tensor_format, each element becomes a Python number on the way.
         check_values(call.inputs.values(), "the call", "convert a smaller one")
         call, types = retyped(call, {v: OperandType.named(t) for v, t in request.types.items()})
     except OpserveError as error:

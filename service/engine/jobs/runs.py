@@ -9,11 +9,17 @@ from pydantic_core import to_json
 from core_ops.errors import Invalid, OpserveError, quote
 from core_ops.model import UNKNOWN, Array, Operand
 from core_ops.model.limits import allocate
-from core_ops.trace.files import RAW_SUFFIXES, opened
+from core_ops.model.operand import unknown_as_1
+from core_ops.trace.files import opened
 from core_ops.wire import elements, operand_to_json, parse_json, parse_operand
 from core_ops.wire.arrays import as_array
 from core_ops.wire.encoding import Json
-from service.engine.jobs.operations import check_values, in_values, parse_arithmetic
+from core_ops.wire.saving import RAW_SUFFIXES
+from service.engine.jobs.answering import (
+    check_values,
+    in_values,
+)
+from service.engine.jobs.parsing import parse_arithmetic
 from service.protocol import photos
 from service.protocol.forms import RunStoredForm
 from service.protocol.multipart import Upload
@@ -95,8 +101,7 @@ def _spread(values: Any, wanted: Operand) -> Array:
     array = as_array(values)
     shape: Any = (UNKNOWN,) if wanted.shape is UNKNOWN else wanted.shape
     if array.ndim == 0:
-        sizes = tuple(1 if size is UNKNOWN else size for size in shape)
-        filled = allocate(sizes, wanted.type.dtype, "the input")
+        filled = allocate(unknown_as_1(shape), wanted.type.dtype, "the input")
         filled[...] = elements.convert(array, wanted.type).reshape(())
         return filled
     if array.ndim == 1 and math.prod(shape := completed(shape, array.size)) == array.size:

@@ -21,15 +21,13 @@ from core_ops.trace import Network
 from service.engine import host
 from service.engine.jobs import models as model_jobs
 from service.engine.jobs import runs
-from service.engine.jobs.operations import (
-    Request,
-    Spelling,
+from service.engine.jobs.answering import (
+    TensorFormat,
     answer,
     check_values,
     in_values,
-    parse_arithmetic,
-    parse_request,
 )
+from service.engine.jobs.parsing import Request, parse_arithmetic, parse_request
 from service.engine.pool.job import Chunks, JobResult
 from service.engine.snapshots import Snapshot
 from service.protocol.forms import (
@@ -97,18 +95,18 @@ def run_stored(
 
 
 def execute_upload(form: ExecuteForm, as_values: bool) -> JobResult[Chunks]:
-    request, spelling = _parse(ModelRequest, memoryview(form.request.content), as_values)
+    request, tensor_format = _parse(ModelRequest, memoryview(form.request.content), as_values)
     program = _uploaded(form.model, request.signature)
-    return JobResult(model_jobs.execute(program, request, spelling).chunks, JSON)
+    return JobResult(model_jobs.execute(program, request, tensor_format).chunks, JSON)
 
 
 def trace_upload(form: TraceForm, as_values: bool) -> JobResult[Chunks]:
-    request, spelling = _parse(TraceRequest, memoryview(form.request.content), as_values)
-    return _trace(_uploaded(form.model, request.signature), request, spelling)
+    request, tensor_format = _parse(TraceRequest, memoryview(form.request.content), as_values)
+    return _trace(_uploaded(form.model, request.signature), request, tensor_format)
 
 
 def trace_stored(body: memoryview, key: int, as_values: bool) -> JobResult[Chunks]:
-    return _trace(model_jobs.held(key), *_parse(TraceRequest, body, as_values))
+    return _trace(model_jobs.program_of(key), *_parse(TraceRequest, body, as_values))
 
 
 def compare_upload(form: CompareForm, as_values: bool) -> JobResult[Chunks]:
@@ -116,13 +114,13 @@ def compare_upload(form: CompareForm, as_values: bool) -> JobResult[Chunks]:
 
 
 def compare_stored(form: DumpForm, key: int, name: str, as_values: bool) -> JobResult[Chunks]:
-    return _compare(form, model_jobs.held(key), name, as_values)
+    return _compare(form, model_jobs.program_of(key), name, as_values)
 
 
-def _parse(model: type[Request], body: memoryview, as_values: bool) -> tuple[Request, Spelling]:
+def _parse(model: type[Request], body: memoryview, as_values: bool) -> tuple[Request, TensorFormat]:
     """These routes answer without binary tensors, even if asked for them."""
     request, _ = parse_request(model, body, Wire())
-    return request, Spelling.VALUES if as_values else Spelling.BASE64
+    return request, TensorFormat.VALUES if as_values else TensorFormat.BASE64
 
 
 def _uploaded(model: Upload, signature: str | None) -> Program:
@@ -138,21 +136,23 @@ def _uploaded(model: Upload, signature: str | None) -> Program:
     return program
 
 
-def _trace(program: Program, request: TraceRequest, spelling: Spelling) -> JobResult[Chunks]:
+def _trace(
+    program: Program, request: TraceRequest, tensor_format: TensorFormat
+) -> JobResult[Chunks]:
     if request.format not in TRACE_FORMATS:
         cause = f"`format` is {quote(request.format)}; use {either(TRACE_FORMATS)}"
         raise Invalid(cause, operand="format")
     network = Network(program.signature(request.signature))
     graph = network.program.graph
     inputs, before = model_jobs.inputs_of(request, graph), model_jobs.state_of(request, graph)
-    if spelling is Spelling.VALUES and request.format == "json":
+    if tensor_format is TensorFormat.VALUES and request.format == "json":
         chosen = trace.choose(network, request.tensors, before)
         check_values(network.operands[tensor.key] for tensor in chosen)
     traced, after = trace.trace(network, inputs, request.tensors, request.arithmetic, before)
     if request.format == "json":
         level = network.program.plan(parse_arithmetic(request.arithmetic)).level
         state = None if request.state is None else after
-        return JobResult(answer(traced, level, spelling, state).chunks, JSON)
+        return JobResult(answer(traced, level, tensor_format, state).chunks, JSON)
     return JobResult([traced.npz() if request.format == "npz" else _zipped(traced.files())], ZIP)
 
 

@@ -19,9 +19,10 @@ from service.protocol.open_inference.inference import Call, Results, concatenate
 from service.protocol.open_inference.interface import Interface
 
 _KEPT_VERDICTS = 128  # about as many schedules as a worker's cache has room for
-# A new set of shapes is planned, proved and compared, which can cost a hundred runs. With sentences
-# of every length that would eat the gain, so it gets only a share of the time, after a first burst.
-_TRIAL_SHARE, _TRIAL_BURST = 0.05, 1.0
+# A trial checks that a new set of shapes may be batched, and can cost a hundred runs. With inputs
+# of every length that would outweigh the gain, so the time for trials is limited.
+_TRIAL_SHARE = 0.05  # of all time
+_TRIAL_BURST = 1.0  # seconds of trials that may run ahead of that share
 
 
 @dataclass
@@ -43,7 +44,7 @@ class _Trials:
 _trials: "weakref.WeakKeyDictionary[Plan, _Trials]" = weakref.WeakKeyDictionary()
 
 
-class Ran(NamedTuple):
+class RunResult(NamedTuple):
     results: Results
     seconds: float
     batch_rows: int  # 0 for all but the first of a batch
@@ -59,8 +60,8 @@ def apart_because(interface: Interface, row: Sequence[Operand]) -> str | None:
     return None
 
 
-def run_all(calls: Sequence[Call]) -> dict[Call, Ran | OpserveError]:
-    outcomes: dict[Call, Ran | OpserveError] = {}
+def run_all(calls: Sequence[Call]) -> dict[Call, RunResult | OpserveError]:
+    outcomes: dict[Call, RunResult | OpserveError] = {}
     for batch in _batches(calls):
         if len(batch) > 1:
             with suppress(OpserveError):  # one of them is at fault, and fails alone
@@ -83,15 +84,15 @@ def _batches(calls: Sequence[Call]) -> Iterator[list[Call]]:
     yield from alike.values()
 
 
-def _run_alone(call: Call) -> Ran | OpserveError:
+def _run_alone(call: Call) -> RunResult | OpserveError:
     started = time.perf_counter()
     try:
-        return Ran(call.run(), time.perf_counter() - started, call.rows or 1)
+        return RunResult(call.run(), time.perf_counter() - started, call.rows or 1)
     except OpserveError as error:
         return error.with_traceback(None)
 
 
-def _run_batch(calls: list[Call]) -> dict[Call, Ran]:
+def _run_batch(calls: list[Call]) -> dict[Call, RunResult]:
     """Empty if they must run apart."""
     first = calls[0]
     plan = first.interface.program.plan(first.profile)
@@ -111,7 +112,7 @@ def _run_batch(calls: list[Call]) -> dict[Call, Ran]:
     return parts
 
 
-def _trial(plan: Plan, calls: list[Call], sizes: frozenset[int]) -> dict[Call, Ran]:
+def _trial(plan: Plan, calls: list[Call], sizes: frozenset[int]) -> dict[Call, RunResult]:
     """The graph proves that rows do not mix. A kernel might still add in another order for another
     size, so the batch is also compared with its parts."""
     if any(mixes_because(plan, _with_rows(calls[0].inputs, rows)) for rows in sizes - {1}):
@@ -120,14 +121,14 @@ def _trial(plan: Plan, calls: list[Call], sizes: frozenset[int]) -> dict[Call, R
     return parts if all(_are_same(ran.results, call.run()) for call, ran in parts.items()) else {}
 
 
-def _run_joined(calls: list[Call]) -> dict[Call, Ran]:
+def _run_joined(calls: list[Call]) -> dict[Call, RunResult]:
     first, total, started = calls[0], sum(call.rows for call in calls), time.perf_counter()
     inputs = [concatenated(xs) for xs in zip(*(call.inputs for call in calls), strict=True)]
     results = first.interface.program.run(inputs, first.profile).outputs
     seconds, start, parts = time.perf_counter() - started, 0, {}
     for call in calls:
         own = {name: _rows(x, start, call.rows, total) for name, x in results.items()}
-        parts[call] = Ran(own, seconds, 0 if start else total)
+        parts[call] = RunResult(own, seconds, 0 if start else total)
         start += call.rows
     return parts
 

@@ -23,18 +23,20 @@ from service.settings import MIB
 _MOST_COMPRESSED = 32 * MIB  # tritonclient refuses an answer that inflates to more
 _SHAPE = re.compile(rb'"shape"\s*:\s*\[([\d\s,]{1,200})\]')
 _MOST_PARSED = 16 * 1024  # bytes of JSON, in the front process
-_GLANCE = 2048  # bytes
+_PEEK_BYTES = 2048  # bytes
 _MODEL_FILE = re.compile(r"file:([0-9]{1,18})/(\w[\w.+-]{0,127}(\.\w+))", re.ASCII)
 
 
-class RestForm(NamedTuple):
+class RestCodec(NamedTuple):
     """An answer's `info` is its JSON's length, if tensors follow, and its encoding."""
 
     json_length: int | None  # of the request
     encoding: str | None  # that the answer may have
 
     def first_shape(self, body: list[Bytes]) -> list[int] | None:
-        match = _SHAPE.search(bytes(body[0][:_GLANCE])) if body and self.json_length != 0 else None
+        match = (
+            _SHAPE.search(bytes(body[0][:_PEEK_BYTES])) if body and self.json_length != 0 else None
+        )
         return list(map(int, re.findall(rb"\d+", match[1]))) if match else None
 
     def parameters(self, body: list[Bytes]) -> Json | None:

@@ -29,17 +29,17 @@ class OpenSequences:
         self._by_model: dict[str, dict[int | str, OpenSequence]] = {}
         self.count = self.bytes = 0
 
-    def apply_to(self, model: ModelVersion) -> bool:
+    def are_used_by(self, model: ModelVersion) -> bool:
         has_state = model.description["state"] or model.config.sequence_batching
         return bool(has_state) or model.name in self._by_model
 
     @asynccontextmanager
     async def turn(
-        self, model: ModelVersion, is_chosen: bool, at: Position
+        self, model: ModelVersion, names_version: bool, at: Position
     ) -> AsyncIterator[OpenSequence]:
         """The sequence, once its earlier requests are done. One that fails leaves it as it was.
 
-        `is_chosen` says that the request named the version.
+        `names_version` says that the request named the version.
         """
         sequence = self._by_model.setdefault(model.name, {}).setdefault(at.id, OpenSequence())
         sequence.requests += 1
@@ -48,7 +48,7 @@ class OpenSequences:
         try:
             async with sequence.turn:
                 try:
-                    self._enter(sequence, model, is_chosen, at)
+                    self._enter(sequence, model, names_version, at)
                     yield sequence
                 except BaseException:
                     if at.is_start:
@@ -65,10 +65,8 @@ class OpenSequences:
                 self._forget(model.name, at.id)
 
     def keep(self, sequence: OpenSequence, state: bytes) -> None:
-        limit, total = (
-            self._settings.max_sequence_bytes,
-            self.bytes + len(state) - len(sequence.state),
-        )
+        limit = self._settings.max_sequence_bytes
+        total = self.bytes + len(state) - len(sequence.state)
         if len(state) > limit:
             raise TooLarge(f"the state has {len(state):,} bytes; --max-sequence-bytes is {limit:,}")
         if total > limit:
@@ -76,7 +74,7 @@ class OpenSequences:
         self.bytes, sequence.state = total, state
 
     def _enter(
-        self, sequence: OpenSequence, model: ModelVersion, is_chosen: bool, at: Position
+        self, sequence: OpenSequence, model: ModelVersion, names_version: bool, at: Position
     ) -> None:
         name = f"sequence {quote(at.id)} of model {quote(model.name)}"
         if at.is_start:
@@ -90,7 +88,7 @@ class OpenSequences:
                 f"{name} is not open: it has ended, expired after {self._idle_seconds(model):g} s"
                 " without a request, or was not started on this server; send `sequence_start`"
             )
-        elif is_chosen and sequence.model.version != model.version:
+        elif names_version and sequence.model.version != model.version:
             raise Invalid(f"{name} was started on version {sequence.model.version}; use that")
 
     def _idle_seconds(self, model: ModelVersion) -> float:

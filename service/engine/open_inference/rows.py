@@ -20,7 +20,7 @@ _Check = Callable[[Any, list[Operand]], bool]
 
 
 def _same_rank(call: Any, rows: list[Operand]) -> bool:
-    """Or broadcasting would move the batch axis."""
+    """With a lower rank, broadcasting would move the batch axis."""
     return all(x.rank == call.results[0].rank for x in rows)
 
 

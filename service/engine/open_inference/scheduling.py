@@ -21,35 +21,35 @@ class Scheduler:
     async def infer(
         self,
         model: ModelVersion,
-        is_chosen: bool,
-        form: serving.Form,
+        names_version: bool,
+        codec: serving.Codec,
         body: list[Bytes],
         encoding: str | None,
         ticket: Ticket,
     ) -> JobResult[list[Bytes]]:
-        """`is_chosen` says that the request named the version."""
-        job = Job(serving.infer, (_served(model), form), body, encoding)
-        if self.sequences.apply_to(model) and (
-            at := await self._position(job, form, ticket, model)
+        """`names_version` says that the request named the version."""
+        job = Job(serving.infer, (_served(model), codec), body, encoding)
+        if self.sequences.are_used_by(model) and (
+            at := await self._position(job, codec, ticket, model)
         ):
-            async with self.sequences.turn(model, is_chosen, at) as sequence:
+            async with self.sequences.turn(model, names_version, at) as sequence:
                 assert sequence.model
                 job.function = serving.infer_in_sequence
-                job.arguments = _served(sequence.model), form, at, sequence.state
+                job.arguments = _served(sequence.model), codec, at, sequence.state
                 chunks, (info, state) = await self._run(job, ticket, sequence.model)
                 self.sequences.keep(sequence, state)
             return JobResult(chunks, info)
         # A compressed request runs alone, as nothing says how much it holds.
         if model.resident and model.resident.policy.max_rows and not encoding:
-            rows, *rest = form.first_shape(body) or [1]
+            rows, *rest = codec.first_shape(body) or [1]
             job.batchable = Batchable(serving.infer_together, max(rows, 1), tuple(rest))
         return await self._run(job, ticket, model)
 
     async def _position(
-        self, job: Job, form: serving.Form, ticket: Ticket, model: ModelVersion
+        self, job: Job, codec: serving.Codec, ticket: Ticket, model: ModelVersion
     ) -> Position | None:
         """A worker finds it, if the body is too much to parse here."""
-        if not job.encoding and (parameters := form.parameters(job.body)) is not None:
+        if not job.encoding and (parameters := codec.parameters(job.body)) is not None:
             return position(parameters)
         search = replace(job, function=serving.find_position, body=list(job.body))
         found: Position | None = (

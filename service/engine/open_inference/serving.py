@@ -24,11 +24,11 @@ class Served(NamedTuple):
     version: str
 
 
-class Form(Protocol):
+class Codec(Protocol):
     """How a transport writes requests and answers."""
 
     def first_shape(self, body: list[Bytes]) -> list[int] | None:
-        """Of the first input, if a glance shows it. It only guides which requests wait together."""
+        """Of the first input, if it is cheap to find. It only guides which requests are grouped."""
 
     def parameters(self, body: list[Bytes]) -> Json | None:
         """The request's own, or None if they take a worker to find."""
@@ -39,8 +39,8 @@ class Form(Protocol):
     def write(self, heading: Json, call: Call, outputs: list[Output]) -> JobResult[Chunks]: ...
 
 
-def infer(body: memoryview, model: Served, form: Form) -> JobResult[Chunks]:
-    (outcome,) = infer_together([(body, model, form)])
+def infer(body: memoryview, model: Served, codec: Codec) -> JobResult[Chunks]:
+    (outcome,) = infer_together([(body, model, codec)])
     if isinstance(outcome, OpserveError):
         raise outcome
     return outcome
@@ -51,29 +51,29 @@ def infer_together(requests: Sequence[Any]) -> list[JobResult[Chunks] | OpserveE
     decoded = [_decode(*request) for request in requests]
     ran = batching.run_all([call for call, _ in decoded if isinstance(call, Call)])
     return [
-        _encode(model, form, call, ran[call], seconds) if isinstance(call, Call) else call
-        for (_, model, form), (call, seconds) in zip(requests, decoded, strict=True)
+        _encode(model, codec, call, ran[call], seconds) if isinstance(call, Call) else call
+        for (_, model, codec), (call, seconds) in zip(requests, decoded, strict=True)
     ]
 
 
-def find_position(body: memoryview, model: Served, form: Form) -> JobResult[Chunks]:
+def find_position(body: memoryview, model: Served, codec: Codec) -> JobResult[Chunks]:
     """The answer's `info` is the request's place in its sequence, if it has one."""
-    request = inference.parse_request(form.read(body, interface_of(model.key)))
+    request = inference.parse_request(codec.read(body, interface_of(model.key)))
     return JobResult((), sequences.position(request.parameters or {}))
 
 
 def infer_in_sequence(
-    body: memoryview, model: Served, form: Form, at: sequences.Position, state: bytes
+    body: memoryview, model: Served, codec: Codec, at: sequences.Position, state: bytes
 ) -> JobResult[Chunks]:
     """`state` is empty, or what the last request left: the second part of its answer's `info`."""
     interface, started = interface_of(model.key), time.perf_counter()
-    kept = pickle.loads(state) if state else sequences.Kept({}, {})
-    request = inference.parse_request(form.read(body, interface))
+    kept = pickle.loads(state) if state else sequences.CarriedState({}, {})
+    request = inference.parse_request(codec.read(body, interface))
     call = Call(interface, request, sequences.supplied(interface, at, kept))
     decoded = time.perf_counter()
     results, kept = sequences.step(call, kept)
-    ran = batching.Ran(results, time.perf_counter() - decoded, call.rows or 1)
-    outcome = _encode(model, form, call, ran, decoded - started)
+    ran = batching.RunResult(results, time.perf_counter() - decoded, call.rows or 1)
+    outcome = _encode(model, codec, call, ran, decoded - started)
     if isinstance(outcome, OpserveError):
         raise outcome
     info, timing = outcome.info
@@ -82,11 +82,11 @@ def infer_in_sequence(
     )
 
 
-def _decode(body: memoryview, model: Served, form: Form) -> tuple[Call | OpserveError, float]:
+def _decode(body: memoryview, model: Served, codec: Codec) -> tuple[Call | OpserveError, float]:
     started = time.perf_counter()
     try:
         interface = interface_of(model.key)
-        call = Call(interface, inference.parse_request(form.read(body, interface)))
+        call = Call(interface, inference.parse_request(codec.read(body, interface)))
     except OpserveError as error:
         error.__context__ = None
         return error.with_traceback(None), 0.0
@@ -94,7 +94,7 @@ def _decode(body: memoryview, model: Served, form: Form) -> tuple[Call | Opserve
 
 
 def _encode(
-    model: Served, form: Form, call: Call, ran: batching.Ran | OpserveError, decoding: float
+    model: Served, codec: Codec, call: Call, ran: batching.RunResult | OpserveError, decoding: float
 ) -> JobResult[Chunks] | OpserveError:
     if isinstance(ran, OpserveError):
         return ran
@@ -102,7 +102,7 @@ def _encode(
     identity = {} if call.request.id is None else {"id": call.request.id}
     heading = {"model_name": model.name, "model_version": model.version, **identity}
     try:
-        chunks, info = form.write(heading, call, call.outputs(ran.results))
+        chunks, info = codec.write(heading, call, call.outputs(ran.results))
     except OpserveError as error:
         return error.with_traceback(None)
     encoding = time.perf_counter() - started

@@ -18,7 +18,7 @@ LARGE = 8 * MIB  # a payload past this is counted apart, moved in a thread, and 
 _PIECE = 2 * MIB
 
 
-class Order(NamedTuple):
+class JobMessage(NamedTuple):
     """A job for a worker. The body is in its inbox."""
 
     function: Callable[..., JobResult[Chunks]]

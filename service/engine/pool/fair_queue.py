@@ -13,13 +13,13 @@ _MOST_COST = 0.5  # or after one very long item, its queue would stand still for
 class FairQueue(Generic[Item]):
     """Start-time fair queueing: the queue that has had the least time goes next.
 
-    A queue that was empty starts level with the last one served, so idleness earns no credit.
+    A queue that was empty starts at the time of the last one served, so idling saves up no time.
     """
 
     def __init__(self) -> None:
         self._queues: dict[str, deque[Item]] = {}  # none is empty
-        self._had: dict[str, float] = {}
-        self._level = 0.0
+        self._time_used: dict[str, float] = {}
+        self._virtual_time = 0.0
 
     def __len__(self) -> int:
         return sum(map(len, self._queues.values()))
@@ -31,14 +31,14 @@ class FairQueue(Generic[Item]):
         return self._queues.get(name, ())
 
     def add(self, name: str, item: Item, *, first: bool = False) -> None:
-        self._had[name] = max(self._had.get(name, 0.0), self._level)
+        self._time_used[name] = max(self._time_used.get(name, 0.0), self._virtual_time)
         queue = self._queues.setdefault(name, deque())
         queue.insert(0 if first else len(queue), item)
 
     def take(self) -> Item:
-        name = min(self._queues, key=self._had.__getitem__)
-        item, self._level = self._queues[name][0], self._had[name]
-        self._had[name] += _LEAST_COST
+        name = min(self._queues, key=self._time_used.__getitem__)
+        item, self._virtual_time = self._queues[name][0], self._time_used[name]
+        self._time_used[name] += _LEAST_COST
         self.remove(name, item)
         return item
 
@@ -50,7 +50,9 @@ class FairQueue(Generic[Item]):
     def charge(self, name: str, seconds: float) -> None:
         """Count the time that an item took. Once nothing waits, all that is forgotten."""
         if self._queues:
-            self._had[name] = self._had.get(name, self._level) + min(seconds, _MOST_COST)
+            self._time_used[name] = self._time_used.get(name, self._virtual_time) + min(
+                seconds, _MOST_COST
+            )
         else:
-            self._had.clear()
-            self._level = 0.0
+            self._time_used.clear()
+            self._virtual_time = 0.0

@@ -28,7 +28,7 @@ _LONGEST_BACKOFF = 5.0
 
 
 @dataclass(slots=True)
-class _Holdings:
+class _WorkerResidents:
     """The residents that one worker has, and those that it has yet to load or drop."""
 
     # Those that were there before it. It loads them when it is idle, or when a job needs one.
@@ -46,10 +46,10 @@ class Pool:
         cache_bytes = min(settings.plan_cache_bytes, self.memory.limit // (4 * self.size))
         self._settings = replace(settings, plan_cache_bytes=cache_bytes)
         self._idle: list[Worker] = []  # the last to finish goes first: its caches are warm
-        self._ready: dict[Worker, _Holdings] = {}
+        self._ready: dict[Worker, _WorkerResidents] = {}
         self._waiting = WaitingRoom(self.memory, self._wake_one, lambda: bool(self.ready_workers))
         self._residents: dict[Resident, None] = {}
-        self._holdings_changed = asyncio.Event()
+        self._worker_caught_up = asyncio.Event()
         self._supervisors: list[asyncio.Task[None]] = []
 
     @property
@@ -77,25 +77,25 @@ class Pool:
     ) -> JobResult[list[Bytes]]:
         """Run a job, in its turn in the named queue, on a worker that holds `resident`."""
         task = Task(job, queue, ticket, resident)
-        policy, patience = task.policy, self._settings.queue_timeout
+        policy, max_wait = task.policy, self._settings.queue_timeout
         most = policy.max_waiting
         if resident and most and resident.waiting >= most + len(self._idle):
             raise Overloaded(f"the model has its `max_queue_size` of {most}; try again shortly")
         if not self._idle:
             self._waiting.watch_client(task)
-        return await self._waiting.submit(task, min(policy.patience or patience, patience))
+        return await self._waiting.submit(task, min(policy.max_wait or max_wait, max_wait))
 
-    async def install(self, resident: Resident, patience: float | None) -> Any:
+    async def install(self, resident: Resident, max_wait: float | None) -> Any:
         """Load on one worker, which may refuse, and then on all. Returns the answer's `info`.
 
-        It waits for the first worker for `patience` seconds.
+        It waits for the first worker for `max_wait` seconds.
         """
         try:
             task = Task(resident.load_job(), "loads", None, resident)
-            result = await self._waiting.submit(task, patience)
-            while any(resident in holdings.changed for holdings in self._ready.values()):
-                self._holdings_changed.clear()
-                await self._holdings_changed.wait()
+            result = await self._waiting.submit(task, max_wait)
+            while any(resident in residents.changed for residents in self._ready.values()):
+                self._worker_caught_up.clear()
+                await self._worker_caught_up.wait()
         except BaseException:
             self.uninstall(resident)
             raise
@@ -108,8 +108,8 @@ class Pool:
         self._announce(resident)
 
     def _announce(self, resident: Resident) -> None:
-        for holdings in self._ready.values():
-            holdings.changed.append(resident)
+        for residents in self._ready.values():
+            residents.changed.append(resident)
         while self._idle:
             self._wake_one()
 
@@ -136,26 +136,28 @@ class Pool:
                 was_ready = worker in self._ready
                 if worker:
                     self._ready.pop(worker, None)
-                    self._holdings_changed.set()
+                    self._worker_caught_up.set()
                     self._wake_one()  # in case the lost one had been woken for a job
                     await worker.close()
             backoff = 0.0 if was_ready else min(2 * backoff + 0.1, _LONGEST_BACKOFF)
             await asyncio.sleep(backoff)
 
     async def _serve(self, worker: Worker) -> None:
-        holdings = self._ready[worker] = _Holdings(deque(self._residents))
+        residents = self._ready[worker] = _WorkerResidents(deque(self._residents))
         _log.info("worker ready", extra={"facts": {"pid": worker.pid}})
         while True:
-            if holdings.changed:
-                await self._catch_up(worker, holdings.changed[0])
-                holdings.changed.popleft()
-                self._holdings_changed.set()
+            if residents.changed:
+                await self._catch_up(worker, residents.changed[0])
+                residents.changed.popleft()
+                self._worker_caught_up.set()
             elif self._waiting.has_next and worker.is_alive:
                 task = self._waiting.take()
-                tasks = self._waiting.take_batch(task) if task.resident in holdings.held else [task]
+                tasks = (
+                    self._waiting.take_batch(task) if task.resident in residents.held else [task]
+                )
                 await (self._run_batch(worker, tasks) if tasks[1:] else self._run(worker, task))
-            elif holdings.backlog:
-                await self._catch_up(worker, holdings.backlog.popleft())
+            elif residents.backlog:
+                await self._catch_up(worker, residents.backlog.popleft())
             else:
                 self._idle.append(worker)
                 try:
@@ -276,7 +278,7 @@ class Pool:
         return done
 
     def _count_failure(self, resident: Resident, error: Exception) -> None:
-        """One resident that no longer loads must not cost worker after worker."""
+        """A resident that keeps failing to load is given up, as each try may crash a worker."""
         resident.failures += 1
         if resident.failures >= _RELOAD_ATTEMPTS:
             resident.lost_because = f"it could not be loaded again: {error}"

@@ -21,7 +21,7 @@ from service.engine.pool.channel import (
     Claim,
     Compiling,
     Done,
-    Order,
+    JobMessage,
     Region,
     frame,
 )
@@ -104,17 +104,17 @@ class Worker(asyncio.Protocol):
         if job.size > LARGE:
             self._body_size = await asyncio.to_thread(self._hand_over_large, job.body)
         else:
-            self._body_size = self._inbox.write(_drained(job.body))
+            self._body_size = self._inbox.write(_consumed(job.body))
         outbox = [region.is_lent for region in self._outboxes].index(False)
         self._outbox = self._outboxes[outbox]
-        order = Order(
+        request = JobMessage(
             job.function, job.arguments, self._body_size, job.encoding, outbox, must_claim
         )
-        done = await self._watched(order, seconds)
+        done = await self._watched(request, seconds)
         self._answer_size = done.size
-        return (
-            done._replace(shortage=self._refused_claim + done.shortage) if done.shortage else done
-        )
+        if done.shortage:
+            return done._replace(shortage=self._refused_claim + done.shortage)
+        return done
 
     def claim_ahead(self, size: int) -> bool:
         """For a job that was stopped when it reached `size`, and may well need more."""
@@ -207,7 +207,7 @@ class Worker(asyncio.Protocol):
             self._waiter.set_result(done)
 
     def _hand_over_large(self, body: list[Bytes]) -> int:
-        size = self._inbox.write(_drained(body))
+        size = self._inbox.write(_consumed(body))
         host.release_freed_memory()
         return size
 
@@ -225,7 +225,7 @@ class Worker(asyncio.Protocol):
         self._compiling_since, self._stalled_seconds = now if started else None, 0.0
 
     def _watch(self) -> None:
-        self._killed_for = self._fault()
+        self._killed_for = self._reason_to_kill()
         if self._killed_for:
             self._process.kill()
         else:
@@ -236,10 +236,10 @@ class Worker(asyncio.Protocol):
             self._timer.cancel()
             self._timer = None
 
-    def _fault(self) -> WorkerLost | None:
+    def _reason_to_kill(self) -> WorkerLost | None:
         now = time.monotonic()
         if self._compiling_since is not None:
-            # Counted in looks, so that a pause of the whole machine is not held against it.
+            # Counted in checks and not by the clock, which runs on while the machine is paused.
             before, self._cpu_seconds = self._cpu_seconds, host.cpu_seconds(self.pid)
             is_still = before == self._cpu_seconds
             self._stalled_seconds = self._stalled_seconds + _WATCH_EVERY if is_still else 0.0
@@ -249,7 +249,7 @@ class Worker(asyncio.Protocol):
         if now >= self._expiry + self.compile_seconds:
             cause = f"the request ran past its deadline of {self._seconds_allowed:g} s"
             return WorkerLost("deadline", DeadlineExceeded(f"{cause}; send less work at a time"))
-        if self._account.is_overdrawn():
+        if self._account.has_exceeded_claim():
             return _lost("out_of_memory", "took more memory than --max-memory-bytes leaves")
         return None
 
@@ -278,7 +278,7 @@ async def _take(region: Region, size: int) -> list[Bytes]:
     return [bytes(region.view(size))]
 
 
-def _drained(chunks: list[Bytes]) -> Iterator[Bytes]:
+def _consumed(chunks: list[Bytes]) -> Iterator[Bytes]:
     """Each chunk is freed once it has been used."""
     chunks.reverse()
     while chunks:

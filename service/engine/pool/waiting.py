@@ -15,7 +15,7 @@ from service.engine.pool.channel import LARGE
 from service.engine.pool.fair_queue import FairQueue
 from service.engine.pool.job import Bytes, Job, JobResult
 
-_LOOK_EVERY = 0.05  # seconds; memory is measured, so nothing announces that some came free
+_POLL_EVERY = 0.05  # seconds; memory is measured, so nothing announces that some came free
 
 
 class ClientGone(Exception):
@@ -29,7 +29,7 @@ class QueuePolicy(NamedTuple):
     enough_rows: int = 0  # for which they wait no longer
     delay: float = 0.0  # seconds that one may wait for others to join it
     max_waiting: int | None = None
-    patience: float | None = None  # seconds, if less than the server's
+    max_wait: float | None = None  # seconds, if less than the server's
 
 
 @dataclass(eq=False, slots=True)
@@ -92,7 +92,7 @@ class WaitingRoom:
         self._queue: FairQueue[Task] = FairQueue()
         self._aside: list[Task] = []  # waiting for room, oldest first
         self._gathering: dict[Hashable, list[Task]] = {}  # waiting for others of their kind
-        self._looking: asyncio.Task[None] | None = None
+        self._polling: asyncio.Task[None] | None = None
 
     def __len__(self) -> int:
         return len(self._queue) + len(self._aside) + sum(map(len, self._gathering.values()))
@@ -101,10 +101,10 @@ class WaitingRoom:
     def has_next(self) -> bool:
         return bool(self._queue)
 
-    async def submit(self, task: Task, patience: float | None) -> JobResult[list[Bytes]]:
-        """The task's result. It is refused if it is waiting when `patience` seconds are over."""
+    async def submit(self, task: Task, max_wait: float | None) -> JobResult[list[Bytes]]:
+        """The task's result. It is refused if it is waiting when `max_wait` seconds are over."""
         loop = asyncio.get_running_loop()
-        timer = loop.call_later(patience, self._time_out, task, patience) if patience else None
+        timer = loop.call_later(max_wait, self._time_out, task, max_wait) if max_wait else None
         self._set_waiting(task, True)
         if task.rows >= task.policy.max_rows or task.job.size > LARGE // 2:
             task.job.batchable = None
@@ -161,13 +161,13 @@ class WaitingRoom:
         self._set_waiting(task, True)
         self.watch_client(task)
         self._aside.append(task)
-        if not self._looking or self._looking.done():
-            self._looking = asyncio.create_task(self._look_for_room())
+        if not self._polling or self._polling.done():
+            self._polling = asyncio.create_task(self._poll_for_room())
         return None
 
     def close(self) -> None:
-        if self._looking:
-            self._looking.cancel()
+        if self._polling:
+            self._polling.cancel()
         for tasks in list(self._gathering.values()):
             self._release(tasks[0])
         while self._queue:
@@ -203,9 +203,9 @@ class WaitingRoom:
             for each in self._gathering.pop(task.kind):
                 self._enqueue(each)
 
-    async def _look_for_room(self) -> None:
+    async def _poll_for_room(self) -> None:
         while self._aside:
-            await asyncio.sleep(_LOOK_EVERY)
+            await asyncio.sleep(_POLL_EVERY)
             await asyncio.to_thread(host.release_freed_memory)  # or sent answers would still count
             free, capacity = self._memory.free(), self._memory.capacity()
             for task in list(self._aside):

@@ -23,7 +23,7 @@ from service.engine.pool.channel import (
     Claim,
     Compiling,
     Done,
-    Order,
+    JobMessage,
     Region,
     frame,
 )
@@ -44,7 +44,7 @@ class _Loop:
         self._allowance = 0  # what the job may still allocate without a claim
 
     def serve(self) -> None:
-        # Imported here, so that the signal handlers and the lifeline come first.
+        # Imported here, so that the signal handlers and `_exit_with_parent` are set up first.
         from core_ops import ops
         from core_ops.kernels.jit import clock
         from core_ops.model.limits import RESERVE
@@ -56,7 +56,7 @@ class _Loop:
         self._inflate = partial(bodies.inflate, limit=settings.max_body_bytes)
         ops.catalogue()
         RESERVE.set(self._reserve)
-        # Now, or importing the jobs would count against the first request's deadline.
+        # Imported later, the jobs would count against the first request's deadline.
         has_grpc = settings.grpc_port is not None
         import_module("service.engine.open_inference.serving")
         import_module("service.rpc.jobs" if has_grpc else "service.engine.open_inference.jobs")
@@ -65,26 +65,26 @@ class _Loop:
         gc.enable()
         self._send(Done())
         while True:
-            order: Order = self._receive()
-            self._allowance = 0 if order.must_claim else ALLOWANCE
-            done = self._run(order)
+            request: JobMessage = self._receive()
+            self._allowance = 0 if request.must_claim else ALLOWANCE
+            done = self._run(request)
             if done.shortage:
-                self._outboxes[order.outbox].shrink()
+                self._outboxes[request.outbox].shrink()
                 gc.collect()
-            if order.encoding or done.shortage or max(order.size, done.size) > LARGE:
+            if request.encoding or done.shortage or max(request.size, done.size) > LARGE:
                 release_dropped()
                 host.release_freed_memory()
             self._send(done)
 
-    def _run(self, order: Order) -> Done:
+    def _run(self, request: JobMessage) -> Done:
         try:
-            body = self._inbox.view(order.size)
-            if order.encoding:
-                body = self._inflate(body, order.encoding)
+            body = self._inbox.view(request.size)
+            if request.encoding:
+                body = self._inflate(body, request.encoding)
             self._reserve(len(body) + 1)  # to decode it
-            result = order.function(body, *order.arguments)
+            result = request.function(body, *request.arguments)
             del body
-            size = self._outboxes[order.outbox].write(self._reserved(result.chunks))
+            size = self._outboxes[request.outbox].write(self._reserved(result.chunks))
             return Done(size, result.info)
         except _Shortage as shortage:
             return Done(shortage=shortage.size)
@@ -138,7 +138,7 @@ def main() -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     gc.disable()  # importing makes no garbage, and collecting slows it
     host.keep_freed_memory()
-    host.volunteer_for_oom_kill()
+    host.raise_oom_score()
     connection, *regions = map(int, sys.argv[1:])
     try:
         _Loop(socket.socket(fileno=connection), *map(Region, regions)).serve()

@@ -31,7 +31,7 @@ class TensorConfig(NamedTuple):
     labels: tuple[str, ...] = ()
 
 
-class Filled(NamedTuple):
+class SuppliedTensor(NamedTuple):
     """A tensor that the configuration supplies, without the batch axis."""
 
     datatype: str
@@ -42,7 +42,7 @@ class Filled(NamedTuple):
 class Warmup(NamedTuple):
     name: str
     rows: int
-    inputs: Mapping[str, Filled]
+    inputs: Mapping[str, SuppliedTensor]
 
 
 class DynamicBatching(NamedTuple):
@@ -67,7 +67,7 @@ class SequenceState(NamedTuple):
     output: str
     datatype: str
     dims: Dims
-    initial: Filled | None
+    initial: SuppliedTensor | None
 
 
 class SequenceBatching(NamedTuple):

@@ -3,38 +3,19 @@
 import os
 import re
 from collections.abc import Iterator
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from google.protobuf import (
-    descriptor_pb2,
-    descriptor_pool,
-    json_format,
-    message_factory,
-    text_format,
-)
+from google.protobuf import json_format, text_format
 
 from core_ops.errors import Invalid, quote
-from core_ops.model.metadata import parse_labels
+from core_ops.model.metadata import decode_text, parse_labels
 from service.protocol.open_inference import config
 from service.protocol.open_inference.config import ModelConfig
+from service.protocol.open_inference.protos import ConfigMessage
 from service.settings import MIB
 
 FILENAME = "config.pbtxt"
-# A private pool, as protobuf refuses a second definition of the package `inference` in a process
-# that also has tritonclient's.
-POOL = descriptor_pool.DescriptorPool()
-
-
-def message_classes(package: str, name: str) -> dict[str, Any]:
-    """Add a compiled .proto file to the pool."""
-    compiled = (resources.files(package) / name).read_bytes()
-    files = descriptor_pb2.FileDescriptorSet.FromString(compiled).file
-    return dict(message_factory.GetMessages(files, POOL))
-
-
-Message = message_classes(__package__, "model_config.binpb")["inference.ModelConfig"]
 
 _LARGEST_FILE = 64 * MIB
 _MOST_UNKNOWN = 20
@@ -81,9 +62,7 @@ def read(folder: Path) -> ModelConfig:
     if not os.path.lexists(folder / FILENAME):
         return ModelConfig()
     try:
-        content = _read(folder, FILENAME)
-        is_wide = content.startswith((b"\xff\xfe", b"\xfe\xff"))
-        message, unknown = _parse(content.decode("utf-16" if is_wide else "utf-8-sig", "replace"))
+        message, unknown = _parse(decode_text(_read(folder, FILENAME)))
     except (Invalid, text_format.ParseError, RecursionError) as error:
         warning = f"{FILENAME} does not parse, so none of it applies: {str(error)[:300]}"
         return ModelConfig(warnings=(warning,), is_unreadable=True)
@@ -94,7 +73,7 @@ def read(folder: Path) -> ModelConfig:
 def from_json(text: str, folder: Path) -> ModelConfig:
     """As a request to load gives it."""
     try:
-        return _Reader(json_format.Parse(text, Message()), folder, []).read()
+        return _Reader(json_format.Parse(text, ConfigMessage()), folder, []).read()
     except (json_format.ParseError, TypeError) as error:
         raise Invalid(f"parameter 'config' does not parse: {str(error)[:300]}") from None
 
@@ -122,11 +101,11 @@ def _json_value(field: Any, value: Any) -> Any:
 def _parse(text: str) -> tuple[Any, list[str]]:
     """With the fields that it does not know, which a typo or a newer Triton may give."""
     try:
-        return text_format.Parse(text, Message()), []
+        return text_format.Parse(text, ConfigMessage()), []
     except text_format.ParseError as error:
         if not (first := _UNKNOWN_FIELD.search(str(error))):
             raise
-    message = text_format.Parse(text, Message(), allow_unknown_field=True)
+    message = text_format.Parse(text, ConfigMessage(), allow_unknown_field=True)
     bare = re.sub(r"""#.*|"(\\.|[^"\\\n])*"|'(\\.|[^'\\\n])*'""", " ", text)
     known = _field_names()
     names = re.findall(r"([a-z_]\w*)\s*[:{\[<]", bare, re.IGNORECASE)
@@ -135,15 +114,19 @@ def _parse(text: str) -> tuple[Any, list[str]]:
 
 
 def _field_names() -> set[str]:
-    kinds = list(Message.DESCRIPTOR.file.message_types_by_name.values())
+    kinds = list(ConfigMessage.DESCRIPTOR.file.message_types_by_name.values())
     for kind in kinds:
         kinds += kind.nested_types
     return {field.name for kind in kinds for field in kind.fields}
 
 
+def _leaves_folder(name: str) -> bool:
+    return Path(name).is_absolute() or ".." in Path(name).parts
+
+
 def _read(folder: Path, name: str) -> bytes:
     path = folder / name
-    if Path(name).is_absolute() or ".." in Path(name).parts:
+    if _leaves_folder(name):
         raise Invalid(f"{quote(name)} is outside the model's folder")
     try:
         if not path.is_file() or path.stat().st_size > _LARGEST_FILE:
@@ -175,7 +158,7 @@ class _Reader:
 
     def read(self) -> ModelConfig:
         message = self._message
-        self._name_the_ignored()
+        self._warn_of_ignored()
         if message.platform == "ensemble" or message.HasField("ensemble_scheduling"):
             self._refusal = "it is an ensemble, which opserve does not run; call its models in turn"
         return ModelConfig(
@@ -195,7 +178,7 @@ class _Reader:
     def _ignore(self, setting: str, cause: object) -> None:
         self._warnings.append(config.ignored(setting, cause))
 
-    def _name_the_ignored(self) -> None:
+    def _warn_of_ignored(self) -> None:
         message = self._message
         for path in dict.fromkeys(_set_fields(message)):
             if path in _IGNORED:
@@ -210,7 +193,7 @@ class _Reader:
 
     def _filename(self) -> str | None:
         name: str = self._message.default_model_filename
-        if Path(name).is_absolute() or ".." in Path(name).parts or not name.isprintable():
+        if _leaves_folder(name) or not name.isprintable():
             self._ignore("default_model_filename", f"{quote(name)} is outside a version's folder")
             return None
         return name or None
@@ -233,11 +216,13 @@ class _Reader:
         dims = tuple(tensor.dims) or None
         return config.TensorConfig(_datatype(tensor) or None, dims, reshape, labels)
 
-    def _filled(self, part: Any, subfolder: str, filename: str) -> config.Filled:
+    def _supplied(self, part: Any, subfolder: str, filename: str) -> config.SuppliedTensor:
         datatype, dims = _datatype(part), tuple(part.dims)
         if filename:
-            return config.Filled(datatype, dims, _read(self._folder, f"{subfolder}/{filename}"))
-        return config.Filled(
+            return config.SuppliedTensor(
+                datatype, dims, _read(self._folder, f"{subfolder}/{filename}")
+            )
+        return config.SuppliedTensor(
             datatype, dims, "random" if getattr(part, "random_data", 0) else "zero"
         )
 
@@ -245,7 +230,7 @@ class _Reader:
         for warmup in self._message.model_warmup:
             try:
                 inputs = {
-                    name: self._filled(x, "warmup", x.input_data_file)
+                    name: self._supplied(x, "warmup", x.input_data_file)
                     for name, x in warmup.inputs.items()
                 }
             except Invalid as error:
@@ -286,7 +271,7 @@ class _Reader:
         initial = None
         for given in state.initial_state[:1]:
             try:
-                initial = self._filled(given, "initial_state", given.data_file)
+                initial = self._supplied(given, "initial_state", given.data_file)
             except Invalid as error:  # starting from zeros instead would give wrong answers
                 self._refusal = f"its `initial_state` is missing: {error}"
         names = state.input_name, state.output_name

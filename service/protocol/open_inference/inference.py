@@ -23,7 +23,13 @@ from core_ops.wire.strict import CheckedAs, Whole, WireModel, json_kind
 from service.protocol.framing import LENGTH_HEADER, SIZE
 from service.protocol.open_inference.classification import as_bytes, classify
 from service.protocol.open_inference.datatypes import DATATYPE_OF, DATATYPES
-from service.protocol.open_inference.interface import Interface, Port, converted, dimensions, fits
+from service.protocol.open_inference.interface import (
+    Interface,
+    ShapeOverride,
+    converted,
+    dimensions,
+    fits,
+)
 
 _UNSUPPORTED = {"shared_memory_region": "send and receive tensors in the body"}
 
@@ -95,7 +101,7 @@ class Call:
                 raise Invalid("`signature` cannot be used where `sequence_batching` gives inputs")
             interface = Interface(interface.program.signature(str(signature)))
         self.interface, self.request = interface, request
-        graph, ports = interface.program.graph, interface.inputs
+        graph, overrides = interface.program.graph, interface.inputs
         given = _by_name(InferenceInput, "input", request.inputs, graph.input_names)
         self.wanted = _by_name(RequestedOutput, "output", request.outputs or (), graph.output_names)
         for name in interface.hidden_inputs:
@@ -104,14 +110,15 @@ class Call:
                 raise Invalid(f"input {quote(name)} {cause}", operand=name)
         self._hidden_outputs = interface.hidden_outputs if supplied else []
         self.inputs = [
-            supplied.get(name) or _operand(name, given.get(name), declared, ports.get(name))
+            supplied.get(name) or _operand(name, given.get(name), declared, overrides.get(name))
             for name, declared in graph.declared_inputs.items()
         ]
         asked = parameters.get("arithmetic")
         self.profile = None if asked is None else profiles.named(str(asked))
         self.rows = 0  # its batch size, if it has one
         if interface.max_batch_size and len(sizes := {x.shape[:1] for x in self.inputs}) == 1:
-            self.rows = sum(*sizes)
+            (leading,) = sizes
+            self.rows = leading[0] if leading else 0
 
     def run(self) -> Results:
         program = self.interface.program
@@ -128,15 +135,17 @@ class Call:
         return [self._output(name, results[name]) for name in names]
 
     def _output(self, name: str, operand: Operand) -> Output:
-        interface, port = self.interface, self.interface.outputs.get(name)
+        interface, override = self.interface, self.interface.outputs.get(name)
         parameters = (name in self.wanted and self.wanted[name].parameters) or {}
         datatype, shape = DATATYPE_OF[operand.type].name, dimensions(operand)
         data = np.asarray(operand)
         try:
-            if port and port.reshape is not None:
-                if not fits(shape, port.reshape):
-                    raise Invalid(f"it is {list(shape)}, and its `reshape` is {list(port.reshape)}")
-                shape = converted(shape, port.reshape, port.dims)
+            if override and override.reshape is not None:
+                if not fits(shape, override.reshape):
+                    raise Invalid(
+                        f"it is {list(shape)}, and its `reshape` is {list(override.reshape)}"
+                    )
+                shape = converted(shape, override.reshape, override.dims)
             if (count := parameters.get("classification", 0)) != 0:
                 is_batched = interface.max_batch_size > 0
                 data = classify(data, count, interface.labels(name), is_batched)
@@ -183,18 +192,18 @@ def _by_name(
 
 
 def _operand(
-    name: str, given: InferenceInput | None, declared: Operand, port: Port | None
+    name: str, given: InferenceInput | None, declared: Operand, override: ShapeOverride | None
 ) -> Operand:
     try:
         if given is None:
-            raise Invalid(f"it is missing; the model takes {_shown(declared, port)}")
+            raise Invalid(f"it is missing; the model takes {_shown(declared, override)}")
         if given.datatype != DATATYPE_OF[declared.type].name:
             cause = f"its datatype is {quote(given.datatype)}"
-            raise Invalid(f"{cause}; the model takes {_shown(declared, port)}")
-        metadata = _metadata(given, declared, port)
+            raise Invalid(f"{cause}; the model takes {_shown(declared, override)}")
+        metadata = _metadata(given, declared, override)
         data = _elements(given.data, metadata)
-        if port and port.reshape is not None:
-            metadata = metadata.shaped(converted(metadata.shape, port.dims, port.reshape))
+        if override and override.reshape is not None:
+            metadata = metadata.shaped(converted(metadata.shape, override.dims, override.reshape))
             data = data.reshape(metadata.shape)
         return with_elements(metadata, data)
     except OpserveError as error:
@@ -203,16 +212,18 @@ def _operand(
         raise
 
 
-def _metadata(given: InferenceInput, declared: Operand, port: Port | None) -> Operand:
+def _metadata(given: InferenceInput, declared: Operand, override: ShapeOverride | None) -> Operand:
     type, shape = declared.type, tuple(given.shape) or shape_of_one(declared)
     try:
         checked_metadata(PLAIN_TYPE_OF[type.storage.element], shape, UNQUANTIZED)
     except Invalid as error:
         raise _reworded(error) from None
     if not type.is_tensor and shape == (1,):
-        shape, port = (), None
-    if not (fits(shape, port.dims) if port else merge_shapes(declared.shape, shape) is not None):
-        raise Invalid(f"its shape is {given.shape}; the model takes {_shown(declared, port)}")
+        shape, override = (), None
+    if not (
+        fits(shape, override.dims) if override else merge_shapes(declared.shape, shape) is not None
+    ):
+        raise Invalid(f"its shape is {given.shape}; the model takes {_shown(declared, override)}")
     return declared.shaped(shape)
 
 
@@ -252,19 +263,19 @@ def as_only_input(interface: Interface, data: memoryview) -> Json:
     if len(graph.inputs) != 1:
         raise Invalid(f"a body without JSON is one input, and the model has {len(graph.inputs)}")
     ((name, declared),) = graph.declared_inputs.items()
-    port = interface.inputs.get(name)
-    shape = list(port.dims if port else dimensions(declared))
+    override = interface.inputs.get(name)
+    shape = list(override.dims if override else dimensions(declared))
     if interface.max_batch_size and shape.count(-1) > 1:
         shape[0] = 1
     if shape.count(-1) > 1:
-        raise Invalid(f"a body without JSON cannot give a shape to {_shown(declared, port)}")
+        raise Invalid(f"a body without JSON cannot give a shape to {_shown(declared, override)}")
     rest = abs(math.prod(shape)) * declared.type.dtype.itemsize
     shape = [len(data) // max(rest, 1) if size == -1 else size for size in shape]
     datatype = DATATYPE_OF[declared.type].name
     return {"name": name, "datatype": datatype, "shape": shape, "data": data}
 
 
-def _shown(operand: Operand, port: Port | None) -> str:
-    dims = list(port.dims if port else dimensions(operand))
-    shape = "of any shape" if operand.shape is UNKNOWN and not port else dims
+def _shown(operand: Operand, override: ShapeOverride | None) -> str:
+    dims = list(override.dims if override else dimensions(operand))
+    shape = "of any shape" if operand.shape is UNKNOWN and not override else dims
     return f"{DATATYPE_OF[operand.type].name} {shape}"

@@ -21,7 +21,7 @@ from service.protocol.open_inference.config import (
 from service.protocol.open_inference.datatypes import DATATYPE_OF
 
 
-class Port(NamedTuple):
+class ShapeOverride(NamedTuple):
     """An input or an output whose shape the configuration changes. Both have the batch axis."""
 
     dims: Dims  # for clients
@@ -36,8 +36,8 @@ class Interface:
         self.warnings = list(self.config.warnings)
         self.max_batch_size = 0
         self.takes_one_row = False  # the file fixes the batch size at 1, so rows run in turn
-        self.inputs: dict[str, Port] = {}
-        self.outputs: dict[str, Port] = {}
+        self.inputs: dict[str, ShapeOverride] = {}
+        self.outputs: dict[str, ShapeOverride] = {}
         self.controls: list[Control] = []
         self.states: list[SequenceState] = []
         if self.config.written:
@@ -45,8 +45,8 @@ class Interface:
             outputs = dict(zip(graph.output_names, program.plan().outputs, strict=True))
             self._fit_batching(graph.declared_inputs, outputs)
             self._fit_sequences(graph.declared_inputs, outputs)
-            self.inputs = self._ports("input", graph.declared_inputs, self.config.inputs)
-            self.outputs = self._ports("output", outputs, self.config.outputs)
+            self.inputs = self._overrides("input", graph.declared_inputs, self.config.inputs)
+            self.outputs = self._overrides("output", outputs, self.config.outputs)
 
     @property
     def hidden_inputs(self) -> list[str]:
@@ -106,26 +106,26 @@ class Interface:
                 names = f"input {quote(state.input)} or no output {quote(state.output)}"
                 self._ignore("state", f"the model has no {names}")
 
-    def _ports(
+    def _overrides(
         self, role: str, declared: Mapping[str, Operand], configured: Mapping[str, TensorConfig]
-    ) -> dict[str, Port]:
+    ) -> dict[str, ShapeOverride]:
         for name in configured:
             if name not in declared:
                 self._ignore(role, f"the model has no {role} {quote(name)}")
-        ports = {}
+        overrides = {}
         for name, operand in declared.items():
             own = None if operand.shape is UNKNOWN else dimensions(operand)
             if own and self.takes_one_row:
                 own = (-1, *own[1:])
-                ports[name] = Port(own)
+                overrides[name] = ShapeOverride(own)
             tensor, where = configured.get(name, TensorConfig()), f"{role} {quote(name)}"
             if tensor.datatype and tensor.datatype != (actual := DATATYPE_OF[operand.type].name):
                 self._ignore("data_type", f"{where} is {actual} in the model's file")
-            if port := self._port(where, own, tensor):
-                ports[name] = port
-        return ports
+            if override := self._override(where, own, tensor):
+                overrides[name] = override
+        return overrides
 
-    def _port(self, where: str, own: Dims | None, tensor: TensorConfig) -> Port | None:
+    def _override(self, where: str, own: Dims | None, tensor: TensorConfig) -> ShapeOverride | None:
         if tensor.dims is None:
             if tensor.reshape is not None:
                 self._ignore("reshape", f"{where} has no `dims`")
@@ -140,11 +140,11 @@ class Interface:
             setting = "dims" if tensor.reshape is None else "reshape"
             self._ignore(setting, f"{where} is {list(own or ())} in the file, not {list(inner)}")
         elif inner == dims:
-            return Port(merged)
+            return ShapeOverride(merged)
         elif (inner.count(-1), math.prod(inner)) != (dims.count(-1), math.prod(dims)):
             self._ignore("reshape", f"{where} has another number of elements than its `dims`")
         else:
-            return Port(dims, inner)
+            return ShapeOverride(dims, inner)
         return None
 
 

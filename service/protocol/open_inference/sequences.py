@@ -26,7 +26,7 @@ class Position(NamedTuple):
     is_end: bool
 
 
-class Kept(NamedTuple):
+class CarriedState(NamedTuple):
     """All that a sequence keeps between requests. It starts empty."""
 
     own: State  # the model's variables
@@ -48,7 +48,7 @@ def position(parameters: Mapping[str, Any]) -> Position | None:
     return Position(id, start, end) if id else None
 
 
-def supplied(interface: Interface, at: Position, kept: Kept) -> dict[str, Operand]:
+def supplied(interface: Interface, at: Position, kept: CarriedState) -> dict[str, Operand]:
     declared, inputs = interface.program.graph.declared_inputs, {}
     parts: list[Control | SequenceState] = [*interface.controls, *interface.states]
     for part in parts:
@@ -64,9 +64,9 @@ def supplied(interface: Interface, at: Position, kept: Kept) -> dict[str, Operan
     return inputs
 
 
-def step(call: Call, kept: Kept) -> tuple[Results, Kept]:
+def step(call: Call, kept: CarriedState) -> tuple[Results, CarriedState]:
     (results, _), own = call.interface.program.step(call.inputs, kept.own, call.profile)
-    return results, Kept(own, {x.input: results[x.output] for x in call.interface.states})
+    return results, CarriedState(own, {x.input: results[x.output] for x in call.interface.states})
 
 
 def _control(control: Control, at: Position, declared: Operand) -> Operand:

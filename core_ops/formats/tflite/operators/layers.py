@@ -126,10 +126,8 @@ def _layout(context: TfliteContext) -> list[int]:
 def _convolution(context: TfliteContext) -> None:
     depth, group_depth = _dimension(context, 0, 3), _dimension(context, 1, 3)
     bias = _bias(context, 2, 0, _dimension(context, 1, 0))
-    common, activation = (
-        [context.input(0), _weights(context), bias, *window(context)],
-        fused_activation(context),
-    )
+    common = [context.input(0), _weights(context), bias, *window(context)]
+    activation = fused_activation(context)
     if is_known((depth, group_depth)) and 0 < group_depth < depth and depth % group_depth == 0:
         context.rewrite(f"a filter of depth {group_depth} on {depth} channels is GROUPED_CONV_2D")
         groups = depth // group_depth

@@ -193,10 +193,8 @@ def _pad_within(context: TfliteContext) -> None:
     before, after, gaps = (context.option(name, ()) for name in names)
     if not len(before) == len(after) == len(gaps):
         raise Invalid("its three lists of paddings must have one length")
-    dilations, paddings = (
-        ints([min(gap, 2**31) + 1 for gap in gaps]),
-        ints([*zip(before, after, strict=True)]),
-    )
+    dilations = ints([min(gap, 2**31) + 1 for gap in gaps])
+    paddings = ints([*zip(before, after, strict=True)])
     context.emit("DILATE", context.input(0), dilations, context.input(1), paddings)
 
 

@@ -114,10 +114,8 @@ def _gather_windows(context: TfliteContext) -> None:
     highest = context.compute("SUB", shape, _longs(window), 0, like=I64)
     starts = context.compute("MINIMUM", _starts(context, "start_index_map"), highest, like=I64)
     starts = context.compute("MAXIMUM", starts, _longs(0), like=I64)
-    kept, rank = (
-        [axis for axis in axes if axis not in collapsed],
-        _result_rank(context, "offset_dims"),
-    )
+    kept = [axis for axis in axes if axis not in collapsed]
+    rank = _result_rank(context, "offset_dims")
     placed = _axes(context, "offset_dims", rank)
     context.emit(
         "GATHER_ND", context.input(0), _coordinates(context, starts, window, kept, placed, rank)
