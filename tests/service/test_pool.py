@@ -27,8 +27,12 @@ def test_a_frozen_or_greedy_worker_is_replaced_by_one_that_serves_before_it_has_
     async def scenario(pool):
         admission = Admission(9, MIB, MIB, pool.memory)
 
-        def run(function, *arguments, resident=None):
-            return pool.run(Job(function, arguments), "", admission.admit(0), resident)
+        async def run(function, *arguments, resident=None):
+            ticket = admission.admit(0)
+            try:
+                return await pool.run(Job(function, arguments), "", ticket, resident)
+            finally:
+                ticket.release()
 
         models = [Resident(Job(pool_jobs.load, (n,)), Job(pool_jobs.loaded)) for n in range(200)]
         for model in models:
