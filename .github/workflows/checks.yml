@@ -34,4 +34,4 @@ jobs:
         run: |
           mkdir "$OPSERVE_SHARED"
           curl --fail --silent --show-error --location "$URL" | tar -xz -C "$OPSERVE_SHARED"
-          .ci/run shared arm
+          .ci/run shared same_bits arm

@@ -21,9 +21,10 @@ FOLDER = Path(os.environ.get("OPSERVE_ARM", Path(sys.prefix, "arm")))
 @cache
 def _build():
     with FileLock(f"{FOLDER}.lock"):
-        if not (FOLDER / "max/python").exists():  # the last thing that the recipe writes
+        # The recipe writes `max` last.
+        if not all((FOLDER / name).exists() for name in ("site/onnx", "max/python")):
             path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-            command = ["sh", SHARED / "arm/recipe.sh", FOLDER, ROOT, "pytest"]
+            command = ["sh", SHARED / "arm/recipe.sh", FOLDER, f"{ROOT}[onnx]", "pytest"]
             subprocess.run(command, env=os.environ | {"PATH": path}, check=True)
 
 

@@ -3,17 +3,17 @@ import pytest
 
 import core_ops
 from tests.onnx.building import check, check_model, floats, model, node, run
+from tests.support.drawing import rng
 
 X, Y = floats(2, 3, 5), floats(3, 1)
 ODD = np.float32([0, -0.0, 1, -1, 0.5, -2.5, 1e-20, 30, -100, 1e30, np.inf, -np.inf, np.nan])
-RNG = np.random.default_rng(0)
 
 
 def integers(dtype, *shape):
     """Of every magnitude."""
     info = np.iinfo(dtype)
-    drawn = RNG.integers(info.min, info.max, shape, dtype, endpoint=True)
-    return drawn >> RNG.integers(0, 2, shape, dtype) * RNG.integers(0, info.bits, shape, dtype)
+    drawn = rng().integers(info.min, info.max, shape, dtype, endpoint=True)
+    return drawn >> rng().integers(0, 2, shape, dtype) * rng().integers(0, info.bits, shape, dtype)
 
 
 @pytest.mark.parametrize(

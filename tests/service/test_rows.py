@@ -47,14 +47,14 @@ def can_have_rows(x):
     return not (x.type.storage.is_packed or x.channel_scales or isinstance(x.quantization, PerAxis))
 
 
-def batched(op, inputs, outputs, choice):
+def batched(op, inputs, outputs, choice, rows=ROWS):
     """A graph of the call, in which one or all of its tensors take any number of rows."""
     given = {f"x{i}": x for i, x in enumerate(as_operands(ops.find(op), inputs)) if x}
     tensors = [k for k, x in given.items() if x.shape and x.size and can_have_rows(x)]
     chosen = [tensors[:1], tensors, tensors[-1:]][choice % 3]
     rng = np.random.default_rng(choice)
     late = [
-        given[k].holding(rng.choice(given[k].data.ravel(), (ROWS, *given[k].shape[1:])))
+        given[k].holding(rng.choice(given[k].data.ravel(), (rows, *given[k].shape[1:])))
         for k in chosen
     ]
     operands = given | {

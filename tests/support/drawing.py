@@ -1,5 +1,10 @@
 """Seeded random operands that favour awkward values."""
 
+import os
+import traceback
+import zlib
+from functools import cache
+
 import numpy as np
 
 from tests.oracle.tensors import DTYPES, PER_CHANNEL, Tensor
@@ -21,6 +26,25 @@ SPECIAL_FLOATS = [
 ]
 # On both sides of every vector width.
 LENGTHS = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65, 127, 129, 200]
+
+
+def rng():
+    """A stream for each test, fixture or importing module, whatever else was collected or run."""
+    owner = ""
+    for frame, _ in traceback.walk_stack(None):
+        module, function = frame.f_globals.get("__name__", ""), frame.f_code.co_name
+        if module.startswith("tests."):
+            owner = f"{module}.{function}"
+            if function == "<module>":
+                break
+    if owner.rpartition(".")[2].startswith("test_"):
+        owner += os.environ["PYTEST_CURRENT_TEST"].rpartition("::")[2]
+    return _stream(owner)
+
+
+@cache
+def _stream(owner):
+    return np.random.default_rng(zlib.crc32(owner.encode()))
 
 
 class Draw:

@@ -6,32 +6,31 @@ import numpy as np
 
 import core_ops
 from tests.oracle.tensors import BOOL8, F32, I32, I64, PER_CHANNEL, QS8, QU8, Tensor
+from tests.support.drawing import rng
 from tests.support.litert import BACK_ENDS, ModelBuilder, run_litert
-
-RNG = np.random.default_rng(5)
 
 
 def f32(*shape, low=-4.0, high=4.0):
-    return Tensor(F32, RNG.uniform(low, high, shape).astype(np.float32))
+    return Tensor(F32, rng().uniform(low, high, shape).astype(np.float32))
 
 
 def u8(*shape, scale=0.05, zero_point=120):
-    return Tensor(QU8, RNG.integers(0, 256, shape, np.uint8), scale, zero_point)
+    return Tensor(QU8, rng().integers(0, 256, shape, np.uint8), scale, zero_point)
 
 
 def s8(*shape, scale=0.05, zero_point=-7, low=-127):
-    return Tensor(QS8, RNG.integers(low, 128, shape, np.int8), scale, zero_point)
+    return Tensor(QS8, rng().integers(low, 128, shape, np.int8), scale, zero_point)
 
 
 def by_channel(*shape, axis=0):
-    scales = tuple(RNG.uniform(0.001, 0.004, shape[axis]).astype(np.float32).tolist())
-    return Tensor(PER_CHANNEL, RNG.integers(-127, 128, shape, np.int8), 0.0, 0, scales, axis)
+    scales = tuple(rng().uniform(0.001, 0.004, shape[axis]).astype(np.float32).tolist())
+    return Tensor(PER_CHANNEL, rng().integers(-127, 128, shape, np.int8), 0.0, 0, scales, axis)
 
 
 def bias_for(x, weights, count):
     if x.type == F32:
         return f32(count)
-    data = RNG.integers(-3000, 3000, count, np.int32)
+    data = rng().integers(-3000, 3000, count, np.int32)
     if weights.channel_scales:
         return Tensor(I32, data, 0.0, 0, tuple(x.scale * s for s in weights.channel_scales), 0)
     return Tensor(I32, data, x.scale * weights.scale)
@@ -50,7 +49,7 @@ def real(values):
 
 
 def truths(*shape):
-    return Tensor(BOOL8, np.asarray(RNG.random(shape) < 0.5))
+    return Tensor(BOOL8, np.asarray(rng().random(shape) < 0.5))
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from flatbuffers import flexbuffers
 import core_ops
 from core_ops.formats import read
 from tests.oracle.tensors import F16, I32, QS8, QU8, SYMM16, Tensor
+from tests.support.drawing import rng
 from tests.support.litert import BACK_ENDS, interpreter, invoke, run_litert
 from tests.tflite.models import (
-    RNG,
     Fed,
     Net,
     assert_as_litert,
@@ -97,10 +97,10 @@ def int8_lstm(op, is_normalized, is_projected):
     x = s8(*(2, 6, 16) if is_sequence else (2, 16), scale=0.02)
     h = s8(2, units, scale=0.007, zero_point=5)
     matrices = [s8(units, 16, scale=0.003, zero_point=0) for _ in range(8)]
-    biases = [Tensor(I32, RNG.integers(-9000, 9000, units, np.int32), 6e-5) for _ in range(5)]
+    biases = [Tensor(I32, rng().integers(-9000, 9000, units, np.int32), 6e-5) for _ in range(5)]
     projection = [s8(units, units, scale=0.004, zero_point=0), biases.pop()]
     states = net.state(h), net.state(Tensor(SYMM16, np.zeros((2, units), np.int16), 2.0**-11))
-    norm = Tensor(SYMM16, RNG.integers(2000, 30000, units, np.int16), 3e-5)
+    norm = Tensor(SYMM16, rng().integers(2000, 30000, units, np.int16), 3e-5)
     inputs = [Fed(x), *matrices, None, None, None, *biases]
     inputs += [*(projection if is_projected else [None] * 2), *states]
     inputs += [norm if is_normalized else None] * 4
@@ -121,7 +121,7 @@ def test_int8_lstm(op, is_normalized, is_projected):
 
 def test_basic_lstm():
     x, h = u8(2, 5, scale=2**-7, zero_point=128), u8(2, 3, scale=2**-7, zero_point=128)
-    cell = Tensor(SYMM16, RNG.integers(-4000, 4000, (2, 3), np.int16), 2.0**-11)
+    cell = Tensor(SYMM16, rng().integers(-4000, 4000, (2, 3), np.int16), 2.0**-11)
     weights = u8(12, 8, scale=2**-6)
     inputs = [Fed(x), Fed(h), weights, bias_for(x, weights, 12), Fed(cell)]
     outputs = [h, cell, x, replace(cell, scale=2.0**-12)]
@@ -227,7 +227,7 @@ def dense_level(size):
 
 
 def sparse_net(block):
-    stored, net = RNG.random((6, 8 // block)) < 0.4, Net()
+    stored, net = rng().random((6, 8 // block)) < 0.4, Net()
     index = net.constant(f32(stored.sum() * block))
     tensor, tensor.sparsity = net.graph.tensors[index], schema.SparsityParametersT()
     tensor.shape, levels = [6, 8], [dense_level(6), sparse_level(stored), dense_level(block)]
