@@ -10,6 +10,9 @@ from typing import Any
 import numpy as np
 
 from core_ops.kernels.jit import In2, In3, Out1, Out3, inline, kernel
+from core_ops.kernels.vector import LANES, absolute, convert, load_upto, select, sqrt, store_upto, strided_lanes
+
+_PARTS = 2 * LANES
 
 
 @inline
@@ -85,7 +88,9 @@ def collect(x: In3[np.float64], out: Out3[np.float32]) -> None:
 @kernel
 def magnitudes(x: In2[np.float32], out: Out1[np.float32]) -> None:
     """Of rows of a real and an imaginary part. An infinity outweighs NaN."""
-    for i in range(out.size):
-        real, imaginary = np.float64(x[i, 0]), np.float64(x[i, 1])
-        is_infinite = (abs(real) == math.inf) | (abs(imaginary) == math.inf)
-        out[i] = math.inf if is_infinite else math.sqrt(real * real + imaginary * imaginary)
+    for i in range(0, out.size, LANES):
+        both = convert(load_upto(x, 2 * i, x.size - 2 * i, _PARTS), np.float64)
+        real, imaginary = strided_lanes(both, 0, 2, LANES), strided_lanes(both, 1, 2, LANES)
+        is_infinite = (absolute(real) == math.inf) | (absolute(imaginary) == math.inf)
+        lengths = select(is_infinite, math.inf, sqrt(real * real + imaginary * imaginary))
+        store_upto(out, i, out.size - i, convert(lengths, np.float32))

@@ -5,12 +5,13 @@ from collections.abc import Generator, Iterator
 
 import numpy as np
 
-from core_ops.blocks.memory import PackedArray, scratch
+from core_ops.blocks.memory import scratch
 from core_ops.blocks.steps import copying
 from core_ops.blocks.unary import Unary
 from core_ops.kernels.jit import Launch
 from core_ops.kernels.signal import fourier
 from core_ops.model import UNKNOWN, Array, Shape
+from core_ops.model.limits import allocate
 from core_ops.model.storage import parts
 from core_ops.model.types import C64, F32, I32
 from core_ops.schema import (
@@ -33,8 +34,9 @@ from core_ops.schema import (
 _MOST_STEPS = 2**33  # seconds of work
 
 
-def _fill_roots(length: int, out: Array) -> None:
+def _roots(length: int) -> Array:
     """By a Taylor series within 45° of an axis, which is alike on every platform."""
+    out = allocate((2, length), np.float64)
     quarters = (8 * np.arange(length) + length) // (2 * length)
     angles = (4 * np.arange(length) - quarters * length) * (math.pi / 2 / length)
     cos = sin = np.ones(length)
@@ -44,6 +46,7 @@ def _fill_roots(length: int, out: Array) -> None:
     sin = sin * angles
     out[0] = np.choose(quarters % 4, [cos, -sin, -cos, sin])
     out[1] = np.choose(quarters % 4, [-sin, -cos, sin, cos])
+    return out
 
 
 def _prime_factors(number: int) -> Iterator[int]:
@@ -61,7 +64,7 @@ def transform(planes: Array) -> Generator[Launch, None, Array]:
     It overwrites `planes`. Each element costs the sum of the length's prime factors.
     """
     length, other, done = planes.shape[1], scratch(planes.shape, np.float64), 1
-    roots = yield from PackedArray(_fill_roots, (2, length), np.float64, length)()
+    roots = _roots(length)
     for radix in _prime_factors(length):
         yield fourier.stage.on(planes, roots, done, radix, other)
         planes, other, done = other, planes, done * radix
