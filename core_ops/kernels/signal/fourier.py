@@ -10,7 +10,16 @@ from typing import Any
 import numpy as np
 
 from core_ops.kernels.jit import In2, In3, Out1, Out3, inline, kernel
-from core_ops.kernels.vector import LANES, absolute, convert, load_upto, select, sqrt, store_upto, strided_lanes
+from core_ops.kernels.vector import (
+    LANES,
+    absolute,
+    convert,
+    load_upto,
+    select,
+    sqrt,
+    store_upto,
+    strided_lanes,
+)
 
 _PARTS = 2 * LANES
 

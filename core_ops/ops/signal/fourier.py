@@ -32,6 +32,7 @@ from core_ops.schema import (
 )
 
 _MOST_STEPS = 2**33  # seconds of work
+_CACHED_ELEMENTS, _FEWEST_COLUMNS, _MOST_PASSES = 2**14, 32, 64
 
 
 def _roots(length: int) -> Array:
@@ -58,34 +59,49 @@ def _prime_factors(number: int) -> Iterator[int]:
         yield factor
 
 
-def transform(planes: Array) -> Generator[Launch, None, Array]:
+def _transform(
+    planes: Array, other: Array, roots: Array
+) -> Generator[Launch, None, tuple[Array, Array]]:
     """In a step: the transform along the middle axis of float64 `[2, length, columns]` scratch.
 
-    It overwrites `planes`. Each element costs the sum of the length's prime factors.
+    It takes turns between two such arrays, and returns first the one that has the result. Each
+    element costs the sum of the length's prime factors.
     """
-    length, other, done = planes.shape[1], scratch(planes.shape, np.float64), 1
-    roots = _roots(length)
-    for radix in _prime_factors(length):
+    done = 1
+    for radix in _prime_factors(planes.shape[1]):
         yield fourier.stage.on(planes, roots, done, radix, other)
         planes, other, done = other, planes, done * radix
-    return planes
+    return planes, other
+
+
+def _front(array: Array, *shape: int) -> Array:
+    return array.reshape(-1)[: math.prod(shape)].reshape(shape)
 
 
 def _prepare(call: "Rfft2d") -> Step:
     (height, width), bins = call.lengths, call.output.shape[-1]
-    matrices = math.prod(call.input.shape[:-2])
+    matrices, across, down = math.prod(call.input.shape[:-2]), _roots(width), _roots(height)
+    # Every stage goes over its matrices again, so they are taken a few at a time.
+    fitting = max(_CACHED_ELEMENTS // width, _FEWEST_COLUMNS) // height
+    together = min(max(fitting, math.ceil(matrices / _MOST_PASSES)), matrices)
+
+    def some(x: Array, out: Array, memory: Array) -> Launches:
+        count = len(x)
+        rows, spare = (_front(half, 2, width, height * count) for half in memory)
+        yield fourier.spread.on(x, height, rows)
+        spectra, spare = yield from _transform(rows, spare, across)
+        if height > 1:
+            kept = spectra[:, :bins].reshape(2, bins, height, count)
+            yield copying(kept.transpose(0, 2, 1, 3), _front(spare, 2, height, bins, count))
+            columns, spare = (_front(half, 2, height, bins * count) for half in (spare, spectra))
+            spectra, _ = yield from _transform(columns, spare, down)
+        yield fourier.collect.on(spectra.reshape(2, -1, count), out)
 
     def step(x: Array, out: Array) -> Launches:
-        rows = scratch((2, width, height * matrices), np.float64)
-        yield fourier.spread.on(x.reshape(matrices, *x.shape[-2:]), height, rows)
-        spectra = yield from transform(rows)
-        if height > 1:
-            columns = scratch((2, height, bins, matrices), np.float64)
-            kept = spectra[:, :bins].reshape(2, bins, height, matrices)
-            yield copying(kept.transpose(0, 2, 1, 3), columns)
-            spectra = yield from transform(columns.reshape(2, height, -1))
-        results = parts(out).reshape(matrices, -1, 2)
-        yield fourier.collect.on(spectra.reshape(2, -1, matrices), results)
+        memory = scratch((2, 2 * width * height * together), np.float64)
+        x, out = x.reshape(matrices, *x.shape[-2:]), parts(out).reshape(matrices, -1, 2)
+        for first in range(0, matrices, together):
+            yield from some(x[first : first + together], out[first : first + together], memory)
 
     return step
 
@@ -126,7 +142,8 @@ def _transform_pairs(x: Array, out: Array) -> Launches:
     signals = x.reshape(-1, *x.shape[-2:])
     planes = scratch(signals.shape[::-1], np.float64)
     yield fourier.separate.on(signals, planes)
-    spectra = yield from transform(planes)
+    other = scratch(planes.shape, np.float64)
+    spectra, _ = yield from _transform(planes, other, _roots(planes.shape[1]))
     yield fourier.collect.on(spectra, out.reshape(signals.shape))
 
 
