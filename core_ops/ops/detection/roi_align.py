@@ -8,7 +8,7 @@ from core_ops.blocks.memory import scratch
 from core_ops.blocks.quantization.conversion import dequantize
 from core_ops.kernels.detection import roi_align
 from core_ops.kernels.jit import Kernel, in_python
-from core_ops.model import Array
+from core_ops.model import Array, is_known
 from core_ops.model.types import F16, F32, FLOAT16, FLOAT32, I32, QS8, QU8, QU16
 from core_ops.ops.detection.box_checks import check_batch_index, check_boxes, check_corners
 from core_ops.ops.detection.boxes import RoiOperation
@@ -24,6 +24,7 @@ from core_ops.schema import (
     nnapi_rule,
     require,
     require_elements,
+    rule,
     sample,
 )
 
@@ -149,6 +150,14 @@ class RoiAlign(RoiOperation, name="ROI_ALIGN"):
     @nnapi_rule
     def only_boxes_may_be_empty(self) -> None:
         require_elements("input", self.input)
+
+    @rule
+    def scales_are_usable(self) -> None:
+        """With a sampling ratio of 0 it depends on the boxes, and is checked as the call runs."""
+        samples = self.height_sampling_ratio * self.width_sampling_ratio
+        sizes = samples, self.boxes.shape[0], self.image.depth
+        if self.input.type.is_quantized and is_known(sizes) and all(sizes):
+            _multipliers(self, np.array([samples], np.float64))
 
     def limit_samples(self, in_a_bin_of_each_box: float) -> None:
         groups = -(-self.image.depth // _CHANNELS_A_SAMPLE)

@@ -81,6 +81,11 @@ class _IntegerLayer(Operation):
             require(self.input_scale or not getattr(self, name), name, "needs an `input_scale`")
 
     @rule
+    def only_scaled_sums_are_floats(self) -> None:
+        wanted = self.implied_output(0).type
+        require(self.output.type is wanted, "output", f"is {self.output.type}; it must be {wanted}")
+
+    @rule
     def numbers_are_one_or_for_each_channel(self) -> None:
         for name in "input_zero_point", "input_scale":
             if numbers := getattr(self, name):
@@ -124,8 +129,6 @@ def _depthwise_step(conv: Convolution) -> Step:
 
 
 def _layer_step(call: _IntegerLayer, activation: Activation, **shapes: Any) -> Step:
-    if call.output.type is not (wanted := call.implied_output(0).type):
-        raise call.output_parameters[0].refuse(f"is {call.output.type}; it must be {wanted}")
     operands = call.input, replace(call.filter, scale=1.0), call.bias, call.output
     conv = Convolution(
         *operands,

@@ -60,7 +60,7 @@ class Reduction(Operation):
     @property
     def count(self) -> int:
         """Of the elements behind each result."""
-        return self.input.size // self.output.size
+        return math.prod(self.input.shape[axis] for axis in self.reduced)
 
     def shapes(self) -> list[Shape]:
         reduced, sizes = self.reduced, list(enumerate(self.input.shape))

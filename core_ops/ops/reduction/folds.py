@@ -13,11 +13,11 @@ from core_ops.blocks.quantization.conversion import quantize
 from core_ops.blocks.unary import Unary
 from core_ops.blocks.widening import widened
 from core_ops.kernels.reduction import folds, means
-from core_ops.model import Array
+from core_ops.model import Array, is_known
 from core_ops.model.types import F16, F32, I32, I64, QS8, QU8, SYMM16
 from core_ops.ops.reduction.axes import around
 from core_ops.ops.reduction.base import MATRIX, Reduction, fold, fold_passes, integer_row
-from core_ops.ops.reduction.quantized_products import quantized_product_step
+from core_ops.ops.reduction.quantized_products import product_factor, quantized_product_step
 from core_ops.ops.reduction.quantized_sums import finish_mean, finish_sum
 from core_ops.profiles import rules
 from core_ops.schema import (
@@ -30,6 +30,7 @@ from core_ops.schema import (
     Row,
     Step,
     SumOfProducts,
+    rule,
     sample,
 )
 
@@ -149,6 +150,11 @@ class ReduceProd(Reduction, name="REDUCE_PROD"):
     )
     profile_fields = ("product",)
     error = Compound()
+
+    @rule
+    def scales_are_usable(self) -> None:
+        if self.input.type.is_quantized and is_known(self.input.shape) and self.input.size:
+            product_factor(self)
 
 
 def _prepare_running_sum(call: "Cumsum") -> Step:
