@@ -17,6 +17,15 @@ def ints(values: ArrayLike) -> Operand:
     return Operand(I32).holding(np.array(np.asarray(values, np.int64).clip(*I32.range), np.int32))
 
 
+def longs(values: ArrayLike) -> Operand:
+    return Operand(I64).holding(np.array(values, np.int64))
+
+
+def naming(subgraph: str) -> Operand:
+    """The constant by which a node refers to a subgraph."""
+    return Operand(SUBGRAPH, (), np.array(subgraph, object))
+
+
 def real(value: float) -> Operand:
     """Of rank 0, so that it broadcasts to any shape."""
     return Operand(F32).holding(np.array(value, np.float32))
@@ -114,7 +123,7 @@ class OperatorContext:
 
     def subgraph(self, name: str) -> Operand:
         self.builder.called.append(name)
-        return Operand(SUBGRAPH, (), np.array(name, object))
+        return naming(name)
 
     def temporary(self, like: str | OperandType | Operand) -> str:
         """A new operand with that type and quantization."""

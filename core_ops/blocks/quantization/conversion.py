@@ -75,6 +75,11 @@ def fixed_point(real: float) -> tuple[int, int]:
     return (0, 0) if shift < -31 else (multiplier, shift)
 
 
+def short_multiplier(multiplier: int) -> int:
+    """One from `fixed_point`, rounded to 16 bits as LiteRT rounds it."""
+    return min((multiplier + 2**15) >> 16, 2**15 - 1)
+
+
 def every_byte(operand: Operand) -> Array:
     """All 256 elements of an 8-bit type, in the order of their bits."""
     return np.arange(256, dtype=np.uint8).view(operand.type.dtype)

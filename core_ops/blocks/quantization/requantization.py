@@ -53,6 +53,11 @@ def _fixed_points(reals: Array) -> tuple[Array, Array]:
     return np.where(is_zero, 0, multipliers), np.where(is_zero, -1, shifts)
 
 
+def _short_multipliers(multipliers: Array) -> Array:
+    """`short_multiplier` of each."""
+    return np.asarray(np.minimum((multipliers + 2**15) // 2**16, 2**15 - 1))
+
+
 def _fill_fixed_points(
     reals: Array, is_away: Array, is_once: bool, table: Array
 ) -> tuple[int, _Line | None]:
@@ -87,7 +92,7 @@ def _fill_stages(reals: Array, rounding: Rounding, table: Array) -> None:
     multipliers, shifts = _fixed_points(reals)
     shifts = np.minimum(shifts, _SATURATING_SHIFT)
     if rounding is Rounding.SHORT:
-        multipliers = np.minimum((multipliers + 2**15) // 2**16, 2**15 - 1) * 2**16
+        multipliers = _short_multipliers(multipliers) * 2**16
     table[:, 0] = multipliers
     table[:, 1], table[:, 2] = (shifts, 0) if rounding is Rounding.SHORT else (0, shifts)
 
@@ -150,7 +155,7 @@ def plan_wide_requantization(
         table[...] = wide.FLOAT64
     elif is_64_bits:
         table[:, 0], table[:, 2] = wide.ONCE, np.maximum(15 - shifts, 1)
-        table[:, 1] = np.minimum((multipliers + 2**15) >> 16, 2**15 - 1)
+        table[:, 1] = _short_multipliers(multipliers)
     elif rounding in _ONCE:
         table[:, 0], table[:, 1], table[:, 2] = wide.ONCE, multipliers, np.maximum(31 - shifts, 1)
     else:

@@ -258,9 +258,3 @@ class OnnxContext:
     def channels_first(self, x: Value) -> str:
         last = self.rank(x) - 1
         return self.transpose(x, [0, last, *range(1, last)])
-
-    def rewrite(self, what: str) -> None:
-        """Report a change that may move a result's last bits, for `inspect` to list."""
-        rewrites = self.builder.source.operators[self.builder.position].rewrites
-        if what not in rewrites:
-            rewrites.append(what)

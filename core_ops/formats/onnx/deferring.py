@@ -7,21 +7,17 @@ runtime puts its nodes in place as it prepares for those shapes. Otherwise it do
 
 from collections.abc import Hashable, Sequence
 
-import numpy as np
 from onnx import NodeProto
 
 from core_ops.errors import Invalid
+from core_ops.formats.context import naming
 from core_ops.formats.onnx.context import OnnxContext, Value
 from core_ops.formats.onnx.listing import captured
 from core_ops.model import UNKNOWN, Graph, Operand
-from core_ops.model.types import F32, SUBGRAPH
+from core_ops.model.types import F32
 
 ANY = Operand(F32)
 _SHORT = 64  # elements of a constant that is compared by them
-
-
-def naming(subgraph: str) -> Operand:
-    return Operand(SUBGRAPH, (), np.array(subgraph, object))
 
 
 def _likeness(operand: Operand) -> Hashable:

@@ -14,6 +14,7 @@ from core_ops.formats.onnx import schemas, tensors
 from core_ops.formats.onnx.builder import FOLDED_PER_BYTE, Builder, Shared
 from core_ops.model import UNKNOWN
 from core_ops.model.limits import Meter, metered
+from core_ops.model.operand import unknown_as_1
 
 # What any file may cost, and what each of its bytes adds to that.
 _NODES, _BYTES_PER_NODE = 5_000, 8
@@ -49,7 +50,7 @@ def translate(data: memoryview, folder: Path | None) -> Translation:
     shapes = [graph.operands[key].shape for key in graph.inputs if key in graph.operands]
     if graph.refusals or any(shape is UNKNOWN for shape in shapes):
         return translation
-    usual = tuple(tuple(1 if size is UNKNOWN else size for size in shape) for shape in shapes)
+    usual = tuple(map(unknown_as_1, shapes))
     return replace(translation, graph=replace(graph, usual_shapes=usual))
 
 

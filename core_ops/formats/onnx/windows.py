@@ -10,8 +10,9 @@ from core_ops.formats.onnx.context import OnnxContext, Value
 _LARGEST = 2**31 - 1
 
 
-def per_axis(op: OnnxContext, name: str, count: int, default: int, least: int) -> list[int]:
-    values = list(op.option(name) or [default] * count)
+def per_axis(op: OnnxContext, name: str, count: int, least: int) -> list[int]:
+    """A list attribute. If it is omitted, each entry is the least that it may be."""
+    values = list(op.option(name) or [least] * count)
     if len(values) != count or not all(least <= value <= _LARGEST for value in values):
         raise Invalid(f"its `{name}` are {values[:8]}; it needs {count}, each {least} or more")
     return values
@@ -35,8 +36,8 @@ def stated_axes(op: OnnxContext, sizes: Sequence[int], taps: Sequence[int]) -> l
     count = len(taps)
     if not count or len(sizes) != count or min(taps) < 1:
         raise Invalid(f"its window {list(taps[:8])} does not suit {len(sizes)} spatial axes")
-    strides, dilations = (per_axis(op, name, count, 1, 1) for name in ("strides", "dilations"))
-    pads = per_axis(op, "pads", 2 * count, 0, 0)
+    strides, dilations = (per_axis(op, name, count, 1) for name in ("strides", "dilations"))
+    pads = per_axis(op, "pads", 2 * count, 0)
     if auto_pad(op) != "NOTSET":
         pads = [0] * 2 * count
     return list(map(WindowAxis, sizes, taps, strides, dilations, pads[:count], pads[count:]))

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from core_ops.blocks.float16 import via_float32
+from core_ops.blocks.float_rows import float_rows
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.steps import clearing
 from core_ops.kernels.detection import box_coding, suppression
 from core_ops.kernels.detection.suppression import Policy
 from core_ops.kernels.jit import in_python
 from core_ops.model import Array, Shape
-from core_ops.model.types import F16, F32, FLOAT16, FLOAT32, I32
+from core_ops.model.types import F32, I32
 from core_ops.ops.detection.box_checks import check_boxes
 from core_ops.ops.detection.suppression import (
     Suppressor,
@@ -29,7 +29,6 @@ from core_ops.schema import (
     Launches,
     Operation,
     Output,
-    Row,
     Step,
     Tensor,
     nnapi_rule,
@@ -168,10 +167,7 @@ class DetectionPostprocessing(Operation, name="DETECTION_POSTPROCESSING"):
     output_classes = Output(I32, "[images, rows].")
     detection_count = Output(I32, "[images].")
 
-    types = (
-        Row(T=F32, S=FLOAT32, level=3, prepare=_prepare),
-        Row(T=F16, S=FLOAT16, level=3, prepare=via_float32(_prepare)),
-    )
+    types = float_rows(_prepare, level=3, scalars=True)
     profile_fields = ("detection",)
     error = Elementwise()
     example = Example(

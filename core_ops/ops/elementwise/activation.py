@@ -10,6 +10,7 @@ import numpy as np
 from core_ops.blocks import transcendental
 from core_ops.blocks.broadcasting import Broadcasting, pair_step, pairing
 from core_ops.blocks.float16 import via_float32
+from core_ops.blocks.float_rows import float_rows
 from core_ops.blocks.quantization.conversion import FLOAT32_MAX, Activation
 from core_ops.blocks.quantization.positions import by_position
 from core_ops.blocks.quantization.rescaling import (
@@ -28,7 +29,7 @@ from core_ops.blocks.unary import Pointwise
 from core_ops.kernels.elementwise import activations, binary, quantized_binary
 from core_ops.kernels.math import fixed_tables
 from core_ops.model import Array, Operand
-from core_ops.model.types import F16, F32, FLOAT16, FLOAT32, QS8, QU8, SYMM16
+from core_ops.model.types import F16, F32, FLOAT32, QS8, QU8, SYMM16
 from core_ops.ops.elementwise import tables
 from core_ops.ops.elementwise.steps import adjusted, byte_step, tabulated
 from core_ops.ops.elementwise.word_arithmetic import word_prelu_step
@@ -298,8 +299,7 @@ class Elu(Pointwise, name="ELU"):
     alpha = Float("How far below 0 the result can fall.", type="S")
 
     types = (
-        Row(T=F32, S=FLOAT32, level=4, prepare=_elu),
-        Row(T=F16, S=FLOAT16, level=4, prepare=via_float32(_elu)),
+        *float_rows(_elu, level=4, scalars=True),
         Row(T=(QU8, QS8), S=FLOAT32, level=None, prepare=tabulated(_elu_table)),
     )
     profile_fields = ("elu", "relu")

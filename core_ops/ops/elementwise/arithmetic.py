@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from core_ops.blocks.broadcasting import A_DOC, B_DOC, Binary, integer_step, pair_step
-from core_ops.blocks.float16 import via_float32
+from core_ops.blocks.float_rows import float_rows
 from core_ops.blocks.quantization.conversion import ACTIVATION_DOC, Activation
 from core_ops.blocks.quantization.rescaling import float32_product
 from core_ops.blocks.steps import bits
@@ -12,7 +12,7 @@ from core_ops.blocks.widening import NARROW_INTEGERS
 from core_ops.kernels.elementwise import binary, words
 from core_ops.kernels.elementwise.integer_pairs import Function
 from core_ops.kernels.jit import Kernel
-from core_ops.model.types import C64, F16, F32, I32, I64, QS8, QU8, SYMM16
+from core_ops.model.types import C64, F32, I32, I64, QS8, QU8, SYMM16
 from core_ops.ops.elementwise.quantized_arithmetic import product_step, quotient_step, sum_step
 from core_ops.ops.elementwise.word_arithmetic import (
     word_product_step,
@@ -75,14 +75,11 @@ class _Activated(Binary):
         require(self.activation == Activation.NONE, "activation", cause)
 
 
-def _floats(kernel: Kernel, level: int) -> list[Row]:
+def _floats(kernel: Kernel, level: int) -> tuple[Row, Row]:
     def prepare(call: _Activated) -> Step:
         return pair_step(kernel, call.a, call.b, call.activation.float_bounds(call.profile.clamp))
 
-    return [
-        Row(T=F32, level=level, prepare=prepare),
-        Row(T=F16, level=3, prepare=via_float32(prepare)),
-    ]
+    return float_rows(prepare, level)
 
 
 def _integers(choose: Callable[[Profile], Function]) -> list[Row]:

@@ -13,25 +13,18 @@ from core_ops.blocks.broadcasting import (
     pair_table_step,
     pairing,
 )
-from core_ops.blocks.float16 import via_float32
+from core_ops.blocks.float_rows import float_rows
 from core_ops.blocks.quantization.rescaling import factor, moved_bytes, rescale, steps, stored
 from core_ops.blocks.steps import bits
 from core_ops.blocks.widening import NARROW_INTEGERS
 from core_ops.kernels.elementwise import binary, logic, power
 from core_ops.kernels.elementwise.integer_pairs import Function
 from core_ops.model import Array
-from core_ops.model.types import F16, F32, I32, I64, QS8, QU8, SYMM16
+from core_ops.model.types import F32, I32, I64, QS8, QU8, SYMM16
 from core_ops.profiles import rules
-from core_ops.schema import Elementwise, Example, Prepare, Row, Step, Tensor, sample
+from core_ops.schema import Elementwise, Example, Row, Step, Tensor, sample
 
 _EXAMPLE = Example({"a": sample(F32, [[1, -7], [8, 4]]), "b": sample(F32, [3, 2])})
-
-
-def _floats(prepare: Prepare, level: int | None) -> list[Row]:
-    return [
-        Row(T=F32, level=level, prepare=prepare),
-        Row(T=F16, level=level, prepare=via_float32(prepare)),
-    ]
 
 
 class Pow(Broadcasting, name="POW"):
@@ -48,7 +41,7 @@ class Pow(Broadcasting, name="POW"):
     base = Tensor("T", "A tensor.")
     exponent = Tensor("T", "A tensor that broadcasts with `base`.")
     types = (
-        *_floats(pairing(power.power), level=3),
+        *float_rows(pairing(power.power), level=3),
         Row(T=(I32, I64), level=None, prepare=on_integers(Function.POWER)),
     )
     error = Elementwise()
@@ -82,7 +75,7 @@ def _float_extreme(call: "_Extreme") -> Step:
 
 def _extreme_rows(function: Function) -> list[Row]:
     return [
-        *_floats(_float_extreme, level=3),
+        *float_rows(_float_extreme, level=3),
         Row(T=I32, level=3, prepare=on_integers(function)),
         Row(T=QU8, level=3, prepare=_quantized_extreme),
         Row(T=QS8, level=4, prepare=_quantized_extreme),
@@ -145,7 +138,7 @@ class SquaredDifference(Binary, name="SQUARED_DIFFERENCE"):
     """
 
     types = (
-        *_floats(pairing(binary.squared_difference), level=None),
+        *float_rows(pairing(binary.squared_difference), level=None),
         Row(T=(I32, I64), level=None, prepare=on_integers(Function.SQUARED_DIFFERENCE)),
         Row(T=(QU8, QS8), level=None, prepare=_quantized_squared_difference),
     )
@@ -161,7 +154,7 @@ class FloorDiv(Binary, name="FLOOR_DIV"):
     """
 
     types = (
-        *_floats(pairing(binary.floor_divide), level=None),
+        *float_rows(pairing(binary.floor_divide), level=None),
         Row(
             T=(I32, I64, *NARROW_INTEGERS),
             level=None,
@@ -180,7 +173,7 @@ class FloorMod(Binary, name="FLOOR_MOD"):
     """
 
     types = (
-        *_floats(pairing(binary.floor_modulo), level=None),
+        *float_rows(pairing(binary.floor_modulo), level=None),
         Row(
             T=(I32, I64, *NARROW_INTEGERS),
             level=None,
@@ -200,6 +193,6 @@ class Atan2(Broadcasting, name="ATAN2"):
 
     y = Tensor("T", "A tensor.")
     x = Tensor("T", "A tensor that broadcasts with `y`.")
-    types = _floats(pairing(binary.arctangent), level=None)
+    types = float_rows(pairing(binary.arctangent), level=None)
     error = Elementwise()
     example = Example({"y": sample(F32, [[1], [-1]]), "x": sample(F32, [1, 0, -1])})

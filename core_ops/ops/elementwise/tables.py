@@ -7,7 +7,12 @@ from typing import Any
 import numpy as np
 
 from core_ops.blocks import transcendental
-from core_ops.blocks.quantization.conversion import dequantize, fixed_point, half_away
+from core_ops.blocks.quantization.conversion import (
+    dequantize,
+    fixed_point,
+    half_away,
+    short_multiplier,
+)
 from core_ops.blocks.quantization.rescaling import (
     factor,
     float32_product,
@@ -160,7 +165,7 @@ def hard_swish_factor(call: Any) -> tuple[int, int]:
 
 def _short_fixed_point(real: float) -> tuple[int, int]:
     multiplier, exponent = fixed_point(min(real, 2.0**30))
-    return min((multiplier + 2**15) >> 16, _INT16[1]), exponent
+    return short_multiplier(multiplier), exponent
 
 
 def hard_swish(call: Any, *, in_vectors: bool = False) -> Array:

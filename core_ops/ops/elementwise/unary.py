@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from core_ops.blocks.float16 import via_float32
+from core_ops.blocks.float_rows import float_rows
 from core_ops.blocks.quantization.conversion import lookup_table
 from core_ops.blocks.steps import flat, mapping
 from core_ops.blocks.unary import Pointwise
@@ -27,13 +27,6 @@ def _floats(f32: Kernel, f16: Kernel, f32_level: int = 3) -> tuple[Row, ...]:
         Row(T=F32, level=f32_level, prepare=mapping(f32)),
         Row(T=F16, level=3, prepare=mapping(f16)),
     )
-
-
-def _widened_floats(kernel: Kernel, level: int | None = None) -> list[Row]:
-    return [
-        Row(T=F32, level=level, prepare=mapping(kernel)),
-        Row(T=F16, level=level, prepare=via_float32(mapping(kernel))),
-    ]
 
 
 def _quantized(table: Callable[[Any], Array]) -> Row:
@@ -181,7 +174,7 @@ class Neg(Pointwise, name="NEG"):
     """
 
     types = (
-        *_widened_floats(unary.negate, level=3),
+        *float_rows(mapping(unary.negate), level=3),
         Row(T=I32, level=3, prepare=mapping(unary.negate)),
         Row(T=I64, level=None, prepare=mapping(unary.negate)),
         _narrow_integers(unary.negate, QS8, SYMM16),
@@ -196,7 +189,10 @@ class Sign(Pointwise, name="SIGN"):
     −0 gives +0, and NaN stays NaN.
     """
 
-    types = (*_widened_floats(unary.sign), Row(T=I32, level=None, prepare=mapping(unary.sign)))
+    types = (
+        *float_rows(mapping(unary.sign), level=None),
+        Row(T=I32, level=None, prepare=mapping(unary.sign)),
+    )
     error = Elementwise()
     example = _FRACTIONS
 
@@ -207,7 +203,7 @@ class Square(Pointwise, name="SQUARE"):
     float16 is computed in float32 and rounded once.
     """
 
-    types = _widened_floats(unary.square)
+    types = float_rows(mapping(unary.square), level=None)
     error = Elementwise()
     example = _FRACTIONS
 
@@ -218,7 +214,7 @@ class Ceil(Pointwise, name="CEIL"):
     The result is exact, and keeps the sign: −0.5 gives −0.
     """
 
-    types = _widened_floats(unary.ceil)
+    types = float_rows(mapping(unary.ceil), level=None)
     error = Elementwise()
     example = _FRACTIONS
 
@@ -229,7 +225,7 @@ class Round(Pointwise, name="ROUND"):
     Ties go to the even one. As in LiteRT, −0.5 gives +0, and only −0 gives −0.
     """
 
-    types = _widened_floats(unary.round_to_even)
+    types = float_rows(mapping(unary.round_to_even), level=None)
     error = Elementwise()
     example = _FRACTIONS
 
@@ -241,6 +237,6 @@ class Cos(Pointwise, name="COS"):
     gives NaN. float16 is computed in float32 and rounded once.
     """
 
-    types = _widened_floats(unary.cos)
+    types = float_rows(mapping(unary.cos), level=None)
     error = Elementwise(absolute=True)
     example = _FRACTIONS

@@ -5,14 +5,14 @@ from collections.abc import Generator
 
 import numpy as np
 
-from core_ops.blocks.float16 import via_float32
+from core_ops.blocks.float_rows import float_rows
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.steps import flat
 from core_ops.blocks.widening import UINT32, converting
 from core_ops.kernels.jit import Launch, in_python
 from core_ops.kernels.randomized import multinomial, streams
 from core_ops.model import UNKNOWN, Array, Operand, OperandType, Shape
-from core_ops.model.types import F16, F32, I32, I64
+from core_ops.model.types import F32, I32, I64
 from core_ops.schema import (
     Bool,
     Elementwise,
@@ -71,10 +71,7 @@ class RandomMultinomial(Operation, name="RANDOM_MULTINOMIAL"):
     sample_count = Int("How many to draw from each row.", minimum=0)
     seeds = Tensor(I32, "Two seeds.", rank=1)
     output = Output(I32, "[batches, sample_count]: the classes drawn.")
-    types = (
-        Row(T=F32, level=3, prepare=lambda call: _draw),
-        Row(T=F16, level=3, prepare=via_float32(lambda call: _draw)),
-    )
+    types = float_rows(lambda call: _draw, level=3)
     foldable = False
     error = Elementwise()
     example = Example(

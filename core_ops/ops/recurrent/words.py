@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from core_ops.blocks.memory import PackedArray, scratch
-from core_ops.blocks.quantization.conversion import fixed_point
+from core_ops.blocks.quantization.conversion import fixed_point, short_multiplier
 from core_ops.blocks.quantization.words import interpolated_sigmoid
 from core_ops.blocks.steps import copying
 from core_ops.kernels.recurrent import words
@@ -137,7 +137,7 @@ class WordLstm(Recurrent, name="QUANTIZED_16X8_LSTM"):
                     name,
                     f"has a scale that makes its multiplier {real:.3g}; it must be below 128",
                 )
-                factors.append((min((long + 2**15) >> 16, 2**15 - 1), 15 - shift))
+                factors.append((short_multiplier(long), 15 - shift))
         return np.array(factors, np.int64).reshape(2, len(GATES), 2)
 
     def shapes(self) -> list[Shape]:

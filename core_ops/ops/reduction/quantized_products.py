@@ -2,7 +2,7 @@
 
 from core_ops.blocks import transcendental
 from core_ops.blocks.memory import scratch
-from core_ops.blocks.quantization.conversion import fixed_point
+from core_ops.blocks.quantization.conversion import fixed_point, short_multiplier
 from core_ops.blocks.steps import copying
 from core_ops.blocks.widening import widened
 from core_ops.kernels.reduction import means
@@ -19,7 +19,7 @@ def product_factor(call: Reduction) -> tuple[int, int]:
     multiplier, shift = fixed_point(real)
     cause = f"has a scale that makes each element's factor {real:.9g}; that must be under 2^14"
     require(shift <= 14, "output", cause)
-    return min((multiplier + 2**15) >> 16, 2**15 - 1), shift
+    return short_multiplier(multiplier), shift
 
 
 def quantized_product_step(call: Reduction) -> Step:

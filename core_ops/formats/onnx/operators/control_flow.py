@@ -7,10 +7,9 @@ from typing import Any, NoReturn
 from onnx import GraphProto, ValueInfoProto, helper
 
 from core_ops.errors import Invalid
-from core_ops.formats.context import ints
+from core_ops.formats.context import ints, naming
 from core_ops.formats.onnx import functions
 from core_ops.formats.onnx.context import OnnxContext, Value, Waiting, translates
-from core_ops.formats.onnx.deferring import naming
 from core_ops.formats.onnx.schemas import OWN
 from core_ops.model import UNKNOWN, Operand, Shape
 from core_ops.model.types import BOOL8, I64

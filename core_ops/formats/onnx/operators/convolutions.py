@@ -8,6 +8,7 @@ from core_ops.errors import Invalid
 from core_ops.formats.context import ints
 from core_ops.formats.onnx import windows
 from core_ops.formats.onnx.context import OnnxContext, Value, in_float32, translates
+from core_ops.formats.onnx.operators.movement import sliced
 
 _MOST_SLICES = 64  # of a window with more than two axes, each of which is a node
 
@@ -88,22 +89,15 @@ def _by_slices(
     terms = []
     for tap in range(first.taps):
         start = tap * first.dilation
-        planes = _along(op, x, 1, range(start, start + first.outputs * first.stride, first.stride))
+        planes = sliced(op, x, {1: (start, start + first.outputs * first.stride, first.stride)})
         planes = op.reshape(planes, [batches * first.outputs, *rest])
-        plane = op.compute("SQUEEZE", _along(op, filters, 1, range(tap, tap + 1)), ints([1]))
+        plane = op.compute("SQUEEZE", sliced(op, filters, {1: (tap, tap + 1, 1)}), ints([1]))
         own = _zeros(op, op.sizes(bias)[0], bias) if tap else bias
         terms.append(convolve(op, planes, plane, own, others, groups))
     total = terms[0]
     for term in terms[1:]:
         total = op.compute("ADD", total, term, 0)
     return op.reshape(total, [batches, first.outputs, *op.sizes(total)[1:]])
-
-
-def _along(op: OnnxContext, x: Value, axis: int, kept: range) -> str:
-    shape = op.sizes(x)
-    ranges = [kept if index == axis else range(size) for index, size in enumerate(shape)]
-    bounds = [(r.start, r.stop, r.step) for r in ranges]
-    return op.compute("STRIDED_SLICE", x, *map(ints, zip(*bounds, strict=True)), 0, 0, 0)
 
 
 @translates("ConvTranspose")
@@ -129,7 +123,7 @@ def conv_transpose(op: OnnxContext) -> Value:
 def _cropped_axes(op: OnnxContext, sizes: Sequence[int], taps: Sequence[int]) -> list[WindowAxis]:
     """`before` and `after` are what is cut off the full result. Fewer than 0 extend it."""
     axes, mode = windows.stated_axes(op, sizes, taps), windows.auto_pad(op)
-    extras = windows.per_axis(op, "output_padding", len(axes), 0, 0)
+    extras = windows.per_axis(op, "output_padding", len(axes), 0)
     shape = (op.option("output_shape") or ())[-len(axes) :]
     if shape and len(shape) < len(axes):
         raise Invalid(f"its `output_shape` has {len(shape)} sizes for {len(axes)} axes")

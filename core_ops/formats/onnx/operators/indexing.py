@@ -7,6 +7,7 @@ from core_ops.formats.context import ints
 from core_ops.formats.onnx.context import OnnxContext, Value, translates
 from core_ops.formats.onnx.operators.movement import counted, sliced
 from core_ops.formats.onnx.operators.terms import Term, formula
+from core_ops.formats.onnx.windows import per_axis
 from core_ops.kernels.movement.scattering import Combine
 from core_ops.model.types import BOOL8, F32, I64
 
@@ -114,19 +115,12 @@ def unique(op: OnnxContext) -> list[Value]:
     return [op.cast(found, op.type(0)), *lists]
 
 
-def _for_each_axis(op: OnnxContext, name: str, count: int, default: int) -> tuple[int, ...]:
-    values: tuple[int, ...] = op.option(name, (default,) * count)
-    if len(values) != count or not all(default <= value < 2**31 for value in values):
-        raise Invalid(f"its `{name}` must have {count} entries, each {default} or more")
-    return values
-
-
 @translates("MaxUnpool")
 def max_unpool(op: OnnxContext) -> Value:
     batches, channels, *sizes = op.sizes(0)
     rank = len(sizes)
-    windows, strides = (_for_each_axis(op, name, rank, 1) for name in ("kernel_shape", "strides"))
-    pads = _for_each_axis(op, "pads", 2 * rank, 0)
+    windows, strides = (per_axis(op, name, rank, 1) for name in ("kernel_shape", "strides"))
+    pads = per_axis(op, "pads", 2 * rank, 0)
     spans = [(n - 1) * strides[i] + windows[i] - sum(pads[i::rank]) for i, n in enumerate(sizes)]
     shape = op.integers(2) if op.has(2) else [batches, channels, *spans]
     zeros = op.reshape(op.compute("BROADCAST_TO", op.tensor(0, 0), ints(shape)), [-1])
@@ -140,8 +134,8 @@ def columns_to_image(op: OnnxContext, x: Term, *_: Term) -> Term:
     sizes, block, rank = op.integers(1), op.integers(2), len(op.integers(1))
     if op.rank(0) != 3 or len(block) != rank or min([*sizes, *block], default=0) < 1:
         raise Invalid("it needs an input of rank 3, and a size of 1 or more for each axis")
-    strides, dilations = (_for_each_axis(op, name, rank, 1) for name in ("strides", "dilations"))
-    pads = _for_each_axis(op, "pads", 2 * rank, 0)
+    strides, dilations = (per_axis(op, name, rank, 1) for name in ("strides", "dilations"))
+    pads = per_axis(op, "pads", 2 * rank, 0)
     padded = [size + sum(pads[i::rank]) for i, size in enumerate(sizes)]
     pixels = Term(op, op.tensor(0, I64))  # has the block's axes, and then those of its positions
     for i, size in enumerate(padded):

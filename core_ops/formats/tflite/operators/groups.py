@@ -7,19 +7,24 @@ from core_ops.formats.builder import NodeInput
 from core_ops.formats.context import ints
 from core_ops.formats.tflite.context import TfliteContext, translates
 from core_ops.formats.tflite.operators.retyping import AS_STORED, emit_retyped
+from core_ops.kernels.reduction.groups import Reducer
 from core_ops.model import Operand, OperandType
 from core_ops.model.types import BOOL8, I32
 
-_SUM, _PRODUCT, _MAXIMUM, _MINIMUM = range(4)
-_SEGMENT_REDUCERS = {"SUM": _SUM, "PROD": _PRODUCT, "MAX": _MAXIMUM, "MIN": _MINIMUM}
+_SEGMENT_REDUCERS = {
+    "SUM": Reducer.SUM,
+    "PROD": Reducer.PRODUCT,
+    "MAX": Reducer.MAXIMUM,
+    "MIN": Reducer.MINIMUM,
+}
 # In the order of the schema's ReduceWindowFunction, from 1.
 _WINDOW_REDUCERS = {
-    "ADD": _SUM,
-    "MUL": _PRODUCT,
-    "MINIMUM": _MINIMUM,
-    "MAXIMUM": _MAXIMUM,
-    "AND": _MINIMUM,
-    "OR": _MAXIMUM,
+    "ADD": Reducer.SUM,
+    "MUL": Reducer.PRODUCT,
+    "MINIMUM": Reducer.MINIMUM,
+    "MAXIMUM": Reducer.MAXIMUM,
+    "AND": Reducer.MINIMUM,
+    "OR": Reducer.MAXIMUM,
 }
 _AS_INTEGERS = {**AS_STORED, BOOL8: Operand(OperandType.TENSOR_INT8)}
 
@@ -36,7 +41,7 @@ def _sorted_segments(context: TfliteContext) -> None:
     highest = context.compute("REDUCE_MAX", context.input(1), ints([0]), True, like=I32)
     highest = context.compute("MAXIMUM", highest, ints([-1]), like=I32)
     count = context.compute("ADD", highest, ints([1]), 0, like=I32)
-    context.emit("SEGMENT_REDUCE", context.input(0), context.input(1), count, _SUM)
+    context.emit("SEGMENT_REDUCE", context.input(0), context.input(1), count, Reducer.SUM)
 
 
 def _window_reducer(context: TfliteContext, name: str) -> int:

@@ -3,13 +3,10 @@
 from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
-
 from core_ops.errors import Invalid
-from core_ops.formats.context import ints
+from core_ops.formats.context import ints, longs
 from core_ops.formats.tflite.context import TfliteContext, translates
 from core_ops.formats.tflite.records import Subgraph, Tensor
-from core_ops.model import Operand
 from core_ops.model.types import I64
 
 _INPUT_COUNTS = {"RANDOM_UNIFORM": 1, "RANDOM_STANDARD_NORMAL": 1, "MULTINOMIAL": 2}
@@ -35,14 +32,10 @@ def with_stream_positions(subgraph: Subgraph) -> Subgraph:
     return replace(subgraph, tensors=tensors, operators=operators)
 
 
-def _longs(*values: int) -> Operand:
-    return Operand(I64).holding(np.array(values, np.int64))
-
-
 @translates(*_INPUT_COUNTS)
 def _draw(context: TfliteContext) -> None:
     last = _INPUT_COUNTS[context.name]
-    stream = _longs(*_seeds(context.option)), context.optional(last) or _longs(0)
+    stream = longs(_seeds(context.option)), context.optional(last) or longs([0])
     results = [context.output, context.temporary(I64)]
     if context.name == "MULTINOMIAL":
         context.emit("RANDOM_CLASSES", *stream, context.input(0), context.number(1), to=results)

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from core_ops.errors import Invalid
 from core_ops.formats.builder import NodeInput
-from core_ops.formats.context import ints
+from core_ops.formats.context import ints, longs
 from core_ops.formats.tflite.context import TfliteContext, translates
 from core_ops.kernels.movement.scattering import Combine
 from core_ops.model import Operand, Shape, is_known
@@ -39,10 +38,6 @@ def _sparse_to_dense(context: TfliteContext) -> None:
     default = context.compute("RESHAPE", context.input(3), ints([]), like=context.input(3))
     dense = context.compute("BROADCAST_TO", default, context.input(1), like=like)
     context.emit("SCATTER_ND", dense, indices, values)
-
-
-def _longs(values: ArrayLike) -> Operand:
-    return Operand(I64).holding(np.array(values, np.int64))
 
 
 def _axes(context: TfliteContext, option: str, rank: int, *, rising: bool = True) -> Sequence[int]:
@@ -111,9 +106,9 @@ def _gather_windows(context: TfliteContext) -> None:
     if len(window) != len(axes) or any(window[axis] != 1 for axis in collapsed):
         raise Invalid("its option `slice_sizes` must have a size for each axis, 1 if it collapses")
     shape = context.compute("SHAPE", context.input(0), like=I64)
-    highest = context.compute("SUB", shape, _longs(window), 0, like=I64)
+    highest = context.compute("SUB", shape, longs(window), 0, like=I64)
     starts = context.compute("MINIMUM", _starts(context, "start_index_map"), highest, like=I64)
-    starts = context.compute("MAXIMUM", starts, _longs(0), like=I64)
+    starts = context.compute("MAXIMUM", starts, longs(0), like=I64)
     kept = [axis for axis in axes if axis not in collapsed]
     rank = _result_rank(context, "offset_dims")
     placed = _axes(context, "offset_dims", rank)
