@@ -9,7 +9,7 @@ import numpy as np
 from core_ops.blocks.chains import Chainable
 from core_ops.blocks.quantization.conversion import Activation, every_byte
 from core_ops.blocks.steps import bits
-from core_ops.blocks.widening import widened
+from core_ops.blocks.widening import via_wider_integers
 from core_ops.kernels.elementwise import integer_pairs, pairs
 from core_ops.kernels.elementwise.integer_pairs import Function
 from core_ops.kernels.elementwise.maps import WIDTH
@@ -116,7 +116,7 @@ def integer_step(
     (low, high), (lowest, highest) = activation.bounds, type.range
     bounds = int(max(low, lowest)), int(min(high, highest))
     settings = integer_pairs.Settings(function.value, type.storage.bits, lowest, *bounds)
-    return widened(pair_step(integer_pairs.apply, *call.pair, settings))
+    return via_wider_integers(pair_step(integer_pairs.apply, *call.pair, settings))
 
 
 def on_integers(function: Function) -> Prepare:

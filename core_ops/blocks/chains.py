@@ -1,7 +1,8 @@
-"""Elementwise operations that follow each other, as one step.
+"""Fusing elementwise operations that follow each other into one step.
 
-No kernel is made for a chain. Each member is prepared again for a short run of elements, and those
-steps either fill a table or go through the tensor piece by piece.
+A chain here is such a run of nodes, not the kernels' `Chain` of launches. No kernel is made for it.
+Each member is prepared again for a few elements. Those steps then either fill a table of 256 bytes,
+or go through the tensor in pieces that stay in cache.
 """
 
 import math
@@ -25,7 +26,7 @@ from core_ops.model.limits import ALIGNMENT, LIMITS, round_up
 from core_ops.model.quantization import PerAxis
 from core_ops.schema import Fusion, Launches, Member, Operation, Step
 
-_LONGEST = 16  # members; a longer chain is several
+_MOST_MEMBERS = 16  # members; a longer chain is several
 _WORTH_A_TABLE = 4096  # elements
 _WORTH_PIECES = 2**19  # elements; fewer stay in cache anyway
 _FEWEST_IN_PIECES = 3  # members; two gain less than the broken streams of memory cost
@@ -40,18 +41,18 @@ class Chainable(Operation):
         size = self.results[0].size
         if size < _WORTH_A_TABLE:
             return None
-        chain = list(takewhile(lambda x: can_shorten(x.call, size), islice(members, _LONGEST)))
-        if table := _longest(chain, _is_function_of_a_byte):
+        chain = list(takewhile(lambda x: can_shorten(x.call, size), islice(members, _MOST_MEMBERS)))
+        if table := _longest_prefix(chain, _is_function_of_a_byte):
             return Fusion(len(table), partial(_table_step, table))
         if size < _WORTH_PIECES or LIMITS.get().threads > 1:  # a piece is too small to share
             return None
-        pieces = _longest(chain, _suits_pieces)
+        pieces = _longest_prefix(chain, _suits_pieces)
         return Fusion(len(pieces), partial(_piece_step, pieces)) if pieces else None
 
 
-def _longest(chain: list[Member], suits: Callable[[list[Member]], bool]) -> list[Member]:
-    starts = (chain[:count] for count in range(len(chain), 1, -1))
-    return next((start for start in starts if start[-1].may_end and suits(start)), [])
+def _longest_prefix(chain: list[Member], suits: Callable[[list[Member]], bool]) -> list[Member]:
+    prefixes = (chain[:count] for count in range(len(chain), 1, -1))
+    return next((prefix for prefix in prefixes if prefix[-1].may_end and suits(prefix)), [])
 
 
 def _operands(call: Operation) -> dict[str, Operand]:
@@ -73,8 +74,8 @@ def can_shorten(call: Operation, size: int) -> bool:
 
 
 def _repeats_in(shape: Sequence[int], whole: Sequence[int]) -> bool:
-    stretched = len(list(takewhile(lambda size: size == 1, shape)))
-    return tuple(shape[stretched:]) == tuple(whole[len(whole) - len(shape) + stretched :])
+    leading_ones = len(list(takewhile(lambda size: size == 1, shape)))
+    return tuple(shape[leading_ones:]) == tuple(whole[len(whole) - len(shape) + leading_ones :])
 
 
 def _outer_inputs(chain: Sequence[Member]) -> list[tuple[int, Operand]]:
@@ -82,10 +83,10 @@ def _outer_inputs(chain: Sequence[Member]) -> list[tuple[int, Operand]]:
     return [
         (number, x)
         for member in chain
-        for x, maker, number in zip(
-            _operands(member.call).values(), member.makers, member.tensors, strict=False
+        for x, producer, number in zip(
+            _operands(member.call).values(), member.producers, member.tensors, strict=False
         )
-        if maker is None
+        if producer is None
     ]
 
 
@@ -106,22 +107,24 @@ def shortened(chain: Sequence[Member], length: int) -> Step:
         }
         shapes.append([x.shape for x in short.values()])
         steps.append(member.call.row.prepare(variant(member.call, **short)))
-    last_reader = {maker: i for i, member in enumerate(chain) for maker in member.makers}
+    last_reader = {producer: i for i, member in enumerate(chain) for producer in member.producers}
 
     def step(*arrays: Array) -> Launches:
         outer, made = iter(arrays), list[Array]()
         spare: dict[Any, list[Array]] = defaultdict(list)  # by dtype: results that nobody needs
         for i, member in enumerate(chain):
-            inputs = [next(outer) if maker is None else made[maker] for maker in member.makers]
+            inputs = [
+                next(outer) if producer is None else made[producer] for producer in member.producers
+            ]
             dtype = member.call.results[0].type.dtype
             if i == len(chain) - 1:
                 made.append(next(outer))
             else:
                 made.append(spare[dtype].pop() if spare[dtype] else scratch(length, dtype))
             yield from steps[i](*map(np.reshape, (*inputs, made[i]), shapes[i]))
-            for maker in dict.fromkeys(member.makers):
-                if maker is not None and last_reader[maker] == i:
-                    spare[made[maker].dtype].append(made[maker])
+            for producer in dict.fromkeys(member.producers):
+                if producer is not None and last_reader[producer] == i:
+                    spare[made[producer].dtype].append(made[producer])
 
     return step
 

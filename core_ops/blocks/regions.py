@@ -154,11 +154,11 @@ class Move:
         return self._kernel.over(*walk.work, *arguments)
 
 
-class Surround:
+class PaddedCopy:
     """Copies an array into a larger one, with `filler` before and after it on each axis."""
 
     def __init__(self, shape: Shape, margins: Sequence[Sequence[int]], filler: Array) -> None:
-        self.shape = widened_by(shape, margins)
+        self.shape = padded_shape(shape, margins)
         inside = Region.whole(self.shape).sliced(inner_ranges(shape, margins))
         walk = _Walk(Region.whole(shape), inside, filler.itemsize)
         self._table, self._work = walk.table(), walk.work
@@ -169,7 +169,7 @@ class Surround:
         return strided.copy_and_fill.over(*self._work, *arguments)
 
 
-def widened_by(shape: Shape, margins: Sequence[Sequence[int]]) -> Shape:
+def padded_shape(shape: Shape, margins: Sequence[Sequence[int]]) -> Shape:
     return tuple(margins[axis][0] + size + margins[axis][1] for axis, size in enumerate(shape))
 
 

@@ -13,7 +13,7 @@ from core_ops.kernels.math.precise import LN2, LN2_HIGH, LN2_LOW
 from core_ops.model import Array
 
 
-def _halvings(x: Any) -> tuple[Array, Array]:
+def _range_reduction(x: Any) -> tuple[Array, Array]:
     """The n and the m of exp(x) = 2**n * (1 + m)."""
     bounded = np.clip(x, -750.0, 750.0)
     n = np.rint(np.where(np.isnan(x), 0, bounded) / LN2)
@@ -25,19 +25,19 @@ def _halvings(x: Any) -> tuple[Array, Array]:
 
 @np.errstate(all="ignore")
 def exp(x: Any) -> Array:
-    n, m = _halvings(x)
+    n, m = _range_reduction(x)
     return np.asarray(np.ldexp(1 + m, n))
 
 
 @np.errstate(all="ignore")
 def expm1(x: Array) -> Array:
-    n, m = _halvings(x)
+    n, m = _range_reduction(x)
     return np.where(n == 0, m, np.ldexp(1 + m, n) - 1)
 
 
 def tanh(x: Array) -> Array:
-    fall = expm1(-2 * np.abs(x))
-    return np.asarray(np.copysign(fall / (fall + 2), x))
+    m = expm1(-2 * np.abs(x))
+    return np.asarray(np.copysign(m / (m + 2), x))
 
 
 @np.errstate(all="ignore")
@@ -60,6 +60,6 @@ def erfc(x: Array) -> Array:
     for n in range(48, 0, -1):
         series = 1 + series * square / (n + 0.5)
         fraction = size + n / 2 / fraction
-    bell = exp(-square) / math.sqrt(math.pi)
-    tail = np.where(size < 2, 1 - 2 * bell * size * series, bell / fraction)
+    gaussian = exp(-square) / math.sqrt(math.pi)
+    tail = np.where(size < 2, 1 - 2 * gaussian * size * series, gaussian / fraction)
     return np.where(x < 0, 2 - tail, tail)

@@ -25,7 +25,7 @@ def converting(source: Array, target: Array) -> Launch:
     return kernel.on(source.reshape(-1), (limits.min, limits.max), written)
 
 
-def widened(inner: Step, wide: DTypeLike = np.int32) -> Step:
+def via_wider_integers(inner: Step, wide: DTypeLike = np.int32) -> Step:
     """`inner` has one output, and gets narrower integers as `wide`; or uint32 as int64."""
 
     def step(*arrays: Any) -> Launches:

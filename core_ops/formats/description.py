@@ -30,7 +30,9 @@ def _signature(name: str, program: Program) -> Json:
     unsupported, outputs = list(graph.refusals), {}
     try:
         if not unsupported:
-            plan = (program if graph.renames(program.graph) else program.signature(name)).plan()
+            plan = (
+                program if graph.is_same_subgraph(program.graph) else program.signature(name)
+            ).plan()
             outputs = dict(zip(graph.output_names, map(plan.output, graph.outputs), strict=True))
     except OpserveError as error:
         unsupported.append(error.detail)

@@ -80,7 +80,9 @@ class Graph:
     def name_of_input(self, key: str) -> str:
         return dict(zip(self.inputs, self.input_names, strict=False)).get(key, key)
 
-    def apart(self, inputs: Sequence[Operand]) -> tuple[Sequence[Operand], dict[str, Operand]]:
+    def split_inputs(
+        self, inputs: Sequence[Operand]
+    ) -> tuple[Sequence[Operand], dict[str, Operand]]:
         """Of all its inputs: those that callers give, and the carried variables by name."""
         count = len(inputs) - len(self.carried)
         return inputs[:count], dict(zip(self.carried, inputs[count:], strict=True))
@@ -91,7 +93,7 @@ class Graph:
             raise no_such_signature(name, list(self.signatures))
         return replace(self.signatures[name], signatures=self.signatures)
 
-    def renames(self, other: "Graph") -> bool:
+    def is_same_subgraph(self, other: "Graph") -> bool:
         """Whether it is the same part of the same file, as most files' one signature is."""
         return self.source.tensors is other.source.tensors
 

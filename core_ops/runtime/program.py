@@ -92,7 +92,7 @@ class Program:
         plan = self.plan(profile)
 
         def prepare(inputs: Sequence[Operand]) -> None:
-            given, carried = self.graph.apart(inputs)
+            given, carried = self.graph.split_inputs(inputs)
             plan.schedule(given, Layout.of(carried))
 
         if plan.is_static:

@@ -10,7 +10,7 @@ class Member(NamedTuple):
     """A node that a fusion may take. Its call is complete, and has one result, with elements."""
 
     call: Any
-    makers: tuple[int | None, ...]  # for each input of its step, the member whose result that is
+    producers: tuple[int | None, ...]  # for each input of its step, the member that writes it
     may_end: bool  # no other node, and no caller, needs a result of the members before it
     tensors: tuple[int, ...] = ()  # a number for each input, the same wherever one tensor is read
 

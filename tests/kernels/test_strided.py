@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from core_ops.blocks.regions import Move, Region, Surround
+from core_ops.blocks.regions import Move, PaddedCopy, Region
 from core_ops.blocks.steps import run_now
 
 pytestmark = [pytest.mark.vector, pytest.mark.parametrize("dtype", ["u1", "u2", "u4", "u8"])]
@@ -48,5 +48,5 @@ def test_margins_of_every_length_are_filled_and_nothing_beyond(dtype):
         margins = [(before % 2, 0), (before, after)]
         expected = np.pad(x, margins, constant_values=filler)
         out = np.zeros(expected.size + 32, dtype)
-        run_now([Surround(x.shape, margins, filler)(x, out[: expected.size])])
+        run_now([PaddedCopy(x.shape, margins, filler)(x, out[: expected.size])])
         assert np.array_equal(out, np.pad(expected.ravel(), (0, 32)))

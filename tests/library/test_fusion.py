@@ -15,8 +15,8 @@ def one_by_one(members):
     def step(*lists):
         results = []
         for member, (*given, out) in zip(members, lists, strict=True):
-            pairs = zip(given, member.makers, strict=True)
-            inputs = [x if maker is None else results[maker] for x, maker in pairs]
+            pairs = zip(given, member.producers, strict=True)
+            inputs = [x if producer is None else results[producer] for x, producer in pairs]
             shape = member.call.results[0].shape
             results.append(scratch(shape, np.float32) if out is None else out)
             yield from member.call.row.prepare(member.call)(*inputs, results[-1])

@@ -63,17 +63,20 @@ def unsigned_zero_point(operand: Operand) -> int:
     return operand.zero_point - operand.type.range[0]
 
 
-def target(output: Operand, activation: Activation = Activation.NONE) -> ByteOutput:
+def byte_output(output: Operand, activation: Activation = Activation.NONE) -> ByteOutput:
+    """Its zero point and bounds as the 8-bit kernels take them, with int8 made unsigned."""
     flip = -output.type.range[0]
     low, high = activation.quantized_bounds(output)
     return ByteOutput(unsigned_zero_point(output), low + flip, high + flip, flip)
 
 
 def steps(stored: Array, operand: Operand) -> Array:
+    """The elements less their zero point: so many times the scale."""
     return stored.astype(np.int64) - operand.zero_point
 
 
 def stored(steps: Array, output: Operand, activation: Activation = Activation.NONE) -> Array:
+    """The inverse of `steps`, clamped."""
     levels = np.clip(steps + output.zero_point, *activation.quantized_bounds(output))
     return np.asarray(levels, output.type.dtype)
 

@@ -1,4 +1,4 @@
-"""Rescaling and tables for tensors of more than 8 bits."""
+"""Rescaling and tables for tensors of more than 8 bits. A *word* is a 16-bit element."""
 
 import math
 from collections.abc import Callable
@@ -8,7 +8,7 @@ import numpy as np
 
 from core_ops.blocks import transcendental
 from core_ops.blocks.quantization.conversion import half_away
-from core_ops.blocks.widening import widened
+from core_ops.blocks.widening import via_wider_integers
 from core_ops.kernels.elementwise import words
 from core_ops.kernels.elementwise.quantized_binary import Factor
 from core_ops.model import Array, Operand
@@ -20,7 +20,9 @@ _NEARLY_ONE = 0.9993070929904525  # 2**-0.001
 def rescaling_step(zero_point: int, by: Factor, output: Operand) -> Step:
     """The step `(x, out)` between integers of up to 32 bits, with two roundings."""
     plan = words.Rescaling(zero_point, by, output.zero_point, *output.type.range)
-    return widened(lambda x, out: (words.requantize.on(x.reshape(-1), plan, out.reshape(-1)),))
+    return via_wider_integers(
+        lambda x, out: (words.requantize.on(x.reshape(-1), plan, out.reshape(-1)),)
+    )
 
 
 def power_of_two(scale: float) -> int | None:

@@ -76,7 +76,7 @@ class Builder(GraphBuilder):
         self._stated_shapes: dict[str, Shape] = {}
         self._is_traced = given is None
         self._as_translated: tuple[Node, ...] = ()
-        self._lost: set[int] = set()  # tensors of unknown type, as their writers were refused
+        self._untyped: set[int] = set()  # tensors of unknown type, as their writers were refused
 
     def read_tensor(self, index: int) -> Operand:
         name = self.source.tensors[index].name
@@ -97,16 +97,16 @@ class Builder(GraphBuilder):
     def translate_operator(self, position: int) -> None:
         node, operator = self.listing.nodes[position], self.source.operators[position]
         self.position, start = position, len(self.calls)
-        self._lost.update(operator.outputs)
+        self._untyped.update(operator.outputs)
         self._translation(OnnxContext(self, node, (), self.opsets))
-        if not self._lost.isdisjoint(operator.inputs):
+        if not self._untyped.isdisjoint(operator.inputs):
             return
         keys = [None if index is None else self.key(index) for index in operator.inputs]
         scope = dict(zip(captured(node), map(str, keys[len(node.input) :]), strict=True))
         results = self.apply(node, keys[: len(node.input)], self.opsets, scope)
         for index, result in zip(operator.outputs, filter(None, results), strict=True):
             self._assign(index, result, start)
-        self._lost.difference_update(operator.outputs)
+        self._untyped.difference_update(operator.outputs)
 
     def apply(
         self,

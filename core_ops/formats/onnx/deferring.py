@@ -20,7 +20,7 @@ ANY = Operand(F32)
 _SHORT = 64  # elements of a constant that is compared by them
 
 
-def _likeness(operand: Operand) -> Hashable:
+def _template_key(operand: Operand) -> Hashable:
     """Operators that look alike share a template, and so what it has translated."""
     if operand.data is None:
         return operand.type, str(operand), operand.quantization
@@ -52,7 +52,7 @@ def call(op: OnnxContext, expected: Sequence[Operand | None]) -> list[Value | No
     alike = (
         node.SerializeToString(),
         tuple(op.opsets.items()),
-        tuple(map(_likeness, [*given.values(), *outputs.values()])),
+        tuple(map(_template_key, [*given.values(), *outputs.values()])),
     )
     if alike not in shared.templates:
         template = Template(node, op.opsets, shared, given)

@@ -7,7 +7,7 @@ from core_ops.blocks.quantization.conversion import Activation
 from core_ops.formats.passes.patterns import (
     Layer,
     Product,
-    either_way,
+    both_orders,
     is_near,
     keeps_rank,
     product,
@@ -28,7 +28,7 @@ def fuse_gelu(graph: Rewriter, call: Call) -> None:
     if len(factors) != 2 or half != 0.5:
         return
     for x, gate in factors, factors[::-1]:
-        for one, curve in either_way(graph.writer(gate, "ADD")):
+        for one, curve in both_orders(graph.writer(gate, "ADD")):
             last = graph.writer(curve, "ERF", "TANH")
             if graph.number(one) == 1 and last and keeps_rank(graph, x, call):
                 is_tanh = last.op == "TANH"
@@ -58,7 +58,7 @@ def fuse_swish(graph: Rewriter, call: Call) -> None:
 def _gated(graph: Rewriter, call: Call) -> Iterator[tuple[str, Product]]:
     """Each way to read a node as x times something else. x may itself be a product."""
     inner = graph.writer(call.input(0), "MUL") if graph.number(call.input(1)) else call
-    for x, _ in either_way(inner):
+    for x, _ in both_orders(inner):
         scale, factors = product(graph, call, x)
         if x in factors:
             factors.remove(x)
@@ -72,7 +72,7 @@ def _is_hard_sigmoid(graph: Rewriter, scale: float, gate: Call, x: str) -> bool:
         return is_line and (scale, low, high, offset) == (1, 0, 1, 0.5)
     if gate.op != "RELU6" or not is_near(scale, 1 / 6):
         return False
-    terms = either_way(graph.writer(gate.input(0), "ADD"))
+    terms = both_orders(graph.writer(gate.input(0), "ADD"))
     return any(first == x and graph.number(second) == 3 for first, second in terms)
 
 
@@ -85,7 +85,9 @@ def _is_cubic(graph: Rewriter, key: str, x: str) -> bool:
     scale, factors = product(graph, key, x)
     if len(factors) != 1 or not is_near(scale, math.sqrt(2 / math.pi)):
         return False
-    cubes = [product(graph, b, x) for a, b in either_way(graph.writer(factors[0], "ADD")) if a == x]
+    cubes = [
+        product(graph, b, x) for a, b in both_orders(graph.writer(factors[0], "ADD")) if a == x
+    ]
     return any(is_near(cube.coefficient, _CUBIC) and cube.factors == [x] * 3 for cube in cubes)
 
 
@@ -96,4 +98,4 @@ def fuse_clamps(graph: Rewriter, call: Call) -> None:
     takes_one = getattr(parameter, "members", {}).get(0) is Activation.NONE
     if takes_one:
         graph.report(call, "it is fused into the operator before it")
-        found.again(graph, call.output, activation=int(_CLAMPS[call.op]))
+        found.emit_changed(graph, call.output, activation=int(_CLAMPS[call.op]))

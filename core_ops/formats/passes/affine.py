@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from core_ops.formats.passes.patterns import Layer, either_way, is_plain, keeps_rank
+from core_ops.formats.passes.patterns import Layer, both_orders, is_plain_float, keeps_rank
 from core_ops.formats.passes.rewriter import Call, Rewriter
 from core_ops.model import Array, Operand, is_known
 from core_ops.model.types import F32
@@ -20,16 +20,16 @@ _WEIGHTS = {
 
 
 def fold_into_weights(graph: Rewriter, call: Call) -> None:
-    if call.op not in ("MUL", "ADD") or not is_plain(call) or graph.room < 0:
+    if call.op not in ("MUL", "ADD") or not is_plain_float(call) or graph.bytes_left < 0:
         return
-    for x, other in either_way(call):
+    for x, other in both_orders(call):
         values, layer = graph.constant(other), Layer.before(graph, x)
         if values is None or not layer or not keeps_rank(graph, x, call):
             continue
         if changes := _folded(graph, layer.call, values, is_factor=call.op == "MUL"):
-            graph.room -= sum(x.nbytes for x in changes.values())
+            graph.bytes_left -= sum(x.nbytes for x in changes.values())
             graph.report(call, "it is folded into the weights of the operator before it")
-            layer.again(graph, call.output, **changes)
+            layer.emit_changed(graph, call.output, **changes)
             return
 
 

@@ -1,6 +1,6 @@
 """Letting an integer layer scale its sums and add its bias, which changes no bit."""
 
-from core_ops.formats.passes.patterns import INTEGER_LAYERS, Layer, either_way
+from core_ops.formats.passes.patterns import INTEGER_LAYERS, Layer, both_orders
 from core_ops.formats.passes.rewriter import Call, Rewriter
 from core_ops.model import Operand, is_known
 from core_ops.model.types import F32
@@ -10,14 +10,14 @@ _FUSED = "it is fused into the integer operator before it"
 
 def scale_sums(graph: Rewriter, call: Call) -> None:
     """CAST(sums) × (the input's scale × the filter's)."""
-    for floats, factor in either_way(call if call.op == "MUL" else None):
+    for floats, factor in both_orders(call if call.op == "MUL" else None):
         cast, product = graph.writer(floats, "CAST"), graph.writer(factor, "MUL")
         layer = cast and graph.writer(cast.input(0), *INTEGER_LAYERS)
         if not layer or graph.operand(floats).type is not F32:
             continue
         if graph.arguments(layer)["input_scale"] or not graph.has_one_reader(layer.output):
             continue
-        for one, other in either_way(product):
+        for one, other in both_orders(product):
             scale, scales = graph.operand(one), _per_channel(graph, other, layer)
             if scale.is_shaped and scale.shape in ((), (1,)) and scales:
                 graph.report(call, _FUSED)
@@ -27,13 +27,13 @@ def scale_sums(graph: Rewriter, call: Call) -> None:
 
 
 def add_biases(graph: Rewriter, call: Call) -> None:
-    for floats, other in either_way(call if call.op == "ADD" else None):
+    for floats, other in both_orders(call if call.op == "ADD" else None):
         layer = Layer.before(graph, floats)
         if not layer or layer.call.op not in INTEGER_LAYERS or graph.arguments(layer.call)["bias"]:
             continue
         if graph.constant(other) is not None and (bias := _per_channel(graph, other, layer.call)):
             graph.report(call, _FUSED)
-            layer.again(graph, call.output, bias=bias)
+            layer.emit_changed(graph, call.output, bias=bias)
             return
 
 

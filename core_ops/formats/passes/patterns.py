@@ -18,15 +18,15 @@ def is_near(value: float | None, wanted: float) -> bool:
     return value is not None and math.isclose(value, wanted, rel_tol=_CLOSE)
 
 
-def is_plain(call: Call) -> bool:
+def is_plain_float(call: Call) -> bool:
     """Whether it gives floats, and has no activation."""
     activation = getattr(call.bound, "activation", 0)
     return call.bound.results[0].type.is_float and is_known(activation) and not activation
 
 
-def either_way(call: Call | None) -> Iterator[tuple[str, str]]:
+def both_orders(call: Call | None) -> Iterator[tuple[str, str]]:
     """The two operands of a sum or a product, in both orders."""
-    if call and is_plain(call):
+    if call and is_plain_float(call):
         yield call.input(0), call.input(1)
         yield call.input(1), call.input(0)
 
@@ -49,7 +49,9 @@ def product(graph: Rewriter, start: str | Call, whole: str | None = None) -> Pro
         key, call = (item, graph.writer(item)) if isinstance(item, str) else (item.output, item)
         if (number := graph.number(key)) is not None:
             coefficient *= number
-        elif key == whole or not call or not is_plain(call) or len(waiting) > 2 * _MOST_FACTORS:
+        elif (
+            key == whole or not call or not is_plain_float(call) or len(waiting) > 2 * _MOST_FACTORS
+        ):
             factors.append(key)
         elif call.op == "MUL":
             waiting += call.input(0), call.input(1)
@@ -80,14 +82,14 @@ class Layer(NamedTuple):
             if axes is None or not axes.size or not is_known(rank) or rank - 1 in axes % rank:
                 return None
         call = graph.writer(key)
-        if not call or not graph.has_one_reader(key) or not is_plain(call):
+        if not call or not graph.has_one_reader(key) or not is_plain_float(call):
             return None
         types = {graph.operand(x).type for x in (*call.node.inputs, key) if x}
         is_float32 = {type for type in types if type.is_tensor} == {F32}
         is_float32 |= call.op in INTEGER_LAYERS  # which is plain only with its scales
         return cls(call, squeeze) if is_float32 and len(call.node.outputs) == 1 else None
 
-    def again(self, graph: Rewriter, output: str, **changes: NodeInput) -> None:
+    def emit_changed(self, graph: Rewriter, output: str, **changes: NodeInput) -> None:
         """With other parameters, to write its reader's output."""
         graph.position = self.call.node.position
         result = graph.temporary(output) if self.squeeze else output

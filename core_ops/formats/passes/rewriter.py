@@ -42,7 +42,8 @@ class Rewriter:
         self.notes: dict[str, bool] = {}  # what the pass has found out about tensors
         self._writers: dict[str, Call] = {}
         read = map(self.operand, filter(None, self._readers))
-        self.room = 2 * sum(x.nbytes for x in read if x.data is not None)  # for new constants
+        # What the pass may yet spend on new constants.
+        self.bytes_left = 2 * sum(x.nbytes for x in read if x.data is not None)
         self.position = 0  # that new nodes are given
 
     def run(self, rewrite: Pass) -> None:

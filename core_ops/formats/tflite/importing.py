@@ -17,7 +17,7 @@ from core_ops.formats.tflite.operators import translation_of
 from core_ops.formats.tflite.operators.randomized import with_stream_positions
 from core_ops.formats.tflite.records import File, Operator, Signature, Subgraph, Tensor
 from core_ops.formats.tflite.signatures import as_signature
-from core_ops.formats.tflite.state import Rewriter, holding, starting_from_zero
+from core_ops.formats.tflite.state import StateRewriter, holding, starting_from_zero
 from core_ops.formats.tflite.tensor_lists import item_writes
 from core_ops.formats.tflite.tensors import declared_shape, to_operand, unpacked
 from core_ops.formats.tflite.variables import Variables
@@ -170,7 +170,7 @@ class _Importer:
 
     def _translated(self, entry: int, carried: Sequence[str]) -> Translation:
         """A subgraph, and all that it calls. A called subgraph's name is its index."""
-        rewriter = Rewriter(self._variables, self._initial, entry, carried)
+        rewriter = StateRewriter(self._variables, self._initial, entry, carried)
         top = rewriter.subgraph(entry)
         main, called = _Builder(top, self._subgraphs, self._constants), dict[str, _Builder]()
         main.translate()

@@ -41,7 +41,7 @@ def _as_variable(values: Sequence[Tensor], shape: tuple[int, ...], buffer: Array
     )
 
 
-class Rewriter:
+class StateRewriter:
     """For one entry, and the subgraphs that it calls."""
 
     def __init__(

@@ -19,7 +19,7 @@ from core_ops.schema import Compound, Example, Launches, Output, Row, Step, samp
 _CACHED_BYTES = 64 * 1024
 _CHANNELS = 128  # as many as the kernel takes at once, at most
 _MOST_PARTS = 256
-_WORTH_SQUARES = 4  # bins for each pixel
+_WORTH_SHARING = 4  # bins for each pixel
 
 
 def _find_bins(
@@ -58,10 +58,13 @@ def _bad_box(box: int, axis: str, ends: Array, size: int, stride: float) -> Inva
 
 
 def _find_squares(x: Array, squares: Array, side: Array) -> None:
-    """With a NaN or a −0, a maximum depends on the order of its elements, so none is shared."""
-    is_ordered = np.isnan(x.max()) or x.view(np.int32).min() == I32.range[0]
-    side[0] = 1 if is_ordered else 2
-    if not is_ordered:
+    """The maximum of every 2×2 pixels, which overlapping bins share, and the side to step by.
+
+    With a NaN or a −0, a maximum depends on the order of its elements, so none is shared.
+    """
+    order_matters = np.isnan(x.max()) or x.view(np.int32).min() == I32.range[0]
+    side[0] = 1 if order_matters else 2
+    if not order_matters:
         roi_pooling.square_maxima(x, squares)
 
 
@@ -92,7 +95,7 @@ def _pool_nchw(call: "RoiPooling", x: Array, bins: Sequence[Array], out: Array) 
     To share maxima, it goes by blocks of channels, which with their squares are no larger than `x`.
     """
     depth, area = call.image.depth, call.output_height * call.output_width
-    shares = _is_worth_squares(call) and depth >= 2 * _CHANNELS
+    shares = _shares_maxima(call) and depth >= 2 * _CHANNELS
     block = _CHANNELS * max(depth // (4 * _CHANNELS), 1) if shares else depth
     box_size = block * area
     count = max(_CACHED_BYTES // (box_size * out.itemsize), len(out) // _MOST_PARTS, 1)
@@ -123,8 +126,8 @@ def _byte_rows(array: Array) -> Array:
     return array.reshape(len(array), -1).view(np.uint8)
 
 
-def _is_worth_squares(call: "RoiPooling") -> bool:
-    return call.input.type is F32 and call.output.size >= _WORTH_SQUARES * call.input.size
+def _shares_maxima(call: "RoiPooling") -> bool:
+    return call.input.type is F32 and call.output.size >= _WORTH_SHARING * call.input.size
 
 
 def _prepare(call: "RoiPooling") -> Step:
@@ -136,7 +139,7 @@ def _prepare(call: "RoiPooling") -> Step:
         if call.nchw:
             yield from _pool_nchw(call, x, (images, rows, columns), out)
             return
-        pooler = _Pooler(call, (images, rows, columns), x.size, _is_worth_squares(call))
+        pooler = _Pooler(call, (images, rows, columns), x.size, _shares_maxima(call))
         yield from pooler.take(x)
         yield pooler.pool(slice(None), out)
 

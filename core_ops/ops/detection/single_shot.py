@@ -45,36 +45,40 @@ Detections = tuple[Array, Array, Array, Array, Array]
 
 class _Postprocessor:
     def __init__(self, call: "DetectionPostprocessing") -> None:
-        self.call, self.is_wide = call, call.profile.detection is rules.Detection.FLOAT64_BOXES
+        self.call, self.is_float64 = call, call.profile.detection is rules.Detection.FLOAT64_BOXES
         self.images, self.anchors, self.columns = call.scores.shape
         self.starts = np.arange(self.images + 1) * self.anchors
         self.scales = np.array([call.scale_y, call.scale_x, call.scale_h, call.scale_w], np.float32)
         limit = call.max_detections
         if call.use_regular_nms:
             limit = min(limit, call.max_detections_per_class)
-        if self.is_wide:
+        if self.is_float64:
             iou = just_above(call.iou_threshold)
             self.policy = Policy(limit, iou, call.score_threshold, ties_by_index=True)
         else:
             self.policy = Policy(limit, call.iou_threshold, just_above(call.score_threshold))
 
     def __call__(self, scores: Array, deltas: Array, anchors: Array, *outputs: Array) -> Launches:
-        decode = box_coding.decode_anchors_wide if self.is_wide else box_coding.decode_anchors
+        decode = box_coding.decode_anchors_wide if self.is_float64 else box_coding.decode_anchors
         boxes = scratch((self.images, self.anchors, 4), np.float32)
         yield decode.on(anchors, deltas, self.scales, boxes)
-        if self.is_wide:
+        if self.is_float64:
             yield in_python(_check_decoded, boxes.reshape(-1, 4))
-        contest = rows = scores.reshape(-1, self.columns)
+        ranked_by = rows = scores.reshape(-1, self.columns)
         if not self.call.use_regular_nms:
-            contest = scratch((len(rows), 1), np.float32)
-            yield suppression.best_foreground.on(rows.reshape(-1), self.columns, contest[:, 0])
-        yield in_python(self._select, contest, rows, boxes.reshape(-1, 1, 4), *outputs)
+            ranked_by = scratch((len(rows), 1), np.float32)
+            yield suppression.best_foreground.on(rows.reshape(-1), self.columns, ranked_by[:, 0])
+        yield in_python(self._select, ranked_by, rows, boxes.reshape(-1, 1, 4), *outputs)
 
-    def _select(self, contest: Array, scores: Array, boxes: Array, *outputs: Array) -> None:
-        suppress = Suppressor(self.anchors, contest.size)
-        kept, kept_scores = suppress(contest, boxes, self.starts, self.policy)
+    def _select(self, ranked_by: Array, scores: Array, boxes: Array, *outputs: Array) -> None:
+        suppress = Suppressor(self.anchors, ranked_by.size)
+        kept, kept_scores = suppress(ranked_by, boxes, self.starts, self.policy)
         is_regular = self.call.use_regular_nms
-        found = self._best_overall(kept, kept_scores) if is_regular else self._spread(kept, scores)
+        found = (
+            self._best_overall(kept, kept_scores)
+            if is_regular
+            else self._best_classes(kept, scores)
+        )
         image, row, anchor, column, counts = found
         out_scores, out_boxes, out_classes, out_counts = outputs
         out_scores[...] = out_boxes[...] = out_classes[...] = 0
@@ -89,12 +93,12 @@ class _Postprocessor:
         anchor, column = np.divmod(kept[best], self.columns)
         return images[best], rank, anchor, column, np.bincount(images[best], minlength=self.images)
 
-    def _spread(self, anchors: Array, scores: Array) -> Detections:
+    def _best_classes(self, anchors: Array, scores: Array) -> Detections:
         """Lists the best classes of each anchor that was kept."""
         asked, images = self.call.max_classes_per_detection, anchors // self.anchors
         classes, foreground = min(asked, self.columns - 1), scores[anchors, 1:]
         counts = np.bincount(images, minlength=self.images)
-        if self.is_wide:
+        if self.is_float64:
             ranked, stride = np.empty((len(anchors), classes), np.int32), asked
             suppression.rank_by_heap(foreground, ranked)
         else:

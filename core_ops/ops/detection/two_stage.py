@@ -42,7 +42,7 @@ from core_ops.schema import (
     sample,
 )
 
-_EIGHTHS = {QU16: (BOX_SCALE, 0)}
+_BOX_QUANTIZATION = {QU16: (BOX_SCALE, 0)}
 
 
 def _prepare_transform(call: "AxisAlignedBboxTransform") -> Step:
@@ -73,7 +73,9 @@ class AxisAlignedBboxTransform(Operation, name="AXIS_ALIGNED_BBOX_TRANSFORM"):
     deltas = Tensor("T", "[B, 4 × classes]: dx, dy, dw, dh for each class.", rank=2)
     batch_index = Tensor(I32, "[B]: the image that each box lies in.", rank=1)
     image_sizes = Tensor("B", "[images, 2]: height, width.", rank=2, fixed_scale=BOX_SCALE)
-    output = Output("B", "[B, 4 × classes]: x1, y1, x2, y2 for each class.", fixed=_EIGHTHS)
+    output = Output(
+        "B", "[B, 4 × classes]: x1, y1, x2, y2 for each class.", fixed=_BOX_QUANTIZATION
+    )
 
     nnapi_empty = True
     types = (
@@ -193,7 +195,7 @@ class BoxWithNmsLimit(Operation, name="BOX_WITH_NMS_LIMIT"):
     sigma = Float("The width of `GAUSSIAN`.", type="S")
     nms_score_threshold = Float("The lowered score below which a box is dropped.", type="S")
     output_scores = Output("T", "[detections]: the lowered scores.", like="scores")
-    output_boxes = Output("B", "[detections, 4].", fixed=_EIGHTHS)
+    output_boxes = Output("B", "[detections, 4].", fixed=_BOX_QUANTIZATION)
     output_classes = Output(I32, "[detections].")
     output_batch_index = Output(I32, "[detections].")
 

@@ -14,13 +14,13 @@ from core_ops.blocks.float_rows import float_rows
 from core_ops.blocks.quantization.conversion import FLOAT32_MAX, Activation
 from core_ops.blocks.quantization.positions import by_position
 from core_ops.blocks.quantization.rescaling import (
+    byte_output,
     factor,
     product_ratio,
     rescale,
     scale_ratio,
     steps,
     stored,
-    target,
     unsigned_zero_point,
 )
 from core_ops.blocks.quantization.words import power_of_two
@@ -365,7 +365,7 @@ def _quantized_prelu(call: "Prelu") -> Step:
         unsigned_zero_point(alpha),
         factor(positive),
         factor(negative),
-        target(output),
+        byte_output(output),
     )
     return pair_step(quantized_binary.prelu, input, alpha, plan)
 

@@ -12,7 +12,7 @@ from core_ops.blocks.quantization.rescaling import factor, rescale, steps
 from core_ops.blocks.quantization.words import rescaling_step
 from core_ops.blocks.steps import mapping
 from core_ops.blocks.unary import Unary
-from core_ops.blocks.widening import NARROW_INTEGERS, widened
+from core_ops.blocks.widening import NARROW_INTEGERS, via_wider_integers
 from core_ops.kernels.elementwise import logic
 from core_ops.kernels.elementwise.logic import Relation
 from core_ops.model import Array, Operand
@@ -50,7 +50,7 @@ def _numbers(call: "_Comparison") -> Step:
 
 
 def _integers(call: "_Comparison") -> Step:
-    return widened(_numbers(call))
+    return via_wider_integers(_numbers(call))
 
 
 def _words(call: "_Comparison") -> Step:

@@ -10,6 +10,7 @@ from core_ops.blocks.broadcasting import collapsed_axes, pair_step, pair_table_s
 from core_ops.blocks.quantization.conversion import fixed_point
 from core_ops.blocks.quantization.positions import by_position
 from core_ops.blocks.quantization.rescaling import (
+    byte_output,
     factor,
     float32_product,
     float32_quotient,
@@ -18,7 +19,6 @@ from core_ops.blocks.quantization.rescaling import (
     rounding_shift,
     steps,
     stored,
-    target,
     unsigned_zero_point,
 )
 from core_ops.kernels.elementwise import quantized_binary
@@ -53,7 +53,7 @@ def sum_step(call: Any, sign: int) -> Step:
         factor(b.scale / common, _HEADROOM),
         sign,
         factor(common / (2**_HEADROOM * output.scale)),
-        target(output, call.activation),
+        byte_output(output, call.activation),
     )
     if call.profile.add is rules.Add.WEIGHTED and (linear := _weighted_sum(call, sign)):
         return _sum(call, plan._replace(estimate=linear))
@@ -78,7 +78,7 @@ def _fused_sum(call: Any, sign: int) -> Step:
     )
     origin = np.float32(float(a_ratio) * a.zero_point + float(b_ratio * np.float32(b.zero_point)))
     offset = np.float32(call.output.zero_point) - origin
-    plan = FusedSum(a_ratio, b_ratio, offset, target(call.output, call.activation))
+    plan = FusedSum(a_ratio, b_ratio, offset, byte_output(call.output, call.activation))
     step = pair_step(quantized_binary.add_fused, a, b, plan)
     return (lambda x, y, out: step(y, x, out)) if is_swapped else step
 
@@ -142,7 +142,7 @@ def product_step(call: Any) -> Step:
         float_factor = 0.0
     if call.profile.declining().multiply is rules.Multiply.VECTORIZED and real >= 2**31:
         real = 0.0  # a vector's lanes are shifted out altogether
-    limits = target(output, call.activation)
+    limits = byte_output(output, call.activation)
     plan = Product(
         unsigned_zero_point(a), unsigned_zero_point(b), factor(real), float_factor, offset, limits
     )

@@ -8,13 +8,13 @@ from core_ops.blocks.float16 import via_float32
 from core_ops.blocks.quantization.conversion import every_byte
 from core_ops.blocks.quantization.positions import by_position
 from core_ops.blocks.quantization.rescaling import (
+    byte_output,
     factor,
     float32_product,
     float32_quotient,
     rescale,
     steps,
     stored,
-    target,
 )
 from core_ops.blocks.quantization.words import rescaling_step
 from core_ops.blocks.unary import Pointwise
@@ -64,7 +64,7 @@ def _from_floats(call: Pointwise) -> Step:
         beyond = -beyond
 
     def by(kernels: dict[int, Kernel], scale: float) -> Step:
-        settings = quantizing.Scaled(scale, reach, beyond, target(output))
+        settings = quantizing.Scaled(scale, reach, beyond, byte_output(output))
         return adjusted(kernels[output.type.dtype.itemsize], settings)
 
     if profile.quantize is rules.Quantize.QUOTIENT:

@@ -7,7 +7,7 @@ from core_ops.blocks.float_rows import float_rows
 from core_ops.blocks.quantization.conversion import lookup_table
 from core_ops.blocks.steps import flat, mapping
 from core_ops.blocks.unary import Pointwise
-from core_ops.blocks.widening import INT8, INT16, widened
+from core_ops.blocks.widening import INT8, INT16, via_wider_integers
 from core_ops.kernels.elementwise import unary
 from core_ops.kernels.jit import Kernel
 from core_ops.model import Array, OperandType
@@ -34,7 +34,7 @@ def _quantized(table: Callable[[Any], Array]) -> Row:
 
 
 def _narrow_integers(kernel: Kernel, *quantized: OperandType) -> Row:
-    step = widened(lambda x, out: (kernel.on(flat(x), flat(out)),))
+    step = via_wider_integers(lambda x, out: (kernel.on(flat(x), flat(out)),))
     return Row(T=(INT8, INT16, *quantized), level=None, prepare=lambda call: step)
 
 

@@ -8,7 +8,7 @@ from core_ops.blocks.broadcasting import pair_step
 from core_ops.blocks.quantization.conversion import fixed_point
 from core_ops.blocks.quantization.positions import by_position
 from core_ops.blocks.quantization.rescaling import factor, product_ratio, scale_ratio
-from core_ops.blocks.widening import widened
+from core_ops.blocks.widening import via_wider_integers
 from core_ops.kernels.elementwise import words
 from core_ops.kernels.elementwise.quantized_binary import Factor
 from core_ops.kernels.elementwise.words import Function, Plan
@@ -66,4 +66,4 @@ def word_prelu_step(call: Any) -> Step:
         a_factor=factor(scale_ratio(call.profile.scales, [input.scale], output.scale)),
         b_zero_point=alpha.zero_point,
     )
-    return widened(pair_step(words.combine, input, alpha, plan), np.int16)
+    return via_wider_integers(pair_step(words.combine, input, alpha, plan), np.int16)

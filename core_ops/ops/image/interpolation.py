@@ -9,7 +9,7 @@ import numpy as np
 from core_ops.blocks.quantization.conversion import half_away
 from core_ops.model import Array
 from core_ops.model.limits import check_bytes
-from core_ops.ops.image.sampling import kept
+from core_ops.ops.image.sampling import metered_copy
 
 _HALF = np.float32(0.5)
 
@@ -100,7 +100,7 @@ class ResampledAxis(NamedTuple):
                 whole = np.ceil(places)
             case _:
                 whole = np.floor(places)
-        return kept(self._inside(whole), np.intp)
+        return metered_copy(self._inside(whole), np.intp)
 
     def weighted(self, places: Array, filter: Filter) -> tuple[Array, Array]:
         """The indices and the weights, both [terms, outputs]."""
@@ -114,7 +114,7 @@ class ResampledAxis(NamedTuple):
         if filter.exclude_outside or filter.antialias:
             totals = weights.sum(axis=0)
             weights = weights / np.where(totals == 0, 1, totals)
-        return kept(self._inside(taps), np.int32), kept(weights, np.float32)
+        return metered_copy(self._inside(taps), np.int32), metered_copy(weights, np.float32)
 
     def _inside(self, whole: Array) -> Array:
         return np.asarray(np.nan_to_num(whole.astype(np.float64)).clip(0, self.size - 1))

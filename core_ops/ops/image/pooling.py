@@ -9,7 +9,7 @@ import numpy as np
 
 from core_ops.blocks.float_rows import float_rows
 from core_ops.blocks.layout import via_nhwc
-from core_ops.blocks.quantization.rescaling import target
+from core_ops.blocks.quantization.rescaling import byte_output
 from core_ops.blocks.steps import bits
 from core_ops.blocks.window import EXPLICIT, IMPLICIT, Windowed
 from core_ops.kernels.image import pooling
@@ -94,7 +94,7 @@ def _prepare_words(kernel: Kernel, call: _Pool) -> Step:
 
 
 def _prepare_bytes(kernel: Kernel, call: _Pool) -> Step:
-    limits = target(call.output, call.activation)
+    limits = byte_output(call.output, call.activation)
     if isinstance(call, MaxPool) and _profile(call).max_pool is rules.PoolBounds.HALF_EVEN:
         with np.errstate(over="ignore"):
             steps = np.array(call.activation.bounds, np.float32) / np.float32(call.output.scale)

@@ -34,7 +34,7 @@ class Sampling(NamedTuple):
         offset = _HALF * self.half_pixel_centers
         places = ((self._steps(precision) + offset) * self._scale - offset).astype(np.float32)
         pairs = self._indices(np.stack([np.floor(places), np.ceil(places)], axis=1))
-        return pairs, kept(places - pairs[:, 0].astype(np.float32), np.float32)
+        return pairs, metered_copy(places - pairs[:, 0].astype(np.float32), np.float32)
 
     def linear_fused(self) -> tuple[Array, Array]:
         """With each position rounded once, as by a fused multiply-add."""
@@ -55,7 +55,7 @@ class Sampling(NamedTuple):
 
     def _fixed(self, places: Array) -> tuple[Array, Array]:
         first, weights = np.divmod(places, 2**FRACTION_BITS)
-        return self._indices(np.stack([first, first + 1], axis=1)), kept(weights, np.int32)
+        return self._indices(np.stack([first, first + 1], axis=1)), metered_copy(weights, np.int32)
 
     @property
     def _ratio(self) -> tuple[int, int]:
@@ -72,10 +72,10 @@ class Sampling(NamedTuple):
         return np.arange(self.outputs).astype(dtype)
 
     def _indices(self, whole: Array) -> Array:
-        return kept(whole.astype(np.int64).clip(0, self.size - 1), np.intp)
+        return metered_copy(whole.astype(np.int64).clip(0, self.size - 1), np.intp)
 
 
-def kept(values: Array, dtype: DTypeLike) -> Array:
+def metered_copy(values: Array, dtype: DTypeLike) -> Array:
     """In memory that counts toward the size of the prepared call."""
     table = allocate(values.shape, dtype)
     table[...] = values

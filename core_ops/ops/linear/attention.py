@@ -44,9 +44,11 @@ def _other_shape(member: Member, previous: int, *names: str) -> Shape | None:
     call = member.call
     if call.name not in names or call.activation:
         return None
-    if member.makers == (previous, None):
+    if member.producers == (previous, None):
         return tuple(call.b.shape)
-    return tuple(call.a.shape) if member.makers == (None, previous) and call.name != "DIV" else None
+    return (
+        tuple(call.a.shape) if member.producers == (None, previous) and call.name != "DIV" else None
+    )
 
 
 def fuse_attention(members: Iterator[Member]) -> Fusion | None:
@@ -64,12 +66,12 @@ def fuse_attention(members: Iterator[Member]) -> Fusion | None:
             return None
         calls.append(mask := member.call)
         member = next(members, None)
-    if not member or member.call.name != "SOFTMAX" or member.makers != (len(calls) - 1,):
+    if not member or member.call.name != "SOFTMAX" or member.producers != (len(calls) - 1,):
         return None
     softmax, last = member.call, next(members, None)
     if softmax.input.shape != shape or softmax.axis % len(shape) != len(shape) - 1:
         return None
-    if not last or not last.may_end or last.makers != (len(calls), None, None):
+    if not last or not last.may_end or last.producers != (len(calls), None, None):
         return None
     if not _is_plain_product(last.call) or last.call.output.shape[:-1] != shape[:-1]:
         return None

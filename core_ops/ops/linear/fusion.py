@@ -71,7 +71,7 @@ class _Queue:
     def __getitem__(self, index: int) -> Any:
         while len(self._seen) <= index:
             member, before = next(self._members, None), len(self._seen) - 1
-            if not member or not member.may_end or {*member.makers} - {None, before}:
+            if not member or not member.may_end or {*member.producers} - {None, before}:
                 self._members = iter(())
                 return None
             self._seen.append(member)
@@ -99,7 +99,7 @@ def _layer(queue: _Queue, start: int) -> _Part | None:
     member = queue[at]
     if not member or not isinstance(call := member.call, Layer) or not call.is_plain():
         return None
-    if member.makers[1:] != (None, None) or not member.call.input.size:
+    if member.producers[1:] != (None, None) or not member.call.input.size:
         return None
     lowered: Callable[[], Convolution] = partial(_settled, call)
     if margins:
@@ -140,9 +140,9 @@ def _with_tail(queue: _Queue, part: _Part) -> _Part:
     if conv.is_depthwise:
         return part
     if clamping.adds:
-        if None not in member.makers or conv.channels // conv.groups < LANES:
+        if None not in member.producers or conv.channels // conv.groups < LANES:
             return part
-        places, roles = [*places, (part.end, member.makers.index(None))], [*roles, Role.BESIDE]
+        places, roles = [*places, (part.end, member.producers.index(None))], [*roles, Role.BESIDE]
         last = queue[end] and queue[end].call.clamping()
         if last and not last.adds and last.low >= clamping.low:
             clamping, end = last._replace(high=min(last.high, clamping.high)), end + 1
@@ -159,10 +159,10 @@ def _elementwise(queue: _Queue, at: int, shape: Sequence[int]) -> _Part | None:
     if any(x.shape != shape and (x.size > shape[3] or x.size == result.size) for x in operands):
         return None
     roles = [
-        Role.WHOLE if x.shape != shape else Role.BESIDE if maker is None else Role.SOURCE
-        for x, maker in zip(operands, member.makers, strict=True)
+        Role.WHOLE if x.shape != shape else Role.BESIDE if producer is None else Role.SOURCE
+        for x, producer in zip(operands, member.producers, strict=True)
     ]
-    alone = member._replace(makers=(None,) * len(roles))
+    alone = member._replace(producers=(None,) * len(roles))
     return _Part(at + 1, result, [(at, i) for i in range(len(roles))], roles, elementwise=alone)
 
 

@@ -70,8 +70,8 @@ def prepare_join(call: "Join") -> Step:
         index: Move(output.type.dtype.itemsize, Region.whole(part.shape), part)
         for index, part in _parts(output.shape, axis, call.lengths()).items()
     }
-    foreign = {x.quantization: x for x in call.inputs if call.is_requantized(x)}
-    tables = {k: table_step(_requantized(x, output, call.profile)) for k, x in foreign.items()}
+    requantized = {x.quantization: x for x in call.inputs if call.is_requantized(x)}
+    tables = {k: table_step(_requantized(x, output, call.profile)) for k, x in requantized.items()}
     largest = max((x.size for x in call.inputs if call.is_requantized(x)), default=0)
     requantizers = [tables.get(x.quantization) for x in call.inputs]
 
@@ -213,7 +213,7 @@ class Pack(Join, name="PACK"):
         return [(*shape[:axis], len(self.inputs), *shape[axis:])]
 
 
-def prepare_parting(call: "Parting") -> Step:
+def prepare_split(call: "Splitting") -> Step:
     parts = _parts(call.input.shape, call.axis, call.lengths())
     moves = {index: Move(call.input.type.dtype.itemsize, part) for index, part in parts.items()}
 
@@ -223,7 +223,7 @@ def prepare_parting(call: "Parting") -> Step:
     return step
 
 
-class Parting(Operation):
+class Splitting(Operation):
     input = Tensor("T", "A tensor of any rank.")
     axis = Axis("The axis to cut.", of="input")
     outputs = Outputs("T", "The parts in order, quantized as the input is.", like="input")
@@ -263,14 +263,14 @@ class Parting(Operation):
         return self.input.size + 64 * len(self.outputs)
 
 
-class Split(Parting, name="SPLIT"):
+class Split(Splitting, name="SPLIT"):
     """Cuts a tensor into equal parts along an axis.
 
     There are `num_splits` outputs, and that number must divide the axis's length.
     """
 
     num_splits = Int("The number of parts.", minimum=1)
-    types = movement_rows(prepare_parting, from_level(3, I32))
+    types = movement_rows(prepare_split, from_level(3, I32))
     example = Example({"input": _MATRIX, "axis": 1, "num_splits": 2})
 
     def count(self) -> int:
@@ -283,7 +283,7 @@ class Split(Parting, name="SPLIT"):
         return [self.length // len(self.outputs)] * len(self.outputs)
 
 
-class SplitV(Parting, name="SPLIT_V"):
+class SplitV(Splitting, name="SPLIT_V"):
     """Cuts a tensor into parts of given sizes along an axis.
 
     NNAPI has no such operation; it is LiteRT's. The sizes add up to the axis's length. One of them
@@ -292,7 +292,7 @@ class SplitV(Parting, name="SPLIT_V"):
 
     sizes = Ints("The length of each part; one may be -1.", type="I")
     forms = ("input sizes axis",)
-    types = movement_rows(prepare_parting, {}, indexed=True)
+    types = movement_rows(prepare_split, {}, indexed=True)
     example = Example({"input": _MATRIX, "sizes": sample(I32, [1, -1]), "axis": 1})
 
     @property
@@ -316,13 +316,13 @@ class SplitV(Parting, name="SPLIT_V"):
         return [self.length - self._stated if size == -1 else size for size in self.sizes]
 
 
-class Unpack(Parting, name="UNPACK"):
+class Unpack(Splitting, name="UNPACK"):
     """Takes a tensor apart into its slices along an axis, which they then lack.
 
     NNAPI has no such operation; it is LiteRT's.
     """
 
-    types = movement_rows(prepare_parting, {})
+    types = movement_rows(prepare_split, {})
     example = Example({"input": _MATRIX, "axis": 0})
 
     def count(self) -> int:

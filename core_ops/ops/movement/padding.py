@@ -5,7 +5,7 @@ from enum import IntEnum
 from itertools import chain, islice
 
 from core_ops.blocks.empty import filling
-from core_ops.blocks.regions import Move, Region, Surround, inner_ranges, widened_by
+from core_ops.blocks.regions import Move, PaddedCopy, Region, inner_ranges, padded_shape
 from core_ops.blocks.steps import bits, copying
 from core_ops.blocks.window import Windowed
 from core_ops.model import Array, Shape
@@ -46,10 +46,10 @@ class _Padded(Movement):
         require_margins(self, "paddings", self.input.rank)
 
     def shapes(self) -> list[Shape]:
-        return [widened_by(self.input.shape, self.paddings)]
+        return [padded_shape(self.input.shape, self.paddings)]
 
 
-class _Surrounded(_Padded):
+class _ConstantPadded(_Padded):
     def padding_value(self) -> float:
         raise NotImplementedError
 
@@ -66,22 +66,22 @@ class _Surrounded(_Padded):
         return reader.fusion(chain(pair, members))
 
 
-def _surrounding(call: _Surrounded) -> Step:
+def _prepare_constant(call: _ConstantPadded) -> Step:
     value = call.padding_value()
     if not call.input.size:
         return filling(value)
-    surround = Surround(call.input.shape, call.paddings, element(value, call.output))
-    return lambda x, out: (surround(x, out),)
+    pad = PaddedCopy(call.input.shape, call.paddings, element(value, call.output))
+    return lambda x, out: (pad(x, out),)
 
 
-class Pad(_Surrounded, name="PAD"):
+class Pad(_ConstantPadded, name="PAD"):
     """Surrounds a tensor with zeros.
 
     A quantized tensor is padded with its zero point. If that is not 0, feature level 3 is needed.
     """
 
     input = Tensor("T", "A tensor.", nnapi_rank=4)
-    types = movement_rows(_surrounding, from_level(2), indexed=True)
+    types = movement_rows(_prepare_constant, from_level(2), indexed=True)
     example = Example(_INPUTS)
 
     def padding_value(self) -> float:
@@ -91,7 +91,7 @@ class Pad(_Surrounded, name="PAD"):
         return 3 if self.input.type is QU8 and self.input.zero_point else 1
 
 
-class PadV2(_Surrounded, name="PAD_V2"):
+class PadV2(_ConstantPadded, name="PAD_V2"):
     """Surrounds a tensor with a given value.
 
     For a quantized tensor `value` is a stored element, not a real number. As in NNAPI's code, an
@@ -100,7 +100,7 @@ class PadV2(_Surrounded, name="PAD_V2"):
 
     input = Tensor("T", "A tensor.", nnapi_rank=4)
     value = Float("The element to pad with.", type="S", counted_in=("input",))
-    types = movement_rows(_surrounding, from_level(3), indexed=True, scalar=True)
+    types = movement_rows(_prepare_constant, from_level(3), indexed=True, scalar=True)
     example = Example({**_INPUTS, "value": 9.0})
 
     def padding_value(self) -> float:
@@ -212,4 +212,4 @@ class Dilate(Movement, name="DILATE"):
     def shapes(self) -> list[Shape]:
         axes = zip(self.input.shape, self.dilations, strict=True)
         spread = tuple((size - 1) * factor + 1 if size else 0 for size, factor in axes)
-        return [widened_by(spread, self.margins)]
+        return [padded_shape(spread, self.margins)]

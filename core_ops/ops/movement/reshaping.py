@@ -153,9 +153,9 @@ class Bitcast(Operation, name="BITCAST"):
         return self.input.size
 
 
-def _answering(answer: object) -> Step:
+def _constant_step(value: object) -> Step:
     def step(*arrays: Array) -> Launches:
-        return (copying(np.array(answer, arrays[-1].dtype), arrays[-1]),)
+        return (copying(np.array(value, arrays[-1].dtype), arrays[-1]),)
 
     return step
 
@@ -169,7 +169,7 @@ class Rank(Operation, name="RANK"):
     input = Tensor("T", "A tensor of any rank.")
     output = Output(INT32, "Its rank.")
     types = movement_rows(
-        lambda call: _answering(call.input.rank),
+        lambda call: _constant_step(call.input.rank),
         from_level(4, I32, BOOL8, SYMM8, PER_CHANNEL, QU16, SYMM16),
     )
     error = Elementwise()
@@ -191,7 +191,7 @@ class ShapeOf(Operation, name="SHAPE"):
 
     input = Tensor("T", "A tensor of any rank.")
     output = Output((I32, I64), "Its dimensions.")
-    types = (Row(T=MOVABLE, level=None, prepare=lambda call: _answering(call.input.shape)),)
+    types = (Row(T=MOVABLE, level=None, prepare=lambda call: _constant_step(call.input.shape)),)
     reads_elements = False
     error = Elementwise()
     example = Example({"input": _MATRIX})
@@ -221,7 +221,7 @@ class BroadcastArgs(Operation, name="BROADCAST_ARGS"):
     first = Ints("A shape.", type="I")
     second = Ints("Another.", type="I")
     output = Output("I", "The shape of both.")
-    types = (Row(I=(I32, I64), level=None, prepare=lambda call: _answering(call.broadcast())),)
+    types = (Row(I=(I32, I64), level=None, prepare=lambda call: _constant_step(call.broadcast())),)
     error = Elementwise()
     example = Example({"first": sample(I32, [2, 1, 3]), "second": sample(I32, [4, 1])})
 

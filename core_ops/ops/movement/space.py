@@ -7,7 +7,7 @@ from typing import TypeVar
 from core_ops.blocks.empty import filling
 from core_ops.blocks.layout import Image, nchw_flag
 from core_ops.blocks.memory import scratch
-from core_ops.blocks.regions import Move, Region, Surround, inner_ranges, widened_by
+from core_ops.blocks.regions import Move, PaddedCopy, Region, inner_ranges, padded_shape
 from core_ops.model import Array, Shape
 from core_ops.model.types import F32, I32, QU8
 from core_ops.ops.movement.base import (
@@ -160,7 +160,7 @@ def prepare_batch_to_space(call: "BatchToSpace") -> Step:
     if call.output.size == call.input.size:
         return lambda x, out: (spread(x, out),)
     margins = call.laid_out((0, 0), call.crops, (0, 0))
-    whole = Region.whole(widened_by(call.output.shape, margins))
+    whole = Region.whole(padded_shape(call.output.shape, margins))
     crop = Move(call.itemsize, whole.sliced(inner_ranges(call.output.shape, margins)))
 
     def step(x: Array, out: Array) -> Launches:
@@ -220,11 +220,11 @@ def prepare_space_to_batch(call: "SpaceToBatch") -> Step:
     if call.output.size == call.input.size:
         return lambda x, out: (gather(x, out),)
     margins = call.laid_out((0, 0), call.paddings, (0, 0))
-    surround = Surround(call.input.shape, margins, element(call.output.zero_point, call.output))
+    pad = PaddedCopy(call.input.shape, margins, element(call.output.zero_point, call.output))
 
     def step(x: Array, out: Array) -> Launches:
-        padded = scratch(surround.shape, x.dtype)
-        return surround(x, padded), gather(padded, out)
+        padded = scratch(pad.shape, x.dtype)
+        return pad(x, padded), gather(padded, out)
 
     return step
 
@@ -246,7 +246,7 @@ class SpaceToBatch(BatchAndSpace, name="SPACE_TO_BATCH_ND"):
     )
 
     def _padded(self) -> Shape:
-        return widened_by(self.space(self.input.shape), self.paddings)
+        return padded_shape(self.space(self.input.shape), self.paddings)
 
     @rule
     def blocks_fill_the_image(self) -> None:

@@ -84,8 +84,8 @@ class ByteMatrices:
         return sums
 
 
-class Steps:
-    """The steps of one direction, as a loop of launches.
+class TimeLoop:
+    """The time steps of one direction, as a loop of launches.
 
     The float kernels finish each: they are given one step, and no matrix left to multiply by.
     """

@@ -14,7 +14,7 @@ from core_ops.kernels.recurrent.floats import GATE_ORDER, Nonlinearity
 from core_ops.model import Array, Operand, Shape
 from core_ops.model.types import F32
 from core_ops.ops.recurrent.base import Arrays, Parameters, Sized
-from core_ops.ops.recurrent.dynamic import ByteMatrices, Steps
+from core_ops.ops.recurrent.dynamic import ByteMatrices, TimeLoop
 from core_ops.ops.recurrent.gates import (
     AUX_WEIGHTS,
     BIAS,
@@ -39,7 +39,7 @@ from core_ops.ops.recurrent.sequences import (
     Unidirectional,
     asymmetric_flag,
     auxiliary_input,
-    float_rows,
+    layer_rows,
     prepare_directions,
     sequence_input,
 )
@@ -123,7 +123,7 @@ class _DynamicLstmCell(_Gates):
             [pattern.format(gate) for gate in self.gates]
             for pattern in (*self.patterns, RECURRENT_WEIGHTS)
         )
-        self.steps, self.projection = Steps(direction, of_inputs, of_state), None
+        self.loop, self.projection = TimeLoop(direction, of_inputs, of_state), None
         if direction.has("projection_weights"):
             width = direction.size("output_size")
             self.projection = ByteMatrices(
@@ -141,17 +141,17 @@ class _DynamicLstmCell(_Gates):
         def finish(sums: Array) -> Launches:
             hidden = scratch(cell.shape, np.float32) if self.projection else state
             wide_hidden, wide_cell = scratch((2, batches, padded(units)), np.float32)
-            weights = self.steps.no_matrix, vectors, _NO_PROJECTION
+            weights = self.loop.no_matrix, vectors, _NO_PROJECTION
             memory = scratch(sums.shape, np.float32), wide_hidden, wide_hidden, wide_cell
             yield floats.lstm.on(
-                sums, *weights, hidden, cell, Steps.ONE, self.options, *memory, hidden
+                sums, *weights, hidden, cell, TimeLoop.ONE, self.options, *memory, hidden
             )
             yield copying(wide_cell[:, :units], cell)
             if self.projection:
                 bias, clip = arrays.get("projection_bias"), float(self.options.projection_clip)
                 yield from self.projection.product(arrays, hidden, state, bias, clip)
 
-        yield from self.steps.launches(arrays, xs, state, finish, out)
+        yield from self.loop.launches(arrays, xs, state, finish, out)
         yield from map(copying, (state, cell), states)
 
 
@@ -258,7 +258,7 @@ class Lstm(_FloatLstm, name="LSTM"):
     cell_state_out = Output("T", "The new cell state: `[batches, units]`.")
     output = Output("T", "The output: `[batches, output_size]`.")
 
-    types = float_rows([partial(_one_step, prepare) for prepare in _PREPARES], level=1)
+    types = layer_rows([partial(_one_step, prepare) for prepare in _PREPARES], level=1)
     example = _example(_SEQUENCE[0])
 
     def shapes(self) -> list[Shape]:
@@ -286,7 +286,7 @@ class UnidirectionalLstm(_FloatLstm, Unidirectional, name="UNIDIRECTIONAL_SEQUEN
 
     forms = (f"{_all_inputs(vars())} [asymmetric]",)
     asymmetric = asymmetric_flag()
-    types = float_rows(_PREPARES, level=3)
+    types = layer_rows(_PREPARES, level=3)
     example = _example(_SEQUENCE, time_major=True)
     ignores_lone_projection_bias = True
 
@@ -328,7 +328,7 @@ class BidirectionalLstm(_FloatLstm, Bidirectional, name="BIDIRECTIONAL_SEQUENCE_
 
     forms = (f"{_all_inputs(vars())} [asymmetric]",)
     asymmetric = asymmetric_flag()
-    types = float_rows(_PREPARES, level=3)
+    types = layer_rows(_PREPARES, level=3)
     example = _example(_SEQUENCE, DIRECTIONS, merge_outputs=True, time_major=True)
     aux_weights = AUX_WEIGHTS.format("forget")
 

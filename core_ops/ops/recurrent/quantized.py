@@ -81,9 +81,9 @@ class _QuantizedCell:
     def __init__(self, call: "QuantizedLstm") -> None:
         self.call, self.exponent, self.scales = call, call.cell_exponent(), call.multipliers()
         self.shape = call.cell_state_in.shape
-        self.is_mended = call.profile.quantized_lstm is rules.QuantizedLstm.BIAS_ALWAYS
+        self.follows_litert = call.profile.quantized_lstm is rules.QuantizedLstm.BIAS_ALWAYS
         zero_point = (call.hidden_state_zero_point + 128) % 256 - 128
-        self.hidden_offset = zero_point if self.is_mended else -zero_point
+        self.hidden_offset = zero_point if self.follows_litert else -zero_point
 
     def __call__(self, *arguments: Any) -> Launches:
         call, arrays = self.call, self.call.by_name(arguments)
@@ -118,7 +118,7 @@ class _QuantizedCell:
         for source, pattern in ("input", INPUT_WEIGHTS), ("output_state_in", RECURRENT_WEIGHTS):
             name, zero_point = pattern.format(gate), self.call.tensor(source).zero_point
             is_biased = source == "input" and LAYER_NORM.format(gate) not in arrays
-            if is_biased and self.is_mended:
+            if is_biased and self.follows_litert:
                 yield copying(arrays[BIAS.format(gate)], sums)
             else:
                 yield clearing(sums)
@@ -137,7 +137,7 @@ class _QuantizedCell:
         call, name, sums = self.call, "projection_weights", scratch(out.shape, np.int32)
         yield copying(arrays.get("projection_bias", np.zeros(1, np.int32)), sums)
         yield integer.add_products.on(hidden, 0, self.hidden_offset, arrays[name], 0, sums)
-        unit = call.output_state_in if self.is_mended else call.tensor(name)
+        unit = call.output_state_in if self.follows_litert else call.tensor(name)
         clip = _clip_bounds(call.projection_clip, unit.scale, QS8.range)
         zero_point = call.output_state_in.zero_point
         yield integer.requantize.on(flat(sums), self.scales[name], zero_point, *clip, flat(out))

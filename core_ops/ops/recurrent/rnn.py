@@ -13,7 +13,7 @@ from core_ops.kernels.recurrent.floats import Nonlinearity
 from core_ops.model import Array, Operand, Shape
 from core_ops.model.types import F32
 from core_ops.ops.recurrent.base import Arrays, OptionalSized, Parameters, Sized
-from core_ops.ops.recurrent.dynamic import Steps
+from core_ops.ops.recurrent.dynamic import TimeLoop
 from core_ops.ops.recurrent.sequences import (
     ACTIVATION_DOC,
     DIRECTIONS,
@@ -27,7 +27,7 @@ from core_ops.ops.recurrent.sequences import (
     Unidirectional,
     asymmetric_flag,
     auxiliary_input,
-    float_rows,
+    layer_rows,
     prepare_directions,
     sequence_input,
 )
@@ -63,7 +63,7 @@ class _DynamicRnnCell:
     def __init__(self, direction: Direction) -> None:
         self.activation = int(vars(direction.call)["activation"])
         of_inputs = [["weights"], ["aux_weights"]][: len(direction.sources)]
-        self.steps = Steps(direction, of_inputs, ["recurrent_weights"])
+        self.loop = TimeLoop(direction, of_inputs, ["recurrent_weights"])
         self.bias = Vectors(["bias"], direction.size("units"))
 
     def launches(
@@ -71,13 +71,15 @@ class _DynamicRnnCell:
     ) -> Launches:
         state = scratch(arrays["hidden_state_in"].shape, np.float32)
         yield copying(arrays["hidden_state_in"], state)
-        weights = self.steps.no_matrix, (yield from self.bias.rows(arrays))
+        weights = self.loop.no_matrix, (yield from self.bias.rows(arrays))
 
         def finish(sums: Array) -> Launches:
             memory = scratch((2, *sums.shape), np.float32)
-            yield floats.rnn.on(sums, *weights, state, Steps.ONE, self.activation, *memory, state)
+            yield floats.rnn.on(
+                sums, *weights, state, TimeLoop.ONE, self.activation, *memory, state
+            )
 
-        yield from self.steps.launches(arrays, xs, state, finish, out)
+        yield from self.loop.launches(arrays, xs, state, finish, out)
         yield from (copying(state, target) for target in states)
 
 
@@ -135,7 +137,7 @@ class Rnn(_PlainRnn, name="RNN"):
     hidden_state_out = Output("T", "A copy of `output`.")
     output = Output("T", "The output: `[batches, units]`.")
 
-    types = float_rows(_PREPARES, level=1)
+    types = layer_rows(_PREPARES, level=1)
     example = _example(_SEQUENCE[0])
 
     def shapes(self) -> list[Shape]:
@@ -158,7 +160,7 @@ class UnidirectionalRnn(_PlainRnn, Unidirectional, name="UNIDIRECTIONAL_SEQUENCE
     output = Output("T", "Each step's output, laid out like `input`, and `units` wide.")
     states = Outputs("T", "Optional: the last hidden state.")
 
-    types = float_rows(_PREPARES, level=3)
+    types = layer_rows(_PREPARES, level=3)
     example = _example(_SEQUENCE, time_major=1)
 
 
@@ -195,6 +197,6 @@ class BidirectionalRnn(_PlainRnn, Bidirectional, name="BIDIRECTIONAL_SEQUENCE_RN
         " forward layer's last hidden state, and the backward layer's.",
     )
 
-    types = float_rows(_PREPARES, level=3)
+    types = layer_rows(_PREPARES, level=3)
     example = _example(_SEQUENCE, DIRECTIONS, time_major=True, merge_outputs=True)
     aux_weights = "aux_weights"

@@ -199,7 +199,7 @@ class Bidirectional(Unidirectional):
         return [(forward, states[:half]), (backward, states[half:])]
 
 
-def float_rows(prepares: Sequence[Prepare], level: int) -> tuple[Row, ...]:
+def layer_rows(prepares: Sequence[Prepare], level: int) -> tuple[Row, ...]:
     """For float matrices, and for 8-bit ones. W is their type."""
     prepare, dynamic = prepares
     return (

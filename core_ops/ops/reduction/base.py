@@ -9,7 +9,7 @@ import numpy as np
 
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.steps import bits
-from core_ops.blocks.widening import NARROW_INTEGERS, widened
+from core_ops.blocks.widening import NARROW_INTEGERS, via_wider_integers
 from core_ops.kernels.jit import Kernel
 from core_ops.kernels.reduction import folds
 from core_ops.model import Array, OperandType, Shape
@@ -107,4 +107,6 @@ def fold(
 
 def integer_row(prepare: Callable[[Reduction], Step], *quantized: OperandType) -> Row:
     types = I32, I64, *NARROW_INTEGERS, *quantized
-    return Row(T=types, level=None, prepare=lambda call: widened(prepare(call), np.int64))
+    return Row(
+        T=types, level=None, prepare=lambda call: via_wider_integers(prepare(call), np.int64)
+    )

@@ -11,7 +11,7 @@ from core_ops.blocks.float_rows import float_rows
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.quantization.conversion import quantize
 from core_ops.blocks.unary import Unary
-from core_ops.blocks.widening import widened
+from core_ops.blocks.widening import via_wider_integers
 from core_ops.kernels.reduction import folds, means
 from core_ops.model import Array, is_known
 from core_ops.model.types import F16, F32, I32, I64, QS8, QU8, SYMM16
@@ -52,7 +52,9 @@ def _prepare_mean(call: Reduction) -> Step:
 
 
 def _summing_quantized(call: Reduction, finish: Step) -> Step:
-    add = widened(_prepare_sum(call)) if call.input.type is SYMM16 else _prepare_sum(call)
+    add = (
+        via_wider_integers(_prepare_sum(call)) if call.input.type is SYMM16 else _prepare_sum(call)
+    )
 
     def step(x: Array, out: Array) -> Launches:
         sums = scratch(out.size, np.int32)

@@ -7,7 +7,7 @@ import numpy as np
 
 from core_ops.blocks.empty import filling
 from core_ops.blocks.steps import flat
-from core_ops.blocks.widening import NARROW_INTEGERS, widened
+from core_ops.blocks.widening import NARROW_INTEGERS, via_wider_integers
 from core_ops.errors import Invalid
 from core_ops.kernels.jit import checked, in_python
 from core_ops.kernels.reduction import groups
@@ -55,7 +55,7 @@ def _prepare_segments(call: "SegmentReduce") -> Step:
         fold = groups.segments.on(rows, flat(ids), call.reducer.value, totals)
         yield checked(fold, in_python(_refuse_id, ids, count))
 
-    return widened(step, np.int64)
+    return via_wider_integers(step, np.int64)
 
 
 class SegmentReduce(Operation, name="SEGMENT_REDUCE"):
@@ -109,7 +109,7 @@ def _prepare_windows(call: "ReduceWindow") -> Step:
     def step(x: Array, initial: Array, out: Array) -> Launches:
         yield groups.windows.on(flat(x), flat(initial), *settings, flat(out))
 
-    return widened(step, np.int64)
+    return via_wider_integers(step, np.int64)
 
 
 class ReduceWindow(Operation, name="REDUCE_WINDOW"):

@@ -4,7 +4,7 @@ from core_ops.blocks import transcendental
 from core_ops.blocks.memory import scratch
 from core_ops.blocks.quantization.conversion import fixed_point, short_multiplier
 from core_ops.blocks.steps import copying
-from core_ops.blocks.widening import widened
+from core_ops.blocks.widening import via_wider_integers
 from core_ops.kernels.reduction import means
 from core_ops.model import Array
 from core_ops.ops.reduction.axes import reduced_last
@@ -32,4 +32,4 @@ def quantized_product_step(call: Reduction) -> Step:
         yield copying(moved, rows)
         yield means.quantized_products.on(rows.reshape(out.size, -1), *settings, out.reshape(-1))
 
-    return widened(step)
+    return via_wider_integers(step)

@@ -9,11 +9,11 @@ import numpy as np
 
 from core_ops.blocks.quantization.conversion import fixed_point
 from core_ops.blocks.quantization.rescaling import (
+    byte_output,
     factor,
     float32_product,
     float32_quotient,
     multiply_add,
-    target,
 )
 from core_ops.blocks.quantization.words import rescaling_step
 from core_ops.blocks.steps import bits
@@ -40,7 +40,7 @@ def finish_mean(call: Any, count: int, is_spatial: bool) -> Step:
     if call.profile.mean is rules.Mean.FLOAT32_STEPS:
         scale = np.float32(min(float32_quotient(x.scale, float32_product(y.scale, count)), 2.0**80))
         excess = _excess(x, count) + x.zero_point * count
-        return _step(means.rescale_float, excess, scale, np.float32(0), False, True, target(y))
+        return _step(means.rescale_float, excess, scale, np.float32(0), False, True, byte_output(y))
     if call.profile.mean is rules.Mean.SPATIAL and is_spatial:
         return _spatial_mean(x, y, count)
     return _fixed_point(x, y, count, _divided_factor(x, y, count))
@@ -66,7 +66,7 @@ def finish_sum(call: Any, count: int) -> Step:
         scale = _float_ratio(x, y)
         offset = np.float32(-x.zero_point) * scale * np.float32(count)
         line = scale, offset, call.profile.multiply_add is rules.MultiplyAdd.FUSED
-        return _step(means.rescale_float, _excess(x, count), *line, False, target(y))
+        return _step(means.rescale_float, _excess(x, count), *line, False, byte_output(y))
     return _fixed_point(x, y, count, factor(x.scale / y.scale))
 
 
@@ -86,7 +86,7 @@ def _excess(x: Operand, count: int) -> int:
 
 def _fixed_point(x: Operand, y: Operand, count: int, by: Factor) -> Step:
     excess = _excess(x, count) + x.zero_point * count
-    return _step(means.rescale_fixed, excess, by, y.size, 0, target(y))
+    return _step(means.rescale_fixed, excess, by, y.size, 0, byte_output(y))
 
 
 @np.errstate(all="ignore")
@@ -95,7 +95,7 @@ def _spatial_mean(x: Operand, y: Operand, count: int) -> Step:
     x_scale, y_scale, depth = np.float32(x.scale), np.float32(y.scale), x.shape[3]
     shifted = np.float32(x.zero_point) * x_scale / y_scale
     rounded = int(np.clip(shifted + np.copysign(np.float32(0.5), shifted), -(2**30), 2**30))
-    to = target(y)._replace(zero_point=target(y).zero_point - rounded)
+    to = byte_output(y)._replace(zero_point=byte_output(y).zero_point - rounded)
     by = factor(float(x_scale / (np.float32(count) * y_scale)))
     upward = depth - depth % _OPTIMIZED_BLOCK
     return _step(means.rescale_fixed, _excess(x, count), by, depth, upward, to)
@@ -107,6 +107,6 @@ def _float32_to_even(call: Any, count: int, divisor: int) -> Step:
     x, y, rule = call.input, call.output, call.profile.multiply_add
     scale = _float_ratio(x, y) * (1 / np.float32(divisor))
     offset = multiply_add(-count * x.zero_point, scale, np.float32(y.zero_point), rule)[()]
-    to = target(y)._replace(zero_point=target(y).flip)
+    to = byte_output(y)._replace(zero_point=byte_output(y).flip)
     is_fused = rule is rules.MultiplyAdd.FUSED
     return _step(means.rescale_float, _excess(x, count), scale, offset, is_fused, True, to)

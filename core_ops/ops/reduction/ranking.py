@@ -6,7 +6,14 @@ import numpy as np
 
 from core_ops.blocks.float16 import via_float32
 from core_ops.blocks.memory import scratch
-from core_ops.blocks.widening import INT8, INT16, NARROW_INTEGERS, UINT8, converting, widened
+from core_ops.blocks.widening import (
+    INT8,
+    INT16,
+    NARROW_INTEGERS,
+    UINT8,
+    converting,
+    via_wider_integers,
+)
 from core_ops.kernels.jit import in_python
 from core_ops.kernels.reduction import ranking
 from core_ops.model import Array, Operand, Shape
@@ -75,7 +82,7 @@ def _prepare_search(call: _ArgExtreme, *, least: bool) -> Step:
         if out.dtype != np.int32:
             yield converting(found, out)
 
-    return step if call.input.type.dtype.itemsize == 1 else widened(step)
+    return step if call.input.type.dtype.itemsize == 1 else via_wider_integers(step)
 
 
 def _search_rows(*, least: bool) -> tuple[Row, ...]:

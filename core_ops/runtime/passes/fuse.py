@@ -43,8 +43,8 @@ class Fused(Operation):
 
 
 def _outer_sources(member: Member) -> list[int | None]:
-    pairs = zip(member.call.sources, member.makers, strict=True)
-    return [source if maker is None else None for source, maker in pairs]
+    pairs = zip(member.call.sources, member.producers, strict=True)
+    return [source if producer is None else None for source, producer in pairs]
 
 
 def _can_join(call: Operation) -> bool:

@@ -122,7 +122,7 @@ def _external_data(snapshot: Snapshot, content: formats.Buffer) -> Path | None:
 def _warm_other_programs(program: Program) -> None:
     """Calls with state, and other signatures. One that is refused says why when it is called."""
     graph = program.graph
-    names = [name for name, other in graph.signatures.items() if not other.renames(graph)]
+    names = [name for name, other in graph.signatures.items() if not other.is_same_subgraph(graph)]
     for name in None, *names:
         with suppress(OpserveError):
             chosen = program.signature(name)
@@ -136,7 +136,7 @@ def _run_on_zeros(plan: Plan) -> None:
     if sum(x.nbytes for x in inputs) <= _LARGEST_WARM_UP:
         with suppress(OpserveError), limited(replace(LIMITS.get(), loop_seconds=0.05)):
             zeros = [x.holding(np.zeros(x.shape, x.type.dtype)) for x in inputs]
-            given, carried = plan.graph.apart(zeros)
+            given, carried = plan.graph.split_inputs(zeros)
             plan.step(given, Variables.of(carried))
 
 

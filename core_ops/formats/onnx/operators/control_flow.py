@@ -30,7 +30,7 @@ def _outer(op: OnnxContext) -> tuple[dict[str, Operand], list[str]]:
     return given, [op.scope[name] for name, operand in given.items() if operand.data is None]
 
 
-def _either(first: Shape, second: Shape) -> Shape:
+def _common_shape(first: Shape, second: Shape) -> Shape:
     if first is UNKNOWN or second is UNKNOWN or len(first) != len(second):
         return UNKNOWN  # type: ignore[no-any-return]
     pairs = zip(first, second, strict=True)
@@ -56,7 +56,7 @@ def if_(op: OnnxContext) -> Sequence[Value | None]:
         return _inlined(op, branches[not op.number(0)])
     given, inputs = _outer(op)
     (first, ours), (second, theirs) = (op.builder.subgraph(x, op.opsets, given) for x in branches)
-    results = [a.shaped(_either(a.shape, b.shape)) for a, b in zip(ours, theirs, strict=True)]
+    results = [a.shaped(_common_shape(a.shape, b.shape)) for a, b in zip(ours, theirs, strict=True)]
     condition = op.reshape(op.input(0), [])
     return _run(op, "IF", [condition, naming(first), naming(second), *inputs], results)
 
@@ -130,7 +130,7 @@ class _Body:
         op = self.op
         del self.graph.output[:]
         self.graph.output.extend(ValueInfoProto(name=name) for name in self.next)
-        graphs = _test(self.round, self.go_on), self.graph
+        graphs = _condition(self.round, self.go_on), self.graph
         inputs: list[Value] = [naming(self._translate(graph)[0]) for graph in graphs]
         inputs += op.tensor(0, I64), op.reshape(start, []), *self.first, op.reshape(limit, [])
         return _run(op, "WHILE", [*inputs, *_outer(op)[1]], list(self.declared.values()))
@@ -204,7 +204,7 @@ def _of_stated_rank(stated: ValueInfoProto, first: Operand) -> Shape:
     return (UNKNOWN,) * rank if is_stated and first.rank == rank else UNKNOWN
 
 
-def _test(count: str, go_on: str) -> GraphProto:
+def _condition(count: str, go_on: str) -> GraphProto:
     nodes = [
         _node("Less", [count, f"{OWN}limit"], [f"{OWN}within"]),
         _node("And", [f"{OWN}within", go_on], [f"{OWN}result"]),
@@ -235,7 +235,12 @@ def scan(op: OnnxContext) -> Sequence[Value]:
     if len(graph.output) != op.output_count:
         raise Invalid(f"its body has {len(graph.output)} outputs, and it has {op.output_count}")
     counter, go_on, slicing, lengths = f"{OWN}round", f"{OWN}go on", [], set()
-    scanned = zip(op.inputs[states:], graph.input[states:], _ways(op, "input", count), strict=True)
+    scanned = zip(
+        op.inputs[states:],
+        graph.input[states:],
+        _axes_and_directions(op, "input", count),
+        strict=True,
+    )
     for x, stated, (axis, is_backward) in scanned:
         whole = f"{OWN}all of {stated.name}"
         op.scope[whole] = _reversed(op, x, axis) if is_backward else x
@@ -254,7 +259,9 @@ def scan(op: OnnxContext) -> Sequence[Value]:
     if len(lengths) > 1:
         raise Invalid(f"its scanned inputs differ in length: {sorted(lengths)}")
     results = body.loop(lengths.pop(), op.tensor(True, BOOL8), may_end_early=False)
-    for index, (axis, is_backward) in enumerate(_ways(op, "output", len(results) - states), states):
+    for index, (axis, is_backward) in enumerate(
+        _axes_and_directions(op, "output", len(results) - states), states
+    ):
         y = _reversed(op, results[index], 0) if is_backward else results[index]
         if axis:
             axis = op.axis(axis, op.rank(y))
@@ -263,7 +270,7 @@ def scan(op: OnnxContext) -> Sequence[Value]:
     return results
 
 
-def _ways(op: OnnxContext, side: str, count: int) -> list[tuple[int, int]]:
+def _axes_and_directions(op: OnnxContext, side: str, count: int) -> list[tuple[int, int]]:
     """The axis and the direction of each scanned input or output."""
     lists = [op.option(f"scan_{side}_{name}") or [0] * count for name in ("axes", "directions")]
     if not all(isinstance(x, tuple | list) and list(map(type, x)) == [int] * count for x in lists):

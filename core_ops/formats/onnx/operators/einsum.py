@@ -9,7 +9,7 @@ from typing import NamedTuple
 from core_ops.errors import Invalid, quote
 from core_ops.formats.context import ints
 from core_ops.formats.onnx.context import OnnxContext
-from core_ops.formats.onnx.operators.movement import counted
+from core_ops.formats.onnx.operators.movement import arange
 from core_ops.formats.onnx.operators.terms import Term, formula
 
 _SUBSCRIPTS = re.compile(r"([A-Za-z]*)(\.\.\.)?([A-Za-z]*)")
@@ -56,7 +56,7 @@ def _operand(x: Term, subscripts: str) -> _Labelled:
         first, second = (op.sizes(x.value)[axis] for axis in pair)
         if first != second:
             raise Invalid(f"its equation's {quote(repeated[0])} has the sizes {first} and {second}")
-        diagonal = counted(op, first, 1).move("TILE", ints([1, 2]))
+        diagonal = arange(op, first, 1).move("TILE", ints([1, 2]))
         x = Term(op, op.compute("GATHER_ND", op.transpose(x.value, pair + others), diagonal.value))
         labels = [repeated[0], *(labels[axis] for axis in others)]
     return _Labelled(x, labels)

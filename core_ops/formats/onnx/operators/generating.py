@@ -6,7 +6,7 @@ from core_ops.errors import Invalid
 from core_ops.formats.context import ints
 from core_ops.formats.onnx import tensors
 from core_ops.formats.onnx.context import OnnxContext, Value, translates
-from core_ops.formats.onnx.operators.movement import counted
+from core_ops.formats.onnx.operators.movement import arange
 from core_ops.formats.onnx.operators.terms import Term, formula
 from core_ops.model.types import BOOL8, F32, I32, I64
 
@@ -35,7 +35,7 @@ def eye_like(op: OnnxContext, x: Term) -> Term:
     if op.rank(0) != 2:
         raise Invalid("its input must have rank 2")
     (rows, columns), code = op.shape(0), op.option("dtype")
-    is_one = (counted(op, columns) - counted(op, rows, 1)).equals(op.option("k"))
+    is_one = (arange(op, columns) - arange(op, rows, 1)).equals(op.option("k"))
     return is_one.cast(tensors.operand_type(code) if code else x.type)
 
 

@@ -5,7 +5,7 @@ import math
 from core_ops.errors import Invalid
 from core_ops.formats.context import ints
 from core_ops.formats.onnx.context import OnnxContext, Value, translates
-from core_ops.formats.onnx.operators.movement import counted, sliced
+from core_ops.formats.onnx.operators.movement import arange, sliced
 from core_ops.formats.onnx.operators.terms import Term, formula
 from core_ops.formats.onnx.windows import per_axis
 from core_ops.kernels.movement.scattering import Combine
@@ -41,7 +41,7 @@ def _coordinates(op: OnnxContext, indices: Value, axis: int, batch_dims: int = 0
     columns = [
         op.cast(indices, I64)
         if own == axis
-        else counted(op, size, len(shape) - 1 - own).move("BROADCAST_TO", ints(shape)).value
+        else arange(op, size, len(shape) - 1 - own).move("BROADCAST_TO", ints(shape)).value
         for own, size in enumerate(shape)
         if own >= batch_dims
     ]
@@ -84,7 +84,7 @@ def scatter(op: OnnxContext, x: Term, indices: Term, updates: Term) -> Term:
 @translates("TensorScatter")
 def tensor_scatter(op: OnnxContext) -> Value:
     shape, axis = op.sizes(1), op.axis(op.option("axis"), op.rank(1))
-    places = counted(op, shape[axis], len(shape) - 1 - axis)
+    places = arange(op, shape[axis], len(shape) - 1 - axis)
     if op.has(2):
         places += Term(op, op.reshape(op.input(2), [shape[0], *[1] * (len(shape) - 1)]))
     if op.choice("mode", {"linear": False, "circular": True}):
@@ -140,8 +140,8 @@ def columns_to_image(op: OnnxContext, x: Term, *_: Term) -> Term:
     pixels = Term(op, op.tensor(0, I64))  # has the block's axes, and then those of its positions
     for i, size in enumerate(padded):
         slack = size - dilations[i] * (block[i] - 1) - 1
-        positions = counted(op, slack // strides[i] + 1, rank - 1 - i)
-        within = counted(op, block[i], 2 * rank - 1 - i)
+        positions = arange(op, slack // strides[i] + 1, rank - 1 - i)
+        within = arange(op, block[i], 2 * rank - 1 - i)
         pixels = pixels * size + within * dilations[i] + positions * strides[i]
     (batches, rows, count), area = op.sizes(0), math.prod(block)
     planes, wide = [batches, rows // area], x.widened()

@@ -70,18 +70,18 @@ def softplus(op: OnnxContext, x: Term) -> Term:
 
 
 @float_formula("Tan")
-def tangent(op: OnnxContext, x: Term) -> Term:
+def tan(op: OnnxContext, x: Term) -> Term:
     return x.apply("SIN") / x.apply("COS")
 
 
 @float_formula("Asin", "Acos")
-def arc(op: OnnxContext, x: Term) -> Term:
+def asin_or_acos(op: OnnxContext, x: Term) -> Term:
     other = ((1 - x) * (1 + x)).apply("SQRT")
     return x.apply("ATAN2", other) if op.name == "Asin" else other.apply("ATAN2", x)
 
 
 @float_formula("Atan")
-def arc_tangent(op: OnnxContext, x: Term) -> Term:
+def atan(op: OnnxContext, x: Term) -> Term:
     return x.apply("ATAN2", x.like(1))
 
 
@@ -102,23 +102,23 @@ def sinh(op: OnnxContext, x: Term) -> Term:
 
 
 def _unless_huge(size: Term, result: Term) -> Term:
-    """Both area functions tend to log(2x), while their formulas overflow."""
+    """asinh and acosh tend to log(2x), while their formulas overflow."""
     return result.where(size < _HUGE, size.apply("LOG") + LN2)
 
 
 @float_formula("Asinh")
-def area_sine(op: OnnxContext, x: Term) -> Term:
+def asinh(op: OnnxContext, x: Term) -> Term:
     size, square = abs(x), x * x
     result = (size + square / (1 + (1 + square).apply("SQRT"))).apply("LOG1P")
     return _unless_huge(size, result) * x.apply("SIGN")
 
 
 @float_formula("Acosh")
-def area_cosine(op: OnnxContext, x: Term) -> Term:
+def acosh(op: OnnxContext, x: Term) -> Term:
     above = x - 1
     return _unless_huge(x, (above + above.apply("SQRT") * (x + 1).apply("SQRT")).apply("LOG1P"))
 
 
 @float_formula("Atanh")
-def area_tangent(op: OnnxContext, x: Term) -> Term:
+def atanh(op: OnnxContext, x: Term) -> Term:
     return (x.apply("LOG1P") - (-x).apply("LOG1P")) * 0.5

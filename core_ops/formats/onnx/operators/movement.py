@@ -23,7 +23,7 @@ def _distinct_axes(op: OnnxContext, axes: Sequence[int], rank: int) -> list[int]
     return found
 
 
-def counted(op: OnnxContext, size: int, following: int = 0) -> Term:
+def arange(op: OnnxContext, size: int, following: int = 0) -> Term:
     """0 to size - 1 as int64, on an axis that so many of size 1 follow."""
     numbers = op.compute("RANGE", *(op.tensor(end, I64) for end in (0, int(size), 1)))
     return Term(op, op.reshape(numbers, [size, *[1] * following]))
@@ -112,7 +112,7 @@ def _repeat_edges(op: OnnxContext, x: str, margins: Array) -> str:
 def _wrap_into_margins(op: OnnxContext, x: str, axis: int, before: int, after: int) -> str:
     if not (size := int(op.shape(x)[axis])):
         raise Invalid(f"it pads axis {axis}, which has no element to repeat")
-    places = counted(op, before + size + after) - before
+    places = arange(op, before + size + after) - before
     return op.compute("GATHER", x, axis, (places % size).value)
 
 
@@ -158,6 +158,6 @@ def triangle(op: OnnxContext, x: Term, k: Term | None = None) -> Term:
     if op.rank(0) < 2:
         raise Invalid("its input must have rank 2 or more")
     rows, columns = op.shape(0)[-2:]
-    diagonals = counted(op, columns) - counted(op, rows, 1)
+    diagonals = arange(op, columns) - arange(op, rows, 1)
     last = k.move("RESHAPE", ints([])) if k else 0
     return x.where(diagonals >= last if op.flag("upper") else diagonals <= last, 0)

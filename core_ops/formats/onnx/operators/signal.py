@@ -3,7 +3,7 @@
 from core_ops.errors import Invalid
 from core_ops.formats.context import ints
 from core_ops.formats.onnx.context import OnnxContext
-from core_ops.formats.onnx.operators.movement import counted
+from core_ops.formats.onnx.operators.movement import arange
 from core_ops.formats.onnx.operators.terms import Term, formula
 from core_ops.model.types import F32
 
@@ -30,7 +30,7 @@ def _transform(x: Term, length: int, *, inverse: bool, onesided: bool) -> Term:
     if not onesided:
         return spectrum.move("DFT") * (conjugating / length)
     # Each bin between the ends stands for its mirror image too, which adds as much real part.
-    weights = 2 - (counted(op, half, 1) * 2 % length).equals(0).cast(F32)
+    weights = 2 - (arange(op, half, 1) * 2 % length).equals(0).cast(F32)
     return _resized(_resized(spectrum * weights, length, 2).move("DFT"), length, 1) / length
 
 
@@ -60,7 +60,7 @@ def stft(
     length = op.number(3) if op.has(3) else int(op.shape(2)[0]) if window else size
     if step < 1 or not 1 <= length <= size:
         raise Invalid(f"its frames of {length}, {step} apart, do not fit a signal of {size}")
-    places = counted(op, (size - length) // step + 1, 1) * step + counted(op, length)
+    places = arange(op, (size - length) // step + 1, 1) * step + arange(op, length)
     frames = x.widened().move("GATHER", 1, places.value)
     if window:
         frames *= window.widened().move("RESHAPE", ints([length, 1]))
