@@ -40,7 +40,9 @@ def report_html(report: Mapping[str, Any], model: str, dump: str) -> str:
 
 
 def _report(model: str, data: object) -> str:
-    return _document(f"{model}: opserve compare", "saved.js", ["base.css", "report.css"], data)
+    return _document(
+        f"{model}: opserve compare", "saved-report.js", ["base.css", "report.css"], data
+    )
 
 
 def _blank_report() -> list[str]:

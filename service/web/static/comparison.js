@@ -1,9 +1,9 @@
 // The view "Compare with a device".
 
 import { errorNote, latestOnly } from "./api.js";
-import { modelChooser } from "./choice.js";
-import { button, download, fill, html, labelled, select } from "./dom.js";
+import { button, download, embedded, fill, html, labelled, select } from "./dom.js";
 import { EMPTY, dropZone, kindOf, unusedNote } from "./drop.js";
+import { modelChooser } from "./model-chooser.js";
 import { reportView } from "./report.js";
 import { count } from "./text.js";
 
@@ -19,10 +19,10 @@ const INTRODUCTION =
 
 /** The file that `opserve compare --html` writes. The page came with a blank one. */
 function reportFile(data) {
-  const [start, middle, end] = JSON.parse(document.getElementById("data").textContent).report;
+  const [start, middle, end] = embedded("data").report;
   const title = html("title", {}, data.model).innerHTML;
-  const embedded = JSON.stringify(data).replaceAll("<", "\\u003c");
-  return new Blob([start, title, middle, embedded, end], { type: "text/html" });
+  const json = JSON.stringify(data).replaceAll("<", "\\u003c");
+  return new Blob([start, title, middle, json, end], { type: "text/html" });
 }
 
 /** Only the server can cut a layer out of the model, so this asks it. */

@@ -25,6 +25,9 @@ export function fill(element, ...children) {
   return element;
 }
 
+/** The JSON that the server put in the document under that id. */
+export const embedded = (id) => JSON.parse(document.getElementById(id).textContent);
+
 let ids = 0;
 export const newId = () => `id${++ids}`;
 

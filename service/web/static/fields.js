@@ -7,8 +7,8 @@ import { errorNote } from "./api.js";
 import { fieldAtFault } from "./blame.js";
 import { conversionNote } from "./conversion.js";
 import { button, fill, html, labelled, newId, select } from "./dom.js";
+import { asLines, asList, parseList, parseOne, parseShape } from "./number-input.js";
 import { exactly, inline, typeText } from "./text.js";
-import { asLines, asList, parseList, parseOne, parseShape } from "./typed.js";
 
 // The fields of a quantization: the label, the types that have it, the parser, and a first value.
 const QUANTIZATION = {

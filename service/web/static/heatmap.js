@@ -82,16 +82,19 @@ function planeAxes(shape, nchw) {
   return isImage ? [1, 2] : [shape.length - 2, shape.length - 1];
 }
 
-export function tensorView(name, operand, { nchw = false } = {}) {
-  const elements = elementsOf(operand);
-  const shape = operand.shape ?? [1];
-  const heading = html(
+export const tensorHeading = (name, operand) =>
+  html(
     "h3",
     {},
     html("span", { class: "name" }, name),
     " ",
     html("small", {}, operandText(operand)),
   );
+
+export function tensorView(name, operand, { nchw = false } = {}) {
+  const elements = elementsOf(operand);
+  const shape = operand.shape ?? [1];
+  const heading = tensorHeading(name, operand);
   if (!elements.length)
     return html("div", { class: "tensor" }, heading, html("p", { class: "hint" }, "It is empty."));
 

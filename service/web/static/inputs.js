@@ -8,14 +8,14 @@ import { operandText } from "./text.js";
 const stem = (file) => file.name.replace(/^.*\/|\.[^.]*$/g, "");
 
 /** A zone for one file. Several, or one of a `foreign` kind, go to `pass`. */
-function slot(looks, foreign, { onchange, pass }) {
+function slot(texts, foreign, { onchange, pass }) {
   function change(file) {
     self.take(file);
     onchange();
   }
   const isOwn = (files) => files.length === 1 && !foreign.includes(kindOf(files[0]));
   const zone = dropZone(
-    looks,
+    texts,
     (files) => (isOwn(files) ? change(files[0]) : pass(files)),
     () => change(null),
   );
@@ -27,7 +27,7 @@ function slot(looks, foreign, { onchange, pass }) {
 function inputSlot(input, takesPhoto, listeners) {
   const typed = html("input", { value: input.zero_point ?? 0, spellcheck: "false" });
   const name = html("span", { class: "name" }, input.name);
-  const looks = takesPhoto
+  const texts = takesPhoto
     ? { title: "Drop a photo", hint: ["Or a .npy or .bin file, for ", name], noun: "a photo" }
     : {
         title: input.name,
@@ -42,7 +42,7 @@ function inputSlot(input, takesPhoto, listeners) {
     return parts.length === 1 || typed.value.includes("[") ? typed.value : `[${parts}]`;
   }
 
-  return Object.assign(slot(looks, ["model", "labels"], listeners), { name: input.name, values });
+  return Object.assign(slot(texts, ["model", "labels"], listeners), { name: input.name, values });
 }
 
 function labelSlot({ labels, value_labels }, listeners) {

@@ -11,8 +11,8 @@ const REDS = [
   [192, 31, 47],
 ];
 
-export const verdictBadge = ({ verdict }) =>
-  badge(verdict, verdict === "unchecked" ? "plain" : verdict);
+export const verdictBadge = ({ verdict }, text = verdict) =>
+  badge(text, verdict === "unchecked" ? "plain" : verdict);
 
 export const exactUnder = ({ exact_under }) =>
   exact_under.length === PROFILES.length ? "every profile" : exact_under.join(", ");

@@ -2,9 +2,9 @@
 
 import { button, download, facts, html } from "./dom.js";
 import { elementsOf, extent, toReal } from "./elements.js";
-import { tensorView } from "./heatmap.js";
+import { tensorHeading, tensorView } from "./heatmap.js";
 import { npyFile } from "./npy.js";
-import { exactly, number, operandText } from "./text.js";
+import { exactly, number } from "./text.js";
 
 const FIRST = 8;
 
@@ -39,13 +39,7 @@ function outputView(name, operand, options) {
     html(
       "div",
       { class: "row" },
-      html(
-        "h3",
-        {},
-        html("span", { class: "name" }, name),
-        " ",
-        html("small", {}, operandText(operand)),
-      ),
+      tensorHeading(name, operand),
       button("Save as .npy", save, { class: "last" }),
     ),
     summary(operand),

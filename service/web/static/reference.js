@@ -2,9 +2,9 @@
 // and fetches Swagger UI with it.
 
 import { errorNote, keyHeader, request, send } from "./api.js";
-import { html } from "./dom.js";
+import { embedded, html } from "./dom.js";
 
-const { script, style, options } = JSON.parse(document.getElementById("data").textContent);
+const { script, style, options } = embedded("data");
 const own = document.querySelector("style");
 const inline = async (tag, path) =>
   html(tag, { nonce: own.nonce }, await (await send(path)).text());

@@ -1,7 +1,7 @@
 // The comparison of a model with a device's dump, for the page and for the saved report.
 
 import { chart } from "./chart.js";
-import { badge, button, card, clipped, fill, html, notes, table } from "./dom.js";
+import { button, card, clipped, fill, html, notes, table } from "./dom.js";
 import { amount, exactUnder, layerDetail, verdictBadge } from "./layer.js";
 import { count } from "./text.js";
 
@@ -58,9 +58,7 @@ export function reportView(report, actions = () => null) {
         { class: "row" },
         html("h2", {}, heading),
         counts.map(
-          ([verdict, n]) =>
-            verdict !== "fault" &&
-            badge(`${n} ${verdict}`, verdict === "unchecked" ? "plain" : verdict),
+          ([verdict, n]) => verdict !== "fault" && verdictBadge({ verdict }, `${n} ${verdict}`),
         ),
       ),
       html("p", {}, report.summary),

@@ -1,11 +1,9 @@
 // Numbers, types and prose as people read them.
 
-import { html, scroller } from "./dom.js";
+import { embedded, html, scroller } from "./dom.js";
 
 // Every profile, and that of a call which names none.
-export const { PROFILES, CALL_PROFILE } = JSON.parse(
-  document.getElementById("profiles").textContent,
-);
+export const { PROFILES, CALL_PROFILE } = embedded("profiles");
 
 export function number(value, digits = 4) {
   if (typeof value !== "number" || !Number.isFinite(value)) return String(value);

@@ -3,7 +3,7 @@
 import { send } from "./api.js";
 import { fill, html, labelled, select } from "./dom.js";
 import { dropZone, formOf } from "./drop.js";
-import { storedList, storedPath } from "./stored.js";
+import { storedList, storedPath } from "./stored-models.js";
 
 const ZONE = {
   title: "Drop a model",
