@@ -12,10 +12,12 @@ import numpy as np
 from core_ops.kernels.jit import In2, In3, Out1, Out3, inline, kernel
 from core_ops.kernels.vector import (
     LANES,
+    Vector,
     absolute,
     convert,
     load_upto,
     select,
+    splat,
     sqrt,
     store_upto,
     strided_lanes,
@@ -23,10 +25,30 @@ from core_ops.kernels.vector import (
 
 _PARTS = 2 * LANES
 
+Pair = tuple[Vector, Vector]  # real parts and imaginary ones
+
 
 @inline
-def _run(x: Any, start: int, span: int) -> Any:
-    return x[0].reshape(-1)[start : start + span], x[1].reshape(-1)[start : start + span]
+def _read(x: Any, at: int) -> Pair:
+    half = x.size // 2
+    return load_upto(x, at, half - at, LANES), load_upto(x, half + at, half - at, LANES)
+
+
+@inline
+def _write(out: Any, at: int, count: int, z: Pair) -> None:
+    store_upto(out, at, count, z[0])
+    store_upto(out, out.size // 2 + at, count, z[1])
+
+
+@inline
+def _butterfly(a: Pair, b: Pair) -> tuple[Pair, Pair]:
+    return (a[0] + b[0], a[1] + b[1]), (a[0] - b[0], a[1] - b[1])
+
+
+@inline
+def _turned(z: Pair, roots: Any, turn: int) -> Pair:
+    cos, sin = roots[0, turn], roots[1, turn]
+    return z[0] * cos - z[1] * sin, z[0] * sin + z[1] * cos
 
 
 @kernel
@@ -39,28 +61,29 @@ def stage(
     """
     length = x.shape[1]
     count, span = length // (done * radix), done * x.shape[2]
+    gap = count * span  # between the terms of one sum
     for p in range(count):
-        if radix == 2:
-            (a, b), (c, d) = _run(x, p * span, span), _run(x, (p + count) * span, span)
-            (e, f), (g, h) = _run(out, 2 * p * span, span), _run(out, (2 * p + 1) * span, span)
-            cos, sin = roots[0, p * done], roots[1, p * done]
-            for i in range(span):
-                e[i], f[i] = a[i] + c[i], b[i] + d[i]
-            for i in range(span):
-                real, imaginary = a[i] - c[i], b[i] - d[i]
-                g[i], h[i] = real * cos - imaginary * sin, real * sin + imaginary * cos
-            continue
-        for k in range(radix):
-            g, h = _run(out, (radix * p + k) * span, span)
-            for i in range(span):
-                g[i] = h[i] = 0
-            for j in range(radix):
-                row = p + j * count
-                (a, b), turn = _run(x, row * span, span), row * k * done % length
-                cos, sin = roots[0, turn], roots[1, turn]
-                for i in range(span):
-                    g[i] += a[i] * cos - b[i] * sin
-                    h[i] += a[i] * sin + b[i] * cos
+        for i in range(0, span, LANES):
+            at, to, left, turn = p * span + i, radix * p * span + i, span - i, p * done
+            if radix == 2:
+                total, difference = _butterfly(_read(x, at), _read(x, at + gap))
+                _write(out, to, left, total)
+                _write(out, to + span, left, _turned(difference, roots, turn))
+            elif radix == 4:
+                a, b = _butterfly(_read(x, at), _read(x, at + 2 * gap))
+                c, d = _butterfly(_read(x, at + gap), _read(x, at + 3 * gap))
+                (total, second), (first, third) = _butterfly(a, c), _butterfly(b, (d[1], -d[0]))
+                _write(out, to, left, total)
+                _write(out, to + span, left, _turned(first, roots, turn))
+                _write(out, to + 2 * span, left, _turned(second, roots, 2 * turn))
+                _write(out, to + 3 * span, left, _turned(third, roots, 3 * turn))
+            else:
+                for k in range(radix):
+                    total = splat(0.0, LANES), splat(0.0, LANES)
+                    for j in range(radix):
+                        own = (p + j * count) * k * done % length
+                        total, _ = _butterfly(total, _turned(_read(x, at + j * gap), roots, own))
+                    _write(out, to + k * span, left, total)
 
 
 @kernel

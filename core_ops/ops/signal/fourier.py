@@ -50,7 +50,11 @@ def _roots(length: int) -> Array:
     return out
 
 
-def _prime_factors(number: int) -> Iterator[int]:
+def _radices(number: int) -> Iterator[int]:
+    """Its prime factors, with the twos in pairs, which halves the passes over memory."""
+    while number % 4 == 0:
+        number //= 4
+        yield 4
     factor = 2
     while number > 1:
         while number % factor:
@@ -65,10 +69,10 @@ def _transform(
     """In a step: the transform along the middle axis of float64 `[2, length, columns]` scratch.
 
     It takes turns between two such arrays, and returns first the one that has the result. Each
-    element costs the sum of the length's prime factors.
+    element costs the sum of the length's radices.
     """
     done = 1
-    for radix in _prime_factors(planes.shape[1]):
+    for radix in _radices(planes.shape[1]):
         yield fourier.stage.on(planes, roots, done, radix, other)
         planes, other, done = other, planes, done * radix
     return planes, other
@@ -170,4 +174,4 @@ class Dft(Unary, name="DFT"):
         require(self.work() <= _MOST_STEPS, "input", cause)
 
     def work(self) -> float:
-        return self.input.size // 2 * sum(_prime_factors(self.input.shape[-2]))
+        return self.input.size // 2 * sum(_radices(self.input.shape[-2]))
