@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from core_ops import ops, profiles, wire
+from core_ops import catalogue, ops, profiles, wire
 from core_ops.model.error_codes import CODES
 from core_ops.model.storage import parts
 from core_ops.model.types import C64, TENSOR_TYPES
 from core_ops.profiles import Profile, tables
 from core_ops.profiles.tables import table
-from core_ops.runtime import catalogue, program, single
+from core_ops.runtime import program, single
 
 FOLDER = Path(__file__).parents[1] / "docs" / "operations"
 ARITHMETIC = FOLDER.parent / "arithmetic.md"

@@ -11,7 +11,7 @@ CODES = {
         "O4": "A per-channel or per-block type, and no other, has its axis and one scale for each"
         " channel or block. Each is finite and above 0, and that dimension is known and above 0.",
         "O5": "A scalar has no `shape`. A tensor has no negative dimension, and no unknown one if"
-        " it has elements. `rank` agrees with `shape`. Under `nnapi` no tensor has rank 0.",
+        " it has elements. `rank` agrees with `shape`. In NNAPI's dialect no tensor has rank 0.",
         "O6": "A tensor that is read has `data` or `values`, and a scalar `value`, with as many"
         " elements as the shape. Each is a number, and an integer fits its type.",
         "O7": "No operand, given or computed, takes more than 2³² − 1 bytes. A lower limit of the"
@@ -28,7 +28,7 @@ CODES = {
         "G5": "An output's declared shape agrees with the one that is computed.",
     },
     "Elementwise functions": {
-        "F1": "Under `nnapi` the input of a function such as `ABS` or `EXP` has rank 4 at most.",
+        "F1": "In NNAPI's dialect the input of a function such as `ABS` has rank 4 at most.",
     },
     "`CAST`": {
         "C1": "`policy` is 0 (`SATURATE`) or 1 (`WRAP`).",

@@ -14,12 +14,12 @@ import numpy as np
 
 import core_ops
 from core_ops import profiles
+from core_ops.catalogue import example_call
+from core_ops.catalogue.retyping import retyped
 from core_ops.errors import Invalid, OpserveError, either
 from core_ops.model import UNKNOWN, Operand, OperandType
 from core_ops.model.limits import check_operand_size
 from core_ops.model.operand import unknown_as_1
-from core_ops.runtime.catalogue import example_call
-from core_ops.runtime.retyping import retyped
 from core_ops.schema import Operation
 from core_ops.schema.forms import by_position
 from core_ops.schema.parameters import Input

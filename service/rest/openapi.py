@@ -8,8 +8,7 @@ from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from pydantic.json_schema import models_json_schema
 
-from core_ops import ops
-from core_ops.runtime import catalogue
+from core_ops import catalogue, ops
 from core_ops.wire.encoding import Json
 from service.protocol.answers import OperationResult, Problem
 from service.protocol.requests import OperationRequest, Query

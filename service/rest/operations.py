@@ -4,8 +4,7 @@ from typing import Any
 
 from fastapi import APIRouter, Response
 
-from core_ops import ops
-from core_ops.runtime import catalogue
+from core_ops import catalogue, ops
 from service.engine.jobs import operations as jobs
 from service.engine.jobs import retyping
 from service.protocol.answers import GraphResult, OperationResult, RetypeResult

@@ -9,8 +9,8 @@ import pytest
 
 import core_ops
 from core_ops import ops
+from core_ops.catalogue import describe
 from core_ops.model import Operand
-from core_ops.runtime.catalogue import describe
 from core_ops.schema.binding import as_operands
 from core_ops.schema.forms import by_position
 from service.client import Client, Forbidden, Unauthorized, UnexpectedAnswer, Unreachable, arguments

@@ -4,8 +4,7 @@ import json
 
 import pytest
 
-from core_ops import ops
-from core_ops.runtime import catalogue
+from core_ops import catalogue, ops
 from tests.support.shared import CONFORMANCE, runner
 
 pytestmark = pytest.mark.shared

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import core_ops
-from core_ops import ops
+from core_ops import catalogue, ops
+from core_ops.catalogue import type_choices
+from core_ops.catalogue.named_call import named
+from core_ops.catalogue.retyping import retyped
 from core_ops.model.types import F16, F32, I32, I64, PER_CHANNEL, QS8, QU8, SYMM16, OperandType
-from core_ops.runtime import catalogue, type_choices
-from core_ops.runtime.named_call import named
-from core_ops.runtime.retyping import retyped
 from core_ops.wire.operands import checked
 
 OPERATIONS = [name for name, operation in ops.catalogue().items() if not operation.example.graph]

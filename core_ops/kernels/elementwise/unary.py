@@ -8,7 +8,8 @@ from core_ops.kernels import vector
 from core_ops.kernels.elementwise.maps import elementwise, on_halves
 from core_ops.kernels.jit import inline
 from core_ops.kernels.math import elementary
-from core_ops.kernels.vector import LANES, Vector, bitcast, convert, fma, select
+from core_ops.kernels.vector import Vector, bitcast, convert, fma, select
+from core_ops.kernels.vector.targets import TARGET
 
 Number = TypeVar("Number", np.float32, np.int32, np.int64)
 Word = TypeVar("Word", np.float32, np.int32)
@@ -62,8 +63,7 @@ def _rsqrt_by_iteration(x: Vector) -> Vector:
     return bitcast(bitcast(y, np.int32) + convert(~bits << 9 == 0, np.int32), np.float32)
 
 
-# The iteration needs FMA, and more registers than AVX2 has.
-_rsqrt = _rsqrt_by_iteration if LANES >= 16 else _rsqrt_by_division
+_rsqrt = _rsqrt_by_iteration if TARGET.iterates_reciprocals else _rsqrt_by_division
 
 
 @inline

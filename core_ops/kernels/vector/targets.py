@@ -23,6 +23,8 @@ class Target:
     depthwise_rows: int = 2  # of one that is four wide
     # What the 8-bit dot product multiplies signed weights by: bytes in fours, or int16 in pairs.
     dot_input: type[np.integer[Any]] = np.int16
+    # Whether Newton's method beats the divider, for which it needs FMA and registers to spare.
+    iterates_reciprocals: bool = False
     has_fma: bool = False
     has_float16: bool = False  # whether it converts to and from float32
     has_masks: bool = False  # whether a load or a store can leave out lanes of any size
@@ -101,6 +103,7 @@ AVX512 = AVX2.extended(
     lanes=16,
     dense_rows=8,  # it has twice the registers
     depthwise_rows=4,
+    iterates_reciprocals=True,
     has_masks=True,
     instructions={
         "dot pairs": "llvm.x86.avx512.pmaddw.d.512",

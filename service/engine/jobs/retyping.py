@@ -3,10 +3,10 @@
 from pydantic_core import to_json
 
 from core_ops import ops, profiles
+from core_ops.catalogue.named_call import Call, named
+from core_ops.catalogue.retyping import retyped
 from core_ops.errors import OpserveError
 from core_ops.model import OperandType
-from core_ops.runtime.named_call import Call, named
-from core_ops.runtime.retyping import retyped
 from core_ops.wire import operand_to_json, parse_inputs, parse_operand, parse_outputs
 from core_ops.wire.encoding import Json, metadata_to_json
 from service.engine.jobs.answering import (

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from core_ops import profiles
+from core_ops.catalogue import type_choices
+from core_ops.catalogue.named_call import Call, counted_in, named
 from core_ops.model import Operand, OperandType
 from core_ops.profiles import tables
-from core_ops.runtime import type_choices
-from core_ops.runtime.named_call import Call, counted_in, named
 from core_ops.schema import Operation, Output
 from core_ops.schema.parameters import REQUIRED, Input, Parameter
 from core_ops.wire import operand_to_json

@@ -14,15 +14,15 @@ from typing import Any
 
 import numpy as np
 
+from core_ops.catalogue import type_choices
+from core_ops.catalogue.named_call import Call, named
+from core_ops.catalogue.type_choices import Types
 from core_ops.errors import Invalid, OpserveError
 from core_ops.model import UNKNOWN, Array, Operand, OperandType, fitting
 from core_ops.model.limits import LIMITS
 from core_ops.model.quantization import UNQUANTIZED, Quantization
 from core_ops.model.types import F32, I32
 from core_ops.profiles import Profile
-from core_ops.runtime import type_choices
-from core_ops.runtime.named_call import Call, named
-from core_ops.runtime.type_choices import Types
 from core_ops.schema.parameters import Parameter
 
 _CLOSE_ENOUGH = 0.02  # a few steps of 8 bits

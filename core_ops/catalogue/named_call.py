@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from core_ops.catalogue.type_choices import Types
 from core_ops.model import Array, Operand, fitting
 from core_ops.model.types import F32
 from core_ops.profiles import Profile
 from core_ops.runtime import single
-from core_ops.runtime.type_choices import Types
 from core_ops.schema import Operation, Output
 from core_ops.schema.binding import as_operands
 from core_ops.schema.forms import by_position, match
