@@ -51,11 +51,11 @@ def test_the_reciprocal_root_of_every_mantissa():
     assert np.array_equal(core_ops.run("RSQRT", [x])[0], 1 / np.sqrt(x))
 
 
-@pytest.mark.skipif(not TARGET.has_fma, reason="its polynomial is fitted for fused products")
 @np.errstate(all="ignore")
 def test_every_float16_logarithm_is_correctly_rounded():
+    """Its polynomial is fitted for fused products. Without them a result may be the next value."""
     exact = np.log(HALVES, dtype=np.float64).astype(np.float16)
-    assert_elements_match(core_ops.run("LOG", [HALVES])[0], exact)
+    assert_elements_match(core_ops.run("LOG", [HALVES])[0], exact, 0 if TARGET.has_fma else 1)
 
 
 @pytest.mark.parametrize("target", [np.float16, np.uint8])
