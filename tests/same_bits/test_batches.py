@@ -93,7 +93,14 @@ def _with_rows(op, inputs, rows):
         if x and x.size and x.rank and not p.is_value and p.name.endswith(WITH_ROWS[op]):
             axis = int(bool(is_time_major) and x.rank == 3)
             named[p.name] = x.holding(x.data.take(rows, axis, mode="wrap"))
+    if op == "TRANSPOSE_CONV_3D":
+        named["shape"] = [len(rows), *named["shape"].data[1:].tolist()]
     return named
+
+
+def _works_along_rows(op, inputs):
+    rank = np.ndim(inputs[0])
+    return (op == "DFT" and rank == 2) or (op == "QUANTIZED_SOFTMAX" and inputs[2] % rank == 0)
 
 
 @pytest.mark.same_bits
@@ -101,6 +108,8 @@ def _with_rows(op, inputs, rows):
 def test_other_operations(op):
     checked = 0
     for _, inputs, outputs, arithmetic in calls(op):
+        if _works_along_rows(op, inputs):
+            continue
         with suppress(core_ops.OpserveError):
             together, *apart = (
                 core_ops.run(op, _with_rows(op, inputs, rows), outputs, arithmetic=arithmetic)
@@ -123,10 +132,11 @@ def _varied(x, rng):
 def _for_any_batch(file, names):
     model = onnx.load_from_string(file)
     for x in model.graph.input:
-        if x.name in names:
+        if x.name in names and x.type.tensor_type.shape.dim:
             x.type.tensor_type.shape.dim[0].dim_param = "rows"
     for y in *model.graph.output, *model.graph.value_info:
-        y.type.tensor_type.ClearField("shape")
+        if y.type.HasField("tensor_type"):
+            y.type.tensor_type.ClearField("shape")
     return model
 
 

@@ -18,7 +18,7 @@ def test_traced_or_not(group):
             outputs = model.run(job.inputs)
         except core_ops.OpserveError:
             continue
-        traced, checked = model.trace(job.inputs), checked + 1
+        traced, checked = model.trace(job.inputs, list(outputs)), checked + 1
         if digest(outputs.values()) != digest(traced[name] for name in outputs):
             differing.append(job.name)
     assert not differing

@@ -10,21 +10,17 @@ from tests.tflite.models import Fed, Net, f32, i32, i64, real, s8, single
 
 def more_samples():
     x, pair, words = f32(4, 4), [Fed(i32([1]))] * 2, Draw(0).tensor("TENSOR_UINT64", (2,))
-    for op in (
-        "ATAN2",
-        "BITWISE_XOR",
-        "RIGHT_SHIFT",
-        "STABLEHLO_SHIFT_LEFT",
-        *test_one_layer.STABLEHLO,
-    ):
+    for op in "BITWISE_XOR", "RIGHT_SHIFT", "STABLEHLO_SHIFT_LEFT", *test_one_layer.STABLEHLO:
         yield single(op, pair)
+    yield single("ATAN2", [Fed(x), Fed(f32(4, 4))])
+    yield single("MATRIX_SET_DIAG", [Fed(x), Fed(f32(4))])
     for op in "REAL", "IMAG", "COMPLEX_ABS":
         yield single(op, [Draw(0).output(C64)], x)
     for op in test_one_layer.SEGMENTS:
         yield single(op, [x, i32([0] * 4), i32(1)])
     for op in "RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL":
-        yield single(op, [i32([1])], x)
-    yield single("MULTINOMIAL", [x, i32(1)], i32(0))
+        yield single(op, [i32([999])], x, "Random", seed=1)
+    yield single("MULTINOMIAL", [x, i32(99)], i32(0), "Random", seed=1)
     yield single("STABLEHLO_RNG_BIT_GENERATOR", [words], [words, i32([0])])
     yield single("SEGMENT_SUM", [x, i32([0] * 4)])
     yield single("BATCH_MATMUL", [x, x], x, "BatchMatMul")
