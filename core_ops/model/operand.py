@@ -1,8 +1,8 @@
 """An operand: a type, a shape, quantization, and perhaps its elements."""
 
 import math
-from collections.abc import Hashable
 from dataclasses import KW_ONLY, dataclass
+from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -99,10 +99,8 @@ class Operand:
     def is_shaped(self) -> bool:
         return is_known(self.shape)
 
-    @property
-    def signature(self) -> Hashable:
-        """Everything but the data, as a cache key."""
-        return self.type, self.shape, self.quantization
+    # Everything but the data, as a cache key. Every call reads it, so it has no Python frame.
+    signature = property(attrgetter("type", "shape", "quantization"))
 
     def shaped(self, shape: Shape, data: Array | None = None) -> "Operand":
         """The same type and quantization with another shape."""

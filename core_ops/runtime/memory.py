@@ -1,5 +1,6 @@
 """Memory for a run: new outputs, and a borrowed arena for everything else."""
 
+import operator
 import weakref
 from bisect import bisect_left, insort
 from collections.abc import Callable, Sequence
@@ -90,7 +91,7 @@ class Outputs:
         self._makers = list(map(_maker, operands))
 
     def allocate(self) -> list[Array]:
-        return [make() for make in self._makers]
+        return list(map(operator.call, self._makers))
 
 
 class ArenaPlanner:

@@ -118,7 +118,7 @@ class Program:
 
     def operands(self, inputs: Sequence[Any] | Mapping[str, Any]) -> list[Operand | None]:
         """What a Python caller gives, checked and in order."""
-        given = in_order(self.graph, as_collection(inputs))
+        given = in_order(self.graph, inputs)
         return list(map(as_declared, given, self._declared, self._input_names))
 
     def named(self, outputs: Sequence[Operand]) -> dict[str, Operand]:
@@ -171,7 +171,7 @@ def by_name(graph: Graph, inputs: Sequence[Given] | Mapping[str, Given]) -> Mapp
 def in_order(graph: Graph, inputs: Sequence[Given] | Mapping[str, Given]) -> Sequence[Given]:
     if isinstance(inputs, list) and len(inputs) == len(graph.input_names):
         return inputs
-    named = by_name(graph, inputs)
+    named = by_name(graph, as_collection(inputs))
     for name in graph.input_names:
         if name not in named:
             declared = graph.declared_inputs[name]

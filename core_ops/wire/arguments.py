@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
@@ -38,17 +39,22 @@ def as_collection(inputs: Inputs) -> Inputs:
 def as_arguments(inputs: Inputs, parameters: Mapping[str, Any]) -> list[Any] | dict[str, Any]:
     """An operation's inputs as Operands, None, and numbers that have yet to take their
     parameter's type. A list under the name of a variadic parameter is several tensors."""
-    if isinstance(as_collection(inputs), LISTS):
+    if isinstance(inputs, LISTS):
         return _each(inputs, "inputs")
     named = {}
-    for name, value in dict(inputs).items():
+    for name, value in dict(as_collection(inputs)).items():
         is_several = isinstance(value, LISTS) and name in parameters and parameters[name].variadic
         named[name] = (_each if is_several else _argument)(value, f"inputs[{quote(name)}]")
     return named
 
 
 def _each(values: Any, name: str) -> list[Any]:
-    return [_argument(value, f"{name}[{index}]") for index, value in enumerate(values)]
+    return list(map(_argument, values, _places(name, len(values))))
+
+
+@lru_cache(maxsize=64)
+def _places(name: str, count: int) -> list[str]:
+    return [f"{name}[{index}]" for index in range(count)]
 
 
 def _argument(value: Any, name: str) -> Any:

@@ -1,14 +1,19 @@
 """Operands from NumPy arrays."""
 
+from functools import lru_cache
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from core_ops.errors import Invalid, OpserveError, quote
-from core_ops.model import UNKNOWN, Array, Operand, OperandType, Shape
+from core_ops.model import UNKNOWN, Operand, OperandType, Shape
 from core_ops.model.quantization import UNQUANTIZED
 from core_ops.model.types import PLAIN_TYPE_OF
 from core_ops.wire.elements import as_array as as_array
 from core_ops.wire.operands import checked_metadata, parse_operand, with_elements
+
+_DESCRIBED = Operand, dict
 
 
 def tensor(
@@ -31,7 +36,7 @@ def tensor(
     to the type; an integer that does not fit is refused. Without `type`, the dtype's plain type.
     """
     data = as_array(array)
-    operand_type = _plain_type(data) if type is None else OperandType.named(str(type))
+    operand_type = _plain_type(data.dtype) if type is None else OperandType.named(str(type))
     if not operand_type.is_tensor:
         raise Invalid(f"{operand_type} is a scalar type; pass a Python number", rule="O5")
     fields = {
@@ -54,11 +59,11 @@ def tensor(
 
 def as_operand(value: object, name: str) -> Operand:
     """An Operand, its JSON, or a bare array, which has the plain type of its dtype."""
-    if isinstance(value, (Operand, dict)):
+    if isinstance(value, _DESCRIBED):
         return parse_operand(value, name)
     try:
-        data = as_array(value)
-        return with_elements(checked_metadata(_plain_type(data), data.shape, UNQUANTIZED), data)
+        data = value if type(value) is np.ndarray else as_array(value)
+        return with_elements(_plain_metadata(data.dtype, data.shape), data)
     except OpserveError as error:
         error.operand = name
         error.locate(name)
@@ -67,18 +72,18 @@ def as_operand(value: object, name: str) -> Operand:
 
 def as_declared(value: object, declared: Operand, name: str) -> Operand | None:
     """A graph's input. A bare array of the right dtype, a list or a number takes its type."""
-    type = declared.type
     if isinstance(value, np.ndarray):
-        if (dtype := type.storage.element) != value.dtype != dtype.newbyteorder():
+        if (dtype := declared.type.storage.element) != value.dtype != dtype.newbyteorder():
             cause = f"is an array of {value.dtype}; it must be {dtype}, for {declared}"
             raise Invalid(f"input {quote(name)} {cause}", operand=name)
-    elif value is None or isinstance(value, (Operand, dict)):
+    elif value is None or isinstance(value, _DESCRIBED):
         return None if value is None else parse_operand(value, f"input {quote(name)}")
     try:
-        data = as_array(value)
+        data = value if type(value) is np.ndarray else as_array(value)
         if not data.ndim:
             data = data.reshape(shape_of_one(declared))
-        return with_elements(checked_metadata(type, data.shape, declared.quantization), data)
+        metadata = checked_metadata(declared.type, data.shape, declared.quantization)
+        return with_elements(metadata, data)
     except OpserveError as error:
         error.operand = name
         error.locate(f"input {quote(name)}")
@@ -90,11 +95,16 @@ def shape_of_one(declared: Operand) -> Shape:
     return () if declared.shape is not UNKNOWN and not declared.shape else (1,)
 
 
-def _plain_type(data: Array) -> OperandType:
-    type = PLAIN_TYPE_OF.get(data.dtype) or PLAIN_TYPE_OF.get(data.dtype.newbyteorder("="))
+@lru_cache(maxsize=1024)
+def _plain_metadata(dtype: np.dtype[Any], shape: Shape) -> Operand:
+    return checked_metadata(_plain_type(dtype), shape, UNQUANTIZED)
+
+
+def _plain_type(dtype: np.dtype[Any]) -> OperandType:
+    type = PLAIN_TYPE_OF.get(dtype) or PLAIN_TYPE_OF.get(dtype.newbyteorder("="))
     if type is None:
         raise Invalid(
-            f"no operand type holds {data.dtype}; convert the array, as with .astype('float32')",
+            f"no operand type holds {dtype}; convert the array, as with .astype('float32')",
             rule="O1",
         )
     return type
