@@ -114,9 +114,11 @@ class _Given:
             span = low, high
         with decoding("it", "a photo"), photos.open_photo(path) as photo:
             pixels = photos.as_tensor(photo, wanted, span, self.normalization)
-        if wanted.type.is_float and not span and not self.normalization:
-            hint = f"{path},range=-1:1 or range=0:255 changes that"
-            print(f"opserve: pixels were scaled to 0..1; {hint}", file=sys.stderr)
+        if not span and photos.range_source(wanted, self.normalization) == "guess":
+            low, high = photos.default_range(wanted, 1, None)
+            others = "range=0:255" if wanted.type.is_float else "range=0:1"
+            hint = f"{path},range=-1:1 or {others} changes that"
+            print(f"opserve: pixels were scaled to {low:.3g}..{high:.3g}; {hint}", file=sys.stderr)
         return as_wanted(pixels, wanted)
 
 

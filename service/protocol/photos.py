@@ -86,6 +86,13 @@ def default_range(
     return float(real[0].min()), float(real[1].max())
 
 
+def range_source(wanted: Operand, normalization: Mapping[str, Sequence[float]] | None) -> str:
+    """What the default range rests on. Only an input of 8 bits is known to hold pixels."""
+    if normalization:
+        return "metadata"
+    return "type" if wanted.type.dtype.itemsize == 1 else "guess"
+
+
 def _scaled(
     pixels: Array,
     wanted: Operand,

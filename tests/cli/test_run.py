@@ -78,6 +78,24 @@ def test_a_photo_is_resized_whole_and_scaled(run):
     assert np.array_equal(signed + 128, pixels.transpose(0, 3, 1, 2))
 
 
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ("type=float32", "0..1"),
+        ("type=QUANT16_SYMM,scale=0.001", "0..0.255"),
+        ("type=int32", "0..255"),
+        ("type=QUANT16_SYMM,scale=0.001,range=0:1", None),
+        ("type=uint8", None),
+    ],
+)
+def test_a_photos_range_is_named_where_it_is_a_guess(opserve, options, said):
+    Image.new("RGB", (2, 2)).save("p.png")
+    arithmetic = "--arithmetic", "litert-reference"
+    status, _, err = opserve("run", "RESHAPE", f"p.png,{options}", "[-1]", *arithmetic)
+    assert status == 0
+    assert f"pixels were scaled to {said};" in err if said else not err
+
+
 def test_several_outputs_and_labels(opserve):
     Path("labels.txt").write_text("0 ant\n1 bee\n2 cat\n")
     out = opserve("run", "ABS", "[1.0,-3,2]", "--labels", "labels.txt", "--top", "2").out

@@ -38,8 +38,7 @@ def photo_inputs(report: Json) -> list[Json]:
         if not (layout := photos.likely_layout(wanted)):
             continue
         normalization = report["metadata"]["normalization"].get(name)
-        holds_pixels = wanted.type.dtype.itemsize == 1
-        source = "metadata" if normalization else "type" if holds_pixels else "guess"
+        source = photos.range_source(wanted, normalization)
         try:
             span = photos.default_range(wanted, layout.channels, normalization)
         except Invalid:  # a run says what is wrong with the metadata
