@@ -49,6 +49,9 @@ def _check_references(kinds, monitor):
     (server,), (spread,) = pod["containers"], pod["topologySpreadConstraints"]
     (key,) = (x["valueFrom"] for x in server["env"] if x["name"] == "OPSERVE_API_KEY")
     require(endpoint["authorization"]["credentials"] == key["secretKeyRef"], "the keys differ")
+    require(
+        {"name": "OPSERVE_THREADS", "value": "2"} in server["env"], "`threads` is not passed on"
+    )
     require(endpoint["port"] in [x["name"] for x in service["spec"]["ports"]], "no port to scrape")
     for selector, chosen in (
         (monitor["spec"]["selector"], service),

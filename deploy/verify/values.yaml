@@ -1,5 +1,6 @@
 # Turns on what the chart's defaults leave off.
 autoscaling: {enabled: false}
+threads: 2
 apiKey: {secretName: key}
 settings: {max-body-bytes: 1000000000}
 grpc: {enabled: true}
