@@ -10,7 +10,7 @@ from service.client import UnexpectedAnswer, codec
 
 Results = Sequence[Operand] | Mapping[str, Operand]
 
-# Of a float output's largest magnitude, by element size: another CPU may round sums differently.
+# Of a float output's largest magnitude, by element size: another release may round otherwise.
 _TOLERANCE = {4: 1e-4, 2: 1e-2}
 
 
