@@ -47,3 +47,14 @@ def test_an_output_larger_than_the_caches(type, depth, nchw):
     (y,) = core_ops.run("ROI_POOLING", list(map(argument, inputs)))
     assert y.nbytes >= WORTH_STREAMING
     assert np.asarray(y).tobytes() == want.tobytes()
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_map_so_large_that_boxes_are_taken_in_another_order(threads):
+    rng = np.random.default_rng(0)
+    x = Tensor(F32, rng.standard_normal((2, 30, 40, 130), np.float32))
+    corners = np.sort(rng.uniform(0, [40, 30], (90, 2, 2)), axis=1).astype(np.float32)
+    images = Tensor(I32, rng.integers(0, 2, 90, np.int32))
+    inputs = [x, Tensor(F32, corners.reshape(-1, 4)), images, 2, 3, 1.0, 1.0, False]
+    (y,) = core_ops.run("ROI_POOLING", list(map(argument, inputs)), threads=threads)
+    assert_elements_match(y, roi_pooling(*inputs).data)

@@ -79,7 +79,7 @@ def _pooling(element: Any, narrow: int, read: Any = unchanged, write: Any = unch
     """`narrow` channels fill one register; `wide` ones keep the maximum in eight.
 
     If `side[0]` is 2, `squares` holds `square_maxima`, which cover a bin in a third of the loads.
-    A unit is a box.
+    A unit is a box, and they are taken in that `order`.
     """
     wide = 8 * narrow
 
@@ -91,13 +91,14 @@ def _pooling(element: Any, narrow: int, read: Any = unchanged, write: Any = unch
         images: In1[np.int32],
         rows: In3[np.int32],
         columns: In3[np.int32],
+        order: In1[np.intp],
         empty: element,
         out: Out4[element],
     ) -> None:
         _, height, width, depth = pixels.shape
         _, out_height, out_width, _ = out.shape
         streams = is_worth_streaming(out) and depth * out.itemsize % LINE == 0
-        for box in range(share.first, share.end):
+        for box in order[share.first : share.end]:
             for i in range(out_height):
                 top, bottom = rows[box, i, 0], rows[box, i, 1]
                 for j in range(out_width):

@@ -1,5 +1,6 @@
 """ROI_POOLING."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,6 +18,7 @@ from core_ops.ops.detection.boxes import BOX_SCALE, RoiOperation
 from core_ops.schema import Compound, Example, Launches, Output, Row, Step, sample
 
 _CACHED_BYTES = 64 * 1024
+_WORTH_ORDERING = 2**20  # bytes of a map, which then does not stay in cache
 _CHANNELS = 128  # as many as the kernel takes at once, at most
 _MOST_PARTS = 256
 _WORTH_SHARING = 4  # bins for each pixel
@@ -57,6 +59,12 @@ def _bad_box(box: int, axis: str, ends: Array, size: int, stride: float) -> Inva
     return Invalid(f"`boxes`: box {box} {cause}", operand="boxes", rule=rule)
 
 
+def _find_order(images: Array, rows: Array, columns: Array, height: int, order: Array) -> None:
+    """Boxes that follow each other overlap: left to right, in each quarter of an image's rows."""
+    y, x = (bins[:, bins.shape[1] // 2, 0] for bins in (rows, columns))
+    order[...] = np.lexsort((x, y // math.ceil(height / 4), images))
+
+
 def _find_squares(x: Array, squares: Array, side: Array) -> None:
     """The maximum of every 2×2 pixels, which overlapping bins share, and the side to step by.
 
@@ -83,10 +91,10 @@ class _Pooler:
             self._maps = x, self._squares[: x.size].reshape(x.shape)
             yield in_python(_find_squares, *self._maps, self._side)
 
-    def pool(self, boxes: slice, out: Array) -> Launch:
+    def pool(self, boxes: slice, order: Array, out: Array) -> Launch:
         kernel, empty = roi_pooling.POOL[out.dtype.type], self._call.input.zero_point
         arrays = *map(storage, self._maps), self._side, *(x[boxes] for x in self._bins)
-        return kernel.over(len(out), out.nbytes / 4, *arrays, empty, storage(out))
+        return kernel.over(len(out), out.nbytes / 4, *arrays, order, empty, storage(out))
 
 
 def _pool_nchw(call: "RoiPooling", x: Array, bins: Sequence[Array], out: Array) -> Launches:
@@ -112,7 +120,7 @@ def _pool_nchw(call: "RoiPooling", x: Array, bins: Sequence[Array], out: Array) 
             part = slice(start, start + count)
             nchw = _like(out[part, first : first + block], planes)
             result = _like(nchw.transpose(0, 2, 3, 1), pooled)
-            yield pooler.pool(part, result)
+            yield pooler.pool(part, np.arange(len(result)), result)
             yield to_nchw(result, nchw)
             column = first * area * out.itemsize
             yield roi_pooling.place_rows.on(_byte_rows(nchw), column, streams, rows[part])
@@ -141,7 +149,12 @@ def _prepare(call: "RoiPooling") -> Step:
             return
         pooler = _Pooler(call, (images, rows, columns), x.size, _shares_maxima(call))
         yield from pooler.take(x)
-        yield pooler.pool(slice(None), out)
+        if x.nbytes > _WORTH_ORDERING:
+            order = scratch(len(boxes), np.intp)
+            yield in_python(_find_order, images, rows, columns, call.image.height, order)
+        else:
+            order = np.arange(len(boxes))
+        yield pooler.pool(slice(None), order, out)
 
     return step
 
