@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 from PIL import Image
 
@@ -46,7 +45,8 @@ def test_a_photo_fills_an_nchw_input(opserve, tmp_path, sizes):
 
 def test_compare_takes_the_dump_that_the_manual_describes(opserve, net):
     (code,) = [x for x in re.findall(r"(?s)```python\n(.*?)```", PAGE.read_text()) if "savez" in x]
-    exec(code, {"onnx": onnx, "onnxruntime": onnxruntime, "np": np, "inputs": net.inputs})
+    np.savez("inputs.npz", **net.inputs)
+    exec(code, {})
     assert opserve("compare", "model.onnx", "dump.npz").status == 0
     dump, last = dict(np.load("dump.npz")), net.nodes[-1].output[0]
     np.savez("dump.npz", **dump | {last: dump[last][:, ::-1]})
