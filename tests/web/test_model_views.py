@@ -5,6 +5,7 @@ import json
 import re
 
 import numpy as np
+import onnx.parser
 import pytest
 from playwright.sync_api import expect
 from typer.testing import CliRunner
@@ -118,6 +119,16 @@ def test_a_float_photo_has_a_hint_a_range_and_a_mask(browser, server):
         expect(blue).to_contain_text(f"{10 * (darkest == 2).sum()}%")
         page.get_by_label("Show it on the photo").uncheck()
         expect(page.locator(".mask")).to_be_hidden()
+
+
+def test_the_working_memory_says_if_it_grows_with_the_inputs(browser, server):
+    with visiting(browser, f"{server.url}/#model") as page:
+        for sizes, count in ([None, 3], 1), ([2, 3], 0):
+            text = f"g (float[{sizes[0] or 'N'}, 3] x) => (float[?, 3] y) {{ y = Neg(x) }}"
+            model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 17]> {text}')
+            drop(page, "Drop a model", {"m.onnx": model.SerializeToString()})
+            expect(page.get_by_text(f"{sizes[0] or '?'}×3").first).to_be_visible()
+            expect(page.get_by_text("more for larger inputs")).to_have_count(count)
 
 
 def test_boxes_lie_on_the_photo_and_class_numbers_are_not_ranked(browser, server):

@@ -25,6 +25,8 @@ export function overviewCard(report) {
         html("span", { class: "hint" }, ` ${operandText(x)}`),
       ),
     );
+  const varies = report.inputs.some(({ shape }) => shape?.includes(null));
+  const growth = varies && html("span", { class: "hint" }, " more for larger inputs");
   return card(
     [
       "The model ",
@@ -37,7 +39,7 @@ export function overviewCard(report) {
       ["Name", report.metadata.name],
       ["Operators", report.operators.length],
       ["File", bytes(report.file_bytes)],
-      ["Working memory", report.arena_bytes !== null && bytes(report.arena_bytes)],
+      ["Working memory", report.arena_bytes !== null && [bytes(report.arena_bytes), growth]],
       ["Inputs", tensors(report.inputs)],
       ["Outputs", tensors(report.outputs)],
       ["State", report.state.length > 0 && tensors(report.state)],
