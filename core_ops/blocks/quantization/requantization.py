@@ -7,7 +7,6 @@ import numpy as np
 from core_ops.blocks.quantization.conversion import Activation, half_away
 from core_ops.kernels.linear import requantize, wide
 from core_ops.kernels.linear.requantize import Requantization
-from core_ops.kernels.vector.targets import TARGET
 from core_ops.model import Array, Operand
 from core_ops.model.limits import allocate
 from core_ops.profiles.rules import Rounding
@@ -76,12 +75,12 @@ def _fill_fixed_points(
     return requantize.LARGE if is_large.any() else requantize.SMALL, line
 
 
-def _fill_estimates(line: _Line, lift: int, table: Array, *, is_rounded: bool) -> int:
-    """Returns the `doubt`. `is_rounded` is whether the exact product is itself a float32."""
+def _fill_estimates(line: _Line, lift: int, table: Array) -> int:
+    """Returns the `doubt`."""
     slopes = np.minimum(line.slopes, 2**_SATURATING_SHIFT)
-    # In 65536ths, for a result in range: 1 from the factor's rounding, and a half each from the
-    # offset's and the result's. Then that of a sum beyond 2**24, and of products on their own.
-    error = 2 + bool(np.any(slopes < 2**-16)) + (is_rounded or not TARGET.has_fma)
+    # In 65536ths, for a result in range: 1 from the factor's rounding, a half each from the
+    # offset's and the result's, and 1 where a product is rounded. Then that of a sum beyond 2**24.
+    error = 3 + bool(np.any(slopes < 2**-16))
     lines = np.stack(np.broadcast_arrays(slopes * 2**16, (line.offsets + lift) * 2**16 + error), 1)
     lines = np.where(np.isnan(slopes)[:, None], 0, lines)  # which is always in doubt
     table[:, requantize.FACTOR :] = lines.astype(np.float32).view(np.int32)
@@ -132,8 +131,8 @@ def plan_requantization(
         # Only a negative result can tell which way its tie went.
         is_away = _is_away(rounding, channels, depth) & (low < output.zero_point)
         method, line = _fill_fixed_points(reals, is_away, rounding in _ONCE, table)
-    lift, is_rounded = output.zero_point - low, rounding is Rounding.FLOAT32
-    doubt = _fill_estimates(line, lift, table, is_rounded=is_rounded) if line else 0
+    lift = output.zero_point - low
+    doubt = _fill_estimates(line, lift, table) if line else 0
     return Requantization(method, doubt, lift, high - low, low), table.reshape(-1)
 
 
