@@ -69,6 +69,8 @@ class _Flow:
         for name in graph.graph.outputs:
             self._readers[name].append(len(self.nodes))
         self.nodes.append(None)  # stands for the caller
+        calls = {bound.call for bound in self.nodes if bound}  # like nodes share one
+        self.joinable = {call for call in calls if call and _can_join(call)}
 
     def members(self, index: int, seen: dict[int, Member]) -> Iterator[Member]:
         """That node, and then those that depend on it, in their order. `seen` gets each too."""
@@ -80,7 +82,7 @@ class _Flow:
             while waiting and waiting[0] == index:
                 heappop(waiting)
             bound = self.nodes[index]
-            if not bound or not (call := bound.call) or not _can_join(call):
+            if not bound or not (call := bound.call) or call not in self.joinable:
                 return
             names = [bound.node.inputs[x] if type(x) is int else None for x in call.sources]
             tensors = tuple([numbers.setdefault(name, len(numbers)) for name in names])
@@ -112,7 +114,7 @@ def fuse(nodes: Iterable[BoundNode], graph: BoundGraph) -> list[BoundNode]:
     calls: dict[Hashable, Fused] = {}  # like groups share one, and so its recording
     for first, bound in enumerate(flow.nodes):
         seen: dict[int, Member] = {}
-        if not bound or not bound.call or not _can_join(bound.call):
+        if not bound or not bound.call or bound.call not in flow.joinable:
             continue
         if not (fusion := bound.call.fusion(flow.members(first, seen))):
             continue
