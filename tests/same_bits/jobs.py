@@ -41,13 +41,13 @@ class Job:
     inputs: dict | list
     arithmetic: str | None = None
 
-    def load(self):
+    def load(self, threads=1):
         read = core_ops.compile if isinstance(self.source, dict) else core_ops.load
-        return read(self.source, arithmetic=self.arithmetic)
+        return read(self.source, arithmetic=self.arithmetic, threads=threads)
 
-    def digest(self):
+    def digest(self, threads=1):
         try:
-            return digest(self.load().run(self.inputs).values())
+            return digest(self.load(threads).run(self.inputs).values())
         except core_ops.OpserveError:
             return REFUSED
 
