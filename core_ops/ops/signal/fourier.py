@@ -52,7 +52,7 @@ def _roots(length: int) -> Array:
 
 def _radices(number: int) -> Iterator[int]:
     """Its prime factors, with the twos in pairs, which halves the passes over memory."""
-    while number % 4 == 0:
+    while number > 1 and number % 4 == 0:
         number //= 4
         yield 4
     factor = 2
