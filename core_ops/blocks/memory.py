@@ -1,5 +1,6 @@
 """Memory for steps: scratch, and packed weights."""
 
+import math
 from collections.abc import Callable, Generator, Hashable
 
 from numpy.typing import DTypeLike
@@ -12,6 +13,11 @@ from core_ops.model import Array, Shape
 def scratch(shape: Shape | int, dtype: DTypeLike) -> Array:
     """Working memory, asked for inside a step. Other calls overwrite it between runs."""
     return RECORDER.get().scratch(shape, dtype)
+
+
+def front(memory: Array, *shape: int) -> Array:
+    """The start of some scratch, as an array of that shape."""
+    return memory.reshape(-1)[: math.prod(shape)].reshape(shape)
 
 
 class PackedArray:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from core_ops.blocks.layout import to_nchw
-from core_ops.blocks.memory import scratch
+from core_ops.blocks.memory import front, scratch
 from core_ops.blocks.steps import copying, storage
 from core_ops.errors import Invalid
 from core_ops.kernels.detection import roi_pooling
@@ -88,7 +88,7 @@ class _Pooler:
         """Makes `x` the map that `pool` reads."""
         self._maps = x, x
         if self._squares is not None:
-            self._maps = x, self._squares[: x.size].reshape(x.shape)
+            self._maps = x, front(self._squares, *x.shape)
             yield in_python(_find_squares, *self._maps, self._side)
 
     def pool(self, boxes: slice, order: Array, out: Array) -> Launch:
@@ -113,21 +113,17 @@ def _pool_nchw(call: "RoiPooling", x: Array, bins: Sequence[Array], out: Array) 
     rows, streams = _byte_rows(out), out.nbytes >= WORTH_STREAMING
     for first in range(0, depth, block):
         channels = x[:, first : first + block].transpose(0, 2, 3, 1)
-        nhwc = _like(channels, pixels)
+        nhwc = front(pixels, *channels.shape)
         yield copying(channels, nhwc)
         yield from pooler.take(nhwc)
         for start in range(0, len(out), count):
             part = slice(start, start + count)
-            nchw = _like(out[part, first : first + block], planes)
-            result = _like(nchw.transpose(0, 2, 3, 1), pooled)
+            nchw = front(planes, *out[part, first : first + block].shape)
+            result = front(pooled, *nchw.transpose(0, 2, 3, 1).shape)
             yield pooler.pool(part, np.arange(len(result)), result)
             yield to_nchw(result, nchw)
             column = first * area * out.itemsize
             yield roi_pooling.place_rows.on(_byte_rows(nchw), column, streams, rows[part])
-
-
-def _like(array: Array, memory: Array) -> Array:
-    return memory[: array.size].reshape(array.shape)
 
 
 def _byte_rows(array: Array) -> Array:

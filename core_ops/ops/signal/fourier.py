@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterator
 
 import numpy as np
 
-from core_ops.blocks.memory import scratch
+from core_ops.blocks.memory import front, scratch
 from core_ops.blocks.steps import copying
 from core_ops.blocks.unary import Unary
 from core_ops.kernels.jit import Launch
@@ -78,10 +78,6 @@ def _transform(
     return planes, other
 
 
-def _front(array: Array, *shape: int) -> Array:
-    return array.reshape(-1)[: math.prod(shape)].reshape(shape)
-
-
 def _prepare(call: "Rfft2d") -> Step:
     (height, width), bins = call.lengths, call.output.shape[-1]
     matrices, across, down = math.prod(call.input.shape[:-2]), _roots(width), _roots(height)
@@ -91,13 +87,13 @@ def _prepare(call: "Rfft2d") -> Step:
 
     def some(x: Array, out: Array, memory: Array) -> Launches:
         count = len(x)
-        rows, spare = (_front(half, 2, width, height * count) for half in memory)
+        rows, spare = (front(half, 2, width, height * count) for half in memory)
         yield fourier.spread.on(x, height, rows)
         spectra, spare = yield from _transform(rows, spare, across)
         if height > 1:
             kept = spectra[:, :bins].reshape(2, bins, height, count)
-            yield copying(kept.transpose(0, 2, 1, 3), _front(spare, 2, height, bins, count))
-            columns, spare = (_front(half, 2, height, bins * count) for half in (spare, spectra))
+            yield copying(kept.transpose(0, 2, 1, 3), front(spare, 2, height, bins, count))
+            columns, spare = (front(half, 2, height, bins * count) for half in (spare, spectra))
             spectra, _ = yield from _transform(columns, spare, down)
         yield fourier.collect.on(spectra.reshape(2, -1, count), out)
 
