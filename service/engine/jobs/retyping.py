@@ -22,7 +22,7 @@ def retype_operation(body: memoryview, name: str, wire: Wire) -> JobResult[Chunk
     request, _ = parse_request(RetypeRequest, body, wire)
     try:
         call = _call(request, name)
-        # Whatever the answer's tensor_format, each element becomes a Python number on the way.
+        # Whatever the answer's format, each element becomes a Python number on the way.
         check_values(call.inputs.values(), "the call", "convert a smaller one")
         call, types = retyped(call, {v: OperandType.named(t) for v, t in request.types.items()})
     except OpserveError as error:
